@@ -1,0 +1,1 @@
+"""An open soft sensor for process plants."""

@@ -1,0 +1,1 @@
+"""Everything that touches the outside: protocols, files and the store."""

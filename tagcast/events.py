@@ -1,0 +1,103 @@
+"""What flows between the adapters and the core. Times and durations are whole milliseconds."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tagcast.times import SECOND, format_time
+
+Status = Literal["good", "uncertain", "bad"]
+STATUSES: tuple[Status, ...] = ("good", "uncertain", "bad")
+
+
+class Sample(NamedTuple):
+    """One value of one tag, as a connection received it."""
+
+    tag: str
+    time: int | None  # the source's stamp; None when it gave none, so that the service's clock applies
+    value: float | str  # NaN for bad quality or a lost link; a date and time comes as its milliseconds
+    # "initial": the standing value sent on subscribing, which may have been seen before.
+    # "historical": filed under its own time, never as the current value.
+    kind: Literal["live", "initial", "historical"] = "live"
+    heat: str | None = None  # set when a lab message names its heat
+
+
+@dataclass(frozen=True)
+class Series:
+    """Many values of one tag, oldest first."""
+
+    times: NDArray[np.int64]
+    values: NDArray[np.float64]  # NaN for a bad sample; an absent one has no entry
+    labels: list[str] | None = None  # the cells as text, for a heat id or a grade
+    arrived: NDArray[np.int64] | None = None  # when each lab result was known, if the file says
+    unit: str = ""
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Record:
+    """A plant's history, from files or from a simulator."""
+
+    series: dict[str, Series]
+    rows: NDArray[np.int64]  # the distinct times of the process rows
+    notes: list[str] = field(default_factory=list)  # what was left out or assumed, and why
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    time: int
+    sensor: str
+    horizon: int
+    value: float | None
+    lower: float | None
+    upper: float | None
+    status: Status
+    reason: str
+    valid_until: int
+    heat: str | None = None
+
+    def message(self) -> dict[str, Any]:
+        """The JSON form."""
+        seconds = self.horizon / SECOND
+        return {
+            "time": format_time(self.time),
+            "sensor": self.sensor,
+            "horizon": int(seconds) if seconds.is_integer() else seconds,
+            "value": self.value,
+            "lower": self.lower,
+            "upper": self.upper,
+            "status": self.status,
+            "reason": self.reason,
+            "valid_until": format_time(self.valid_until),
+        } | ({} if self.heat is None else {"heat": self.heat})
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    """The move for one manipulated tag. Withheld advice is `bad` and has no `advised`."""
+
+    time: int
+    sensor: str
+    tag: str
+    current: float | None
+    advised: float | None
+    status: Status
+    reason: str
+    expects: str  # in words: what the move should do, and by when
+    valid_until: int
+
+    def message(self) -> dict[str, Any]:
+        """The JSON form."""
+        return {
+            "time": format_time(self.time),
+            "sensor": self.sensor,
+            "tag": self.tag,
+            "current": self.current,
+            "advised": self.advised,
+            "status": self.status,
+            "reason": self.reason,
+            "expects": self.expects,
+            "valid_until": format_time(self.valid_until),
+        }
