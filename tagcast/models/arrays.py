@@ -1,0 +1,79 @@
+"""Checks and array arithmetic that the methods share."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tagcast.errors import UserError
+from tagcast.models.base import Floats
+
+
+class ModelError(UserError, ValueError):
+    """Data or a setting that a method cannot use. It is a ValueError too, as scikit-learn's callers expect."""
+
+
+def as_series(values: ArrayLike, name: str = "series") -> list[float]:
+    """One or more finite numbers. A list, since plain Python beats numpy on a handful of labs."""
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ModelError(f"the {name} must hold numbers: {error}") from error
+    if array.ndim != 1 or not array.size:
+        raise ModelError(f"the {name} must be a flat list of at least one number, but has shape {array.shape}")
+    series: list[float] = array.tolist()
+    if not math.isfinite(sum(series)):
+        raise ModelError(f"the {name} must not have missing or infinite values")
+    return series
+
+
+def check_counts(least: int, **settings: object) -> None:
+    for name, value in settings.items():
+        if not isinstance(value, (int, Integral)) or value < least:
+            raise ModelError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def check_positive(**settings: object) -> None:
+    """None passes: it leaves a setting to be tuned."""
+    for name, value in settings.items():
+        if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+            raise ModelError(f"{name} must be a positive number, not {value!r}")
+
+
+def rowwise(rows: Floats, weights: Floats) -> Floats:
+    """`rows @ weights`, a row at a time. One large product rounds differently as the number of rows changes."""
+    return (np.ascontiguousarray(rows)[:, None, :] @ weights)[:, 0]
+
+
+def spread_rows(count: int, most: int) -> np.ndarray[tuple[int, ...], np.dtype[np.intp]]:
+    """The indices of at most `most` of `count` rows, in order, from all over the record.
+
+    The choice is random but fixed, because an even stride could lock on to a cycle such as the shifts of a day.
+    """
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+@dataclass(frozen=True, slots=True)
+class Scale:
+    """Brings each column to mean 0 and deviation 1. A column that never varied stays 0, whatever it reads later."""
+
+    mean: Floats
+    deviation: Floats
+    factor: Floats
+
+    @classmethod
+    def of(cls, values: Floats) -> "Scale":
+        mean, deviation = values.mean(axis=0), values.std(axis=0)
+        varies = np.ptp(values, axis=0) > 1e-13 * np.abs(mean)  # any less is rounding
+        varies &= deviation > 0
+        return cls(mean, deviation * varies, varies / np.where(varies, deviation, 1.0))
+
+    def apply(self, values: Floats) -> Floats:
+        return (values - self.mean) * self.factor
+
+    def undo(self, values: Floats) -> Floats:
+        return values * self.deviation + self.mean
