@@ -1,0 +1,147 @@
+"""From the messages on one topic to the samples of the tags that read it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from tagcast.adapters.mqtt.board import Board
+from tagcast.adapters.mqtt.intake import Intake, Kind
+from tagcast.adapters.mqtt.shapes import DECODERS, Reading, time_unit
+from tagcast.adapters.mqtt.values import (
+    ABSENT,
+    LONGEST_TEXT,
+    Malformed,
+    Path,
+    follow,
+    load,
+    parse_path,
+    to_time,
+    to_value,
+)
+from tagcast.config.mqtt import MqttConnection, Shape
+from tagcast.config.tags import Tag
+from tagcast.errors import UserError
+
+
+@dataclass(slots=True)
+class _Wanted:
+    tag: str
+    address: str  # its field or path, as written
+    path: Path | None
+    time_path: Path | None
+    source: str = ""  # the first that sent this field
+    rival: str = ""  # another that did
+
+
+class TopicReader:
+    def __init__(self, topic: str, tags: dict[str, Tag], config: MqttConnection, intake: Intake, board: Board) -> None:
+        self.tags = tuple(tags)
+        self._topic, self._intake, self._board = topic, intake, board
+        self._time_key, self._unit = config.time_key, time_unit(config.payload, config.time_unit)
+        self._zone = ZoneInfo(config.timezone) if config.timezone else None
+        self._by_path: list[_Wanted] = []
+        self._by_field: dict[Shape, dict[str | None, list[_Wanted]]] = {}
+        self._unseen: dict[str, _Wanted] = {}
+        for name, tag in tags.items():
+            try:
+                path, time_path = (parse_path(text) if text is not None else None for text in (tag.path, tag.time_path))
+            except ValueError as error:
+                raise UserError(f"tags.{name}: {error}") from None
+            wanted = self._unseen[name] = _Wanted(name, tag.path or tag.field or name, path, time_path)
+            if path:
+                self._by_path.append(wanted)
+                continue
+            fields = self._by_field.setdefault(
+                "flat" if tag.field and config.payload == "value" else config.payload, {}
+            )
+            fields.setdefault(wanted.address, []).append(wanted)
+            if tag.field in (None, "value") or len(tags) == 1:
+                fields.setdefault(None, []).append(wanted)
+
+    def read(self, payload: bytes, kind: Kind, undated: Kind) -> None:
+        """`undated` is the kind of a value that comes with no stamp. Nothing in the payload makes this raise."""
+        if not payload:  # the retained message was cleared
+            self._intake.lose(self.tags)
+            return
+        try:
+            document = load(payload)
+        except Malformed as error:
+            self._intake.refuse("malformed", self._topic, error, *self.tags)
+            return
+        for shape, fields in self._by_field.items():
+            try:
+                readings = list(DECODERS[shape](document, self._time_key))
+            except Malformed as error:
+                self._intake.refuse("malformed", self._topic, error, *(w.tag for ws in fields.values() for w in ws))
+                continue
+            for field, raw, stamp, source in readings:
+                for wanted in fields.get(field, ()):
+                    if source and self._is_mixed(wanted, source):
+                        continue
+                    self._take(wanted, document, raw, stamp, kind, undated)
+                if source:
+                    for wanted in fields.get(f"{field}@{source}", ()):
+                        self._take(wanted, document, raw, stamp, kind, undated)
+            if self._unseen:
+                self._name_unseen(readings)
+        for wanted in self._by_path:
+            raw = follow(document, wanted.path or ())
+            if raw is not ABSENT:
+                self._take(wanted, document, raw, None, kind, undated)
+            elif wanted.tag in self._unseen:
+                self._board.problem(
+                    f"messages on {self._topic} have nothing at {wanted.address}; check path", wanted.tag
+                )
+
+    def _take(self, wanted: _Wanted, document: Any, raw: Any, stamp: Any, kind: Kind, undated: Kind) -> None:
+        if self._unseen:
+            self._unseen.pop(wanted.tag, None)
+        fault = "malformed"
+        try:
+            value = to_value(raw)
+            heat = _heat(document["heat"]) if isinstance(document, dict) and "heat" in document else None
+            fault = "bad_stamps"
+            if wanted.time_path and (stamp := follow(document, wanted.time_path)) in (ABSENT, None):
+                raise Malformed("it has nothing at time_path")
+            if stamp is None:
+                self._intake.take(wanted.tag, None, value, undated, heat)
+            else:
+                self._intake.take(wanted.tag, to_time(stamp, self._unit, self._zone), value, kind, heat)
+        except Malformed as error:
+            self._intake.refuse(fault, self._topic, error, wanted.tag)
+            if raw is None:  # that the source calls it bad still counts
+                self._intake.lose([wanted.tag])
+
+    def _is_mixed(self, wanted: _Wanted, source: str) -> bool:
+        """Two instruments that share a field's name must not pass for one tag."""
+        wanted.source = wanted.source or source
+        if not wanted.rival and source != wanted.source:
+            wanted.rival = source
+            self._intake.lose([wanted.tag])
+        if wanted.rival:
+            choices = f"{wanted.address}@{wanted.source} or {wanted.address}@{wanted.rival}"
+            error = Malformed(f"several sources send this field; set field to {choices}")
+            self._intake.refuse("malformed", self._topic, error, wanted.tag)
+        return bool(wanted.rival)
+
+    def _name_unseen(self, readings: Iterable[Reading]) -> None:
+        # One text for all of them: a message may rightly hold only a few of a topic's many tags.
+        problems = self._board.health.problems
+        tags = [tag for tag, wanted in self._unseen.items() if not wanted.path and tag not in problems]
+        if tags:
+            held = ", ".join([repr(reading[0])[:60] for reading in readings if reading[0]][:5]) or "no field"
+            self._board.problem(
+                f"no message on {self._topic} has had this field yet (one held {held}); check field", *tags
+            )
+
+
+def _heat(raw: Any) -> str | None:
+    if raw is None:
+        return None
+    if isinstance(raw, float) and math.isfinite(raw) and raw.is_integer():
+        raw = int(raw)
+    if isinstance(raw, dict | list | bool) or len(heat := str(raw).strip()) > LONGEST_TEXT:
+        raise Malformed("its heat is not a short text or a number")
+    return heat or None
