@@ -29,6 +29,7 @@ class Tag(Table):
     description: str = default("", "Shown on the page.")
     limits: Range | None = default(None, "An input outside `[low, high]` is not used; a lab result outside is held.")
     max_age: Period | None = default(None, "Stale after this long without a good sample. Default: from its cadence.")
+    on_change: bool = default(False, "MQTT: it is sent only when it changes, so silence never makes it stale.")
     frozen_after: Period | Literal[False] | None = default(
         None, "Frozen after this long without a change; `false` for never. Default: from its own past."
     )

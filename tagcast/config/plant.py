@@ -1,0 +1,141 @@
+"""The whole of plant.toml, and the checks that span its tables."""
+
+from collections.abc import Collection, Iterator
+from difflib import get_close_matches
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from tagcast.config.base import FilePath, Period, Table, default, required
+from tagcast.config.mqtt import MqttConnection, SparkplugConnection
+from tagcast.config.opcua import OpcUaConnection, OwnServer
+from tagcast.config.page import PageConfig
+from tagcast.config.sensors import SensorConfig
+from tagcast.config.tags import Output, Tag
+
+AnyConnection = Annotated[OpcUaConnection | MqttConnection | SparkplugConnection, Field(discriminator="kind")]
+
+# By kind of connection: the keys that an entry needs, and those it may have.
+_TAG_KEYS = {
+    "opcua": ({"node"}, set()),
+    "mqtt": ({"topic"}, {"field", "path", "time_path"}),
+    "sparkplug": ({"metric", "device"}, set()),
+}
+_OUTPUT_KEYS = {
+    "opcua": ({"node"}, {"status_node", "lower_node", "upper_node", "horizon", "fail_value"}),
+    "mqtt": ({"topic"}, set()),
+    "sparkplug": ({"metric"}, set()),
+}
+
+
+def nearest(name: str, known: Collection[str]) -> str:
+    """The end of a message about a name that is not known."""
+    if close := get_close_matches(name, known, n=3):
+        return f"did you mean {' or '.join(map(repr, close))}?"
+    return f"expected one of {', '.join(list(known)[:20])}" if known else "none is defined"
+
+
+class Plant(Table):
+    """The top of the file."""
+
+    state_dir: FilePath = default("state", "Where what is learned is kept, relative to this file.")
+    clock: Literal["wall", "data"] = default("wall", "`data`: time is the newest input's stamp, for sped-up runs.")
+    retention: Period = default("30d", "How long forecasts and advice are kept. Lab results are kept for good.")
+    connections: dict[str, AnyConnection] = default({}, "The servers and brokers, by name.")
+    tags: dict[str, Tag] = required("The tags, by name.")
+    sensors: Annotated[dict[str, SensorConfig], Field(min_length=1)] = required("The sensors, by name.")
+    server: OwnServer | None = default(None, "tagcast's own OPC UA server. Off unless this table is present.")
+    page: PageConfig = default({}, "The operator's page.")
+
+    @model_validator(mode="after")
+    def _joined_up(self) -> Self:
+        problems = [problem for name, tag in self.tags.items() for problem in self._check_tag(f"tags.{name}", tag)]
+        problems += [problem for name in self.sensors for problem in self._check_sensor(name)]
+        if problems := problems or list(self._check_outputs()):
+            raise ValueError("\n".join(problems))
+        return self
+
+    def outputs(self, sensor: str) -> Iterator[tuple[Output, str | None]]:
+        """Each `publish` entry of a sensor, with the tag that it advises on, if any."""
+        config = self.sensors[sensor]
+        yield from ((output, None) for output in config.publish)
+        yield from ((output, move.tag) for move in config.moves for output in move.publish)
+
+    def process_tags(self, sensor: str) -> list[str]:
+        """The measured tags that a sensor reads, its labs aside."""
+        config = self.sensors[sensor]
+        named = [*config.model_inputs, *(config.running.tags if config.running else ()), config.heat, config.grade]
+        named += config.advice.watched if config.advice else ()
+        calcs = {name: self.tags[name].calc for name in named if name}
+        return list(dict.fromkeys(tag for name, calc in calcs.items() for tag in (calc.tags if calc else [name])))
+
+    def only(self, sensors: Collection[str]) -> Self:
+        return self.model_copy(update={"sensors": {name: self.sensors[name] for name in sensors}})
+
+    def _check_tag(self, where: str, tag: Tag) -> Iterator[str]:
+        if tag.calc and tag.source:
+            yield f"{where}: expected `from` or `calc`, not both"
+        for name in tag.calc.tags if tag.calc else ():
+            if name not in self.tags:
+                yield f"{where}.calc: no tag {name!r}; {nearest(name, self.tags)}"
+            elif self.tags[name].calc:
+                yield f"{where}.calc: {name!r} is itself calculated; write its formula here"
+        yield from self._check_address(where, "from", tag.source, tag, _TAG_KEYS)
+
+    def _check_address(
+        self, where: str, key: str, to: str | None, entry: Table, keys: dict[str, tuple[set[str], set[str]]]
+    ) -> Iterator[str]:
+        if to is not None and to not in self.connections:
+            yield f"{where}.{key}: no connection {to!r}; {nearest(to, self.connections)}"
+            return
+        kind = self.connections[to].kind if to is not None else ""
+        needed, allowed = keys.get(kind, (set(), set()))
+        addresses = {name for pair in keys.values() for name in pair[0] | pair[1]}
+        for name in sorted(needed - entry.model_fields_set):
+            yield f"{where}.{name}: missing; expected for the {kind} connection {to!r}"
+        for name in sorted(entry.model_fields_set & addresses - needed - allowed):
+            yield f"{where}.{name}: " + (f"not a key for the {kind} connection {to!r}" if kind else "expected `from` too")
+
+    def _check_sensor(self, name: str) -> Iterator[str]:
+        sensor, where = self.sensors[name], f"sensors.{name}"
+        if not sensor.every and not sensor.heat:
+            yield f'{where}.every: missing; expected a duration such as "1min", or `heat` in its place'
+        uses = [(key, getattr(sensor, key)) for key in ("lab", "lab_time", "lab_heat", "heat", "grade")]
+        uses += [("inputs", tag) for tag in sensor.inputs]
+        uses += [("running", tag) for tag in (sensor.running.tags if sensor.running else ())]
+        uses += [("advice.tag", move.tag) for move in sensor.moves]
+        uses += [("advice", tag) for tag in (sensor.advice.watched if sensor.advice else ())]
+        for key, tag in uses:
+            if tag is None:
+                continue
+            if tag not in self.tags:
+                yield f"{where}.{key}: no tag {tag!r} in [tags]; {nearest(tag, self.tags)}"
+            elif calc := self.tags[tag].calc:
+                if key != "inputs":
+                    yield f"{where}.{key}: {tag!r} is calculated; expected a measured tag"
+                elif sensor.lab in calc.tags:
+                    yield f"{where}.{key}: {tag!r} is calculated from the lab itself"
+
+    def _check_outputs(self) -> Iterator[str]:
+        read = {(tag.source, tag.node or tag.topic): name for name, tag in self.tags.items() if not tag.metric}
+        written: dict[tuple[str, str], str] = {}
+        for sensor, config in self.sensors.items():
+            for output, advised in self.outputs(sensor):
+                where = f"sensors.{sensor}{'.advice' if advised else ''}.publish"
+                yield from self._check_address(where, "to", output.to, output, _OUTPUT_KEYS)
+                if output.horizon not in ((0,) if advised else config.all_horizons):
+                    yield f"{where}.horizon: expected one of the sensor's `horizons`"
+                nodes = [output.node, output.status_node, output.lower_node, output.upper_node]
+                for address in filter(None, [*nodes, output.topic]):
+                    tag = read.get((output.to, address))
+                    if tag and (tag == config.lab or tag in self.process_tags(sensor) or self._is_moved(tag)):
+                        yield (
+                            f"{where}: {address!r} is the tag {tag!r}, which tagcast reads; expected an output "
+                            "of its own. Only `closed_loop` may write to a setpoint"
+                        )
+                    if address in nodes and (output.to, address) in written:
+                        yield f"{where}: {address!r} is already written by {written[output.to, address]}"
+                    written[output.to, address] = where
+
+    def _is_moved(self, tag: str) -> bool:
+        return any(move.tag == tag for sensor in self.sensors.values() for move in sensor.moves)
