@@ -34,4 +34,6 @@ class Board:
             if any(known.get(key) != text for key in keys):
                 # A new table each time, for the same reason.
                 changed = known | dict.fromkeys(keys, text or "")
-                self.health.problems = {key: words for key, words in changed.items() if words}
+                for key in () if text else set(keys):
+                    del changed[key]
+                self.health.problems = changed

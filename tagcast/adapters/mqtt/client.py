@@ -79,7 +79,7 @@ class MqttClient(Link):
             self.report(True)
 
     def receive(self, message: paho.MQTTMessage) -> None:
-        topic, payload = message.topic, message.payload
+        topic, payload = message.topic, bytes(message.payload)
         reader = self._readers.get(topic)
         if reader is None:
             if self.keep_session:  # left in the session by an earlier config

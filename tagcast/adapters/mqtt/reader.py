@@ -1,6 +1,6 @@
 """From the messages on one topic to the samples of the tags that read it."""
 
-import math
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from tagcast.adapters.mqtt.board import Board
 from tagcast.adapters.mqtt.intake import Intake, Kind
-from tagcast.adapters.mqtt.shapes import DECODERS, Reading, time_unit
+from tagcast.adapters.mqtt.shapes import DECODERS, Reading, at_path, time_unit
 from tagcast.adapters.mqtt.values import (
     ABSENT,
     LONGEST_TEXT,
@@ -44,6 +44,7 @@ class TopicReader:
         self._by_path: list[_Wanted] = []
         self._by_field: dict[Shape, dict[str | None, list[_Wanted]]] = {}
         self._unseen: dict[str, _Wanted] = {}
+        self._next_naming = 0.0
         for name, tag in tags.items():
             try:
                 path, time_path = (parse_path(text) if text is not None else None for text in (tag.path, tag.time_path))
@@ -53,11 +54,10 @@ class TopicReader:
             if path:
                 self._by_path.append(wanted)
                 continue
-            fields = self._by_field.setdefault(
-                "flat" if tag.field and config.payload == "value" else config.payload, {}
-            )
+            shape = "flat" if tag.field and config.payload == "value" else config.payload
+            fields = self._by_field.setdefault(shape, {})
             fields.setdefault(wanted.address, []).append(wanted)
-            if tag.field in (None, "value") or len(tags) == 1:
+            if shape == "value" or tag.field == "value" or (len(tags) == 1 and tag.field is None):
                 fields.setdefault(None, []).append(wanted)
 
     def read(self, payload: bytes, kind: Kind, undated: Kind) -> None:
@@ -84,10 +84,10 @@ class TopicReader:
                 if source:
                     for wanted in fields.get(f"{field}@{source}", ()):
                         self._take(wanted, document, raw, stamp, kind, undated)
-            if self._unseen:
+            if self._unseen and time.monotonic() >= self._next_naming:
                 self._name_unseen(readings)
         for wanted in self._by_path:
-            raw = follow(document, wanted.path or ())
+            raw = at_path(document, wanted.path or ())
             if raw is not ABSENT:
                 self._take(wanted, document, raw, None, kind, undated)
             elif wanted.tag in self._unseen:
@@ -128,8 +128,8 @@ class TopicReader:
 
     def _name_unseen(self, readings: Iterable[Reading]) -> None:
         # One text for all of them: a message may rightly hold only a few of a topic's many tags.
-        problems = self._board.health.problems
-        tags = [tag for tag, wanted in self._unseen.items() if not wanted.path and tag not in problems]
+        self._next_naming = time.monotonic() + 1
+        tags = [tag for tag, wanted in self._unseen.items() if not wanted.path]
         if tags:
             held = ", ".join([repr(reading[0])[:60] for reading in readings if reading[0]][:5]) or "no field"
             self._board.problem(
@@ -138,10 +138,6 @@ class TopicReader:
 
 
 def _heat(raw: Any) -> str | None:
-    if raw is None:
-        return None
-    if isinstance(raw, float) and math.isfinite(raw) and raw.is_integer():
+    if isinstance(raw, float) and raw.is_integer():
         raw = int(raw)
-    if isinstance(raw, dict | list | bool) or len(heat := str(raw).strip()) > LONGEST_TEXT:
-        raise Malformed("its heat is not a short text or a number")
-    return heat or None
+    return str(raw).strip()[:LONGEST_TEXT] or None if type(raw) in (str, int) else None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from tagcast.adapters.mqtt.values import LONGEST_TEXT, Malformed
+from tagcast.adapters.mqtt.values import ABSENT, LONGEST_TEXT, Malformed, Path, follow
 from tagcast.config.mqtt import Shape, TimeUnit
 
 # The field (None for a topic's only value), its value (None if of bad quality), its stamp (None if it has none),
@@ -56,6 +56,15 @@ def _value(document: Any, time_key: str) -> Iterable[Reading]:
         return [(None, document, None, "")]
     good = "quality" not in _object(document, "value") or _is_good(document["quality"])
     return [(None, document["value"] if good else None, document.get(time_key), "")]
+
+
+def at_path(document: Any, path: Path) -> Any:
+    """The value at a path, or ABSENT. A key that merely says "value" is judged by the quality beside it."""
+    holder, raw = follow(document, path[:-1]), follow(document, path)
+    if raw is not ABSENT and path[-1] in ("value", "Value", "v"):
+        marks = [holder[key] for key in ("quality", "Quality", "q") if key in holder]
+        return raw if all(map(_is_good, marks)) else None
+    return raw
 
 
 def _flat(document: Any, time_key: str) -> Iterator[Reading]:

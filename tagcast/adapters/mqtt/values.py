@@ -78,7 +78,7 @@ def to_time(raw: Any, unit: TimeUnit, zone: ZoneInfo | None = None) -> int:
     try:
         millis = float(raw) * _UNITS[unit]
     except (TypeError, OverflowError):
-        raise Malformed("its time stamp is neither a time nor text") from None
+        raise Malformed("its time stamp is neither a number nor text") from None
     if not _EARLIEST <= millis <= _LATEST:
         raise Malformed(f"its time stamp {float(raw):.0f} is no likely date in {unit} since 1970; set time_unit")
     return round(millis)

@@ -1,0 +1,176 @@
+"""What a host knows of one edge node and its devices. No I/O: messages and the time come in as arguments."""
+
+import difflib
+import math
+from typing import Any
+
+from tagcast.adapters.mqtt.board import Board
+from tagcast.adapters.mqtt.intake import Intake, Kind
+from tagcast.adapters.mqtt.values import Malformed
+from tagcast.adapters.sparkplug import codec
+from tagcast.adapters.sparkplug.codec import Catalogue
+
+REORDER_SECONDS = 2.0
+REBIRTH_SECONDS = (5.0, 300.0)  # between requests: at first, and when they do not help
+_MOST_HELD = 100
+_LATEST = 10**13
+_VERBS = ("NBIRTH", "NDATA", "NDEATH", "DBIRTH", "DDATA", "DDEATH")
+
+
+class Node:
+    """Silence means unchanged, so whenever a change may have been missed, the tags are lost until the next birth."""
+
+    def __init__(self, name: str, intake: Intake, board: Board) -> None:
+        self.name, self._intake, self._board = name, intake, board
+        self.wanted: dict[str, dict[str, list[str]]] = {}  # device ("" for the node itself), metric, tags
+        self._next_request, self._wait = 0.0, REBIRTH_SECONDS[0]
+        self._born: dict[str, Catalogue] = {}
+        self._held: dict[int, tuple[str, str, Any]] = {}
+        self._awaited: set[str] = set()  # devices that were alive when the node was born again
+        self._held_since = self._awaited_since = 0.0
+        self._expected: int | None = None
+        self._bd_seq: float | str | None = None
+        self._last = b""
+        self._needs_birth = True
+
+    def tags(self, device: str | None = None) -> list[str]:
+        devices = self.wanted.values() if device is None else [self.wanted.get(device, {})]
+        return [tag for metrics in devices for tags in metrics.values() for tag in tags]
+
+    def start(self) -> None:
+        """A new connection: births are not retained, so we have to ask."""
+        self._born, self._held, self._awaited, self._needs_birth = {}, {}, set(), True
+        self._next_request, self._wait = 0.0, REBIRTH_SECONDS[0]
+        self._board.problem(self._unborn(), *self.tags())
+
+    def receive(self, verb: str, device: str, data: bytes, now: float) -> None:
+        if verb not in _VERBS or verb.startswith("D") != bool(device):
+            return
+        try:
+            payload = codec.decode(data)
+            if verb == "NDEATH":
+                if self._born and self._bd_seq in (None, codec.find(payload, codec.BD_SEQ)):
+                    self._forget(f"the edge node {self.name} has gone offline; check it and its link to the broker")
+                return
+            if verb == "NBIRTH":
+                self._reborn(payload, now)
+        except Malformed as error:
+            self._forget(None)
+            self._intake.refuse("malformed", codec.topic(self.name, verb), error, *self.tags())
+            return
+        repeated, self._last = data == self._last, data
+        if not self._born:
+            self._next_request = min(self._next_request, now + 6 * REBIRTH_SECONDS[0])  # it is there to be asked
+        elif not payload.HasField("seq"):
+            self._apply(verb, device, payload)
+        elif self._expected in (None, payload.seq % 256):
+            self._apply(verb, device, payload)
+            self._expected = (payload.seq + 1) % 256
+            while self._expected in self._held:
+                self._apply(*self._held.pop(self._expected))
+                self._expected = (self._expected + 1) % 256
+        elif not repeated:
+            # What is missing might be a birth that changed the aliases, so nothing after it can be read yet.
+            self._held_since = self._held_since if self._held else now
+            self._held[payload.seq % 256] = (verb, device, payload)
+            if len(self._held) > _MOST_HELD:
+                self._give_up_waiting()
+
+    def wants_rebirth(self, now: float) -> bool:
+        """Whether to send a request now. Call it regularly."""
+        if self._held and now - self._held_since > REORDER_SECONDS:
+            self._give_up_waiting()
+        if now - self._awaited_since > REORDER_SECONDS:
+            self._stop_awaiting()
+        if now < self._next_request:
+            return False
+        if not self._needs_birth:
+            self._wait = REBIRTH_SECONDS[0]
+            return False
+        self._next_request, self._wait = now + self._wait, min(2 * self._wait, REBIRTH_SECONDS[1])
+        return True
+
+    def _unborn(self) -> str:
+        return (
+            f"the edge node {self.name} has sent no birth yet; check device, that the node is online, and that this "
+            f"user may publish to {codec.topic(self.name, 'NCMD')}"
+        )
+
+    def _unborn_device(self, device: str) -> str:
+        return f"the device {self.name}/{device} has sent no birth; check device, and that it is online"
+
+    def _stop_awaiting(self) -> None:
+        while self._awaited:
+            device = self._awaited.pop()
+            self._intake.lose(self.tags(device))
+            self._board.problem(self._unborn_device(device), *self.tags(device))
+
+    def _give_up_waiting(self) -> None:
+        self._board.count("gaps")
+        self._forget(f"messages from {self.name} were lost; waiting for the rebirth that was asked for")
+
+    def _forget(self, why: str | None) -> None:
+        self._stop_awaiting()
+        for device in self._born:
+            self._intake.lose(self.tags(device))
+        self._born, self._held, self._needs_birth = {}, {}, True
+        self._board.problem(why, *self.tags())
+
+    def _reborn(self, birth: Any, now: float) -> None:
+        bd_seq = codec.find(birth, codec.BD_SEQ)
+        # Any host may ask for a rebirth. That is no outage, so the devices get a moment to follow with theirs.
+        self._awaited, self._awaited_since = self._awaited | (self._born.keys() - {""}), now
+        if bd_seq != self._bd_seq:
+            self._stop_awaiting()
+        for device in self.wanted.keys() - self._awaited - {""}:
+            self._board.problem(self._unborn_device(device), *self.tags(device))
+        self._bd_seq = bd_seq if isinstance(bd_seq, float) and not math.isnan(bd_seq) else None
+        self._born, self._held, self._expected, self._needs_birth = {"": Catalogue(birth)}, {}, None, False
+
+    def _apply(self, verb: str, device: str, payload: Any) -> None:
+        if device not in self.wanted:
+            return
+        if verb == "DDEATH":
+            self._born.pop(device, None)
+            self._awaited.discard(device)
+            self._intake.lose(self.tags(device))
+            self._board.problem(f"the device {self.name}/{device} has gone offline; check it", *self.tags(device))
+        elif verb.endswith("BIRTH"):
+            self._awaited.discard(device)
+            if device:
+                self._born[device] = Catalogue(payload)
+            self._name_missing(device)
+            self._deliver(device, payload, "initial")
+        elif device in self._born:
+            self._deliver(device, payload, "live")
+        else:
+            self._needs_birth = True
+
+    def _name_missing(self, device: str) -> None:
+        declared = self._born[device].datatypes
+        missing = [(metric, tags) for metric, tags in self.wanted[device].items() if metric not in declared]
+        for metric, tags in missing:
+            affordable = len(missing) * len(declared) < 20_000
+            near = difflib.get_close_matches(metric, declared, 1) if affordable else []
+            hint = f"the nearest is {near[0]!r}" if near else "tagcast browse lists those it has"
+            self._board.problem(f"{f'{self.name}/{device}'.rstrip('/')} has no metric {metric!r}; {hint}", *tags)
+            self._intake.lose(tags)
+
+    def _deliver(self, device: str, payload: Any, kind: Kind) -> None:
+        catalogue, wanted = self._born[device], self.wanted[device]
+        for name, metric in catalogue.read(payload):
+            if name is None:
+                self._needs_birth = True
+                continue
+            for tag in wanted.get(name, ()):
+                fault, past = "malformed", metric.is_historical
+                try:
+                    value = codec.value_of(metric, catalogue.datatypes[name])
+                    fault, time = "bad_stamps", metric.timestamp or (0 if past else payload.timestamp)
+                    if time > _LATEST or (past and not time):
+                        raise Malformed("its time stamp is no likely date; check the source's clock")
+                    self._intake.take(tag, time or None, value, "historical" if past else kind)
+                except Malformed as error:
+                    self._intake.refuse(fault, self.name, error, tag)
+                    if not past:
+                        self._intake.lose([tag])
