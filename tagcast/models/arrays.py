@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from tagcast.errors import UserError
 from tagcast.models.base import Floats
+
+Indices = NDArray[np.intp]
 
 
 class ModelError(UserError, ValueError):
@@ -47,7 +49,7 @@ def rowwise(rows: Floats, weights: Floats) -> Floats:
     return (np.ascontiguousarray(rows)[:, None, :] @ weights)[:, 0]
 
 
-def spread_rows(count: int, most: int) -> np.ndarray[tuple[int, ...], np.dtype[np.intp]]:
+def spread_rows(count: int, most: int) -> Indices:
     """The indices of at most `most` of `count` rows, in order, from all over the record.
 
     The choice is random but fixed, because an even stride could lock on to a cycle such as the shifts of a day.
