@@ -7,18 +7,18 @@ import numpy as np
 from tagcast.errors import UserError
 from tagcast.events import Record, Sample, Series
 from tagcast.simulator.plant import Plant, Row, TagInfo
-from tagcast.times import MINUTE, format_duration
+from tagcast.times import HOUR, MINUTE, format_duration
 
 _BATCH = 1024  # rows turned into Python values at a time
 
 
 class Playback(Plant):
-    """Plays a record once. A result in one of `labs` arrives when the record says, or else `lab_delay` late.
+    """Plays a record once. A result in one of `labs` arrives when the record says, or else `lab_delay` late (1 h).
 
     Every other column that holds numbers is an input. Nothing can be written: the past does not move.
     """
 
-    def __init__(self, record: Record, labs: list[str], lab_delay: int, name: str = "playback") -> None:
+    def __init__(self, record: Record, labs: list[str], lab_delay: int | None = None, name: str = "playback") -> None:
         if missing := [lab for lab in labs if lab not in record.series]:
             raise UserError(f"there is no column {missing[0]!r}; the columns are {', '.join(record.series)}")
         inputs = [tag for tag in numeric_columns(record) if tag not in labs]
@@ -34,10 +34,14 @@ class Playback(Plant):
             for tag in [*inputs, *labs]
         ]
         every = int(np.median(np.diff(self._times))) if len(self._times) > 1 else MINUTE
-        shared = {"lab_stamp": "sampled", "lab_delay": _exact(lab_delay), "inputs": inputs, "every": _exact(every)}
-        super().__init__(name, tags, {lab: {"lab": lab, **shared} for lab in labs}, int(self._times[0]))
+        delays = {lab: _usual_delay(self._labs[lab]) if lab_delay is None else lab_delay for lab in labs}
+        shared = {"inputs": inputs, "every": _exact(every)}
+        sensors = {
+            lab: {"lab": lab, "lab_stamp": "sampled", "lab_delay": _exact(delays[lab]), **shared} for lab in labs
+        }
+        super().__init__(name, tags, sensors, int(self._times[0]))
         for lab, series in self._labs.items():
-            arrivals = series.times + lab_delay if series.arrived is None else series.arrived
+            arrivals = series.times + delays[lab] if series.arrived is None else series.arrived
             results = zip(series.times.tolist(), series.values.tolist(), arrivals.tolist(), strict=True)
             for time, value, arrival in results:
                 self._report(Sample(lab, time, value), arrival)
@@ -69,6 +73,10 @@ class Playback(Plant):
 
 def numeric_columns(record: Record) -> list[str]:
     return [tag for tag, series in record.series.items() if np.isfinite(series.values).any()]
+
+
+def _usual_delay(lab: Series) -> int:
+    return HOUR if lab.arrived is None or not len(lab.times) else int(np.median(lab.arrived - lab.times))
 
 
 def _exact(millis: int) -> str:

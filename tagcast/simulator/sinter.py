@@ -113,7 +113,7 @@ class Sinter(SimulatedPlant):
         self._disturbances = wander(stream(seed, "sinter"), _MEASURED + _UNMEASURED + _DRIFT + _NOISE)
         self._piles, self._crew = stream(seed, "piles"), stream(seed, "crew")
         self._labs = {lab: stream(seed, lab) for lab in _LABS}
-        self._due = dict.fromkeys(["pile", "crew"], start) | {lab: start + 2 * HOUR for lab in _LABS}
+        self._due = dict.fromkeys(["pile", "crew"], start) | dict.fromkeys(_LABS, start + 2 * HOUR)
         self._pile: list[float] = []
         self._ring = np.full((_SPAN, 3), math.nan)  # CaO, SiO2 and strength of each running minute's mix
         self._newest = -1
