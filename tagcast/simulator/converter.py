@@ -44,7 +44,7 @@ OXYGEN = {"CO": 0.933, "CO2": 1.866, "Si": 0.798, "Mn": 0.204, "P": 0.904, "Fe":
 _HEAT = {"CO": 11.6, "CO2": 34.8, "Si": 30.0, "Mn": 6.6, "P": 35.0, "Fe": 4.25}
 _ORE_OXYGEN, _ORE_COOLING = 190.0, 4500.0  # Nm³ given and MJ taken by a tonne of ore
 _REHEAT = 4.25  # MJ for each kg of iron burnt to warm a cold heat
-_TRIMMED_EFFICIENCY = 0.927  # as a shop would trim it, so that the static balance is right on average
+_TRIMMED_EFFICIENCY = 0.918  # as a shop would trim it, so that the static balance is right on average
 
 # Each grade's share of the orders, target carbon and target temperature.
 _GRADES = ((0.35, 0.035, 1670.0), (0.4, 0.08, 1650.0), (0.25, 0.3, 1625.0))
@@ -91,6 +91,11 @@ def _balances(charge: Mapping[str, float], conditions: Conditions) -> tuple[floa
     return oxygen, given * (1 - conditions.heat_loss) - taken - _ORE_COOLING * charge["ore"]
 
 
+def _slag_iron(carbon: float) -> float:
+    """The less carbon is left in the steel, the more iron has burnt into the slag."""
+    return 11.0 + 0.42 / carbon
+
+
 def oxygen_needed(charge: Mapping[str, float], conditions: Conditions) -> float:
     """Nm³ to blow. A heat that would end cold is blown on, and burns iron until it is hot enough."""
     oxygen, surplus = _balances(charge, conditions)
@@ -98,13 +103,14 @@ def oxygen_needed(charge: Mapping[str, float], conditions: Conditions) -> float:
 
 
 def static_balance(charge: Mapping[str, float]) -> float:
-    """The melt shop's classic estimate in Nm³: both balances on the input tags, under the usual conditions.
+    """The melt shop's classic estimate in Nm³: both balances on the input tags, under the grade's usual conditions.
 
     >>> plant = Converter(seed=1)
     >>> 9000 < static_balance({sample.tag: sample.value for sample in plant.step()}) < 14000
     True
     """
-    return oxygen_needed(charge, Conditions(efficiency=_TRIMMED_EFFICIENCY))
+    usual = Conditions(slag_iron=_slag_iron(charge["target_carbon"]), efficiency=_TRIMMED_EFFICIENCY)
+    return oxygen_needed(charge, usual)
 
 
 class Converter(SimulatedPlant):
@@ -177,7 +183,7 @@ class Converter(SimulatedPlant):
         return Conditions(
             usual.post_combustion + combustion,
             max(usual.scrap_carbon + scrap_carbon, 0.0),
-            min(11.0 + 0.42 / carbon + iron, 35.0),
+            _slag_iron(carbon) + iron,
             usual.heat_loss + loss,
             0.956 - 0.02 * wear - foaming - starved + slow + quick,
         )

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import paho.mqtt.client as paho
+from paho.mqtt.enums import CallbackAPIVersion
 from pydantic_core import to_json
 
 from tagcast.config.mqtt import split_url
@@ -39,14 +40,14 @@ class MqttOutlet:
         self._sent = self._acknowledged = 0
         self._free_at = 0.0
         self._closing = False
-        self._client = paho.Client(paho.CallbackAPIVersion.VERSION2)
+        self._client = paho.Client(CallbackAPIVersion.VERSION2)
         self._client.max_inflight_messages_set(_WINDOW)
         self._client.reconnect_delay_set(1, 5)
         self._client.on_connect = self._on_connect
         self._client.on_subscribe = lambda *_: self._tell(None)
         self._client.on_disconnect = self._on_disconnect
         self._client.on_publish = self._on_publish
-        self._client.on_message = lambda _client, _data, message: self._loop.call_soon_threadsafe(self._set, message)
+        self._client.on_message = self._on_message
 
     async def connect(self) -> None:
         try:
@@ -102,6 +103,9 @@ class MqttOutlet:
     def _on_publish(self, *_: object) -> None:
         self._acknowledged += 1
 
+    def _on_message(self, _client: object, _data: object, message: paho.MQTTMessage) -> None:
+        self._loop.call_soon_threadsafe(self._set, message)
+
     def _set(self, message: paho.MQTTMessage) -> None:
         if message.retain or not message.payload or message.topic not in self._setpoints:
             return  # a retained command was meant for an earlier run
@@ -111,7 +115,7 @@ class MqttOutlet:
             log.warning("ignored a message on %s: %s", message.topic, error)
 
 
-def _number(payload: bytes) -> float:
+def _number(payload: bytes | bytearray) -> float:
     try:
         value = json.loads(payload, parse_int=float) if len(payload) <= _LONGEST_COMMAND else None
     except (ValueError, RecursionError):

@@ -12,9 +12,13 @@ from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
-from asyncua import Node, Server, ua
+from asyncua import ua
 from asyncua.common.callback import CallbackType
+from asyncua.common.node import Node
 from asyncua.server.address_space import AttributeService
+from asyncua.server.server import Server
+from asyncua.ua.attribute_ids import AttributeIds
+from asyncua.ua.status_codes import StatusCodes
 
 from tagcast.errors import UserError
 from tagcast.events import Sample
@@ -24,7 +28,7 @@ from tagcast.times import to_datetime
 
 HISTORY = 2880  # values kept for each tag
 
-_VALUE = ua.AttributeIds.Value
+_VALUE = AttributeIds.Value
 _DOUBLE, _INT = ua.VariantType.Double, ua.VariantType.Int32
 _OUTPUTS = {"Value": _DOUBLE, "Lower": _DOUBLE, "Upper": _DOUBLE, "Status": _INT}
 _ADVICE_OUTPUTS = {"Advice": _DOUBLE, "AdviceStatus": _INT}
@@ -87,23 +91,23 @@ class _Setpoints(AttributeService):
     def _move(self, item: ua.WriteValue) -> int:
         variant = item.Value.Value
         if variant is None or variant.VariantType != _DOUBLE or variant.is_array:
-            return ua.StatusCodes.BadTypeMismatch
+            return StatusCodes.BadTypeMismatch
         if item.Value.StatusCode is not None and not item.Value.StatusCode.is_good():
-            return ua.StatusCodes.BadWriteNotSupported
+            return StatusCodes.BadWriteNotSupported
         try:
             self._plant.write(self._tags[item.NodeId], variant.Value)
         except UserError:
-            return ua.StatusCodes.BadOutOfRange
+            return StatusCodes.BadOutOfRange
         # It reads back at once, but subscribers hear of it with the next row, when it takes effect.
         shown = _data_value(variant.Value, self._plant.now, self._plant.now)
         self._aspace.set_attribute_value_callback(item.NodeId, _VALUE, lambda *_: shown)
-        return ua.StatusCodes.Good
+        return StatusCodes.Good
 
 
 def _data_value(value: float | str, sampled: int, sent: int) -> ua.DataValue:
     good = isinstance(value, str) or math.isfinite(value)
     stamps: list[Any] = [to_datetime(sampled), to_datetime(sent)]
-    status = _status(ua.StatusCodes.Good if good else ua.StatusCodes.BadSensorFailure)
+    status = _status(StatusCodes.Good if good else StatusCodes.BadSensorFailure)
     return ua.DataValue(ua.Variant(value if good else None), status, *stamps)
 
 
@@ -172,7 +176,7 @@ async def _add_nodes(server: Server, plant: Plant) -> dict[str, ua.NodeId]:
 
     async def add(folder: Node, identifier: str, shown: str, kind: ua.VariantType, writable: bool) -> Node:
         variable = await folder.add_variable(*names(identifier, shown), ua.get_default_value(kind), kind)
-        waiting = ua.DataValue(StatusCode=_status(ua.StatusCodes.BadWaitingForInitialData))
+        waiting = ua.DataValue(StatusCode=_status(StatusCodes.BadWaitingForInitialData))
         await server.write_attribute_value(variable.nodeid, waiting)
         await variable.set_writable(writable)
         return variable
@@ -197,12 +201,12 @@ async def _add_nodes(server: Server, plant: Plant) -> dict[str, ua.NodeId]:
 
 async def _describe(server: Server, variable: Node, tag: TagInfo) -> None:
     text = ua.LocalizedText(tag.description)
-    await variable.write_attribute(ua.AttributeIds.Description, ua.DataValue(ua.Variant(text)))
+    await variable.write_attribute(AttributeIds.Description, ua.DataValue(ua.Variant(text)))
     if tag.unit:
         unit = ua.EUInformation(UnitId=ua.Int32(-1), DisplayName=ua.LocalizedText(tag.unit))
         any_id = ua.NodeId(NamespaceIndex=variable.nodeid.NamespaceIndex)
         await variable.add_property(any_id, ua.QualifiedName("EngineeringUnits"), unit)
-    await variable.write_attribute(ua.AttributeIds.Historizing, ua.DataValue(ua.Variant(True)))
-    for level in (ua.AttributeIds.AccessLevel, ua.AttributeIds.UserAccessLevel):
+    await variable.write_attribute(AttributeIds.Historizing, ua.DataValue(ua.Variant(True)))
+    for level in (AttributeIds.AccessLevel, AttributeIds.UserAccessLevel):
         await variable.set_attr_bit(level, ua.AccessLevel.HistoryRead)
     await server.iserver.history_manager.storage.new_historized_node(variable.nodeid, None, HISTORY)

@@ -54,6 +54,7 @@ def _sensor(plant: Plant, name: str, endpoints: Endpoints) -> dict[str, Any]:
         return [output for output, url in ((nodes, endpoints.opcua), (message, endpoints.mqtt)) if url]
 
     keys = {key: value for key, value in plant.sensors[name].items() if not (key == "lab_heat" and endpoints.mqtt)}
+    keys["lab_repeats"] = "new"  # the simulator sends each result once, so an equal value is a result too
     keys["publish"] = publish("forecast", node="Value", status_node="Status", lower_node="Lower", upper_node="Upper")
     if "advice" in keys:
         keys["advice"] = keys["advice"] | {"publish": publish("advice", node="Advice", status_node="AdviceStatus")}

@@ -61,8 +61,10 @@ async def serve(
 
         async def send(samples: list[Sample]) -> None:
             # OPC UA first: a setpoint written while the row waited would be shown as the row's older value.
-            for outlet in filter(None, (server, publisher)):
-                await outlet.send(samples)
+            if server:
+                await server.send(samples)
+            if publisher:
+                await publisher.send(samples)
             if embedded:
                 await embedded.drain()
 

@@ -84,13 +84,13 @@ def strength(
 ) -> float:
     """Tumbler strength, from the heat balance of the flame front and from how far down the bed it gets."""
     heat = 224.0 * coal + 8.4 * feo - 26.0 * water  # kJ per kg of mix
-    regenerated = 0.38 * (depth / 700) ** 0.3
+    regenerated = 0.38 * math.pow(depth / 700, 0.3)
     peak = temp + heat / (1 - regenerated)  # at 1 kJ/(kg K)
     bonding = math.exp(-(((peak - 1340) / 260) ** 2))
-    front = 22.0 * math.exp(-(((water - best_water) / 2.5) ** 2)) * (700 / depth) ** 0.4  # mm/min
+    front = 22.0 * math.exp(-(((water - best_water) / 2.5) ** 2)) * math.pow(700 / depth, 0.4)  # mm/min
     burn_through = front * 75.0 / speed / depth
     sintered = 1 / (1 + math.exp((0.75 - burn_through) / 0.09))
-    return 62.0 + 17.0 * bonding * sintered * (2.2 / speed) ** 0.2 + 3.0 * (basicity - TARGET)
+    return 62.0 + 17.0 * bonding * sintered * math.pow(2.2 / speed, 0.2) + 3.0 * (basicity - TARGET)
 
 
 class Sinter(SimulatedPlant):

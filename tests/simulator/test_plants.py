@@ -159,7 +159,7 @@ def test_the_static_balance_is_a_fair_rival():
     plant = Converter(11)
     errors = [static_balance({s.tag: s.value for s in plant.step()}) - plant.truth()["oxygen"] for _ in range(3000)]
     assert abs(np.mean(errors)) < 75
-    assert 200 < np.std(errors) < 600
+    assert np.std(errors) < 300  # against a spread of about 850 in the oxygen itself
 
 
 @pytest.fixture(scope="module")
