@@ -44,7 +44,7 @@ OXYGEN = {"CO": 0.933, "CO2": 1.866, "Si": 0.798, "Mn": 0.204, "P": 0.904, "Fe":
 _HEAT = {"CO": 11.6, "CO2": 34.8, "Si": 30.0, "Mn": 6.6, "P": 35.0, "Fe": 4.25}
 _ORE_OXYGEN, _ORE_COOLING = 190.0, 4500.0  # Nm³ given and MJ taken by a tonne of ore
 _REHEAT = 4.25  # MJ for each kg of iron burnt to warm a cold heat
-_TRIMMED_EFFICIENCY = 0.918  # as a shop would trim it, so that the static balance is right on average
+_TRIMMED_EFFICIENCY = 0.936  # as a shop would trim it, so that the static balance is right on average
 
 # Each grade's share of the orders, target carbon and target temperature.
 _GRADES = ((0.35, 0.035, 1670.0), (0.4, 0.08, 1650.0), (0.25, 0.3, 1625.0))
