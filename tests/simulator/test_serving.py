@@ -161,6 +161,27 @@ def test_mqtt_carries_every_value_in_order_and_takes_setpoints(embedded, caplog)
     assert caplog.text.count("ignored a message") == 3
 
 
+def test_the_plant_waits_out_a_broker_outage_and_takes_setpoints_again(caplog):
+    plant = Sinter()
+
+    async def main(broker):
+        async with served(plant, mqtt=broker.url, speed=6000):
+            await until(lambda: plant.now > Sinter().now)
+            broker.stop()
+            lost = plant.now
+            await until(lambda: "lost the broker" in caplog.text)
+            await asyncio.sleep(0.5)  # time for 50 rows
+            assert plant.now < lost + HOUR / 4
+            broker.start()
+            await until(lambda: plant.now > lost + HOUR / 2)
+            with Peer(broker.port, "sim/sinter/lime_pct") as peer:
+                peer.send("sim/sinter/lime_pct/set", "12.5")
+                await until(lambda: any(each["value"] == 12.5 for each in peer.json("sim/sinter/lime_pct")))
+
+    with Mosquitto() as broker:
+        asyncio.run(main(broker))
+
+
 def test_speed_is_never_exceeded():
     plant = Sinter()
 
