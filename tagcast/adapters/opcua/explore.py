@@ -1,0 +1,132 @@
+"""Looks at a server without changing it, for `tagcast browse` and `tagcast check`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from asyncua import ua
+from asyncua.ua.object_ids import ObjectIds
+
+from tagcast.adapters.base import Wiring
+from tagcast.adapters.opcua.dialer import Dialer
+from tagcast.adapters.opcua.nodes import Variable, describe, find_targets
+from tagcast.adapters.opcua.outputs import all_nodes, number_nodes
+from tagcast.adapters.opcua.session import Session, node_id
+from tagcast.adapters.opcua.values import NOT_GOOD, code_of, decode, encode
+from tagcast.config.opcua import OpcUaConnection, check_url
+from tagcast.errors import UserError
+from tagcast.times import format_time
+
+_VISITS_PER_FIND = 10  # bounds the walk through a server that is mostly folders
+_DEEPEST = 32
+_PAGE = 1000
+
+
+@dataclass(frozen=True)
+class Found:
+    """One variable of a server."""
+
+    path: str
+    node: str  # ready to paste into plant.toml
+    type: str
+    value: str  # as text; the name of the status in brackets, if that is not Good
+    writable: bool
+
+
+async def probe_outputs(config: OpcUaConnection, wiring: Wiring) -> dict[str, str]:
+    """For each output node and the heartbeat: "" if tagcast can write to it, else what is wrong and what to do."""
+    outputs = [outlet.output for outlet in wiring.outlets]
+    addresses = [address for output in outputs for address in all_nodes(output)]
+    beat = [config.heartbeat] if config.heartbeat else []
+    if not addresses + beat:
+        return {}
+    dialer = Dialer(config, wiring.state_dir)
+    try:
+        async with dialer.visit() as session:
+            targets = await find_targets(session, beat, may_be_boolean=True) | await find_targets(session, addresses)
+    except UserError as error:
+        return dict.fromkeys(addresses + beat, str(error))
+    verdicts = {address: found if isinstance(found := targets[address], str) else "" for address in addresses + beat}
+    for output in outputs:
+        for address in number_nodes(output):
+            if isinstance(target := targets[address], Variable) and output.fail_value is not None:
+                try:
+                    encode(output.fail_value, target.kind)
+                except ValueError as error:
+                    verdicts[address] = f"the fail_value {error}"
+    return verdicts
+
+
+async def browse(url: str, config: OpcUaConnection | None, state_dir: Path, limit: int) -> list[Found]:
+    """The first `limit` variables under Objects. Without a config, it connects anonymously and unencrypted."""
+    try:
+        url = check_url(url)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    if config and config.url != url and config.security == "none" and config.password:
+        raise UserError(f"the login for {config.url} is not sent to another server; browse that address")
+    config = (
+        config.model_copy(update={"url": url}) if config else OpcUaConnection(kind="opcua", url=url, security="none")
+    )
+    async with Dialer(config, state_dir).visit() as session:
+        paths = await _walk(session, limit)
+        variables = await describe(session, list(paths))
+        return [
+            Found(path, session.address(one.node), one.type_name, _shown(one), one.writable)
+            for path, one in zip(paths.values(), variables, strict=True)
+            if isinstance(one, Variable)
+        ]
+
+
+async def _walk(session: Session, limit: int) -> dict[ua.NodeId, str]:
+    """Depth first, so that the variables of one folder stay together."""
+    found: dict[ua.NodeId, str] = {}
+    seen = {node_id(ObjectIds.Server)}
+    most = max(_PAGE, limit * _VISITS_PER_FIND)
+    ahead: list[tuple[ua.NodeId, tuple[str, ...], bool]] = [(node_id(ObjectIds.ObjectsFolder), (), False)]
+    while ahead and len(found) < limit and len(seen) < most:
+        node, path, is_variable = ahead.pop()
+        if node in seen or len(path) > _DEEPEST:
+            continue
+        seen.add(node)
+        if is_variable:
+            found[node] = "/".join(path)
+        for child in reversed(await _children(session, node, most)):
+            # A variable's properties are its unit, range and the like.
+            if not (is_variable and child.ReferenceTypeId == node_id(ObjectIds.HasProperty)):
+                target = node_id(child.NodeId.Identifier, child.NodeId.NamespaceIndex)
+                ahead.append((target, (*path, child.BrowseName.Name or ""), child.NodeClass == ua.NodeClass.Variable))
+        del ahead[:-most]
+    return found
+
+
+async def _children(session: Session, node: ua.NodeId, most: int) -> list[ua.ReferenceDescription]:
+    wanted = ua.BrowseDescription(
+        NodeId=node,
+        BrowseDirection=ua.BrowseDirection.Forward,
+        ReferenceTypeId=node_id(ObjectIds.HierarchicalReferences),
+        IncludeSubtypes=True,
+        NodeClassMask=ua.NodeClass.Object | ua.NodeClass.Variable,
+        ResultMask=ua.BrowseResultMask.All,
+    )
+    services = session.client.uaclient
+    (page,) = await services.browse(ua.BrowseParameters(RequestedMaxReferencesPerNode=_PAGE, NodesToBrowse=[wanted]))
+    children = list(page.References or [])
+    while page.ContinuationPoint:
+        enough = len(children) >= most or not page.References
+        pages = await services.browse_next(ua.BrowseNextParameters(enough, [page.ContinuationPoint]))
+        if enough or not pages:
+            break
+        page = pages[0]
+        children += page.References or []
+    return children
+
+
+def _shown(variable: Variable) -> str:
+    if (code := code_of(variable.data.StatusCode)) & NOT_GOOD:
+        return f"({ua.StatusCode(ua.UInt32(code & 0xFFFF0000)).name})"
+    value = decode(variable.data)
+    if isinstance(value, float) and variable.kind == ua.VariantType.DateTime:
+        return format_time(round(value))
+    if isinstance(value, float):
+        return f"{value:.7g}" if variable.kind == ua.VariantType.Float else f"{value:.15g}"
+    return (value or "")[:200]

@@ -1,0 +1,59 @@
+"""Messages on their way to one set of nodes."""
+
+import asyncio
+import math
+import time
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from tagcast.events import Advice, Forecast
+from tagcast.times import SECOND
+
+DEEPEST = 100_000
+
+
+class Letter(NamedTuple):
+    message: Forecast | Advice | None  # None: there is nothing current to show
+    deadline: float = math.inf  # by the monotonic clock, so that setting the machine's clock back revives nothing
+
+    def current(self) -> Forecast | Advice | None:
+        return self.message if time.monotonic() < self.deadline else None
+
+
+NOTHING = Letter(None)
+
+
+class Mailbox:
+    """Keeps the newest message; under the data clock, where none expires, it keeps them all up to a bound."""
+
+    def __init__(self, data_clock: bool) -> None:
+        self._data_clock = data_clock
+        self.waiting: deque[Letter] = deque(maxlen=DEEPEST if data_clock else 1)
+        self.shown = NOTHING
+
+    def put(self, message: Forecast | Advice) -> bool:
+        """False if an older message had to make room."""
+        room = len(self.waiting) != self.waiting.maxlen
+        life = math.inf if self._data_clock else message.valid_until / SECOND - time.time()
+        self.waiting.append(Letter(message, time.monotonic() + life))
+        return room
+
+    def due(self) -> bool:
+        return bool(self.waiting) or time.monotonic() >= self.shown.deadline
+
+    def take(self) -> Letter:
+        """Call when due: the next message, or nothing in place of an expired one."""
+        letter = self.waiting.popleft() if self.waiting else NOTHING
+        self.shown = letter if letter.current() else NOTHING
+        return self.shown
+
+
+async def until_due(boxes: Iterable[Mailbox], posted: asyncio.Event, longest: float) -> None:
+    """Wait for a message or an expiry."""
+    wake = min((0.0 if box.waiting else box.shown.deadline for box in boxes), default=math.inf)
+    posted.clear()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(min(longest, wake - time.monotonic())):
+            await posted.wait()

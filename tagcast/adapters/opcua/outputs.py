@@ -1,0 +1,260 @@
+"""Writes forecasts and advice to nodes, so that no old or doubtful number ever looks current."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from asyncua import ua
+from asyncua.ua.status_codes import StatusCodes
+
+from tagcast.adapters.base import Health, Outlet, Wiring
+from tagcast.adapters.opcua.explain import explain_status
+from tagcast.adapters.opcua.mailbox import NOTHING, Mailbox, until_due
+from tagcast.adapters.opcua.nodes import Variable, find_targets
+from tagcast.adapters.opcua.session import Session
+from tagcast.adapters.opcua.values import BAD, NOT_GOOD, code_of, encode, wrap
+from tagcast.config.tags import Output
+from tagcast.events import STATUSES, Advice, Forecast
+
+RETRY = 3.0  # seconds between looks for a node that is missing or refuses
+_GOOD, _UNCERTAIN, _BAD = range(3)
+_NOT_CURRENT = ua.StatusCode(ua.UInt32(StatusCodes.BadNoData))
+_CANNOT_MARK = (
+    "the node does not take a Bad status, so an old number would look current; "
+    "add a status_node or a fail_value to this output"
+)
+
+
+def number_nodes(output: Output) -> list[str]:
+    return [address for address in (output.node, output.lower_node, output.upper_node) if address]
+
+
+def all_nodes(output: Output) -> list[str]:
+    return number_nodes(output) + ([output.status_node] if output.status_node else [])
+
+
+@dataclass(eq=False)
+class _Slot:
+    """One outlet, and what its nodes are to show."""
+
+    output: Output
+    box: Mailbox
+    status: int = _BAD
+    status_shown: int | None = None
+
+
+class Writer:
+    """The outputs of one session. Each step is one call for all outlets that are due."""
+
+    def __init__(self, session: Session, wiring: Wiring, health: Health) -> None:
+        self._session = session
+        self._health = health
+        self._data_clock = wiring.data_clock
+        self._slots = {outlet: _Slot(outlet.output, Mailbox(wiring.data_clock)) for outlet in wiring.outlets}
+        self._posted = asyncio.Event()
+        self._targets: dict[str, Variable] = {}
+        self._suspect = {address for outlet in wiring.outlets for address in all_nodes(outlet.output)}
+        self._marked: set[str] = set()  # a Bad status was tried since the last number
+        self._unmarkable: set[str] = set()
+        self._stop_by: float | None = None
+
+    def post(self, outlet: Outlet, message: Forecast | Advice) -> None:
+        if not self._slots[outlet].box.put(message):
+            self._health.counts["dropped"] += 1
+        self._posted.set()
+
+    async def start(self) -> None:
+        """Whatever the nodes hold is from before this session, so they start as not current."""
+        await self._look_again()
+
+    async def run(self) -> None:
+        """Write until `stop`; then, under the data clock, what still waits; then mark every output as not current."""
+        slots = list(self._slots.values())
+        looked = time.monotonic()
+        while self._stop_by is None:
+            await until_due((slot.box for slot in slots), self._posted, RETRY)
+            await self._show_due()
+            if self._suspect and time.monotonic() - looked >= RETRY:
+                await self._look_again()
+                looked = time.monotonic()
+        while self._data_clock and self.waiting() and time.monotonic() < self._stop_by:
+            await self._show_due()
+        for slot in slots:
+            slot.box.shown, slot.status_shown = NOTHING, None
+        self._marked.clear()
+        await self._show(slots)
+
+    def stop(self) -> None:
+        self._stop_by = time.monotonic() + self._session.timeout
+        self._posted.set()
+
+    def waiting(self) -> int:
+        return sum(len(slot.box.waiting) for slot in self._slots.values())
+
+    async def _look_again(self) -> None:
+        changed = set()
+        for address, target in (await find_targets(self._session, sorted(self._suspect))).items():
+            known = self._targets.pop(address, None)
+            if isinstance(target, str):
+                self._health.problems[address] = target
+                continue
+            self._targets[address] = target
+            self._suspect.discard(address)
+            if known is None:
+                self._health.problems.pop(address, None)
+            if known is None or known.kind != target.kind:
+                changed.add(address)
+        self._marked -= changed
+        await self._show([slot for slot in self._slots.values() if changed.intersection(all_nodes(slot.output))])
+
+    async def _show_due(self) -> None:
+        due = [slot for slot in self._slots.values() if slot.box.due()]
+        for slot in due:
+            had_message = bool(slot.box.waiting)
+            if slot.box.take() is NOTHING and had_message:
+                self._health.counts["expired"] += 1
+        await self._show(due)
+
+    async def _show(self, slots: list[_Slot]) -> None:
+        """A status that gets worse is written before the numbers, and one that gets better after them."""
+        for slot in slots:
+            slot.status = self._status_for(slot)
+        worse = [slot for slot in slots if slot.status > (slot.status_shown or _GOOD)]
+        await self._write_status(worse)
+        for slot in slots:
+            # An uncertain number needs a status node known not to say good, and a slow server may outlast a value.
+            if (slot.status == _UNCERTAIN and not slot.status_shown) or not slot.box.shown.current():
+                slot.status = _BAD
+        numbers = {address: number for slot in slots for address, number in self._numbers(slot).items()}
+        self._marked -= numbers.keys()
+        refused = await self._write(numbers)
+        keep = set(numbers)
+        for slot in slots:
+            if refused.intersection(number_nodes(slot.output)):
+                slot.status = _BAD
+                keep.difference_update(number_nodes(slot.output))
+        await self._write_status([slot for slot in slots if slot.status == _BAD and slot.status_shown != _BAD])
+        await self._mark(slots, keep)
+        await self._write_status([slot for slot in slots if slot not in worse])
+
+    def _status_for(self, slot: _Slot) -> int:
+        message = slot.box.shown.current()
+        if message is None:
+            return _BAD
+        value = message.value if isinstance(message, Forecast) else message.advised
+        usable = value is not None and (slot.output.node is None or self._fits(slot.output.node, value))
+        return STATUSES.index(message.status) if usable else _BAD
+
+    def _numbers(self, slot: _Slot) -> dict[str, float]:
+        message, output = slot.box.shown.message, slot.output
+        if message is None or slot.status == _BAD:
+            return {}
+        values = (message.value, message.lower, message.upper) if isinstance(message, Forecast) else (message.advised,)
+        pairs = zip((output.node, output.lower_node, output.upper_node), values, strict=False)
+        return {
+            address: value for address, value in pairs if address and value is not None and self._fits(address, value)
+        }
+
+    def _fits(self, address: str, number: float) -> bool:
+        if address not in self._targets:
+            return False
+        try:
+            encode(number, self._targets[address].kind)
+        except ValueError as error:
+            self._health.problems[address] = str(error)
+            return False
+        return True
+
+    async def _write(self, numbers: dict[str, float]) -> set[str]:
+        """Returns the addresses that refused."""
+        values = [(self._targets[a].node, encode(number, self._targets[a].kind)) for a, number in numbers.items()]
+        refused = set()
+        for address, code in zip(numbers, await self._session.write(values), strict=True):
+            if not note_write(self._health, address, code):
+                refused.add(address)
+            elif address in self._unmarkable:
+                self._health.problems[address] = _CANNOT_MARK
+        self._suspect |= refused
+        return refused
+
+    async def _write_status(self, slots: Sequence[_Slot]) -> None:
+        by_address = {a: slot for slot in slots if (a := slot.output.status_node) and a in self._targets}
+        for slot in slots:
+            slot.status_shown = None
+        refused = await self._write({address: slot.status for address, slot in by_address.items()})
+        for address in by_address.keys() - refused:
+            by_address[address].status_shown = by_address[address].status
+
+    async def _mark(self, slots: Sequence[_Slot], keep: set[str]) -> None:
+        """Show that the number nodes of `slots`, but for those in `keep`, hold nothing current."""
+        fail_values: dict[str, float] = {}
+        by_status: dict[str, _Slot] = {}
+        for slot in slots:
+            fail_value = slot.output.fail_value
+            for address in number_nodes(slot.output):
+                if address in keep or address in self._marked or address not in self._targets:
+                    continue
+                if fail_value is not None and self._fits(address, fail_value):
+                    fail_values[address] = fail_value
+                else:
+                    by_status[address] = slot
+        # That a mark lands does not mend what made it necessary.
+        standing = {a: self._health.problems[a] for a in fail_values if a in self._health.problems}
+        refused = await self._write(fail_values)
+        self._health.problems |= {address: standing[address] for address in standing.keys() - refused}
+        for address, took in zip(by_status, await self._set_bad_status(list(by_status)), strict=True):
+            self._marked.add(address)
+            if took or by_status[address].output.status_node:
+                self._unmarkable.discard(address)
+                if self._health.problems.get(address) == _CANNOT_MARK:
+                    del self._health.problems[address]
+            else:
+                self._unmarkable.add(address)
+                self._health.problems.setdefault(address, _CANNOT_MARK)
+
+    async def _set_bad_status(self, addresses: list[str]) -> list[bool]:
+        """Each node keeps its own number, because some servers answer Good, take the number and drop the status."""
+        nodes = [self._targets[address].node for address in addresses]
+        marks = [ua.DataValue(data.Value, _NOT_CURRENT) for data in await self._session.read(nodes)]
+        codes = await self._session.write(list(zip(nodes, marks, strict=True)))
+        return [
+            bool(code_of(data.StatusCode) & BAD) and code != StatusCodes.BadWriteNotSupported
+            for code, data in zip(codes, await self._session.read(nodes), strict=True)
+        ]
+
+
+def note_write(health: Health, address: str, code: int) -> bool:
+    """Record how a write went. True if it landed."""
+    if code & NOT_GOOD:
+        health.counts["refused"] += 1
+        health.problems[address] = f"a write was refused: {explain_status(code)}"
+        return False
+    health.counts["written"] += 1
+    health.problems.pop(address, None)
+    return True
+
+
+class Heartbeat:
+    """A count that goes on rising across reconnects."""
+
+    def __init__(self, address: str, period: float, health: Health) -> None:
+        self._address = address
+        self._period = period
+        self._health = health
+        self._count = 0
+
+    async def run(self, session: Session) -> None:
+        while True:
+            target = (await find_targets(session, [self._address], may_be_boolean=True))[self._address]
+            if isinstance(target, str):
+                self._health.problems[self._address] = target
+            else:
+                while await self._beat(session, target):
+                    await asyncio.sleep(self._period)
+            await asyncio.sleep(min(self._period, RETRY))
+
+    async def _beat(self, session: Session, target: Variable) -> bool:
+        self._count += 1
+        (code,) = await session.write([(target.node, encode(wrap(self._count, target.kind), target.kind))])
+        return note_write(self._health, self._address, code)
