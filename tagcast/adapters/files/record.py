@@ -1,14 +1,23 @@
-"""Files to a record."""
+"""Files to a record: which columns are labs, inputs and labels, and what the user is told of the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import polars as pl
+from numpy.typing import NDArray
 
+from tagcast.adapters.files import words
+from tagcast.adapters.files.columns import EMPTY, LATE, Asked, Column, plain_name
+from tagcast.adapters.files.labs import fresh_results
+from tagcast.adapters.files.merge import merge
 from tagcast.adapters.files.reading import Reading
+from tagcast.adapters.files.sources import Source, read_sources
 from tagcast.errors import UserError
 from tagcast.events import Record, Series
+from tagcast.times import format_time
+
+_AS_FOUND = Reading()
 
 
 def read_record(
@@ -18,23 +27,179 @@ def read_record(
     inputs: Sequence[str] | None = None,
     exclude: Sequence[str] = (),
     labels: Sequence[str] = (),
-    reading: Reading = Reading(),
+    reading: Reading = _AS_FOUND,
 ) -> Record:
-    """Read plain CSV files whose first column holds ISO times."""
-    try:
-        table = pl.concat([pl.read_csv(path, infer_schema=False) for path in paths], how="diagonal")
-        clock = table.columns[0]
-        table = table.with_columns(pl.col(clock).str.to_datetime(time_zone="UTC").dt.epoch("ms")).sort(clock)
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise UserError(f"cannot read {paths[0]}: {error}") from error
-    times = table[clock].to_numpy()
-    series = {}
-    for name in dict.fromkeys([*(table.columns[1:] if inputs is None else inputs), *labs, *labels]):
-        if name not in table.columns:
-            raise UserError(f"no column {name!r} in {paths[0]}")
-        values = table[name].cast(pl.Float64, strict=False).to_numpy()
-        keep = np.isfinite(values) if name in labs else table[name].is_not_null().to_numpy()
-        if name not in exclude:
-            text = table[name].filter(keep).to_list() if name in labels else None
-            series[name] = Series(times[keep], values[keep], text)
-    return Record(series, np.unique(times))
+    """Read historian and LIMS exports as one record. Its series are the inputs, then the labs, then the labels.
+
+    Without `inputs`, every other numeric column is one, less row counters, ids and other lab results.
+    """
+    asked = Asked(labs, inputs, exclude, labels)
+    sources = read_sources(paths, asked, reading)
+    notes = _source_notes(sources)
+    found = _by_name(sources, asked, notes)
+    chosen = _inputs(found, asked, notes)
+    series = {name: merge(name, parts, notes, label=name in labels) for name, parts in chosen.items()}
+    rows = _distinct(
+        times
+        for name, parts in chosen.items()
+        for times in ([series[name].times] if parts[0].arrived is not None else [part.rows for part in parts])
+    )
+    typical = sorted((each.times for each in series.values()), key=len)[len(series) // 2] if series else None
+    for name in labs:
+        series[name] = _lab(name, found[name], typical, name in labels, notes)
+    for name in labels:
+        if name not in series:
+            series[name] = merge(name, _on_time(found[name]), notes, label=True)
+    if not chosen:
+        rows = _distinct(each.times for each in series.values())
+    if not len(rows):
+        raise UserError(f"{_files(sources)}: found no column of numbers. {' '.join(notes)}".strip())
+    notes += _cell_notes(
+        {name: chosen.get(name) or found[name] for name in series if name in labs or name not in labels}
+    )
+    notes += _overlap_notes(series, labs, rows)
+    shared = {
+        name: replace(each, times=rows) if np.array_equal(each.times, rows) else each for name, each in series.items()
+    }
+    return Record(shared, rows, list(dict.fromkeys(notes)))
+
+
+def _files(sources: Sequence[Source]) -> str:
+    return ", ".join(source.where for source in sources)
+
+
+def _source_notes(sources: Sequence[Source]) -> list[str]:
+    """A note names its file only where it does not hold for all."""
+    said: dict[str, dict[str, None]] = {}
+    for source in sources:
+        for note in source.notes:
+            said.setdefault(note, {})[source.where] = None
+    return [note if len(where) == len(sources) else f"{', '.join(where)}: {note}" for note, where in said.items()]
+
+
+def _by_name(sources: Sequence[Source], asked: Asked, notes: list[str]) -> dict[str, list[Column]]:
+    """Each name's columns, under the name that the caller used for it."""
+    found: dict[str, list[Column]] = {}
+    for source in sources:
+        for column in source.columns:
+            found.setdefault(column.heading.name, []).append(column)
+    headings = [heading for source in sources for heading in source.headings]
+    given = [*asked.names, *asked.exclude]
+    renamed = {}
+    for name in given:
+        if name in found or (name in headings and name not in asked.names):
+            continue
+        free = [other for other in found if other not in given and renamed.get(other, name) == name]
+        alike = [other for other in free if words.folded(name) in (words.folded(other), plain_name(other))]
+        if len(alike) != 1:
+            near = ", ".join(map(repr, words.nearest(name, list(found))))
+            garbled = "" if name.isascii() else " If they look garbled, save the file as UTF-8."
+            raise UserError(
+                f"{_files(sources)}: there is no column or tag {name!r}; the nearest are {near or 'none'}.{garbled}"
+            )
+        renamed[alike[0]] = name
+        notes.append(f"Took {name} to mean {alike[0]}.")
+    for name in asked.labs:
+        if name in asked.exclude or name in (asked.inputs or ()) and len(asked.labs) == 1:
+            raise UserError(f"{name} is the target, so it cannot be in --inputs or --exclude")
+    return {renamed.get(name, name): parts for name, parts in found.items()}
+
+
+def _on_time(parts: list[Column]) -> list[Column]:
+    """Where both the process data and the lab's file have a name, an input means the process data."""
+    filled = [part for part in parts if len(part.times)]
+    return (
+        [part for part in parts if part.arrived is None]
+        if any(part.arrived is None for part in filled)
+        else filled or parts
+    )
+
+
+def _inputs(found: dict[str, list[Column]], asked: Asked, notes: list[str]) -> dict[str, list[Column]]:
+    if asked.inputs is not None:
+        chosen = {name: _on_time(found[name]) for name in asked.inputs if name not in (*asked.exclude, *asked.labs)}
+        for name, parts in chosen.items():
+            if name not in asked.labels and not any(np.isfinite(part.values).any() for part in parts):
+                raise UserError(f"{parts[0].where}: the input {name} holds no numbers; leave it out of --inputs")
+        return chosen
+    chosen = {}
+    left: dict[str, list[str]] = {}
+    taken = {*asked.labs, *asked.labels}
+    for name, parts in found.items():
+        if name in taken:
+            continue
+        reasons = [part.unfit for part in _on_time(parts)]
+        if name in asked.exclude:
+            left.setdefault("excluded", []).append(name)
+        elif all(reasons):
+            left.setdefault(next((reason for reason in reasons if reason != EMPTY), EMPTY), []).append(name)
+        else:
+            chosen[name] = _on_time(parts)
+    for reason, names in left.items():
+        hint = " Name one in --inputs to use it from its result time." if reason == LATE else ""
+        notes.append(f"Left out {', '.join(names)}: {reason}.{hint}")
+    return chosen
+
+
+def _lab(name: str, parts: list[Column], typical: NDArray[np.int64] | None, label: bool, notes: list[str]) -> Series:
+    reported = [part for part in parts if part.arrived is not None]
+    if reported:
+        # The historian's copy of a result is stamped later than the sample, and would count as a second one.
+        start, end = min(part.times.min() for part in reported), max(part.times.max() for part in reported)
+        copies = [
+            p for p in parts if p.arrived is None and len(p.times) and p.times.min() <= end and p.times.max() >= start
+        ]
+        notes += [
+            f"Left out {name} in {part.where}, since {reported[0].where} gives it with result times." for part in copies
+        ]
+        parts = [part for part in parts if all(part is not copy for copy in copies)]
+    lab = merge(name, parts, notes, lab=True, label=label)
+    if not len(lab.times):
+        raise UserError(f"{parts[0].where}: {name} holds no good numbers, so there is nothing to learn; check --target")
+    if (
+        lab.arrived is not None
+        or 2 * sum(part.limits for part in parts) > len(lab.times)
+        and typical is not None
+        and len(lab.times) < 0.8 * len(typical)
+    ):
+        return lab
+    keep, others = fresh_results(lab.times, lab.values, lab.times if typical is None else typical)
+    if not others:
+        return lab
+    notes.append(
+        f"Kept {keep.sum():,} of the {len(keep):,} values of {name} as samples; the others are {others}. "
+        "Each counts as sampled at the row where it first appears."
+    )
+    text = None if lab.labels is None else [lab.labels[i] for i in np.flatnonzero(keep)]
+    return replace(lab, times=lab.times[keep], values=lab.values[keep], labels=text)
+
+
+def _distinct(arrays: Iterable[NDArray[np.int64]]) -> NDArray[np.int64]:
+    different: list[NDArray[np.int64]] = []
+    for times in arrays:
+        if not (different and np.array_equal(times, different[-1])):
+            different.append(times)
+    times = np.sort(np.concatenate([np.empty(0, np.int64), *different]), kind="stable")
+    return times[np.append(True, times[1:] != times[:-1])[: len(times)]]
+
+
+def _cell_notes(used: dict[str, list[Column]]) -> list[str]:
+    bad = {name: sum(int(np.isnan(part.values).sum()) for part in parts) for name, parts in used.items()}
+    limits = {name: sum(part.limits for part in parts) for name, parts in used.items()}
+    return [
+        f"{what}: {', '.join(f'{count:,} in {name}' for name, count in counts.items() if count)}."
+        for what, counts in (
+            ("Cells with status text or bad quality, not used", bad),
+            ("Values beyond a limit, such as <0.05, taken as the limit itself", limits),
+        )
+        if any(counts.values())
+    ]
+
+
+def _overlap_notes(series: dict[str, Series], labs: Sequence[str], rows: NDArray[np.int64]) -> list[str]:
+    return [
+        f"No sample of {name} ({format_time(times[0])} to {format_time(times[-1])}) falls within the process data "
+        f"({format_time(rows[0])} to {format_time(rows[-1])}); check --date-order and --timezone."
+        for name in labs
+        if (times := series[name].times)[0] > rows[-1] or times[-1] < rows[0]
+    ]

@@ -1,0 +1,152 @@
+"""One tag as one table gives it, and whether it is fit to be an input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tagcast.adapters.files import words
+from tagcast.adapters.files.header import Heading
+from tagcast.adapters.files.instants import NO_TIME
+from tagcast.adapters.files.numbers import Numbers
+from tagcast.adapters.files.stamps import numeric_time
+from tagcast.adapters.files.timing import Block
+
+EMPTY = "empty"
+LATE = "lab results, not known at their sample time"
+
+
+def plain_name(name: str) -> str:
+    """What a user might type for a heading: any case, and no unit."""
+    return words.folded(words.split_unit(name)[0])
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The names that the caller gave."""
+
+    labs: Sequence[str]
+    inputs: Sequence[str] | None
+    exclude: Sequence[str]
+    labels: Sequence[str]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*(self.inputs or ()), *self.labs, *self.labels]))
+
+    @cached_property
+    def _plain(self) -> set[str]:
+        return set(map(plain_name, self.names))
+
+    def wants(self, heading: str) -> bool:
+        return plain_name(heading) in self._plain
+
+    def is_lab(self, heading: str) -> bool:
+        return plain_name(heading) in map(plain_name, self.labs)
+
+    def is_label(self, heading: str) -> bool:
+        return plain_name(heading) in map(plain_name, self.labels)
+
+    def may_need(self, heading: str) -> bool:
+        return self.wants(heading) or (self.inputs is None and heading not in self.exclude)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A tag's entries in the order of the file, turned round if the newest came first."""
+
+    where: str
+    heading: Heading
+    times: NDArray[np.int64]
+    values: NDArray[np.float64]
+    rows: NDArray[np.int64]  # the process rows that it brings to the record
+    labels: pl.Series | None = None
+    arrived: NDArray[np.int64] | None = None  # NO_TIME where a result has none
+    limits: int = 0
+    unfit: str = ""  # why it is no input unless asked for
+
+
+def build_column(
+    where: str,
+    heading: Heading,
+    cells: pl.Series,
+    numbers: Numbers,
+    bad: NDArray[np.bool_] | None,
+    block: Block,
+    wide: bool,
+    asked: Asked,
+) -> Column:
+    values, filled = numbers.values, cells.is_not_null().to_numpy()
+    times, arrived = block.times, block.arrived
+    lab = asked.is_lab(heading.name)
+    marker = arrived if block.sampled is None else block.sampled
+    if marker is not None:
+        if not (lab or _comes_with_labs(filled & (times != NO_TIME), marker, block)):
+            arrived = None
+        elif block.sampled is not None:
+            times = block.sampled
+    timed = times != NO_TIME
+    unfit = _unfit(heading.name, cells, values, filled & timed, times, wide)
+    if bad is not None:
+        values, filled = np.where(bad, np.nan, values), filled | (bad & (not wide))
+    keep = filled & timed
+    rows = times if timed.all() else times[timed]
+    labels = _labels(cells, bad).filter(keep) if asked.is_label(heading.name) else None
+    if not keep.all():
+        times, values, arrived = times[keep], values[keep], None if arrived is None else arrived[keep]
+    if len(times) and times[0] > times[-1] and np.sign(np.diff(times)).sum() < 0:
+        times, values, arrived = times[::-1], values[::-1], None if arrived is None else arrived[::-1]
+        labels = None if labels is None else labels.reverse()
+    if arrived is not None and (arrived == NO_TIME).all():
+        arrived = None
+    heading = Heading(heading.name, heading.unit or numbers.unit, heading.description)
+    unfit = unfit or (LATE if arrived is not None else "")
+    return Column(where, heading, times, values, rows if wide else times, labels, arrived, numbers.limits, unfit)
+
+
+def _comes_with_labs(filled: NDArray[np.bool_], marker: NDArray[np.int64], block: Block) -> bool:
+    """In a table of both tags and labs, a tag also has values on the rows that hold no lab result."""
+    has_lab = marker != NO_TIME
+    if block.sampled is not None and has_lab.mean() > 0.9 and block.arrived is block.times:
+        return False  # the row's own time is when these values were known
+    fresh = has_lab & np.append(True, marker[1:] != marker[:-1])
+    held = block.sampled is not None and fresh.sum() < 0.5 * has_lab.sum()
+    return bool((fresh if held else has_lab)[filled].sum() > 0.6 * filled.sum())
+
+
+def _labels(cells: pl.Series, bad: NDArray[np.bool_] | None) -> pl.Series:
+    text = cells.fill_null("").str.replace(r"^(-?[0-9]+)[.,]0+$", "${1}").str.replace(r"^'([=+\-@])", "${1}")
+    return text if bad is None else text.set(pl.Series(bad), "")
+
+
+def _unfit(
+    name: str,
+    cells: pl.Series,
+    values: NDArray[np.float64],
+    filled: NDArray[np.bool_],
+    times: NDArray[np.int64],
+    wide: bool,
+) -> str:
+    good = filled & np.isfinite(values)
+    if not filled.any():
+        return EMPTY
+    # A tag that was down for most of the record still has more different numbers than status texts.
+    if 2 * good.sum() < filled.sum() and len(np.unique(values[good])) <= 2 * cells.filter(filled & ~good).n_unique():
+        return "text, not numbers"
+    numbers = values[good]
+    if words.TIMELIKE.within(name) and len(numbers) > 2 and numeric_time(numbers).all():
+        seconds = (times[good] - times[good][0]).astype(float)
+        if np.ptp(numbers) and np.ptp(seconds) and np.corrcoef(numbers, seconds)[0, 1] > 0.999:
+            return "the time again"
+    if not wide or (numbers[:100] % 1).any() or (numbers % 1).any() or words.AGE.within(name):
+        return ""
+    in_file, in_time = np.diff(numbers), np.diff(numbers[np.argsort(times[good], kind="stable")])
+    if len(numbers) > 4 and any((steps == 1).all() or (steps == -1).all() for steps in (in_file, in_time)):
+        return "only counts the rows"
+    numbered = words.NUMBERING.within(name) or name.endswith(("#", "№"))
+    if words.ID.within(name) or (numbered and len(in_time) and (in_time >= 0).mean() > 0.8 and in_time.any()):
+        return "an id"
+    return ""

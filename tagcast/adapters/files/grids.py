@@ -1,0 +1,236 @@
+"""A file as grids of text cells: one for CSV or Parquet, one for each sheet of a workbook."""
+
+import csv
+import io
+import re
+import zipfile
+import zlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import charset_normalizer
+import fastexcel
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tagcast.errors import UserError
+
+MAX_BYTES = 500_000_000  # of a file, and of a workbook once unpacked
+MAX_CELLS = 100_000_000
+MAX_COLUMNS = 5_000
+
+_SEPARATORS = "\t;|,"
+_ENCODINGS = [
+    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "gb18030", "big5", "cp932", "cp949"),
+]
+_DAMAGED = (pl.exceptions.PolarsError, pl.exceptions.PanicException, fastexcel.FastExcelError, csv.Error)
+_DAMAGED_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+_DATUM = re.compile(r"[-+]?\d[\d.,]*|\d+[-/. ]\w+[-/. ]\d+(?:[ T]+[\d:.,+Z-]+)?(?: [AP]M)?")
+
+
+@dataclass(frozen=True)
+class Grid:
+    where: str  # the file and sheet, for messages
+    cells: pl.DataFrame  # trimmed text; null where empty
+    separator: str = ""  # none where numbers are stored as numbers
+    fields: NDArray[np.int64] | None = None  # how many each line of a text file has
+    sheet: str | None = None
+    hidden: bool = False
+    first_line: int = 1
+    notes: tuple[str, ...] = ()
+
+    def part(self, start: int, stop: int) -> "Grid":
+        fields = None if self.fields is None else self.fields[start:stop]
+        return replace(self, cells=self.cells[start:stop], fields=fields, first_line=self.first_line + start, notes=())
+
+
+def read_grids(path: Path) -> list[Grid]:
+    """The kind of file is told by its first bytes, since exports often carry the wrong extension."""
+    try:
+        if path.is_dir():
+            raise UserError(f"{path} is a folder; name the files in it")
+        _check_bytes(str(path), path.stat().st_size)
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        _check_bytes(str(path), len(data))
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror or error}") from error
+    try:
+        if data.startswith(b"PAR1"):
+            return [_parquet(str(path), data)]
+        if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            return _workbook(str(path), data)
+        data, notes = _utf8(str(path), data)
+        return [_delimited(str(path), data, notes)]
+    except _DAMAGED as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise UserError(f"{path} is damaged or protected ({cause}); export it again") from error
+
+
+def _check_bytes(where: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise UserError(f"{where} holds over {MAX_BYTES // 10**6} MB; export fewer tags or a shorter period")
+
+
+def _check_cells(where: str, rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise UserError(
+            f"{where} spans {rows:,} rows by {columns:,} columns, over the limit of {MAX_COLUMNS:,} columns "
+            f"or {MAX_CELLS:,} cells; export fewer tags or a shorter period"
+        )
+
+
+def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:
+    return cells.select(pl.all().str.strip_chars().replace("", None))
+
+
+def _utf8(where: str, data: bytes) -> tuple[bytes, list[str]]:
+    # The headings are nearly all the prose there is, so the encoding is judged on the top of the file.
+    match = charset_normalizer.from_bytes(data, steps=1, chunk_size=4096, cp_isolation=_ENCODINGS).best()
+    text = "\0" if match is None else str(match).lstrip("\ufeff").rstrip("\0\x1a")
+    if match is None or re.search("[\0-\x08]", text[:4096]):
+        raise UserError(f"{where} is not CSV text, an Excel workbook or Parquet; save it as CSV in UTF-8")
+    if not text or text.isspace():
+        raise UserError(f"{where} is empty")
+    note = f"Read as {match.encoding} text; if names look wrong, save the file as UTF-8."
+    return text.encode(), [] if match.encoding.startswith(("utf", "ascii")) else [note]
+
+
+def _delimited(where: str, data: bytes, notes: list[str]) -> Grid:
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    separator = _separator(data[:200_000].decode(errors="ignore"))
+    mark = separator.encode()
+    quoted = b'"' in data
+    if quoted:
+        data = _requoted(where, data, separator)
+    fields = _count_fields(data, mark)
+    _check_cells(where, len(fields), int(fields.max()))
+    cells = pl.read_csv(
+        data,
+        has_header=False,
+        separator=separator,
+        schema={str(i): pl.String for i in range(fields.max())},
+        missing_columns="insert",
+    )
+    edges = (
+        pair
+        for pad in {b" ", b"\t"} - {mark}
+        if pad in data
+        for end in (mark, b"\n")
+        for pair in (pad + end, end + pad)
+    )
+    if quoted or any(pair in data for pair in edges):
+        cells = _trimmed(cells)
+    if len(fields) > 10 and not data.endswith(b"\n") and fields[-1] < fields[len(fields) // 2 : -1].min():
+        notes.append(f"Left out the last line ({len(fields)}), which is cut short.")
+        cells, fields = cells[:-1], fields[:-1]
+    return Grid(where, cells, separator, fields, notes=tuple(notes))
+
+
+def _separator(top: str) -> str:
+    """The one that Excel's `sep=` line names, or else the one that cuts out the most numbers and times."""
+    if named := re.match(r'"?sep=([\t -/:-~])', top, re.IGNORECASE):
+        return named[1]
+    lines = top.split("\n")
+    lines = [re.sub(r'"[^"]*"', "0", line) for line in lines[:: len(lines) // 200 + 1]]
+
+    def data_cells(separator: str) -> tuple[int, int]:
+        cut = [line.split(separator) for line in lines if separator in line]
+        found = [[bool(_DATUM.fullmatch(cell.strip())) for cell in cells if cell.strip()] for cells in cut]
+        return sum(map(sum, found)), len(cut)
+
+    return max(_SEPARATORS, key=data_cells)
+
+
+def _requoted(where: str, data: bytes, separator: str) -> bytes:
+    """Polars takes only regular quoting, and exports have inch marks and spaces before quotes."""
+    mark = rf"\x{ord(separator):02x}"
+    field = rf'(?:"(?:[^"]|"")*"|[^"\n{mark}]*)'
+    if pl.Series([data]).cast(pl.String).str.contains(rf"^(?:{field}[\n{mark}])*{field}$").item():
+        return data
+    out = io.StringIO()
+    writer = csv.writer(out, delimiter=separator, lineterminator="\n")
+    lines = csv.reader(io.StringIO(data.decode()), delimiter=separator, skipinitialspace=True)
+    line = 1
+    for row in lines:
+        if any("\n" in cell and separator in cell.partition("\n")[2] for cell in row):
+            raise UserError(f"{where}, line {line}: a quotation mark is never closed; remove or close it")
+        writer.writerow(row)
+        line = lines.line_num + 1
+    return out.getvalue().encode()
+
+
+def _count_fields(data: bytes, mark: bytes) -> NDArray[np.int64]:
+    skeleton = np.frombuffer(data.translate(None, bytes(set(range(256)) - {*mark, *b'"\n'})), np.uint8)
+    quotes = skeleton == ord('"')
+    skeleton = skeleton[~(np.logical_xor.accumulate(quotes) | quotes)]
+    ends = np.flatnonzero(skeleton == ord("\n"))
+    return np.diff(ends if data.endswith(b"\n") else np.append(ends, len(skeleton)), prepend=-1)
+
+
+def _parquet(where: str, data: bytes) -> Grid:
+    scan = pl.scan_parquet(io.BytesIO(data))
+    schema = scan.collect_schema()
+    _check_cells(where, scan.select(pl.len()).collect().item(), len(schema))
+    plain = [name for name, kind in schema.items() if not (kind.is_nested() or kind in (pl.Binary, pl.Duration))]
+    cells = scan.select(pl.nth(i).cast(pl.String) for i, name in enumerate(schema) if name in plain).collect()
+    header = pl.DataFrame({name: [name] for name in plain})
+    notes = tuple(f"Left out {name}: it holds neither numbers nor text." for name in schema if name not in plain)
+    return Grid(where, _trimmed(pl.concat([header, cells])), first_line=0, notes=notes)
+
+
+def _workbook(where: str, data: bytes) -> list[Grid]:
+    if data.startswith(b"PK"):
+        try:
+            _check_packed(where, data)
+        except _DAMAGED_ZIP as error:
+            raise UserError(f"{where} is a damaged workbook ({error}); export it again") from error
+    book = fastexcel.read_excel(data)
+    grids = []
+    for name in book.sheet_names:
+        try:
+            text = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+        except fastexcel.CalamineError:
+            if len(book.sheet_names) == 1:
+                raise
+            grids.append(Grid(f"{where}, sheet {name}", pl.DataFrame(), sheet=name))  # a chart has no cells
+            continue
+        numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+        cells = pl.DataFrame(list(map(_exact, text.to_polars(), numbers)))
+        grids.append(Grid(f"{where}, sheet {name}", _trimmed(cells), sheet=name, hidden=text.visible != "visible"))
+    return grids
+
+
+def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """As text, numbers come rounded to nine decimals, and a time of day comes with Excel's day zero."""
+    rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(rounded, text.str.replace(r"^1899-12-3[01] ", "")).alias(text.name)
+
+
+def _check_packed(where: str, data: bytes) -> None:
+    """Sheets are held whole, from A1 to the furthest cell, so a small file could ask for any amount of memory."""
+    with zipfile.ZipFile(io.BytesIO(data)) as packed:
+        members = packed.infolist()
+        _check_bytes(f"{where}, once unpacked,", sum(member.file_size for member in members))
+        if "xl/workbook.xml" not in packed.namelist():
+            raise UserError(f"{where} is a zip archive but no .xlsx workbook; unpack it, or save it as .xlsx or CSV")
+        cells = 0
+        for member in members:
+            rows, columns, tail = 0, 0, b""
+            with packed.open(member) as file:
+                while chunk := file.read(1 << 22):
+                    found = pl.Series([(tail + chunk).decode("latin-1")]).str.extract_all(r"""\br=["'][A-Z]+[0-9]+""")
+                    places, tail = found.explode().drop_nulls().str.slice(3), chunk[-32:]
+                    numbers = places.str.extract(r"[0-9]{1,15}", 0).cast(pl.Int64).to_numpy()
+                    rows = max(rows, int(numbers.max(initial=0)))
+                    columns = max([columns, *map(_column_number, places.str.extract("[A-Z]{1,9}", 0).unique())])
+            _check_cells(where, rows, columns)
+            cells += rows * columns
+        _check_cells(where, cells, 1)
+
+
+def _column_number(letters: str) -> int:
+    return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(letters)))

@@ -1,0 +1,188 @@
+"""Finding the table in a grid: its names among titles, descriptions and units, and where its rows begin."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tagcast.adapters.files import words
+from tagcast.adapters.files.grids import Grid
+from tagcast.adapters.files.numbers import plain
+from tagcast.adapters.files.stamps import numeric_time, read_stamps
+from tagcast.errors import UserError
+
+_TOP_ROWS = (40, 1000)  # where the table must begin; the short look is enough for most files
+_NUMBER = r"^[<>≤≥=\"' ]*[-+−(]?[.,]?[0-9][0-9.,'’\s]*(?:[eE][-+]?[0-9]+)?[-)\"]?\s?(?:%|°?\pL{0,3})$"
+
+
+class NoTableError(UserError):
+    """Expected of some sheets in a workbook."""
+
+
+@dataclass(frozen=True)
+class Heading:
+    name: str
+    unit: str = ""
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Header:
+    headings: list[Heading]
+    row: int  # that of the names
+    body: int  # the first row of values
+
+
+@dataclass(frozen=True)
+class _Top:
+    """The first rows of a grid, cell by cell."""
+
+    text: list[list[str]]
+    filled: NDArray[np.bool_]
+    stamp: NDArray[np.bool_]
+    number: NDArray[np.bool_]
+
+
+def find_header(grid: Grid, asked: Collection[str]) -> Header:
+    for rows in _TOP_ROWS if grid.cells.width > 1 else ():
+        for numeric in (False, True):
+            top = _look(grid.cells.head(rows), numeric)
+            first = _first_data_row(top, whole=rows >= grid.cells.height)
+            if first is not None:
+                return _header(grid, top, first, {words.folded(name) for name in asked})
+    filled = (
+        grid.cells.head(_TOP_ROWS[-1]).filter(pl.any_horizontal(pl.all().is_not_null())) if grid.cells.width else []
+    )
+    if len(filled) < 2:
+        raise NoTableError(f"{grid.where} has no rows of values")
+    if grid.cells.width == 1:
+        raise NoTableError(
+            f"{grid.where} has only one column; it needs times and values, parted by commas, semicolons, tabs or bars"
+        )
+    lines = [" | ".join(cell or "" for cell in row)[:80] for row in grid.cells.head(50).rows() if any(row)]
+    raise NoTableError(
+        f"{grid.where} has no time column: none holds dates such as 2024-03-11 06:30, seconds since 1970 or Excel's "
+        f"days. It begins {' and '.join(map(repr, lines[:2]))}. Export it with time stamps (--time-column picks among them)"
+    )
+
+
+def tidy(cell: str | None) -> str:
+    """A name on one line, without the apostrophe that keeps it from being a formula."""
+    name = " ".join(unicodedata.normalize("NFC", cell or "").replace("\ufeff", "").replace("\u200b", "").split())
+    return re.sub(r"^'(?=[=+\-@])", "", name)
+
+
+def _look(cells: pl.DataFrame, numeric: bool) -> _Top:
+    flat = pl.concat(cells.get_columns())
+
+    def table(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return flags.reshape(cells.width, cells.height).T
+
+    number = flat.str.contains(_NUMBER).fill_null(False).to_numpy()
+    stamp = np.zeros(len(flat), bool)
+    maybe = ~flat.str.contains(r"^-?[0-9]{0,7}(?:[.,][0-9]+)?$").fill_null(True).to_numpy()
+    stamp[maybe] = read_stamps(flat.filter(maybe)).dated
+    if numeric:
+        stamp |= numeric_time(plain(flat))
+    else:
+        stamp &= ~flat.str.contains(r"^[0-9]+$").fill_null(False).to_numpy()
+    text = [[tidy(cell) for cell in row] for row in cells.rows()]
+    return _Top(text, table(flat.is_not_null().to_numpy()), table(stamp), table(number & ~stamp))
+
+
+def _first_data_row(top: _Top, whole: bool) -> int | None:
+    """A title may hold a date too, but it is not followed by rows like itself."""
+    rows = np.flatnonzero(top.filled.any(axis=1))
+    stamp, number = top.stamp[rows], top.number[rows].any(axis=1)
+    follows = np.append((stamp[:-1] & stamp[1:]).any(axis=1), False)[: len(rows)]
+    tests = [follows & number & np.roll(follows, -1)]
+    if whole or len(top.text) == _TOP_ROWS[-1]:
+        dated = stamp.any(axis=1) & (top.filled[rows].sum(axis=1) > 1)
+        last_run = (
+            np.arange(len(rows)) > np.flatnonzero(~dated[: len(dated) - np.argmax(dated[::-1])]).max(initial=-1)
+            if dated.any()
+            else dated
+        )
+        tests += [follows & number, dated & last_run]
+    return next((int(rows[np.argmax(test)]) for test in tests if test.any()), None)
+
+
+def _header(grid: Grid, top: _Top, first: int, asked: set[str]) -> Header:
+    used = top.filled[first:].any(axis=0)
+    clocks = top.stamp[first]
+    values = np.flatnonzero(used & ~clocks)
+    above = [row for row in range(first) if top.filled[row].any() and not (top.stamp[row] & clocks).any()]
+
+    def merit(row: int) -> float:
+        cells = top.text[row]
+        names = {cells[i]: top.number[row, i] for i in values if cells[i]}
+        count = sum(
+            0.3 if number or words.is_unit(name) else 1.0 + 0.2 * (" " not in name) for name, number in names.items()
+        )
+        labels = [cells[i] for i in np.flatnonzero(clocks)]
+        covers = 2 * len(names) >= len(values)
+        return float(
+            count
+            + any(label in words.TIME or label in words.TAG or label in words.MAYBE_TAG for label in labels)
+            - len(values) * any(label in words.UNIT or label in words.DESCRIPTION for label in labels)
+            + len(values) * (covers and any(words.folded(name) in asked and name not in words.VALUE for name in names))
+            + 3 * len(values) * (sum(cells[i] in words.VALUE for i in values) > 1)
+            - 1.5 * (row < above[-1] and not top.filled[row : above[-1]].any(axis=1).all())
+        )
+
+    row = max(above, key=merit, default=None)
+    if row is None or not any(top.text[row][i] for i in values):
+        raise NoTableError(f"{grid.where} has no row of names above its values; add one, naming each column")
+    body = row + 1
+    while body < first and not (
+        (top.stamp[body] & clocks).any() or 2 * top.number[body].sum() > top.filled[body].sum()
+    ):
+        body += 1
+    return Header(_headings(top, row, body, values, clocks), row, body)
+
+
+def _headings(top: _Top, row: int, body: int, values: NDArray[np.int64], clocks: NDArray[np.bool_]) -> list[Heading]:
+    names, blank = list(top.text[row]), [""] * len(clocks)
+    units, descriptions = blank, blank
+    around = [top.text[below] for below in range(row + 1, body)]
+    if row and not top.stamp[row - 1].any():
+        over = top.text[row - 1]
+        if sum(names[i] in words.VALUE for i in values) > 1 and sum(map(bool, over)) > 1:
+            names = _spread(over, names, clocks)
+        elif sum(map(bool, over)) > max(1, len(values) / 2):
+            # Over a time and value pair, the description often stands above the time.
+            paired = clocks.sum() > 1
+            around.append(
+                [cell or (over[i - 1] if paired and i and clocks[i - 1] else "") for i, cell in enumerate(over)]
+            )
+    for cells in around:
+        given = [cells[i] for i in values if cells[i]]
+        label = cells[0] if 0 not in values else ""
+        if label in words.UNIT or (
+            label not in words.DESCRIPTION and 2 * sum(map(words.is_unit, given)) >= len(given) > 0
+        ):
+            units = cells
+        elif given and (descriptions is blank or label in words.DESCRIPTION):
+            descriptions = cells
+        # The time column is often named in the last row of the header.
+        names = [
+            cell if clock and cell in words.TIME and name not in words.TIME else name
+            for name, cell, clock in zip(names, cells, clocks, strict=True)
+        ]
+    return [
+        Heading(name, re.sub(r"^[\[(](.*)[\])]$", r"\1", unit) or words.split_unit(name)[1], description)
+        for name, unit, description in zip(names, units, descriptions, strict=True)
+    ]
+
+
+def _spread(over: list[str], names: list[str], clocks: NDArray[np.bool_]) -> list[str]:
+    """A tag's name stands once above its group of columns."""
+    spread, tag = [], ""
+    for upper, name, clock in zip(over, names, clocks, strict=True):
+        tag = upper or ("" if clock else tag)
+        spread.append(tag if tag and name in words.VALUE else name)
+    return spread

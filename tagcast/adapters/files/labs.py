@@ -1,0 +1,46 @@
+"""Lab results that a historian has filled in between samples, by holding the last one or by drawing a line."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tagcast.times import HOUR
+
+
+def fresh_results(
+    times: NDArray[np.int64], values: NDArray[np.float64], rows: NDArray[np.int64]
+) -> tuple[NDArray[np.bool_], str]:
+    """Which entries are samples, and what the others are. `rows` are the times at which a typical input has a value.
+
+    >>> times = np.arange(12)
+    >>> keep, why = fresh_results(times, np.repeat([1.9, 2.0, 1.8], 4), times)
+    >>> times[keep].tolist(), why
+    ([0, 4, 8], 'repeats of the last result')
+    """
+    everything = np.ones(len(times), bool)
+    if len(times) < 8:
+        return everything, ""
+    between = np.searchsorted(rows, times[-1], "right") - np.searchsorted(rows, times[0])
+    on_every_row = len(times) >= 0.8 * between
+    changed = np.append(True, values[1:] != values[:-1])
+    runs = np.diff(np.flatnonzero(changed))[1:]
+    regular = len(runs) >= 10 and np.gcd.reduce(runs) > 1
+    frequent = np.median(np.diff(times)) < HOUR and changed.mean() < 0.25
+    if (on_every_row and changed.mean() < 0.5) or regular or frequent:
+        return changed, "repeats of the last result"
+    if on_every_row and (corners := _corners(times, values)) is not None:
+        return corners, "points on a straight line between two results"
+    return everything, ""
+
+
+def _corners(times: NDArray[np.int64], values: NDArray[np.float64]) -> NDArray[np.bool_] | None:
+    """The ends of the straight stretches, if the series is made of them. A smooth curve has no sharp corners."""
+    share = (times[1:-1] - times[:-2]) / (times[2:] - times[:-2])
+    bend = np.abs(values[1:-1] - values[:-2] - share * (values[2:] - values[:-2]))
+    exact = (10.0**-digits for digits in range(9) if np.allclose(values, values.round(digits), rtol=1e-13, atol=0))
+    rounding = 1.01 * max(next(exact, 0.0), 2e-7 * float(np.abs(values).max()))
+    corner = bend > rounding
+    if not (corner.sum() >= 5 and corner.mean() <= 0.55 and np.median(bend[corner]) > 3 * rounding):
+        return None
+    if (corner[1:] & corner[:-1]).sum() > 0.55 * corner.sum():
+        return None
+    return np.concatenate([[True], corner, [False]])

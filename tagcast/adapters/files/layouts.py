@@ -1,0 +1,194 @@
+"""Wide, long and paired tables, each turned into the same thing: one column of timed values for each tag."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tagcast.adapters.files import words
+from tagcast.adapters.files.columns import Asked, Column, build_column
+from tagcast.adapters.files.header import Heading, tidy
+from tagcast.adapters.files.instants import NO_TIME
+from tagcast.adapters.files.keys import Keys, find_keys
+from tagcast.adapters.files.numbers import read_numbers
+from tagcast.adapters.files.quality import bad_cells, is_quality
+from tagcast.adapters.files.reading import Reading
+from tagcast.adapters.files.tables import Table
+from tagcast.adapters.files.timing import Block, blocks, pairs
+from tagcast.errors import UserError
+
+MAX_TAGS = 5_000
+
+_SUFFIX = re.compile(r"(.+?)[ ._:/-]+\(?(value ?y?|quality|status|validity|wert|qualität)\)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Tag:
+    """One tag's cells, still as text, in the order of the file."""
+
+    heading: Heading
+    cells: pl.Series
+    block: Block
+    bad: NDArray[np.bool_] | None
+    wide: bool
+
+
+def read_columns(table: Table, order: str, asked: Asked, reading: Reading) -> list[Column]:
+    paired = bool(pairs(table))
+    keys = Keys() if paired else find_keys(table, asked.labs, asked.names, asked.exclude)
+    names = keys.names(table)
+    groups = None if names is None else names.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+    tags: list[_Tag] = []
+    found = blocks(table, order, reading, groups)
+    for block in found:
+        if names is None:
+            tags += _wide(table, block, asked, wide=len(found) == 1)
+        elif keys.tag is not None:
+            tags += _long(table, block, keys, names, asked)
+        else:
+            columns = [i for i in block.columns if i != keys.place]
+            whole = list(_wide(table, replace(block, columns=columns), asked, wide=True))
+            for place, rows in _groups(table, block, names, len(whole)):
+                part = _rows(block, rows)
+                for tag in whole:
+                    heading = replace(tag.heading, name=f"{place}/{tag.heading.name}")
+                    tags.append(
+                        _Tag(heading, tag.cells.gather(rows), part, None if tag.bad is None else tag.bad[rows], True)
+                    )
+    tags = _named_apart(tags, table)
+    numbers = read_numbers(
+        [(tag.heading.name, tag.cells) for tag in tags], table.where, table.separator, reading.decimal, asked.may_need
+    )
+    table.notes += [each.note for each in numbers if each.note]
+    return [
+        build_column(table.where, tag.heading, tag.cells, values, tag.bad, tag.block, tag.wide, asked)
+        for tag, values in zip(tags, numbers, strict=True)
+    ]
+
+
+def _wide(table: Table, block: Block, asked: Asked, wide: bool) -> Iterator[_Tag]:
+    names = {i: table.name(i) for i in block.columns}
+    suffixed = {i: found for i, name in names.items() if (found := _SUFFIX.fullmatch(name)) and not asked.wants(name)}
+    for i, found in suffixed.items():
+        if found[2] not in words.QUALITY and (not wide or len(suffixed) > 1):
+            names[i] = found[1]
+    owners = {name: i for i, name in names.items()}
+    bare = [i for i in names if names[i] in words.QUALITY and not asked.wants(names[i]) and i not in suffixed]
+    judged: dict[int, list[int]] = {}  # each quality column, and the columns it speaks of
+    for i in block.columns:
+        before = [other for other in block.columns if other < i and other not in bare] if i in bare else []
+        if i in suffixed and suffixed[i][2] in words.QUALITY and suffixed[i][1] in owners:
+            if suffixed[i][2].lower() != "status" or is_quality(table.cells[i]):
+                judged[i] = [owners[suffixed[i][1]]]
+        elif before and _speaks_of_quality(
+            table, i, alone=len(before) == 1 or len(bare) > 1 or block.arrived is not None
+        ):
+            judged[i] = before[-1:] if len(bare) > 1 else block.columns
+    bad: dict[int, NDArray[np.bool_]] = {}
+    for i, columns in judged.items():
+        if table.name(i) not in asked.exclude:
+            marks = bad_cells(table.name(i), table.cells[i], table.where, table.notes)
+            bad |= {column: bad.get(column, False) | marks for column in columns}
+    for i in block.columns:
+        if i not in judged:
+            name = names[i] if wide else _pair_name(table, i, names[i], block)
+            yield _Tag(replace(table.headings[i], name=name), table.cells[i], block, bad.get(i), wide)
+
+
+def _speaks_of_quality(table: Table, column: int, alone: bool) -> bool:
+    """Beside many tags, `Status` may be a machine's state, and `Quality` a measurement."""
+    cells = table.cells[column]
+    return is_quality(cells) or (alone and cells.n_unique() <= min(8, len(cells) / 2 + 1))
+
+
+def _pair_name(table: Table, column: int, name: str, block: Block) -> str:
+    """PI DataLink heads a pair with the tag over the times, and nothing or a count over the values."""
+    over = table.name(column - 1) if column == block.columns[0] else ""
+    nameless = not name or name in words.VALUE or name.isdigit()
+    return over if nameless and over and over not in words.TIME else name
+
+
+def _long(table: Table, block: Block, keys: Keys, names: pl.Series, asked: Asked) -> Iterator[_Tag]:
+    cells = pl.select(pl.coalesce(table.cells[i] for i in keys.values)).to_series()
+    side = [i for i in block.columns if i not in (keys.tag, keys.place, *keys.values)]
+    marks = [i for i in side if table.name(i) in words.QUALITY and table.name(i) not in asked.exclude]
+    marks = [i for i in marks if "detail" not in table.name(i).lower()] or marks
+    if any("opc" in table.name(i).lower() for i in marks):
+        marks = [i for i in marks if "opc" in table.name(i).lower()]
+    real = ~names.str.starts_with("$RT_").fill_null(True) & pl.Series(block.times != NO_TIME)  # WinCC's own markers
+    bad = np.zeros(len(cells), bool)
+    for i in marks:
+        bad |= bad_cells(table.name(i), table.cells[i].set(~real, None), table.where, table.notes)
+    about = [next((i for i in side if table.name(i) in kind), None) for kind in (words.UNIT, words.DESCRIPTION)]
+    for name, rows in _groups(table, block, names, 1):
+        if not name.startswith("$RT_"):
+            units, descriptions = (
+                [] if i is None else table.cells[i].gather(rows).drop_nulls().unique(maintain_order=True).to_list()
+                for i in about
+            )
+            if len({words.folded(unit) for unit in units}) > 1 and asked.wants(name):
+                raise UserError(
+                    f"{table.where}: {name} is given in several units ({', '.join(units[:4])}); export it in one"
+                )
+            heading = Heading(name, next(iter(units), ""), next(iter(descriptions), ""))
+            yield _Tag(heading, cells.gather(rows), _rows(block, rows), bad[rows], False)
+    for i in side:
+        if asked.wants(table.name(i)):
+            yield _Tag(table.headings[i], table.cells[i], block, None, False)
+    unused = [
+        table.name(i) for i in side if i not in (*marks, *about) and table.name(i) and not asked.wants(table.name(i))
+    ]
+    table.notes.append(
+        f"Read as a list with the tag in {table.name(keys.tag or 0)} and the value in {table.name(keys.values[0])}"
+        + (f"; left out {', '.join(unused)}." if unused else ".")
+    )
+
+
+def _groups(table: Table, block: Block, names: pl.Series, each: int) -> list[tuple[str, NDArray[np.int64]]]:
+    rows = pl.DataFrame({"name": names}).with_row_index("row").filter(block.times != NO_TIME)
+    if unnamed := rows["name"].null_count():
+        table.notes.append(f"Left out rows that name no tag: {unnamed:,}.")
+    groups = rows.drop_nulls().group_by("name", maintain_order=True).agg("row")
+    if len(groups) * each > MAX_TAGS:
+        raise UserError(f"{table.where} holds over {MAX_TAGS:,} tags; export only those that the sensor needs")
+    return [
+        (tidy(name), rows.to_numpy().astype(np.int64)) for name, rows in zip(groups["name"], groups["row"], strict=True)
+    ]
+
+
+def _rows(block: Block, rows: NDArray[np.int64]) -> Block:
+    sampled, arrived = (None if times is None else times[rows] for times in (block.sampled, block.arrived))
+    return Block(block.columns, block.times[rows], sampled, arrived)
+
+
+def _named_apart(tags: list[_Tag], table: Table) -> list[_Tag]:
+    """A column exported twice counts once. Different columns under one name are numbered, so none passes for it."""
+    alike: dict[str, list[_Tag]] = {}
+    kept = []
+    for tag in tags:
+        earlier = alike.setdefault(tag.heading.name, [])
+        if not tag.heading.name:
+            table.notes.append("Left out columns that have no name.")
+        elif earlier and (not tag.cells.count() or any(_same(tag, other) for other in earlier[:3])):
+            table.notes.append(f"Left out a copy of column {tag.heading.name}.")
+        else:
+            earlier.append(tag)
+            kept.append(tag)
+    seen: Counter[str] = Counter()
+    for i, tag in enumerate(kept):
+        name = tag.heading.name
+        if len(alike[name]) > 1:
+            seen[name] += 1
+            kept[i] = replace(tag, heading=replace(tag.heading, name=f"{name} #{seen[name]}"))
+    table.notes += [
+        f"{count} different columns are named {name}: they are {name} #1 and so on." for name, count in seen.items()
+    ]
+    return kept
+
+
+def _same(one: _Tag, other: _Tag) -> bool:
+    return one.cells.equals(other.cells) and np.array_equal(one.block.times, other.block.times)

@@ -1,0 +1,167 @@
+"""Number cells as plants write them: either decimal mark, grouped digits, detection limits, units."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from tagcast.errors import UserError
+
+_OVERFLOW = 1e30  # controllers write the largest float for "no value"
+_OTHER = {"point": "comma", "comma": "point"}
+_MARK = {"point": ".", "comma": ","}
+_FORM = {
+    name: rf"^[+-]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{2,3}})*[{group}][0-9]{{3}})(?:[{mark}][0-9]*)?"
+    rf"|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?$"
+    for name, mark, group in (("point", ".", ","), ("comma", ",", "."))
+}
+_LIMIT = r"^(?:[<>]=?|[≤≥])\s*"
+_SUFFIX = r"^([+-]?[0-9.,]*[0-9]) ?([%‰°]\pL?|\pL{1,5}[23]?(?:/\pL{1,4}[23]?)?)$"
+_SWITCH = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0, "wahr": 1.0, "falsch": 0.0}
+
+
+class Numbers(NamedTuple):
+    values: NDArray[np.float64]  # NaN where the cell is empty or no number
+    limits: int = 0  # cells such as <0.05
+    unit: str = ""
+    note: str = ""
+
+
+@dataclass
+class _Cells:
+    """A column read both ways."""
+
+    text: pl.Series
+    read: dict[str, NDArray[np.float64]]
+    limits: int
+    unit: str
+
+    def only(self, mark: str) -> NDArray[np.bool_]:
+        return np.isfinite(self.read[mark]) & np.isnan(self.read[_OTHER[mark]])
+
+    def marks(self) -> set[str]:
+        """The decimal marks that some cell proves. A column of remarks proves nothing."""
+        numeric = 2 * np.isfinite(np.fmax(*self.read.values())).sum() >= self.text.count()
+        return {mark for mark in _MARK if numeric and self.only(mark).any()}
+
+
+def plain(cells: pl.Series) -> NDArray[np.float64]:
+    """For codes and counts, where no cell can be taken two ways."""
+    return cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
+
+
+def read_numbers(
+    columns: Sequence[tuple[str, pl.Series]],
+    where: str,
+    separator: str,
+    decimal: str | None,
+    needed: Callable[[str], bool] = bool,
+) -> list[Numbers]:
+    """Read the columns of one table together, since one of them can show how to take `1,234` in another.
+
+    >>> cells = pl.Series(["1.234,5", "<0,05", "Bad"])
+    >>> read_numbers([("flow", cells)], "a.csv", ";", None)[0].values.tolist()
+    [1234.5, 0.05, nan]
+    """
+    done: dict[int, Numbers] = {}
+    both: dict[int, _Cells] = {}
+    for i, (_, cells) in enumerate(columns):
+        values = cells.cast(pl.Float64, strict=False)
+        if values.null_count() == cells.null_count() and (separator in ("", ",") or _proves_point(cells)):
+            done[i] = Numbers(_finite(values))
+        else:
+            both[i] = _both_ways(cells)
+    marks = {mark for cells in both.values() for mark in cells.marks()}
+    if both and any(_proves_point(columns[i][1]) for i in done):
+        marks.add("point")
+    for i, read in both.items():
+        try:
+            done[i] = _settle(read, columns[i][0], where, separator, marks, decimal)
+        except UserError:
+            if needed(columns[i][0]):
+                raise
+            done[i] = Numbers(np.full(len(read.text), np.nan))
+    return [done[i] for i in range(len(columns))]
+
+
+def _proves_point(cells: pl.Series) -> bool:
+    return bool(cells.head(2000).str.contains(r"^-?(?:0\.|[0-9]{4,}\.|[0-9]*\.(?:[0-9]{1,2}|[0-9]{4,})$)").any())
+
+
+def _finite(values: pl.Series) -> NDArray[np.float64]:
+    numbers = values.to_numpy()
+    return np.where(np.abs(numbers) < _OVERFLOW, numbers, np.nan)
+
+
+def _both_ways(cells: pl.Series) -> _Cells:
+    text, limits, unit = cells, 0, ""
+    odd = cells.str.contains(r"[^0-9.,]").arg_true()
+    if len(odd):
+        tidy = cells.gather(odd).str.normalize("NFKC").str.replace_many(["−", "–"], ["-", "-"]).str.strip_chars("=\"' ")
+        limits = int(tidy.str.contains(_LIMIT + "[-0-9.,]").sum())
+        tidy = tidy.str.replace(_LIMIT, "").str.replace(r"^\(([0-9.,]+)\)$|^([0-9.,]+)-$", "-${1}${2}")
+        grouped = tidy.str.contains(r"^[+-]?[0-9]{1,3}(?:[ '’][0-9]{3})+(?:[^0-9]|$)")
+        tidy = tidy.str.replace_all(r"([0-9])[ '’]([0-9])", "${1}${2}").zip_with(grouped, tidy)
+        suffixes = tidy.str.extract(_SUFFIX, 2).drop_nulls()
+        if suffixes.n_unique() == 1 and 2 * len(suffixes) > cells.count():
+            unit, tidy = suffixes[0], tidy.str.replace(_SUFFIX, "${1}")
+        switch = tidy.str.to_lowercase().replace_strict(_SWITCH, default=None, return_dtype=pl.Float64)
+        if 2 * switch.count() > cells.count():  # elsewhere "Off" is a status, not a zero
+            tidy = switch.cast(pl.Int8).cast(pl.String).fill_null(tidy)
+        text = cells.clone().scatter(odd, tidy)
+    read = {}
+    for name, mark in _MARK.items():
+        fitting = text.set(~text.str.contains(_FORM[name]).fill_null(True), None)
+        digits = fitting.str.replace_all(_MARK[_OTHER[name]], "", literal=True).str.replace(mark, ".", literal=True)
+        read[name] = _finite(digits.cast(pl.Float64, strict=False))
+    return _Cells(text, read, limits, unit)
+
+
+def _settle(cells: _Cells, name: str, where: str, separator: str, marks: set[str], decimal: str | None) -> Numbers:
+    point, comma = cells.read["point"], cells.read["comma"]
+    values = np.where(np.isnan(point), comma, point)
+    open_ = np.isfinite(point) & np.isfinite(comma) & (point != comma)
+    if not open_.any():
+        return Numbers(values, cells.limits, cells.unit)
+    doubtful = cells.text.filter(open_)
+    seen = {mark for mark, sign in _MARK.items() if doubtful.str.contains(sign, literal=True).any()}
+    sure = np.abs(values[np.isfinite(values) & ~open_ & (values != 0)])
+    mark, note = _decimal_mark(cells.marks(), marks, seen, sure, separator, decimal)
+    if mark is None and 2 * np.isfinite(values).sum() >= cells.text.count():
+        first = int(np.argmax(open_))
+        raise UserError(
+            f"{where}: {doubtful[0]!r} in column {name} could be {point[first]:g} or {comma[first]:g}; "
+            "say which sign marks the decimals with --decimal point or --decimal comma"
+        )
+    values[open_] = cells.read[mark][open_] if mark else np.nan
+    return Numbers(values, cells.limits, cells.unit, note)
+
+
+def _decimal_mark(
+    own: set[str], table: set[str], seen: set[str], sure: NDArray[np.float64], separator: str, decimal: str | None
+) -> tuple[str | None, str]:
+    """How to take cells such as 1,234, which hold the marks in `seen`, and what to tell the user of it.
+
+    `own` and `table` are the marks proved by the column and by the whole table; `sure` is its other values.
+    """
+    if own == seen and len(seen) == 1:
+        return next(iter(seen)), ""
+    if seen == {"point"} and not own and (not separator or (separator == "," and "comma" not in table)):
+        return "point", ""
+    if decimal:
+        return decimal, ""
+    proved = own or table
+    hundreds = bool((sure >= 100).any())  # 1,234 as a thousand is at home among 987s, and not among 1.2s
+    if len(proved) == 1:
+        (mark,) = proved
+        if seen == {mark}:
+            return mark, ""
+        if hundreds or not len(sure):
+            return mark, f"Took the {_OTHER[mark]} in numbers such as 1{_MARK[_OTHER[mark]]}234 to group thousands."
+    elif not proved and len(seen) == 1 and not hundreds and separator != ",":
+        (mark,) = seen
+        return mark, f"Took the {mark} in numbers as the decimal mark (--decimal says otherwise)."
+    return None, ""

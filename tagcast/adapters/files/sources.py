@@ -1,0 +1,155 @@
+"""From paths to columns: every file, and in a workbook the sheets that matter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path
+
+import polars as pl
+
+from tagcast.adapters.files import words
+from tagcast.adapters.files.columns import Asked, Column, plain_name
+from tagcast.adapters.files.grids import Grid, read_grids
+from tagcast.adapters.files.header import NoTableError
+from tagcast.adapters.files.instants import check_zone, date_order
+from tagcast.adapters.files.layouts import read_columns
+from tagcast.adapters.files.reading import Reading
+from tagcast.adapters.files.stamps import Day
+from tagcast.adapters.files.tables import Table, find_tables
+from tagcast.errors import UserError
+
+
+@dataclass(eq=False)
+class Source:
+    """A file, or one sheet of it."""
+
+    path: Path
+    where: str
+    sheet: str | None
+    hidden: bool
+    columns: list[Column] = field(default_factory=list)
+    headings: list[str] = field(default_factory=list)
+    clocks: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    days: list[Day] = field(default_factory=list)
+    waiting: list[Table] = field(default_factory=list)  # for the other files to show the order of its dates
+    error: UserError | None = None  # matters only if the sheet does
+    names_lab: bool = False
+
+    def holds(self, names: Sequence[str]) -> bool:
+        return bool({plain_name(column.heading.name) for column in self.columns} & set(map(plain_name, names)))
+
+
+def read_sources(paths: Sequence[Path], asked: Asked, reading: Reading) -> list[Source]:
+    if not paths:
+        raise UserError("name at least one file to read")
+    check_zone(reading.timezone)
+    files = [
+        [_open(path, grid, asked, reading) for grid in read_grids(path)] for path in dict.fromkeys(map(Path, paths))
+    ]
+    everything = [source for sheets in files for source in sheets]
+    for source in everything:
+        if source.waiting:
+            elsewhere = [day for other in everything if other is not source for day in other.days]
+            _read(source, elsewhere, asked, reading)
+    sheets = [source.sheet for source in everything if source.sheet is not None]
+    if reading.sheet is not None and reading.sheet not in sheets:
+        has = f"the sheets are {', '.join(sheets)}" if sheets else "that option is for workbooks"
+        raise UserError(f"{', '.join(map(str, paths))}: there is no sheet {reading.sheet!r} for --sheet; {has}")
+    sources = [source for sheets_ in files for source in _choose(sheets_, asked, reading, alone=len(files) == 1)]
+    clocks = [name for source in sources for name in source.clocks]
+    if reading.time_column is not None and reading.time_column not in clocks:
+        raise UserError(
+            f"{', '.join(map(str, paths))}: --time-column {reading.time_column!r} is no column of times; "
+            f"those are {', '.join(dict.fromkeys(filter(None, clocks))) or 'unnamed'}"
+        )
+    if len(sources) > 1:
+        for source in sources:
+            _name_after_file(source, asked)
+    return sources
+
+
+def _open(path: Path, grid: Grid, asked: Asked, reading: Reading) -> Source:
+    source = Source(path, grid.where, grid.sheet, grid.hidden)
+    if grid.sheet is not None and grid.cells.width and asked.labs:
+        source.names_lab = grid.cells.select(pl.any_horizontal(pl.all().is_in(list(asked.labs)).any())).item()
+    try:
+        source.waiting = find_tables(grid, asked.names, reading.time_column)
+    except UserError as error:
+        source.error = error
+    source.days = [day for table in source.waiting for day in table.days()]
+    if all(day.fixed for day in source.days):  # read at once, so that only one file's text is held at a time
+        _read(source, [], asked, reading)
+    return source
+
+
+def _read(source: Source, elsewhere: list[Day], asked: Asked, reading: Reading) -> None:
+    tables, source.waiting = source.waiting, []
+    try:
+        order, note = date_order(source.days, elsewhere, reading.date_order, source.where)
+        source.notes += filter(None, [note])
+        for table in tables:
+            source.columns += read_columns(table, order, asked, reading)
+            source.headings += [heading.name for heading in table.headings]
+            source.clocks += [name for clock in table.clocks for name in (*clock.names, clock.name)]
+            source.notes += table.notes
+    except UserError as error:
+        source.error = error
+
+
+def _choose(sheets: list[Source], asked: Asked, reading: Reading, alone: bool) -> list[Source]:
+    chosen = [sheet for sheet in sheets if sheet.sheet == reading.sheet] if len(sheets) > 1 else sheets
+    if not chosen:
+        tables = [sheet for sheet in sheets if not isinstance(sheet.error, NoTableError)] or sheets
+        tables = [sheet for sheet in tables if not sheet.hidden] or tables
+        chosen = [sheet for sheet in tables if sheet.holds(asked.labs) or (sheet.error and sheet.names_lab)]
+        if len(asked.labs) == 1:
+            _check_apart(chosen, asked.labs[0])
+        others = [sheet for sheet in tables if sheet not in chosen]
+        lacking = [name for name in asked.names if not any(sheet.holds([name]) for sheet in chosen)]
+        has_inputs = any(not (c.unfit or asked.is_lab(c.heading.name)) for sheet in chosen for c in sheet.columns)
+        if asked.inputs is None and (not chosen or (alone and not has_inputs)):
+            chosen += others  # the labs are kept apart from the process data
+        else:
+            chosen += [sheet for sheet in others if sheet.holds(lacking)]
+        chosen = [sheet for sheet in sheets if sheet in chosen] or tables[:1]
+    for source in chosen:
+        if source.error:
+            raise source.error
+    if not chosen:
+        raise UserError("the workbook has no sheets")
+    if len(sheets) > 1:
+        left = ", ".join(sheet.sheet or "" for sheet in sheets if sheet not in chosen)
+        note = f"Used sheet {', '.join(sheet.sheet or '' for sheet in chosen)}"
+        chosen[0].notes.insert(0, note + (f", and not {left} (--sheet says otherwise)." if left else "."))
+    return chosen
+
+
+def _check_apart(sheets: list[Source], lab: str) -> None:
+    """Sheets that continue one another are one record. Those that overlap may be two lines of the plant."""
+    columns = [
+        c for sheet in sheets for c in sheet.columns if plain_name(c.heading.name) == plain_name(lab) and len(c.times)
+    ]
+    spans = sorted((int(column.times.min()), int(column.times.max()), column.where) for column in columns)
+    if any(later[0] < earlier[1] and later[2] != earlier[2] for earlier, later in pairwise(spans)):
+        names = ", ".join(sheet.sheet or "" for sheet in sheets)
+        raise UserError(f"{sheets[0].path}: the sheets {names} hold {lab} for the same period; choose one with --sheet")
+
+
+def _name_after_file(source: Source, asked: Asked) -> None:
+    """Some historians save each tag to its own file or sheet, under the heading `Value`."""
+    fit = [column for column in source.columns if column.heading.name in words.VALUE]
+    if (
+        len(fit) == 1
+        and not asked.wants(fit[0].heading.name)
+        and all(c.unfit for c in source.columns if c is not fit[0])
+    ):
+        name = (
+            source.path.stem
+            if source.sheet is None or source.sheet[-1:] == "1" and source.sheet[:-1] in ("Sheet", "Tabelle")
+            else source.sheet
+        )
+        source.columns = [
+            replace(c, heading=replace(c.heading, name=name)) if c is fit[0] else c for c in source.columns
+        ]
+        source.notes.append(f"Named the column {fit[0].heading.name} after its file or sheet: {name}.")

@@ -1,0 +1,148 @@
+"""What each time column of a table means: the row's time, a lab's sample time or its result time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tagcast.adapters.files import words
+from tagcast.adapters.files.instants import NO_TIME, instants
+from tagcast.adapters.files.numbers import plain
+from tagcast.adapters.files.reading import Reading
+from tagcast.adapters.files.tables import Clock, Table
+from tagcast.errors import UserError
+from tagcast.times import DAY
+
+Times = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Columns that share their times. NO_TIME stands where a row has none."""
+
+    columns: list[int]
+    times: Times
+    sampled: Times | None = None  # where the labs have a sample time apart from the row's time
+    arrived: Times | None = None
+
+
+def pairs(table: Table) -> list[tuple[Clock, list[int]]]:
+    """The groups of a table in which tags bring their own time columns; none for any other table."""
+    clocks, values = table.clocks, table.value_columns()
+    starts = [clock.columns[0] for clock in clocks]
+    owners = np.searchsorted(starts, values) - 1
+    groups = [[i for i, owner in zip(values, owners, strict=True) if owner == k] for k in range(len(clocks))]
+    if (
+        len(clocks) < 2
+        or not all(groups)
+        or any(words.REPORTED.within(clock.name) for clock in clocks[1:] if not _tagged(clock, table))
+    ):
+        return []
+    alike = len({words.spoken(clock.name).rstrip("0123456789 ") for clock in clocks} - {""}) <= 1
+    timelike = all(clock.name in words.TIME or _tagged(clock, table) for clock in clocks)
+    parted = all(not table.name(start - 1) and start - 1 not in values for start in starts[1:])
+    if not (alike or timelike or parted or all(len(group) == 1 for group in groups)):
+        return []
+    if any(words.SAMPLED.within(clock.name) for clock in clocks[1:]) and not (alike or timelike or parted):
+        return []
+    groups[0] = [i for i in values if i < starts[0]] + groups[0]
+    return list(zip(clocks, groups, strict=True))
+
+
+def _tagged(clock: Clock, table: Table) -> bool:
+    """Whether the heading names the tag beside it, as in `TI101 Time`."""
+    beside = table.headings[clock.columns[-1] + 1 :][:1]
+    return (
+        bool(beside)
+        and words.spoken(clock.name).split()[:1] == words.spoken(beside[0].name).split()[:1]
+        and beside[0].name not in words.VALUE
+    )
+
+
+def blocks(table: Table, order: str, reading: Reading, groups: NDArray[np.int64] | None) -> list[Block]:
+    def times(clock: Clock) -> Times:
+        return instants(clock.stamps, order, reading.timezone, groups, table.where, table.notes)
+
+    chosen = [clock for clock in table.clocks if reading.time_column in (*clock.names, clock.name)]
+    if (paired := pairs(table)) and len(chosen) != 1:
+        return [_checked(Block(columns, times(clock)), clock, table) for clock, columns in paired]
+    reported = [clock for clock in table.clocks if words.REPORTED.within(clock.name) and clock not in chosen[:1]]
+    rest = [clock for clock in table.clocks if clock not in reported]
+    if not rest:
+        table.notes.append(f"Took {reported[0].name} as the time of each row, for want of a sample time.")
+        rest, reported = reported[:1], []
+    sampled = [clock for clock in rest if words.SAMPLED.within(clock.name)]
+    sampled.sort(key=lambda clock: any(word in words.spoken(clock.name) for word in ("receiv", "log", "eingang")))
+    usual = [clock for clock in rest if all(name in words.TIME for name in clock.names)]
+    usual.sort(key=lambda clock: (not np.nan_to_num(clock.stamps.clock).any(), not _zoned(clock)))
+    if sampled and usual and not np.nan_to_num(usual[0].stamps.clock).any():
+        usual = []
+    main = (chosen or usual or sampled or [_first_of_equals(rest, [times(clock) for clock in rest], table)])[0]
+    used = [main, *reported]
+    row_times, sample_times, arrived = times(main), None, None
+    if sampled and sampled[0] is not main and not chosen:
+        used.append(sampled[0])
+        sample_times = times(sampled[0])
+    taken = row_times if sample_times is None else sample_times
+    if reported:
+        arrived = np.maximum.reduce([_result_times(clock, times(clock), taken, main) for clock in reported])
+        table.notes.append(f"Took {' and '.join(clock.name for clock in reported)} as the time each result was known.")
+    elif sample_times is not None and (row_times > sample_times)[sample_times != NO_TIME].mean() > 0.5:
+        arrived = row_times
+        table.notes.append(f"Took {sampled[0].name} as the sample time, and {main.name} as the time of the result.")
+    if unused := [clock.name or "one without a name" for clock in table.clocks if clock not in used]:
+        table.notes.append(
+            f"Took the time from {main.name or 'the first time column'}, not {', '.join(unused)} "
+            "(--time-column says otherwise)."
+        )
+    return [_checked(Block(table.value_columns(), row_times, sample_times, arrived), main, table)]
+
+
+def _zoned(clock: Clock) -> bool:
+    return any(day and day.offset is not None for day in clock.stamps.days)
+
+
+def _first_of_equals(clocks: list[Clock], times: list[Times], table: Table) -> Clock:
+    """Columns a fixed step apart, such as the start and end of an interval, tell the same story."""
+    known = np.logical_and.reduce([column != NO_TIME for column in times])
+    if any(len(np.unique((column - times[0])[known])) > 1 for column in times[1:]):
+        raise UserError(
+            f"{table.where} has several time columns ({', '.join(clock.name for clock in clocks)}); name the one "
+            "that the values belong to with --time-column"
+        )
+    return clocks[0]
+
+
+def _result_times(clock: Clock, times: Times, sampled: Times, main: Clock) -> Times:
+    known = (times != NO_TIME) & (sampled != NO_TIME)
+    if not np.nan_to_num(clock.stamps.clock).any() and (
+        np.nan_to_num(main.stamps.clock).any() or (times == sampled).any()
+    ):
+        return np.where(known, times + DAY, NO_TIME)  # with only a date, a result is sure by the end of that day
+    if clock.columns[0] == main.columns[0]:  # both on the sample's date: an earlier time is after midnight
+        return np.where(known & (times < sampled), times + DAY, times)
+    return times
+
+
+def _checked(block: Block, clock: Clock, table: Table) -> Block:
+    """Footers and repeated headings have no time. Many rows of values without one are a fault in the file."""
+    timed = block.times != NO_TIME
+    if block.sampled is not None:
+        timed |= block.sampled != NO_TIME
+    rows = np.flatnonzero(~timed)
+    holds = np.zeros(len(rows), bool)
+    for column in block.columns if len(rows) else ():
+        holds |= np.isfinite(plain(table.cells[column].gather(rows)))
+    lost = rows[holds]
+    if not len(lost):
+        return block
+    cell = " ".join(table.cells[column][int(lost[0])] or "" for column in clock.columns).strip()
+    first = f"the first on line {table.lines[lost[0]]}" + (f" ({cell[:40]!r})" if cell else "")
+    stamp_like = table.cells[clock.columns[-1]].gather(lost).str.contains("[0-9]").fill_null(True).sum()
+    if stamp_like > max(8, 0.1 * timed.sum()):
+        raise UserError(
+            f"{table.where}: {len(lost):,} rows of values have no readable time, {first}; "
+            "mend them, or choose another column with --time-column"
+        )
+    table.notes.append(f"Left out rows without a readable time: {len(lost):,}, {first}.")
+    return block
