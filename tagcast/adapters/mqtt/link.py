@@ -5,7 +5,6 @@ import contextlib
 import logging
 import selectors
 import socket
-import ssl
 import threading
 import time
 from collections import deque
@@ -18,6 +17,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from tagcast.adapters.base import Outlet
 from tagcast.adapters.mqtt.board import Board
 from tagcast.adapters.mqtt.login import CONNECT_SECONDS, Login
+from tagcast.adapters.mqtt.readahead import ReadAheadClient
 from tagcast.events import Advice, Forecast
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Link:
     always fresh.
     """
 
-    client: paho.Client
+    client: ReadAheadClient
     keep_session = False
 
     def __init__(self, login: Login, name: str, board: Board, data_clock: bool = False) -> None:
@@ -56,7 +56,6 @@ class Link:
         self._denied: dict[str, int] = {}
         self._connected = self._was_connected = False
         self._ending: str | None = None
-        self._heard = 0
         self.report(False, "not connected yet")
 
     async def run(self) -> None:
@@ -132,7 +131,9 @@ class Link:
 
     def _connect_and_serve(self) -> str:
         """Returns why the connection ended."""
-        self.client = client = self.login.new_client(self.name, self.keep_session)
+        # A played record may run far ahead of us. Live values that wait are ageing, so few are let in.
+        most_ahead = 128 << 20 if self.data_clock else 1 << 20
+        self.client = client = self.login.new_client(self.name, self.keep_session, most_ahead)
         self._asked, self._denied, self._ending = {}, {}, None
         client.on_connect = self._on_connect
         client.on_subscribe = self._on_subscribe
@@ -161,17 +162,19 @@ class Link:
         )
 
     def _serve(self, selector: selectors.BaseSelector, wire: socket.socket, woken: socket.socket, by: float) -> None:
-        client, secure = self.client, wire if isinstance(wire, ssl.SSLSocket) else None
+        client = self.client
         next_tick = next_retry = 0.0
         blocked = False
         while client.socket() and not self._ending and not self._stop.is_set():
             if blocked != client.want_write():
                 blocked = not blocked
                 selector.modify(wire, selectors.EVENT_READ | (selectors.EVENT_WRITE if blocked else 0))
-            busy = (self._outbox and not blocked) or (secure and secure.pending())
+            busy = client.ahead or (self._outbox and not blocked)
             for key, _ in selector.select(0 if busy else _TICK_SECONDS):
                 if key.fileobj is woken:
                     woken.recv(4096)
+                else:
+                    client.readable = True
             self._read()
             if client.want_write():
                 client.loop_write()
@@ -191,11 +194,10 @@ class Link:
                 return
 
     def _read(self) -> None:
-        """Take in what has arrived. After a first message, try for more before paying for another wait."""
-        for _ in range(_TURN):
-            before = self._heard
-            self.client.loop_read()
-            if self._heard == before:
+        client = self.client
+        # Forecasts that pile up slow the intake down, and with it their own making.
+        for _ in range(_TURN if len(self._outbox) < _TURN or client.want_write() else 1):
+            if client.loop_read() or not client.ahead or self._stop.is_set():
                 return
 
     def _write(self) -> None:
@@ -265,7 +267,6 @@ class Link:
             self._ending = self._fault(error)
 
     def _on_message(self, _client: Any, _data: Any, message: paho.MQTTMessage) -> None:
-        self._heard += 1
         try:
             self.receive(message)
         except Exception as error:

@@ -6,10 +6,8 @@ import socket
 import ssl
 from urllib.parse import quote
 
-import paho.mqtt.client as paho
-from paho.mqtt.enums import CallbackAPIVersion
-
 from tagcast.adapters.base import Wiring
+from tagcast.adapters.mqtt.readahead import ReadAheadClient
 from tagcast.config.mqtt import Broker, split_url
 from tagcast.errors import UserError
 from tagcast.times import SECOND
@@ -42,11 +40,8 @@ class Login:
         self._password = config.password.reveal() if config.password else None
         self._tls = _tls_context(config) if secure else None
 
-    def new_client(self, name: str, keep_session: bool) -> paho.Client:
-        # Version 3.1.1, because every broker speaks it.
-        client = paho.Client(
-            CallbackAPIVersion.VERSION2, name, clean_session=not keep_session, reconnect_on_failure=False
-        )
+    def new_client(self, name: str, keep_session: bool, most_ahead: int) -> ReadAheadClient:
+        client = ReadAheadClient(name, keep_session, most_ahead)
         client.connect_timeout = CONNECT_SECONDS
         client.suppress_exceptions = True
         if self.config.username:
