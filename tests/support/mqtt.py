@@ -4,15 +4,21 @@ import asyncio
 import contextlib
 import json
 import math
+import socket
 import threading
 import time
 from pathlib import Path
 
 import paho.mqtt.client as paho
 
-from tagcast.adapters.base import Wiring
+from tagcast.adapters.base import Health, Wiring
+from tagcast.adapters.mqtt.board import Board
+from tagcast.adapters.mqtt.intake import Intake
+from tagcast.adapters.mqtt.reader import TopicReader
+from tagcast.config.mqtt import MqttConnection
 from tagcast.config.tags import Tag
 from tagcast.events import Advice, Forecast
+from tests.support.mosquitto import free_port
 
 
 def until(condition, seconds=30):
@@ -81,6 +87,7 @@ class Peer:
         if will:
             self.client.will_set(*will)
         self.client.connect("127.0.0.1", port)
+        self.client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.client.loop_start()
         assert ready.wait(30)
 
@@ -101,3 +108,93 @@ class Peer:
 
     def json(self, topic):
         return [json.loads(payload) for payload in self.on(topic)]
+
+
+class Cable:
+    """A TCP relay to a loopback port, which can be cut, or made to carry nothing while it stays open."""
+
+    def __init__(self, port):
+        self._target, self._sockets, self._whole = port, [], True
+        self._flowing = threading.Event()
+        self._flowing.set()
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"mqtt://127.0.0.1:{self._listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._sockets.append(self._listener)
+        self.cut()
+
+    def stall(self):
+        self._flowing.clear()
+
+    def cut(self):
+        self._whole = False
+        while self._sockets:
+            _close(self._sockets.pop())
+        self._flowing.set()
+
+    def mend(self):
+        self._whole = True
+        self._flowing.set()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while near := self._listener.accept()[0]:
+                if not self._whole:
+                    near.close()
+                    continue
+                far = socket.create_connection(("127.0.0.1", self._target))
+                self._sockets += [near, far]
+                for ends in ((near, far), (far, near)):
+                    threading.Thread(target=self._carry, args=ends, daemon=True).start()
+
+    def _carry(self, source, sink):
+        with contextlib.suppress(OSError):
+            while (data := source.recv(65536), self._flowing.wait())[0]:
+                sink.sendall(data)
+        _close(sink)
+
+
+def _close(end):
+    with end, contextlib.suppress(OSError):
+        end.shutdown(socket.SHUT_RDWR)
+
+
+class Amqtt:
+    """The pure Python broker, which speaks MQTT 3.1.1 only. Run it with `running`."""
+
+    def __init__(self, **plugins):
+        self.port, self.health = free_port(), Health()
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        self._plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}} | plugins
+
+    async def run(self):
+        from amqtt.broker import Broker
+
+        listeners = {"default": {"type": "tcp", "bind": f"127.0.0.1:{self.port}"}}
+        broker = Broker({"listeners": listeners, "plugins": self._plugins})
+        await broker.start()
+        self.health.up = True
+        try:
+            await asyncio.Future()
+        finally:
+            await broker.shutdown()
+
+
+def sample_reader(tags, **settings):
+    """A function from one payload to the samples that it gives, with no broker; and the health that it writes to."""
+    wiring, got = wire({name: {"topic": "t"} | keys for name, keys in tags.items()}, **settings.pop("wiring", {}))
+    board = Board()
+    config = MqttConnection(kind="mqtt", url="mqtt://127.0.0.1", **settings)
+    reader = TopicReader("t", wiring.tags, config, Intake(wiring, board), board)
+
+    def read(payload):
+        got.clear()
+        reader.read(payload if isinstance(payload, bytes) else json.dumps(payload).encode(), "live", "live")
+        return list(got)
+
+    return read, board.health
