@@ -1,18 +1,104 @@
-"""The last results, as arrays. Everything a learner knows is a function of these."""
+"""The last results, as arrays. Every fit is a function of these, which is what lets a restart pick up where it was."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
 
-HISTORY = 1500
+HISTORY = 1280  # the longest window, the longest wait for a refit, and time for the running averages to settle
+_SLACK = 64
+_DRIFT_ONSET = 5  # a drift is noticed some results after it began
+
+# The columns of `levels` and `levels_then`
+LAST, PREVIOUS, FAST, SLOW, GREY = range(5)
+LEVELS = 5
 
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    profiles: Floats
-    values: Floats
-    seen: NDArray[np.int64]
-    fresh: NDArray[np.bool_]
+    """A row per result, in order of arrival. Rows never change once written, so a fit may read them at leisure."""
+
+    profiles: Floats  # with lost inputs filled in
+    times: NDArray[np.int64]  # of the samples
+    values: Floats  # a result far from its forecast is pulled towards it
+    reported: Floats  # not pulled
+    confirms: NDArray[np.bool_]  # this result showed that the one before was no outlier
+    newest: NDArray[np.bool_]  # no later sample had arrived before it
+    unseen: NDArray[np.int64]  # results that arrived between the issue of its forecast and itself
+    levels: Floats  # the lab's recent levels once this result was in
+    levels_then: Floats  # the same when its forecast was issued
+    trust: Floats  # lower where inputs were lost
+    drift: NDArray[np.bool_]  # a drift was noticed at this result
+    errors: Floats  # of each member's issued forecast; NaN where it issued none
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice) -> "Window":
+        return Window(*[getattr(self, name)[rows] for name in self.__slots__])
+
+    def targets(self) -> Floats:
+        """The values to fit, with the benefit of hindsight on what was an outlier."""
+        return np.where(np.append(self.confirms[1:], False), self.reported, self.values)
+
+    def weights(self, half_life: float, past_drift: float = 1.0) -> Floats:
+        """How much each row counts. Those from before the latest drift count `past_drift` times as much."""
+        weights: Floats = np.exp2(np.arange(1 - len(self), 1) / half_life) * self.trust
+        if past_drift < 1 and (drifts := np.flatnonzero(self.drift)).size:
+            weights[: max(0, drifts[-1] - _DRIFT_ONSET)] *= past_drift
+        return weights
+
+    def latest(self, known: NDArray[np.int64], count: int) -> NDArray[np.intp]:
+        """For each number of `known` rows, the `count` latest samples among them, newest first.
+
+        Where there are too few, the oldest is repeated.
+        """
+        rows = np.flatnonzero(self.newest)
+        if not rows.size:
+            return np.zeros((len(known), count), np.intp)
+        places = rows.searchsorted(known)[:, None] - np.arange(1, count + 1)
+        return rows[np.maximum(places, 0)]
+
+
+class History:
+    """Holds the last `HISTORY` rows in arrays that grow with them."""
+
+    def __init__(self, inputs: int, columns: int, members: int) -> None:
+        shapes = {"profiles": (inputs, columns), "levels": (LEVELS,), "levels_then": (LEVELS,), "errors": (members,)}
+        kinds: dict[str, type] = {
+            "times": np.int64,
+            "unseen": np.int64,
+            "confirms": bool,
+            "newest": bool,
+            "drift": bool,
+        }
+        self._arrays: dict[str, Any] = {
+            name: np.empty((0, *shapes.get(name, ())), kinds.get(name, float)) for name in Window.__slots__
+        }
+        self._end = 0
+        self.window = Window(**self._arrays)
+
+    def append(self, **row: Any) -> None:
+        if self._end == len(self._arrays["values"]):
+            self._move()
+        for name, array in self._arrays.items():
+            array[self._end] = row[name]
+        self._end += 1
+        held = slice(max(0, self._end - HISTORY), self._end)
+        self.window = Window(*[array[held] for array in self._arrays.values()])
+
+    def backfill(self, inputs: NDArray[np.bool_], values: Floats) -> None:
+        """Takes inputs that appear for the first time to have stood at `values` until now."""
+        self._move()
+        self._arrays["profiles"][: self._end, inputs] = values[:, None]
+        self.window = Window(**self._arrays)[: self._end]
+
+    def _move(self) -> None:
+        """To new arrays, which leaves the windows that were handed out as they are."""
+        self._end = len(self.window)
+        for name in self._arrays:
+            old = getattr(self.window, name)
+            self._arrays[name] = np.concatenate([old, np.empty((_SLACK, *old.shape[1:]), old.dtype)])

@@ -1,17 +1,39 @@
-"""One model for one horizon. First cut: a ridge regression on the change since the last lab."""
+"""One model for one horizon: it takes lab results as they arrive, and forecasts blocks of ticks."""
 
-from collections import deque
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.models.base import Example, Fitter, Floats, Prediction
-from tagcast.models.online.summary import MemberSummary, Summary
+from tagcast.models.arrays import ModelError
+from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Prediction
+from tagcast.models.online.combination import combine
+from tagcast.models.online.history import HISTORY, LAST
+from tagcast.models.online.intake import Intake
+from tagcast.models.online.member import Member
+from tagcast.models.online.registry import methods_of
+from tagcast.models.online.summary import Summary, summarise
+
+_RANGE_ROWS = 800
+_LEAST_FOR_RANGE = 20
+_OUTSIDE = 0.5  # of the learned range, beyond it
+_INFLUENTIAL = 0.25  # of the strongest input's influence
+_BLOCK = 256  # ticks computed at once, which bounds the memory
 
 
 class Learner:
+    """`model` is one of `MODEL_NAMES`, or a river or scikit-learn regressor. `lags` are from `lag_edges`.
+
+    >>> learner = Learner("linear", inputs=1, lags=np.array([0, 1]))
+    >>> for time in range(50):
+    ...     lime = time * 7 % 10
+    ...     learner.learn(Example(time, time + 1, time, 1 + 0.1 * lime, np.array([[lime]], float), np.nan, {}))
+    >>> learner.predict(np.array([50]), np.array([[[9.0]]])).value.round(2)
+    array([1.9])
+    """
+
     def __init__(
         self,
         model: Any,
@@ -21,51 +43,130 @@ class Learner:
         fitter: Fitter | None = None,
         keep_inputs: int | None = None,
     ) -> None:
-        self.members: tuple[str, ...] = ("last-lab",) if model == "last-lab" else ("last-lab", "linear")
+        methods = methods_of(model)
+        self.members = tuple(methods)
         self.count = 0
-        self._inputs = inputs
-        self._examples: deque[Example] = deque(maxlen=300)
-        self._last: Example | None = None
-        self._slope = np.zeros(inputs * (len(lags) - 1))
-        self._margin = np.nan
+        self._lags, self._horizon, self._keep = np.asarray(lags), horizon, keep_inputs
+        self._fitter = fitter or InlineFitter()
+        self._members = [Member(method, self._fitter, keep_inputs) for method in methods.values()]
+        self._fitted = np.array([method.period is not None for method in methods.values()])
+        self._combines = isinstance(model, str) and model == "auto"
+        self._intake = Intake(inputs, len(lags) - 1, self.members, tempers=len(methods) > 1, watches=self._combines)
+        self._since_drift: int | None = None
+        self._weights, self._bias = np.zeros(len(methods)), 0.0
+        self._bounds = -math.inf, math.inf
+        self._watched: tuple[NDArray[np.intp], Floats, Floats] | None = None
+        self._summary: Summary | None = None
 
     def learn(self, example: Example) -> None:
-        self._examples.append(example)
-        self.count += 1
-        self._refit()
-
-    def _refit(self) -> None:
-        held = self._examples
-        self._last = max(held, key=lambda e: e.sampled)
-        y = np.array([e.value for e in held])
-        errors = np.abs(y - [e.forecast for e in held])
-        if np.isfinite(errors).any():
-            self._margin = float(np.nanquantile(errors, 0.9))
-        last = np.minimum(np.searchsorted([e.known for e in held], [e.issued for e in held], "right"), range(len(y))) - 1
-        if len(self.members) > 1 and (last >= 0).sum() > 10:
-            x = np.array([e.profile.ravel() for e in held])
-            x, y = np.nan_to_num(x - x[last])[last >= 0], (y - y[last])[last >= 0]
-            scale = x.std(axis=0) + 1e-9
-            x /= scale
-            self._slope = np.linalg.solve(x.T @ x + 50 * np.eye(x.shape[1]), x.T @ y) / scale
-
-    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Prediction:
-        members = np.full((len(times), len(self.members)), np.nan)
-        if self._last is not None:
-            members[:] = self._last.value
-            change = np.nan_to_num(profiles - self._last.profile).reshape(len(times), len(self._slope))
-            members[:, -1] += change @ self._slope
-        return Prediction(members[:, -1], self._margin, members, np.zeros((len(times), self._inputs), bool))
+        """Takes results in order of arrival."""
+        with np.errstate(all="ignore"):  # a member that overflows is dropped
+            self._take(example)
+            for member in self._members:
+                member.learn(self._intake.history.window, self.count, self._since_drift)
+            self._settle()
 
     def rebuild(self, examples: Sequence[Example], count: int, resets: Sequence[int] = ()) -> None:
-        self._examples.extend(examples)
-        self.count = count
-        if examples:
-            self._refit()
+        """Brings a fresh learner to where one would be that had learned `count` results, ending with `examples`."""
+        examples = examples[-HISTORY:]
+        self.count = max(count - len(examples), 0)
+        for time in resets:
+            self.reset_bias(time)
+        if not examples:
+            return
+        with np.errstate(all="ignore"):
+            since_drift = []
+            for example in examples:
+                self._take(example)
+                since_drift.append(self._since_drift)
+            for member in self._members:
+                # On the spot: a fit takes less time than the start of a worker process.
+                member.rebuild(self._intake.history.window, self.count, since_drift, InlineFitter())
+            self._settle()
 
     def reset_bias(self, time: int) -> None:
-        """The level is the last lab's, so there is nothing to forget."""
+        """The lab was recalibrated at `time`. The first sample from then on sets the level afresh."""
+        self._intake.reset_bias(time)
+
+    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Prediction:
+        """A row per tick. It changes nothing, and never waits for a fit."""
+        members = np.full((len(times), len(self.members)), np.nan)
+        outside = np.zeros(profiles.shape[:2], bool)
+        if not len(self._intake.history.window):
+            return Prediction(np.full(len(times), np.nan), math.nan, members, outside)
+        with np.errstate(all="ignore"):
+            for start in range(0, len(times), _BLOCK):
+                rows = slice(start, start + _BLOCK)
+                self._ask(times[rows] + self._horizon, self._intake.imputer.fill(profiles[rows]), members[rows])
+            value = self._blend(members)
+        if self._watched is not None:
+            inputs, low, high = self._watched
+            watched = profiles.take(inputs, axis=1)
+            if (beyond := (watched < low) | (watched > high)).any():
+                outside[:, inputs] = beyond.any(axis=2)
+        offset = self._intake.offset
+        return Prediction(value + offset, self._intake.interval.margin, members + offset, outside)
 
     def summary(self) -> Summary:
-        members = tuple(MemberSummary(name, float(name == self.members[-1]), np.nan, False) for name in self.members)
-        return Summary(members, (), (None,) * self._inputs, None, 0, 0.0)
+        if self._summary is None:
+            members = dict(zip(self.members, self._members, strict=True))
+            window, bias = self._intake.history.window, self._bias + self._intake.offset
+            ages = self._lags + self._horizon
+            self._summary = summarise(window, members, self._weights, self._influence(), ages, self._keep, bias)
+        return self._summary
+
+    def _take(self, example: Example) -> None:
+        if not abs(example.value) < 1e100:
+            raise ModelError(f"a lab result must be a finite number, not {example.value}")
+        self.count += 1
+        self._intake.add(example, self.count)
+        if self._intake.history.window.drift[-1]:
+            self._since_drift = 0
+        elif self._since_drift is not None:
+            self._since_drift += 1
+
+    def _settle(self) -> None:
+        """Works out what holds until the next result."""
+        window = self._intake.history.window
+        able = np.array([member.model is not None for member in self._members])
+        if self._combines:
+            self._weights, self._bias = combine(window, able, self._fitted)
+        else:
+            self._weights = np.eye(len(able))[np.flatnonzero(able)[-1]]
+        values = window.values[-_RANGE_ROWS:]
+        last = float(window.levels[-1, LAST])
+        low, high = min(float(values.min()), last), max(float(values.max()), last)
+        self._bounds = low - (high - low), high + (high - low)
+        self._watched, self._summary = None, None
+        influence = self._influence()
+        if len(window) >= _LEAST_FOR_RANGE and influence.any():
+            inputs = np.flatnonzero(influence >= _INFLUENTIAL * influence.max())
+            seen = window.profiles[-_RANGE_ROWS:, :, 0].T[inputs]
+            least, most = seen.min(axis=1)[:, None], seen.max(axis=1)[:, None]
+            self._watched = inputs, least - _OUTSIDE * (most - least), most + _OUTSIDE * (most - least)
+
+    def _influence(self) -> Floats:
+        """Each input's share. Every fitted member has a say, as the weights can turn to it at any time."""
+        influence = np.zeros(len(self._intake.appeared))
+        for member, weight in zip(self._members, self._weights, strict=True):
+            if member.influence is not None:
+                influence += (weight + 0.02) * member.influence
+        return influence / (influence.sum() or 1.0)
+
+    def _ask(self, times: NDArray[np.int64], profiles: Floats, answers: Floats) -> None:
+        for column, member in enumerate(self._members):
+            if member.model is not None:
+                try:
+                    answers[:, column] = member.model.predict(times, profiles)
+                except Exception:  # as in learning, a user's own regressor can raise anything
+                    continue
+        answers[np.isinf(answers)] = np.nan
+        np.minimum(np.maximum(answers, self._bounds[0], out=answers), self._bounds[1], out=answers)
+
+    def _blend(self, members: Floats) -> Floats:
+        """Where a member has no answer the others share its weight, with the last lab as the last resort."""
+        silent = np.isnan(members)
+        weights = np.where(silent, 0.0, self._weights)
+        weights[:, 0] += ~weights.any(axis=1)
+        value: Floats = np.vecdot(np.where(silent, 0.0, members), weights) / weights.sum(axis=1) + self._bias
+        return value

@@ -1,6 +1,23 @@
 """What a learner can say about itself."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tagcast.models.base import Floats
+from tagcast.models.gm11 import GM11
+from tagcast.models.online.features import Frame
+from tagcast.models.online.grey import GREY_LABS, latest_labs
+from tagcast.models.online.history import Window
+from tagcast.models.online.member import FIRST_FIT, Member
+from tagcast.models.online.selection import choose_inputs, regress_level, relational_degrees
+
+_RECENT = 100
+_ROWS = 800
+_SIGNIFICANT = 4.0  # deviations
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,3 +43,58 @@ class Summary:
     grade: str | None  # posterior test of GM(1,1) on the last labs; None with too few
     drifts: int  # among the results still held
     bias: float
+
+
+def summarise(
+    window: Window,
+    members: Mapping[str, Member],
+    weights: Floats,
+    influence: Floats,
+    ages: NDArray[np.int64],
+    keep: int | None,
+    bias: float,
+) -> Summary:
+    """`ages` are the profile's edges, counted back from the sample."""
+    scores = tuple(
+        MemberSummary(name, float(weight), _rmse(errors), member.failed)
+        for (name, member), weight, errors in zip(members.items(), weights, window.errors[-_RECENT:].T, strict=True)
+    )
+    degrees = np.zeros(len(influence))
+    dead_times: dict[int, int] = {}
+    grade = None
+    if len(window) >= FIRST_FIT:
+        recent = window[-_ROWS:]
+        frame = Frame.of(recent)
+        degrees[frame.inputs] = relational_degrees(frame, recent)
+        dead_times = _dead_times(recent, ages, keep)
+        grade = GM11().fit(*latest_labs(window, GREY_LABS)).grade
+    order = np.lexsort((-degrees, -influence)).tolist()
+    ranking = tuple(InputSummary(index, float(influence[index]), float(degrees[index])) for index in order)
+    delays = tuple(dead_times.get(index) for index in range(len(influence)))
+    return Summary(scores, ranking, delays, grade, int(window.drift.sum()), bias)
+
+
+def _rmse(errors: Floats) -> float:
+    errors = errors[np.isfinite(errors)]
+    return float(np.sqrt(np.mean(errors**2))) if errors.size else math.nan
+
+
+def _dead_times(window: Window, ages: NDArray[np.int64], keep: int | None) -> dict[int, int]:
+    """The age at which an input's effect on the lab peaks, for those inputs whose effect stands out from the noise."""
+    frame = choose_inputs(window, keep)
+    scaled = frame.scaled(window.profiles)
+    _, inputs, lags = scaled.shape
+    if lags == 1:
+        return {}
+    fit = regress_level(frame, window, scaled)
+    centres = np.append(ages[0], (ages[1:-1] + ages[2:]) / 2 - (ages[1] - ages[0]) / 2)
+    found = {}
+    for place in range(inputs):
+        columns = slice(place * lags, (place + 1) * lags)
+        slopes, covariance = fit.slopes[columns], fit.covariance[columns, columns]
+        peak = int(np.abs(slopes).argmax())
+        near = slice(max(peak - 1, 0), peak + 2)  # neighbouring lags move together, and share an effect
+        if abs(slopes[near].sum()) > _SIGNIFICANT * math.sqrt(covariance[near, near].sum()):
+            shares = np.maximum(slopes[near] / slopes[peak], 0)
+            found[int(frame.inputs[place])] = round(float(shares @ centres[near] / shares.sum()))
+    return found

@@ -1,0 +1,27 @@
+"""Notices when forecasts have become lastingly worse."""
+
+_RESTART = 256
+_PRIMING = 30
+_CAP = 5.0  # one wild result is no drift
+
+
+class DriftWatch:
+    """river's Page-Hinkley test on the size of errors, relative to their usual size."""
+
+    def __init__(self) -> None:
+        from river.drift import PageHinkley  # takes a second to load, which the plain models can spare
+
+        self._test = PageHinkley(min_instances=0, delta=0.8, threshold=10.0, alpha=1.0, mode="up")
+        self._restart()
+
+    def notices(self, relative_error: float, count: int) -> bool:
+        self._test.update(min(abs(relative_error), _CAP))
+        drifted = bool(self._test.drift_detected)
+        if drifted or count % _RESTART == 0:  # a fixed point from which a rebuilt learner keeps step
+            self._restart()
+        return drifted
+
+    def _restart(self) -> None:
+        self._test = self._test.clone()
+        for _ in range(_PRIMING):
+            self._test.update(1.0)

@@ -1,0 +1,98 @@
+"""Streaming forms of batch regressors, scikit-learn's and our own, and of river's incremental ones."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tagcast.models.base import Floats
+from tagcast.models.online.features import beside
+from tagcast.models.online.history import FAST, LAST, SLOW, Window
+from tagcast.models.online.selection import choose_inputs, dead_time_filters, strongest
+
+_MOST_SIGNALS = 10
+_BIAS_GAIN = 0.05
+GAP = 0
+
+
+class _Adapted:
+    """Gives a regressor few, standardised features: the strongest inputs now and through their dead times, and labs."""
+
+    def __init__(self, window: Window, keep: int | None) -> None:
+        self.frame = choose_inputs(window, keep)
+        scaled = self.frame.scaled(window.profiles)
+        self._filters, shares = dead_time_filters(self.frame, window, scaled)
+        self._delayed = strongest(shares, _MOST_SIGNALS if scaled.shape[2] > 1 else 0)
+        self._levels = window.levels[-1].copy()
+
+    def _rows(self, profiles: Floats, levels: Floats) -> Floats:
+        scaled = self.frame.scaled(profiles)
+        inputs = beside(scaled[:, :, 0], np.vecdot(scaled, self._filters)[:, self._delayed])
+        return beside(inputs, self.frame.labs(levels[..., : SLOW + 1]))
+
+
+class Refitted(_Adapted):
+    """A scikit-learn regressor. Between its fits, a filtered bias follows the lab."""
+
+    def __init__(self, window: Window, keep: int | None = None, *, regressor: Any) -> None:
+        from sklearn.base import clone
+
+        super().__init__(window, keep)
+        self._regressor = regressor = clone(regressor)
+        unseeded = [
+            name for name, seed in regressor.get_params().items() if name.endswith("random_state") and seed is None
+        ]
+        regressor.set_params(**dict.fromkeys(unseeded, 0))
+        regressor.fit(
+            self._rows(window.profiles, window.levels_then),
+            self.frame.labs(window.targets()) - GAP * self.frame.labs(window.levels_then[:, FAST]),
+        )
+        self._bias = 0.0
+
+    def learn(self, window: Window) -> None:
+        error = self.frame.labs(window.values[-1]) - self._raw(window.profiles[-1:], window.levels_then[-1])[0]
+        if not np.isfinite(error):
+            raise FloatingPointError("the regressor gives no finite forecast")
+        self._bias += _BIAS_GAIN * window.trust[-1] * (error - self._bias)
+        self._levels = window.levels[-1].copy()
+
+    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+        return self.frame.undo(self._raw(profiles, self._levels) + self._bias)
+
+    def _raw(self, profiles: Floats, levels: Floats) -> Floats:
+        predict = getattr(self._regressor, "predict_array", self._regressor.predict)
+        return np.ravel(predict(self._rows(profiles, levels))) + GAP * self.frame.labs(levels[FAST])
+
+
+class Incremental(_Adapted):
+    """A river regressor. It learns every result, and at a fit starts afresh on the window, with new scales."""
+
+    def __init__(self, window: Window, keep: int | None = None, *, regressor: Any) -> None:
+        super().__init__(window, keep)
+        self._regressor = regressor.clone({"seed": 0} if getattr(regressor, "seed", 0) is None else None)
+        self._teach(window, window.targets())
+
+    def learn(self, window: Window) -> None:
+        self._teach(window[-1:], window.values[-1:])
+        self._levels = window.levels[-1].copy()
+
+    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+        rows = self._rows(profiles, self._levels).tolist()
+        return self.frame.undo(np.array([self._regressor.predict_one(dict(enumerate(row))) for row in rows], float))
+
+    def _teach(self, window: Window, values: Floats) -> None:
+        rows = self._rows(window.profiles, window.levels_then).tolist()
+        for row, value in zip(rows, self.frame.labs(values).tolist(), strict=True):
+            self._regressor.learn_one(dict(enumerate(row)), value)
+
+
+def afsa_bp(window: Window, keep: int | None) -> Refitted:
+    from tagcast.models.afsa_bp import AFSABPRegressor
+
+    return Refitted(window, keep, regressor=AFSABPRegressor())
+
+
+def partition(window: Window, keep: int | None) -> Refitted:
+    from tagcast.models.partition import PartitionRegressor
+
+    return Refitted(window, keep, regressor=PartitionRegressor())

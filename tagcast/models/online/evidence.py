@@ -1,0 +1,68 @@
+"""Ridge regression that finds, from the evidence, how far to trust each input and each lag."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tagcast.models.base import Floats
+
+HUBER = 1.2  # an error beyond this many deviations counts in proportion, and no longer by its square
+_ROUNDS = 4
+_LEAST_NOISE = 1e-6
+
+
+@dataclass(frozen=True, slots=True)
+class Posterior:
+    slopes: Floats
+    covariance: Floats
+    noise: float  # a variance
+
+
+def invert(matrix: Floats) -> Floats:
+    """The inverse of a positive definite matrix, which is overwritten."""
+    factor, failed = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1)
+    if failed:
+        raise np.linalg.LinAlgError("the system is not positive definite")
+    lower: Floats = lapack.dpotri(factor, lower=1, overwrite_c=1)[0]
+    inverse = lower + lower.T
+    np.fill_diagonal(inverse, lower.diagonal())
+    return inverse
+
+
+def regress(rows: Floats, target: Floats, weights: Floats, inputs: int, lags: int) -> Posterior:
+    """The first `inputs * lags` columns are profiles. Any others are on the scale of the target, about 1.
+
+    MacKay's updates set a prior variance for all the profiles, then per lag, per input and per column.
+    Each level is pulled towards the one above, so few results give a plain ridge and many give a sparse fit.
+    """
+    size, total = inputs * lags, float(weights.sum())
+    gram, moment = _normal_equations(rows, target, weights)
+    noise = float(weights @ target**2) / total / 2 + _LEAST_NOISE
+    start = np.tile(1 / np.arange(1.0, lags + 1), (inputs, 1))
+    start *= noise / (float(start.ravel() @ gram.diagonal()[:size]) / total + 1e-3)
+    prior = np.append(start, np.full(rows.shape[1] - size, 0.1))
+    robust = weights
+    for done in range(_ROUNDS):
+        covariance = invert(gram / noise + np.diag(1 / prior))
+        slopes = covariance @ moment / noise
+        earned = np.maximum(1 - covariance.diagonal() / prior, 0)  # how far the data, not the prior, set each slope
+        errors = target - rows @ slopes
+        noise = float(robust @ errors**2) / max(total - float(earned.sum()), 0.2 * total) + _LEAST_NOISE
+        if done == 1:
+            robust = weights / np.maximum(1, np.abs(errors) / (HUBER * np.sqrt(noise)))
+            gram, moment = _normal_equations(rows, target, robust)
+        squares, shares = slopes[:size].reshape(inputs, lags) ** 2, earned[:size].reshape(inputs, lags)
+        profile = start
+        for axis, pull in ((None, 0.5), (0, 1.0), (1, 2.0), ((), 3.0)):
+            found = (squares / profile).sum(axis, keepdims=True) + pull
+            profile = profile * found / (shares.sum(axis, keepdims=True) + pull)
+        prior = np.append(profile, (slopes[size:] ** 2 + 0.01) / (earned[size:] + 0.1))
+    covariance = invert(gram / noise + np.diag(1 / prior))
+    return Posterior(covariance @ moment / noise, covariance, noise)
+
+
+def _normal_equations(rows: Floats, target: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    root = np.sqrt(weights)
+    weighted = rows * root[:, None]
+    return weighted.T @ weighted, (target * root) @ weighted

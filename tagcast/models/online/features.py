@@ -1,0 +1,93 @@
+"""From profiles to the numbers that models see."""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tagcast.models.arrays import Scale
+from tagcast.models.base import Floats
+from tagcast.models.online.history import Window
+
+MARGIN = 0.5  # a model follows an input this share of its learned range beyond that range, and no further
+BANDS = (1, 3, 6, 10)  # the columns at which the bands of a coarse profile begin
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """The inputs that one fit uses, with their scales and bounds, and the lab's scale."""
+
+    inputs: NDArray[np.intp]
+    centre: Floats  # these four have the shape of a profile, since broadcasting along a short axis is slow
+    factor: Floats
+    low: Floats
+    high: Floats
+    lab_centre: float
+    lab_unit: float
+
+    @classmethod
+    def of(cls, window: Window, inputs: NDArray[np.intp] | None = None) -> "Frame":
+        """Inputs that never varied are left out."""
+        _, count, columns = window.profiles.shape
+        inputs = np.arange(count) if inputs is None else inputs
+        now = window.profiles[:, inputs, 0]
+        low, high = learned_range(now)
+        scale = Scale.of(now.clip(low, high))
+        used = scale.factor > 0
+        bounds = (low - scale.mean) * scale.factor, (high - scale.mean) * scale.factor
+        centre, factor, low, high = (np.repeat(v[used, None], columns, 1) for v in (scale.mean, scale.factor, *bounds))
+        labs = window.targets()
+        unit = max(float(labs.std()), 1e-9 * abs(float(labs.mean()))) or 1.0
+        return cls(inputs[used], centre, factor, low, high, float(labs.mean()), unit)
+
+    def scaled(self, profiles: Floats) -> Floats:
+        scaled = profiles.take(self.inputs, axis=1)
+        scaled -= self.centre
+        scaled *= self.factor
+        return np.minimum(np.maximum(scaled, self.low, out=scaled), self.high, out=scaled)
+
+    def labs(self, values: Floats) -> Floats:
+        return (values - self.lab_centre) / self.lab_unit
+
+    def undo(self, values: Floats) -> Floats:
+        return values * self.lab_unit + self.lab_centre
+
+
+def learned_range(values: Floats) -> tuple[Floats, Floats]:
+    """Each column's range with its margin. A rare spike does not stretch it, unless nothing else ever moved."""
+    ordered = np.sort(values, axis=0)
+    rare = (len(values) + 150) // 200
+    low, high = ordered[rare], ordered[-1 - rare]
+    low, high = np.where(high > low, low, ordered[0]), np.where(high > low, high, ordered[-1])
+    return low - MARGIN * (high - low), high + MARGIN * (high - low)
+
+
+def coarse(scaled: Floats, starts: tuple[int, ...] = BANDS) -> Floats:
+    """The means of bands of columns. The oldest columns, from the last start on, are left out."""
+    rows, inputs, columns = scaled.shape
+    means = _band_means(columns, starts)
+    return (scaled.reshape(rows * inputs, columns) @ means).reshape(rows, inputs, means.shape[1])
+
+
+@cache
+def _band_means(columns: int, starts: tuple[int, ...]) -> Floats:
+    edges = [0, *(start for start in starts if start < columns)]
+    if len(edges) <= len(starts):
+        edges.append(columns)
+    means = np.zeros((columns, len(edges) - 1))
+    for band, (start, end) in enumerate(pairwise(edges)):
+        means[start:end, band] = 1 / (end - start)
+    return means
+
+
+def flat(scaled: Floats) -> Floats:
+    return scaled.reshape(len(scaled), scaled.shape[1] * scaled.shape[2])
+
+
+def beside(rows: Floats, shared: Floats) -> Floats:
+    """`rows`, with the columns of `shared` added. One row of `shared` serves for all."""
+    joined = np.empty((len(rows), rows.shape[1] + shared.shape[-1]))
+    joined[:, : rows.shape[1]], joined[:, rows.shape[1] :] = rows, shared
+    return joined

@@ -1,0 +1,46 @@
+"""The methods that need no inputs: the last lab, and GM(1,1) on the last few."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tagcast.models.base import Floats
+from tagcast.models.gm11 import GM11
+from tagcast.models.online.history import LAST, Window
+
+GREY_LABS = 6
+
+
+def grey_level(values: list[float]) -> float:
+    """GM(1,1)'s next value. An exponential through a few noisy labs overshoots, so it is held inside their range."""
+    return min(max(float(GM11().fit(values).forecast(1)[0]), min(values)), max(values))
+
+
+def latest_labs(window: Window, count: int) -> tuple[Floats, NDArray[np.int64]]:
+    """The values and times of the newest samples, oldest first."""
+    rows = np.flatnonzero(window.newest)[-count:]
+    return window.values[rows], window.times[rows]
+
+
+class LastLab:
+    def __init__(self, window: Window, keep: int | None = None) -> None:
+        self.learn(window)
+
+    def learn(self, window: Window) -> None:
+        self._value = window.levels[-1, LAST]
+
+    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+        return np.full(len(times), self._value)
+
+
+class RollingGrey:
+    """GM(1,1) on the last labs at their true spacing, held inside their range."""
+
+    def __init__(self, window: Window, keep: int | None = None) -> None:
+        self.learn(window)
+
+    def learn(self, window: Window) -> None:
+        values, times = latest_labs(window, GREY_LABS)
+        self._grey, self._low, self._high = GM11().fit(values, times), values.min(), values.max()
+
+    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+        return np.minimum(np.maximum(self._grey.at(times), self._low), self._high)

@@ -1,0 +1,60 @@
+"""Stand-ins for lost inputs."""
+
+import numpy as np
+
+from tagcast.models.arrays import Scale
+from tagcast.models.base import Floats
+
+_ROWS = 200
+_HUGE = 1e100  # so that squares stay finite
+
+
+class Imputer:
+    """Estimates a lost input from the others, by the way they moved together at the last results.
+
+    >>> flow = np.linspace(0, 10, 200)
+    >>> imputer = Imputer(np.column_stack([flow, 2 * flow])[:, :, None])
+    >>> imputer.fill(np.array([[[3.0], [np.nan]]])).round(1).ravel()
+    array([3., 6.])
+    """
+
+    def __init__(self, profiles: Floats) -> None:
+        self._past = profiles[-_ROWS:, :, 0]
+        self._solved: tuple[bytes, Scale, Floats] | None = None
+
+    def fill(self, profiles: Floats) -> Floats:
+        """The same profiles, all finite."""
+        if not profiles.size or (profiles.min() > -_HUGE and profiles.max() < _HUGE):
+            return profiles
+        profiles = np.where(np.isfinite(profiles), profiles.clip(-_HUGE, _HUGE), np.nan)
+        known = ~np.isnan(profiles)
+        lost = ~known.any(axis=2)
+        if (partly := ~lost & ~known.all(axis=2)).any():
+            profiles[partly] = _nearest(profiles[partly])
+        waiting = lost.any(axis=1)
+        while waiting.any():
+            pattern = lost[waiting.argmax()]
+            rows = (lost == pattern).all(axis=1)
+            profiles[np.ix_(rows, pattern)] = self._estimate(profiles[np.ix_(rows, ~pattern)], pattern)
+            waiting &= ~rows
+        return profiles
+
+    def _estimate(self, others: Floats, lost: np.ndarray[tuple[int, ...], np.dtype[np.bool_]]) -> Floats | float:
+        if not len(self._past):
+            return 0.0
+        if self._solved is None or self._solved[0] != lost.tobytes():
+            scale = Scale.of(self._past)
+            past = scale.apply(self._past)
+            given = past[:, ~lost]
+            ridge = np.eye(given.shape[1]) * (0.02 + given.shape[1] ** 3 / len(past) ** 1.5 / 4)
+            self._solved = lost.tobytes(), scale, np.linalg.solve(given.T @ given + ridge, given.T @ past[:, lost]).T
+        _, scale, slopes = self._solved
+        scaled = ((others - scale.mean[~lost, None]) * scale.factor[~lost, None]).clip(-5, 5)
+        return (slopes @ scaled).clip(-4, 4) * scale.deviation[lost, None] + scale.mean[lost, None]
+
+
+def _nearest(rows: Floats) -> Floats:
+    """Fills each gap from the nearest later value, or failing that the nearest earlier one."""
+    known = ~np.isnan(rows)
+    sources = np.where(known, np.arange(rows.shape[1]), known.argmax(axis=1)[:, None])
+    return np.take_along_axis(rows, np.maximum.accumulate(sources, axis=1), axis=1)

@@ -1,0 +1,137 @@
+"""What a streaming method must offer, and how its fits are scheduled and adopted."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tagcast.models.base import Fitter, Floats
+from tagcast.models.online.history import Window
+
+FIRST_FIT = 6
+_AFTER_DRIFT = (0, 4, 10, 20, 40)  # results after a drift at which a method that forgets is fitted again
+_RETRY = 16
+_PROBES = 48
+
+
+class Model(Protocol):
+    """A fitted method. A window always ends with the newest result."""
+
+    def learn(self, window: Window) -> None:
+        """Takes in the window's last row."""
+
+    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+        """The lab's value for samples taken at `times`. It changes nothing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Method:
+    """`fit(window, keep_inputs)` gives a model. It may run in another process."""
+
+    fit: Callable[[Window, int | None], Model]
+    rows: int  # the most that a fit sees
+    period: int | None = None  # the most results between fits. None: it needs one fit, which is instant
+    forgets: bool = False  # is fitted again after a drift
+
+    def is_due(self, count: int, since_drift: int | None) -> bool:
+        """Fits come at fixed counts, ever further apart: two for each doubling, and then one per period."""
+        if self.period is None or count < FIRST_FIT:
+            return False
+        step = min(self.period, 1 << (count.bit_length() - 2))
+        return count % step == 0 or (self.forgets and since_drift in _AFTER_DRIFT)
+
+
+def fit_and_probe(method: Method, window: Window, keep: int | None) -> tuple[Model, Floats]:
+    """The model, and how far its forecasts move when each input in turn is swapped for its value at another time."""
+    with np.errstate(all="ignore"):
+        model = method.fit(window, keep)
+        profiles = window.profiles[np.linspace(0, len(window) - 1, min(len(window), _PROBES)).astype(int)]
+        times = np.full(len(profiles), window.times.max())
+        usual = model.predict(times, profiles)
+        influence = np.zeros(profiles.shape[1])
+        others = np.random.default_rng(0).permutation(profiles)
+        for index in model.frame.inputs if hasattr(model, "frame") else ():
+            changed = profiles.copy()
+            changed[:, index] = others[:, index]
+            influence[index] = np.abs(model.predict(times, changed) - usual).mean()
+    if not (np.isfinite(usual).all() and np.isfinite(influence).all()):
+        raise FloatingPointError("the fitted model gives no finite forecast")
+    return model, influence
+
+
+class Member:
+    """Runs one method. A fit started at one result is adopted at the next, and then learns what it missed.
+
+    A model that fails is dropped until a later fit succeeds.
+    """
+
+    def __init__(self, method: Method, fitter: Fitter, keep: int | None) -> None:
+        self.method = method
+        self.model: Model | None = None
+        self.influence: Floats | None = None
+        self.failed = False
+        self._fitter, self._keep = fitter, keep
+        self._fitting: tuple[Future[tuple[Model, Floats]], int] | None = None
+        self._wanted = False
+
+    def learn(self, window: Window, count: int, since_drift: int | None) -> None:
+        if self._fitting is not None and (self._fitter.waits or self._fitting[0].done()):
+            self._adopt(window, count)
+        elif self.model is not None:
+            self._guarded(self.model.learn, window)
+        if self._fitting is not None:
+            self._fitter.late += 1
+        self._wanted |= self.method.is_due(count, since_drift) or (self.failed and count % _RETRY == 0)
+        if self.method.period is None and self.model is None:
+            self._guarded(self._fit_at_once, window)
+        elif self._wanted and self._fitting is None and self.method.period is not None:
+            self._guarded(self._start, self._fitter, window, count)
+
+    def rebuild(self, window: Window, count: int, since_drift: list[int | None], fitter: Fitter) -> None:
+        """Does with `fitter` the fit that would be serving now. `since_drift` has an entry per row."""
+        first = count - len(window)
+        due = (rows for rows in range(len(window) - 1, FIRST_FIT - 1, -1))
+        rows = next((rows for rows in due if self.method.is_due(first + rows, since_drift[rows - 1])), None)
+        if rows is None and self.method.period is not None and len(window) > FIRST_FIT:
+            rows = len(window) - 1  # fewer results were kept than have been counted
+        if rows is not None:
+            self._guarded(self._start, fitter, window[:rows], first + rows)
+            if self._fitting is not None and fitter.waits:
+                self._adopt(window, count)
+        if self.method.period is None:
+            self._guarded(self._fit_at_once, window)
+        elif self.method.is_due(count, since_drift[-1]) and len(window) >= FIRST_FIT:
+            self._wanted = True
+            if self._fitting is None:
+                self._guarded(self._start, self._fitter, window, count)
+
+    def drop(self) -> None:
+        self.model, self.influence, self.failed = None, None, True
+
+    def _fit_at_once(self, window: Window) -> None:
+        self.model, self.failed = self.method.fit(window, self._keep), False
+
+    def _start(self, fitter: Fitter, window: Window, count: int) -> None:
+        self._wanted = False
+        self._fitting = fitter.submit(fit_and_probe, self.method, window[-self.method.rows :], self._keep), count
+
+    def _adopt(self, window: Window, count: int) -> None:
+        assert self._fitting is not None
+        future, started = self._fitting
+        self._fitting = None
+        self._guarded(self._catch_up, future, window, count - started)
+
+    def _catch_up(self, future: Future[tuple[Model, Floats]], window: Window, missed: int) -> None:
+        model, influence = future.result()
+        for rows in range(max(1, len(window) - missed + 1), len(window) + 1):
+            model.learn(window[:rows])
+        self.model, self.influence, self.failed = model, influence, False
+
+    def _guarded(self, step: Callable[..., None], *args: object) -> None:
+        try:
+            step(*args)
+        except Exception:  # a user's own regressor can raise anything, and the other members must go on
+            self.drop()
