@@ -72,7 +72,7 @@ class Dialer:
         try:
             async with self.session() as session:
                 yield session
-        except (OSError, UaError) as error:
+        except (OSError, UaError, AssertionError) as error:
             raise UserError(explain(error, self._config.url)) from None
 
     async def _log_in(self, client: Client) -> None:
@@ -91,7 +91,7 @@ class Dialer:
             raise Fault(f"{config.url} admits no anonymous user; set username and password")
         try:
             await client.connect()
-        except (OSError, UaError) as error:
+        except Exception as error:  # asyncua fails an assertion when a channel is refused
             code = ua.StatusCode(error.code).name if isinstance(error, UaStatusCodeError) else ""
             if code in _LOGIN_REFUSED and config.username:
                 raise Fault(
@@ -100,7 +100,7 @@ class Dialer:
             # Servers turn an unknown certificate away in many ways, some by silence.
             if self.identity and not code.startswith("BadTooMany"):
                 raise Fault(
-                    f"{config.url} did not accept tagcast ({code or 'no answer'}). On the server, trust tagcast's "
+                    f"{config.url} did not accept tagcast ({code or 'no reason'}). On the server, trust tagcast's "
                     f"certificate {self.identity.path} (thumbprint {self.identity.thumbprint}), and check its clock"
                 ) from None
             raise

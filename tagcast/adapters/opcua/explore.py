@@ -80,7 +80,7 @@ async def browse(url: str, config: OpcUaConnection | None, state_dir: Path, limi
 async def _walk(session: Session, limit: int) -> dict[ua.NodeId, str]:
     """Depth first, so that the variables of one folder stay together."""
     found: dict[ua.NodeId, str] = {}
-    seen = {node_id(ObjectIds.Server)}
+    seen: set[ua.NodeId] = set()
     most = max(_PAGE, limit * _VISITS_PER_FIND)
     ahead: list[tuple[ua.NodeId, tuple[str, ...], bool]] = [(node_id(ObjectIds.ObjectsFolder), (), False)]
     while ahead and len(found) < limit and len(seen) < most:
@@ -91,8 +91,9 @@ async def _walk(session: Session, limit: int) -> dict[ua.NodeId, str]:
         if is_variable:
             found[node] = "/".join(path)
         for child in reversed(await _children(session, node, most)):
-            # A variable's properties are its unit, range and the like.
-            if not (is_variable and child.ReferenceTypeId == node_id(ObjectIds.HasProperty)):
+            # Namespace 0 holds the server's own workings, and a variable's properties are its unit and the like.
+            is_property = is_variable and child.ReferenceTypeId == node_id(ObjectIds.HasProperty)
+            if child.NodeId.NamespaceIndex and not is_property:
                 target = node_id(child.NodeId.Identifier, child.NodeId.NamespaceIndex)
                 ahead.append((target, (*path, child.BrowseName.Name or ""), child.NodeClass == ua.NodeClass.Variable))
         del ahead[:-most]

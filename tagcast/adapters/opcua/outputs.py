@@ -93,7 +93,8 @@ class Writer:
         return sum(len(slot.box.waiting) for slot in self._slots.values())
 
     async def _look_again(self) -> None:
-        changed = set()
+        """Learn anew what each troubled node is, and give those that exist another try."""
+        found = set()
         for address, target in (await find_targets(self._session, sorted(self._suspect))).items():
             known = self._targets.pop(address, None)
             if isinstance(target, str):
@@ -103,10 +104,9 @@ class Writer:
             self._suspect.discard(address)
             if known is None:
                 self._health.problems.pop(address, None)
-            if known is None or known.kind != target.kind:
-                changed.add(address)
-        self._marked -= changed
-        await self._show([slot for slot in self._slots.values() if changed.intersection(all_nodes(slot.output))])
+            found.add(address)
+        self._marked -= found
+        await self._show([slot for slot in self._slots.values() if found.intersection(all_nodes(slot.output))])
 
     async def _show_due(self) -> None:
         due = [slot for slot in self._slots.values() if slot.box.due()]
@@ -199,8 +199,9 @@ class Writer:
                     fail_values[address] = fail_value
                 else:
                     by_status[address] = slot
-        # That a mark lands does not mend what made it necessary.
-        standing = {a: self._health.problems[a] for a in fail_values if a in self._health.problems}
+        # That a mark lands does not mend the number that failed.
+        failed = {address for slot in slots if slot.box.shown.message for address in number_nodes(slot.output)}
+        standing = {a: self._health.problems[a] for a in failed if a in fail_values and a in self._health.problems}
         refused = await self._write(fail_values)
         self._health.problems |= {address: standing[address] for address in standing.keys() - refused}
         for address, took in zip(by_status, await self._set_bad_status(list(by_status)), strict=True):
@@ -218,10 +219,13 @@ class Writer:
         nodes = [self._targets[address].node for address in addresses]
         marks = [ua.DataValue(data.Value, _NOT_CURRENT) for data in await self._session.read(nodes)]
         codes = await self._session.write(list(zip(nodes, marks, strict=True)))
-        return [
-            bool(code_of(data.StatusCode) & BAD) and code != StatusCodes.BadWriteNotSupported
-            for code, data in zip(codes, await self._session.read(nodes), strict=True)
-        ]
+        took = []
+        for address, code, data in zip(addresses, codes, await self._session.read(nodes), strict=True):
+            never = code == StatusCodes.BadWriteNotSupported
+            took.append(bool(code_of(data.StatusCode) & BAD) and not never)
+            if code & NOT_GOOD and not (never or took[-1]):  # the refusal may pass
+                self._suspect.add(address)
+        return took
 
 
 def note_write(health: Health, address: str, code: int) -> bool:
