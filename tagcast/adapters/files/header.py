@@ -54,19 +54,18 @@ def find_header(grid: Grid, asked: Collection[str]) -> Header:
             first = _first_data_row(top, whole=rows >= grid.cells.height)
             if first is not None:
                 return _header(grid, top, first, {words.folded(name) for name in asked})
-    filled = (
-        grid.cells.head(_TOP_ROWS[-1]).filter(pl.any_horizontal(pl.all().is_not_null())) if grid.cells.width else []
-    )
+    filled = [row for row in grid.cells.head(50).rows() if any(row)]
     if len(filled) < 2:
         raise NoTableError(f"{grid.where} has no rows of values")
     if grid.cells.width == 1:
         raise NoTableError(
             f"{grid.where} has only one column; it needs times and values, parted by commas, semicolons, tabs or bars"
         )
-    lines = [" | ".join(cell or "" for cell in row)[:80] for row in grid.cells.head(50).rows() if any(row)]
+    lines = [" | ".join(cell or "" for cell in row)[:80] for row in filled]
     raise NoTableError(
         f"{grid.where} has no time column: none holds dates such as 2024-03-11 06:30, seconds since 1970 or Excel's "
-        f"days. It begins {' and '.join(map(repr, lines[:2]))}. Export it with time stamps (--time-column picks among them)"
+        f"days. It begins {' and '.join(map(repr, lines[:2]))}. Export it with time stamps; "
+        "--time-column chooses among several"
     )
 
 
@@ -102,11 +101,8 @@ def _first_data_row(top: _Top, whole: bool) -> int | None:
     tests = [follows & number & np.roll(follows, -1)]
     if whole or len(top.text) == _TOP_ROWS[-1]:
         dated = stamp.any(axis=1) & (top.filled[rows].sum(axis=1) > 1)
-        last_run = (
-            np.arange(len(rows)) > np.flatnonzero(~dated[: len(dated) - np.argmax(dated[::-1])]).max(initial=-1)
-            if dated.any()
-            else dated
-        )
+        last = np.flatnonzero(dated).max(initial=0)
+        last_run = np.arange(len(rows)) > np.flatnonzero(~dated[:last]).max(initial=-1)
         tests += [follows & number, dated & last_run]
     return next((int(rows[np.argmax(test)]) for test in tests if test.any()), None)
 
@@ -135,7 +131,7 @@ def _header(grid: Grid, top: _Top, first: int, asked: set[str]) -> Header:
         )
 
     row = max(above, key=merit, default=None)
-    if row is None or not any(top.text[row][i] for i in values):
+    if row is None or not (any(top.text[row][i] for i in values) or top.filled[row, clocks].sum() > 1):
         raise NoTableError(f"{grid.where} has no row of names above its values; add one, naming each column")
     body = row + 1
     while body < first and not (

@@ -58,6 +58,7 @@ def find_keys(table: Table, labs: Collection[str], asked: Collection[str], ignor
         *(i for i in free if values and not headed and table.name(i) in words.MAYBE_TAG),
     ]
     places = [i for i in columns if table.name(i) in words.PLACE and table.name(i) not in asked]
+    places = [i for i in places if i in text or candidates or words.SAMPLED.within(table.name(i))]
     if not candidates and not headed:
         candidates = [i for i in free if i not in places and table.name(i) not in asked and splits(i)]
     tag = candidates[0] if candidates else None

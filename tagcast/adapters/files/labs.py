@@ -41,6 +41,13 @@ def _corners(times: NDArray[np.int64], values: NDArray[np.float64]) -> NDArray[n
     corner = bend > rounding
     if not (corner.sum() >= 5 and corner.mean() <= 0.55 and np.median(bend[corner]) > 3 * rounding):
         return None
-    if (corner[1:] & corner[:-1]).sum() > 0.55 * corner.sum():
-        return None
+    # A sample between two rows bends the line at both, and more at the nearer one.
+    twins = corner[1:] & corner[:-1]
+    slopes = (np.diff(values) / np.diff(times))[2:][corner[:-1] & ~corner[1:]]
+    if (twins[1:] & twins[:-1]).sum() > 0.1 * corner.sum() or 2 * len(np.unique(slopes.astype(np.float32))) < len(
+        slopes
+    ):
+        return None  # rough all over, or a sawtooth
+    corner[np.flatnonzero(twins) + (bend[1:] < bend[:-1])[twins]] = False
+    # The last row may lie anywhere on the line to a sample after the end of the file.
     return np.concatenate([[True], corner, [False]])

@@ -71,38 +71,46 @@ def read_columns(table: Table, order: str, asked: Asked, reading: Reading) -> li
 
 
 def _wide(table: Table, block: Block, asked: Asked, wide: bool) -> Iterator[_Tag]:
-    names = {i: table.name(i) for i in block.columns}
-    suffixed = {i: found for i, name in names.items() if (found := _SUFFIX.fullmatch(name)) and not asked.wants(name)}
-    for i, found in suffixed.items():
-        if found[2] not in words.QUALITY and (not wide or len(suffixed) > 1):
-            names[i] = found[1]
-    owners = {name: i for i, name in names.items()}
-    bare = [i for i in names if names[i] in words.QUALITY and not asked.wants(names[i]) and i not in suffixed]
-    judged: dict[int, list[int]] = {}  # each quality column, and the columns it speaks of
-    for i in block.columns:
-        before = [other for other in block.columns if other < i and other not in bare] if i in bare else []
-        if i in suffixed and suffixed[i][2] in words.QUALITY and suffixed[i][1] in owners:
-            if suffixed[i][2].lower() != "status" or is_quality(table.cells[i]):
-                judged[i] = [owners[suffixed[i][1]]]
-        elif before and _speaks_of_quality(
-            table, i, alone=len(before) == 1 or len(bare) > 1 or block.arrived is not None
-        ):
-            judged[i] = before[-1:] if len(bare) > 1 else block.columns
+    judged = _quality_columns(table, block, asked)
     bad: dict[int, NDArray[np.bool_]] = {}
     for i, columns in judged.items():
         if table.name(i) not in asked.exclude:
             marks = bad_cells(table.name(i), table.cells[i], table.where, table.notes)
             bad |= {column: bad.get(column, False) | marks for column in columns}
+            if len(columns) > 1 and marks.any():
+                table.notes.append(f"Took {table.name(i)} as the quality of the whole row (--exclude ignores it).")
     for i in block.columns:
         if i not in judged:
-            name = names[i] if wide else _pair_name(table, i, names[i], block)
+            name = table.name(i)
+            if (i in bad or not wide) and not asked.wants(name):
+                name = _stem(name)
+            name = name if wide else _pair_name(table, i, name, block)
             yield _Tag(replace(table.headings[i], name=name), table.cells[i], block, bad.get(i), wide)
 
 
-def _speaks_of_quality(table: Table, column: int, alone: bool) -> bool:
-    """Beside many tags, `Status` may be a machine's state, and `Quality` a measurement."""
-    cells = table.cells[column]
-    return is_quality(cells) or (alone and cells.n_unique() <= min(8, len(cells) / 2 + 1))
+def _stem(name: str) -> str:
+    """The tag in a heading such as `TI101.Value`."""
+    found = _SUFFIX.fullmatch(name)
+    return found[1] if found and found[2] not in words.QUALITY else name
+
+
+def _quality_columns(table: Table, block: Block, asked: Asked) -> dict[int, list[int]]:
+    """Each quality column, with the columns that it speaks of. `Status` may also be a machine's state."""
+    owners = {_stem(table.name(i)): i for i in block.columns}
+    free = [i for i in block.columns if not asked.wants(table.name(i))]
+    bare = [i for i in free if table.name(i) in words.QUALITY]
+    others = [i for i in block.columns if i not in bare]
+    judged = {}
+    for i in free:
+        cells, found = table.cells[i], _SUFFIX.fullmatch(table.name(i))
+        if found and found[2] in words.QUALITY and found[1] in owners:
+            if found[2].lower() != "status" or is_quality(cells):
+                judged[i] = [owners[found[1]]]
+        elif i in bare and others and others[0] < i:
+            expected = len(others) == 1 or len(bare) > 1 or block.arrived is not None
+            if is_quality(cells) or (expected and cells.n_unique() <= min(8, len(cells) / 2 + 1)):
+                judged[i] = [max(other for other in others if other < i)] if len(bare) > 1 else others
+    return judged
 
 
 def _pair_name(table: Table, column: int, name: str, block: Block) -> str:

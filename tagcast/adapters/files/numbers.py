@@ -68,15 +68,16 @@ def read_numbers(
     """
     done: dict[int, Numbers] = {}
     both: dict[int, _Cells] = {}
+    marks: set[str] = set()
     for i, (_, cells) in enumerate(columns):
-        values = cells.cast(pl.Float64, strict=False)
-        if values.null_count() == cells.null_count() and (separator in ("", ",") or _proves_point(cells)):
-            done[i] = Numbers(_finite(values))
+        proved = _proved_mark(cells)
+        mark = proved or ("point" if separator in ("", ",") else None)
+        if mark and (values := _simply(cells, mark)) is not None:
+            done[i] = Numbers(values)
+            marks |= {proved} if proved and 2 * np.isfinite(values).sum() >= cells.count() else set()
         else:
             both[i] = _both_ways(cells)
-    marks = {mark for cells in both.values() for mark in cells.marks()}
-    if both and any(_proves_point(columns[i][1]) for i in done):
-        marks.add("point")
+            marks |= both[i].marks()
     for i, read in both.items():
         try:
             done[i] = _settle(read, columns[i][0], where, separator, marks, decimal)
@@ -87,8 +88,23 @@ def read_numbers(
     return [done[i] for i in range(len(columns))]
 
 
-def _proves_point(cells: pl.Series) -> bool:
-    return bool(cells.head(2000).str.contains(r"^-?(?:0\.|[0-9]{4,}\.|[0-9]*\.(?:[0-9]{1,2}|[0-9]{4,})$)").any())
+def _proved_mark(cells: pl.Series) -> str | None:
+    """A quick look for a cell such as 0.123 or 1,5, where the sign cannot be grouping thousands."""
+    top = cells.drop_nulls().head(2000)
+    proof = top.filter(top.str.contains(r"^-?(?:(?:0|[0-9]{4,})[.,][0-9]+|[0-9]+[.,](?:[0-9]{1,2}|[0-9]{4,}))$"))
+    return None if proof.is_empty() else "point" if "." in proof[0] else "comma"
+
+
+def _simply(cells: pl.Series, mark: str) -> NDArray[np.float64] | None:
+    """The usual column, of bare numbers and status text; None for any other."""
+    if mark == "comma" and cells.str.contains(".", literal=True).any():
+        return None
+    values = (cells.str.replace(",", ".", literal=True) if mark == "comma" else cells).cast(pl.Float64, strict=False)
+    if values.null_count() > cells.null_count():
+        others = cells.filter(values.is_null()).drop_nulls()
+        if others.str.contains(r"^[^\pL\[#]*\d").any() or others.str.to_lowercase().is_in(list(_SWITCH)).any():
+            return None
+    return _finite(values)
 
 
 def _finite(values: pl.Series) -> NDArray[np.float64]:
@@ -129,7 +145,10 @@ def _settle(cells: _Cells, name: str, where: str, separator: str, marks: set[str
     doubtful = cells.text.filter(open_)
     seen = {mark for mark, sign in _MARK.items() if doubtful.str.contains(sign, literal=True).any()}
     sure = np.abs(values[np.isfinite(values) & ~open_ & (values != 0)])
-    mark, note = _decimal_mark(cells.marks(), marks, seen, sure, separator, decimal)
+    own = cells.marks()
+    if not separator and not cells.text.str.contains(r"\..*,").any():
+        own.discard("comma")  # a workbook's true numbers come with points, whatever was typed as text beside them
+    mark, note = _decimal_mark(own, marks, seen, sure, separator, decimal)
     if mark is None and 2 * np.isfinite(values).sum() >= cells.text.count():
         first = int(np.argmax(open_))
         raise UserError(

@@ -58,6 +58,7 @@ def read_record(
         {name: chosen.get(name) or found[name] for name in series if name in labs or name not in labels}
     )
     notes += _overlap_notes(series, labs, rows)
+    notes += _leak_notes(series, [name for name, parts in chosen.items() if parts[0].arrived is None], labs, rows)
     shared = {
         name: replace(each, times=rows) if np.array_equal(each.times, rows) else each for name, each in series.items()
     }
@@ -85,7 +86,7 @@ def _by_name(sources: Sequence[Source], asked: Asked, notes: list[str]) -> dict[
             found.setdefault(column.heading.name, []).append(column)
     headings = [heading for source in sources for heading in source.headings]
     given = [*asked.names, *asked.exclude]
-    renamed = {}
+    renamed: dict[str, str] = {}
     for name in given:
         if name in found or (name in headings and name not in asked.names):
             continue
@@ -100,7 +101,7 @@ def _by_name(sources: Sequence[Source], asked: Asked, notes: list[str]) -> dict[
         renamed[alike[0]] = name
         notes.append(f"Took {name} to mean {alike[0]}.")
     for name in asked.labs:
-        if name in asked.exclude or name in (asked.inputs or ()) and len(asked.labs) == 1:
+        if name in asked.exclude or (name in (asked.inputs or ()) and len(asked.labs) == 1):
             raise UserError(f"{name} is the target, so it cannot be in --inputs or --exclude")
     return {renamed.get(name, name): parts for name, parts in found.items()}
 
@@ -156,13 +157,9 @@ def _lab(name: str, parts: list[Column], typical: NDArray[np.int64] | None, labe
     lab = merge(name, parts, notes, lab=True, label=label)
     if not len(lab.times):
         raise UserError(f"{parts[0].where}: {name} holds no good numbers, so there is nothing to learn; check --target")
-    if (
-        lab.arrived is not None
-        or 2 * sum(part.limits for part in parts) > len(lab.times)
-        and typical is not None
-        and len(lab.times) < 0.8 * len(typical)
-    ):
-        return lab
+    sparse = typical is None or len(lab.times) < 0.8 * len(typical)
+    if lab.arrived is not None or (sparse and 2 * sum(part.limits for part in parts) > len(lab.times)):
+        return lab  # each has a result time of its own, or is truly "below the limit" again
     keep, others = fresh_results(lab.times, lab.values, lab.times if typical is None else typical)
     if not others:
         return lab
@@ -180,7 +177,7 @@ def _distinct(arrays: Iterable[NDArray[np.int64]]) -> NDArray[np.int64]:
         if not (different and np.array_equal(times, different[-1])):
             different.append(times)
     times = np.sort(np.concatenate([np.empty(0, np.int64), *different]), kind="stable")
-    return times[np.append(True, times[1:] != times[:-1])[: len(times)]]
+    return np.delete(times, np.flatnonzero(times[1:] == times[:-1]))
 
 
 def _cell_notes(used: dict[str, list[Column]]) -> list[str]:
@@ -193,6 +190,18 @@ def _cell_notes(used: dict[str, list[Column]]) -> list[str]:
             ("Values beyond a limit, such as <0.05, taken as the limit itself", limits),
         )
         if any(counts.values())
+    ]
+
+
+def _leak_notes(
+    series: dict[str, Series], inputs: Sequence[str], labs: Sequence[str], rows: NDArray[np.int64]
+) -> list[str]:
+    return [
+        f"{name} has values only where {lab} has. If it is a lab result too, it was not known by then, and makes "
+        "the forecast look better than it can be: leave it out with --exclude."
+        for name in inputs
+        for lab in labs
+        if 0 < 2 * len(series[name].times) <= len(rows) and np.isin(series[name].times, series[lab].times).all()
     ]
 
 

@@ -144,11 +144,8 @@ def _name_after_file(source: Source, asked: Asked) -> None:
         and not asked.wants(fit[0].heading.name)
         and all(c.unfit for c in source.columns if c is not fit[0])
     ):
-        name = (
-            source.path.stem
-            if source.sheet is None or source.sheet[-1:] == "1" and source.sheet[:-1] in ("Sheet", "Tabelle")
-            else source.sheet
-        )
+        unnamed = source.sheet is None or source.sheet in ("Sheet1", "Tabelle1", "Feuil1", "Hoja1", "Лист1")
+        name = source.path.stem if unnamed else str(source.sheet)
         source.columns = [
             replace(c, heading=replace(c.heading, name=name)) if c is fit[0] else c for c in source.columns
         ]

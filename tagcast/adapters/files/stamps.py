@@ -15,11 +15,12 @@ from tagcast.times import DAY, HOUR, MINUTE, SECOND
 ORDERS = ("dmy", "mdy", "ymd")
 
 _CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,:][0-9]+)?)?"
-_RESPELLED = {  # times of day without their colons
+_RESPELLED = {  # times of day with too few colons, or too many
     r"^([12][0-9]{7})[T _-]?([0-2][0-9])([0-5][0-9])([0-5][0-9])?([.Z+ -].*)?$": "${1} ${2}:${3}:${4}${5}",
     r"^([0-9]+[-./][0-9]+[-./][0-9]+)[ T_-]+([0-9]{1,2})[.-]([0-9]{2})(?:[.-]([0-9]{2}))?([., ].*)?$": (
         "${1} ${2}:${3}:${4}${5}"
     ),
+    r"^([0-9]{2}[A-Za-z]{3}[0-9]{2,4}):": "${1} ",
     r"^(.*[^0-9])?([0-9]{1,2})[h时時]([0-9]{2})[m分]?(?:([0-9]{2})[s秒])?$": "${1}${2}:${3}:${4}",
 }
 _MONTHS = [
@@ -67,7 +68,7 @@ class Stamps:
 
     @property
     def dated(self) -> NDArray[np.bool_]:
-        return np.array([bool(day and day.dates) for day in self.days])[self.which]
+        return np.asarray(np.array([bool(day and day.dates) for day in self.days])[self.which])
 
     @property
     def timed(self) -> NDArray[np.bool_]:
@@ -145,13 +146,10 @@ def _day(rest: str) -> Day | None:
     numbers: list[str] = []
     month = 0
     for word in re.findall(r"[0-9]+|[^\W0-9_]+|[^-\s./,_()]", f"{before} {after}"):
-        months = [i for i, names in enumerate(_MONTHS, 1) if names.match(word) and len(word) < 11]
         if word.isascii() and word.isdigit():
             numbers.append(word)
-        elif _FILLER.fullmatch(word):
+        elif _FILLER.fullmatch(word) or (not month and (month := _month(word))):
             continue
-        elif months and not month:
-            month = months[0]
         elif word in _ZONES:
             day = day._replace(offset=_ZONES[word] * HOUR)
         elif bar and word in after and re.fullmatch(r"[a-z]{2,3}t|msk|wib", word):
@@ -164,6 +162,10 @@ def _day(rest: str) -> Day | None:
         return None
     dates, fixed = _dates(numbers, month, before)
     return day._replace(dates=dates, fixed=fixed) if dates else None
+
+
+def _month(word: str) -> int:
+    return next((i for i, names in enumerate(_MONTHS, 1) if len(word) < 11 and names.match(word)), 0)
 
 
 def _dates(numbers: list[str], month: int, text: str) -> tuple[dict[str, int], bool]:

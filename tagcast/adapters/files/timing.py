@@ -29,14 +29,12 @@ class Block:
 def pairs(table: Table) -> list[tuple[Clock, list[int]]]:
     """The groups of a table in which tags bring their own time columns; none for any other table."""
     clocks, values = table.clocks, table.value_columns()
+    if len(clocks) < 2 or any(table.name(i) in words.TAG for i in values):
+        return []
     starts = [clock.columns[0] for clock in clocks]
     owners = np.searchsorted(starts, values) - 1
     groups = [[i for i, owner in zip(values, owners, strict=True) if owner == k] for k in range(len(clocks))]
-    if (
-        len(clocks) < 2
-        or not all(groups)
-        or any(words.REPORTED.within(clock.name) for clock in clocks[1:] if not _tagged(clock, table))
-    ):
+    if not all(groups) or any(_is_result_time(clock) and not _tagged(clock, table) for clock in clocks[1:]):
         return []
     alike = len({words.spoken(clock.name).rstrip("0123456789 ") for clock in clocks} - {""}) <= 1
     timelike = all(clock.name in words.TIME or _tagged(clock, table) for clock in clocks)
@@ -66,7 +64,7 @@ def blocks(table: Table, order: str, reading: Reading, groups: NDArray[np.int64]
     chosen = [clock for clock in table.clocks if reading.time_column in (*clock.names, clock.name)]
     if (paired := pairs(table)) and len(chosen) != 1:
         return [_checked(Block(columns, times(clock)), clock, table) for clock, columns in paired]
-    reported = [clock for clock in table.clocks if words.REPORTED.within(clock.name) and clock not in chosen[:1]]
+    reported = [clock for clock in table.clocks if _is_result_time(clock) and clock not in chosen[:1]]
     rest = [clock for clock in table.clocks if clock not in reported]
     if not rest:
         table.notes.append(f"Took {reported[0].name} as the time of each row, for want of a sample time.")
@@ -96,6 +94,14 @@ def blocks(table: Table, order: str, reading: Reading, groups: NDArray[np.int64]
             "(--time-column says otherwise)."
         )
     return [_checked(Block(table.value_columns(), row_times, sample_times, arrived), main, table)]
+
+
+def _is_result_time(clock: Clock) -> bool:
+    """A `Report date` that is the same on every row is when the file was made."""
+    if not words.REPORTED.within(clock.name):
+        return False
+    stamps, dated = clock.stamps, clock.stamps.dated
+    return bool(dated.sum() < 10 or np.ptp(stamps.which[dated]) or np.ptp(np.nan_to_num(stamps.clock[dated])))
 
 
 def _zoned(clock: Clock) -> bool:

@@ -57,7 +57,7 @@ TIME = Words(
     r"|日期时间|时间戳?|時間|時刻|日時|日期|日付|시간|일시|날짜)(?: ?(?:utc|local))?|ts|t"
 )
 TIMELIKE = Words(r"time|date|stamp|epoch|zeit|datum|fecha|hora|время|дата|时间|時間|日時|^(?:ts|t)$|\bat$")
-HOUR = Words(r"hour|hr|stunde")
+HOUR = Words(r"hour|stunde")
 SAMPLED = Words(
     r"sampl|collect|taken|drawn|probe|entnahme|prélèv|prelev|muestr|amostr|coleta|отбор|проб|[取采]样|[取採]樣|採取|채취"
 )
@@ -67,7 +67,8 @@ REPORTED = Words(
 )
 TAG = Words(
     r"(?:tag|var|variable|signal|item|component|analyte|parameter|param|pi point)(?: ?(?:name|id|path))?|point name"
-    r"|node id|variablen?name|messstelle|komponente|merkmal|тег|параметр|показатель|位号|点名|标签|变量名?|(?:检测|分析)?项目|タグ名?"
+    r"|node id|variablen?name|messstelle|komponente|merkmal|тег|параметр|показатель"
+    r"|位号|点名|标签|变量名?|(?:检测|分析)?项目|タグ名?"
 )
 MAYBE_TAG = Words(r"(?:point|sensor|test|analysis|property|attribute|channel|metric)(?: (?:name|id))?|name|path|名称")
 VALUE = Words(
