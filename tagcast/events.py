@@ -1,5 +1,6 @@
 """What flows between the adapters and the core. Times and durations are whole milliseconds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -101,3 +102,72 @@ class Advice:
             "expects": self.expects,
             "valid_until": format_time(self.valid_until),
         }
+
+
+ResultState = Literal["received", "learned", "held", "rejected", "excluded", "paused", "stopped"]
+
+
+class Issued(NamedTuple):
+    """What had been forecast for a lab's sample. NaN where nothing had."""
+
+    value: float
+    margin: float  # half the interval's width
+    last_lab: float  # the newest result known then
+    members: dict[str, float]
+
+
+@dataclass(slots=True, eq=False)
+class Result:
+    """A lab result, with the facts that a model can be rebuilt from. The dicts go by horizon."""
+
+    sampled: int
+    arrived: int
+    value: float
+    heat: str | None = None
+    state: ResultState = "received"
+    note: str = ""  # why it is held
+    replayed: bool = False  # sent again on subscribing, so perhaps older than a correction
+    accepted: bool = False  # an operator, or later results, vouch for it
+    earlier: tuple[float, ...] = ()  # values that corrections have replaced
+    grade: float = 0.0
+    inputs: tuple[str, ...] = ()  # the rows of the profiles
+    lags: tuple[int, ...] = ()  # the edges of their columns
+    profiles: dict[int, NDArray[np.float64]] = field(default_factory=dict)
+    issued: dict[int, Issued] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        """A result's identity is its heat, or else its sample time."""
+        return format_time(self.sampled) if self.heat is None else self.heat
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """What an operator or engineer did to a sensor."""
+
+    kind: Literal["enter", "accept", "reject", "pause", "resume", "exclude", "include", "reset-bias"]
+    key: str | None = None  # accept, reject: the result. enter: the heat, for a sensor by heat
+    value: float | None = None  # enter: the result, or its correction
+    start: int | None = None  # enter: the sample time. exclude, include: the period
+    end: int | None = None
+    who: str = ""
+    comment: str = ""
+
+
+@dataclass
+class Memory:
+    """A sensor's facts on their way to the store or back from it."""
+
+    state: dict[str, Any] = field(default_factory=dict)  # small and JSON-ready
+    results: list[Result] = field(default_factory=list)  # in order of arrival
+    older: dict[float, int] = field(default_factory=dict)  # by grade: learned results before those
+    inputs: tuple[str, ...] = ()
+    rows: dict[str, NDArray[Any]] = field(default_factory=dict)  # the window's columns
+    members: tuple[str, ...] = ()
+    issued: dict[int, dict[str, NDArray[Any]]] = field(default_factory=dict)  # by horizon
+
+
+def by_name(table: NDArray[Any], names: Sequence[str], wanted: Sequence[str], absent: Any) -> NDArray[Any]:
+    """The columns of a stored table, in the order of the names wanted today."""
+    padded = np.column_stack([table, np.full(len(table), absent, table.dtype)])
+    return padded[:, [names.index(name) if name in names else -1 for name in wanted]]

@@ -94,7 +94,9 @@ class Plant(Table):
         for name in sorted(needed - entry.model_fields_set):
             yield f"{where}.{name}: missing; expected for the {kind} connection {to!r}"
         for name in sorted(entry.model_fields_set & addresses - needed - allowed):
-            yield f"{where}.{name}: " + (f"not a key for the {kind} connection {to!r}" if kind else "expected `from` too")
+            yield f"{where}.{name}: " + (
+                f"not a key for the {kind} connection {to!r}" if kind else "expected `from` too"
+            )
 
     def _check_sensor(self, name: str) -> Iterator[str]:
         sensor, where = self.sensors[name], f"sensors.{name}"

@@ -6,10 +6,11 @@ from pydantic import AfterValidator, Field
 
 from tagcast.config.base import Duration, Period, Range, Table, default, required
 from tagcast.config.expression import Formula
-from tagcast.config.mqtt import check_topic
+from tagcast.config.mqtt import check_device, check_topic
 from tagcast.config.opcua import check_node
 
 Node = Annotated[str, AfterValidator(check_node)]
+Device = Annotated[str, AfterValidator(check_device)]
 Topic = Annotated[str, AfterValidator(check_topic)]
 
 
@@ -23,7 +24,7 @@ class Tag(Table):
     path: str | None = default(None, "MQTT: the way to its value in any JSON, such as `data.readings[0].v`.")
     time_path: str | None = default(None, "MQTT: the way to its time stamp, beside `path`.")
     metric: str | None = default(None, "Sparkplug: the metric's name.")
-    device: str | None = default(None, "Sparkplug: who sends it, as `group/node` or `group/node/device`.")
+    device: Device | None = default(None, "Sparkplug: who sends it, as `group/node` or `group/node/device`.")
     calc: Formula | None = default(None, "Arithmetic on other tags, such as `cao / sio2`.")
     unit: str = default("", "Shown beside the value.")
     description: str = default("", "Shown on the page.")

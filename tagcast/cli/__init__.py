@@ -1,0 +1,31 @@
+"""The command line. Each command imports what is heavy only when it runs."""
+
+import os
+import sys
+
+import typer
+
+from tagcast.cli.replay import replay
+from tagcast.cli.run import backup, run, train
+from tagcast.cli.simulate import simulate
+from tagcast.errors import UserError
+
+app = typer.Typer(
+    help="A soft sensor: forecasts lab quality from live plant tags.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (replay, run, train, backup, simulate):
+    app.command()(command)
+
+
+def main() -> None:
+    # The matrices are small, so BLAS threads only cost time, even while idle.
+    for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
+    try:
+        app()
+    except UserError as error:
+        typer.echo(f"tagcast: {error}", err=True)
+        sys.exit(2)

@@ -1,0 +1,105 @@
+"""Options and habits that the commands share."""
+
+import logging
+import signal
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from tagcast.errors import UserError
+from tagcast.times import parse_duration
+
+if TYPE_CHECKING:
+    from tagcast.config import Plant
+
+
+def option(text: str, panel: str | None = None, metavar: str | None = None, *names: str) -> Any:
+    return Option(*names, help=text, rich_help_panel=panel, metavar=metavar, show_default=False)
+
+
+_FILES = "Reading the files"
+Timezone = Annotated[str | None, option("The zone of local times, such as Europe/Berlin. Default: UTC.", _FILES)]
+DateOrder = Annotated[Literal["dmy", "mdy", "ymd"] | None, option("The order within dates, if ambiguous.", _FILES)]
+Decimal = Annotated[Literal["point", "comma"] | None, option("The decimal sign, if ambiguous.", _FILES)]
+Sheet = Annotated[str | None, option("The sheet of a workbook.", _FILES)]
+TimeColumn = Annotated[str | None, option("The column that holds the time.", _FILES, "COLUMN")]
+ConfigFile = Annotated[Path, Argument(metavar="PLANT.TOML", help="The config.")]
+Sensors = Annotated[list[str] | None, option("Only these sensors. Repeat it, or use commas.", metavar="NAMES")]
+
+
+def say(text: str) -> None:
+    typer.echo(text, err=True)
+
+
+def duration(name: str, text: str) -> int:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise UserError(f"{name}: {error}") from None
+
+
+def refuse(where: str, **options: object) -> None:
+    for name, value in options.items():
+        if value is not None and value is not False:
+            raise UserError(f"--{name.replace('_', '-')} applies to {where}")
+
+
+def names(given: list[str] | None) -> list[str] | None:
+    """A name that holds a comma is quoted as in CSV."""
+    import csv
+
+    return None if given is None else [name.strip() for row in csv.reader(given) for name in row if name.strip()]
+
+
+def load_plant(path: Path, sensors: list[str] | None = None) -> "Plant":
+    from tagcast.config import load_config
+    from tagcast.config.plant import nearest
+
+    plant = load_config(path)
+    for name in (chosen := names(sensors)) or ():
+        if name not in plant.sensors:
+            raise UserError(f"--sensors: {path} has no sensor {name!r}; {nearest(name, plant.sensors)}")
+    return plant.only(chosen) if chosen else plant
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """On standard error. A log file gets one line, at the end."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), refresh_per_second=4) as bar:
+        task = bar.add_task(title, total=1)
+        yield lambda share: bar.update(task, completed=share)
+
+
+def start_logging(verbose: bool = False) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("tagcast").setLevel(logging.DEBUG if verbose else logging.INFO)
+
+
+def run_until_stopped(job: Coroutine[Any, Any, None]) -> None:
+    """SIGINT and SIGTERM cancel the job, once, and wait for it to tidy up."""
+    import asyncio
+
+    with asyncio.Runner() as runner:
+        loop = runner.get_loop()
+        task = loop.create_task(job)
+
+        def stop(*_: object) -> None:
+            loop.call_soon_threadsafe(lambda: task.cancelling() or task.cancel())
+
+        # The loop's own signal handlers do not exist on Windows.
+        stops = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
+        before = {each: signal.signal(each, stop) for each in stops}
+        try:
+            loop.run_until_complete(task)
+        except asyncio.CancelledError:
+            say("Stopped.")
+        finally:
+            for each, handler in before.items():
+                signal.signal(each, handler)

@@ -1,0 +1,1 @@
+"""The live service: joins the adapters to the core."""

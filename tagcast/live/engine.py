@@ -1,0 +1,254 @@
+"""Feeds the live sensors and has them tick. One thread runs it, so that no model holds up a connection."""
+
+import logging
+import math
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from tagcast.adapters.base import Health
+from tagcast.adapters.store import Store, StoreError
+from tagcast.config import Plant, Tag
+from tagcast.errors import UserError
+from tagcast.events import Action, Advice, Forecast, Result, Sample
+from tagcast.live.clock import AHEAD, FUTURE, LEAP, DataClock, wall_time
+from tagcast.live.station import Station
+from tagcast.models.base import Fitter
+from tagcast.streamer.feed import NEVER
+from tagcast.times import MINUTE, SECOND, format_duration, format_time
+
+log = logging.getLogger("tagcast")
+T = TypeVar("T")
+
+MAX_QUEUED = 500_000  # samples. Past it inputs are dropped, and past twice as many, labs too.
+MAX_LABEL = 200  # characters
+_CATCH_UP = 100_000  # ticks that a leap of the data clock may bring
+_SKEW = 30 * SECOND
+_POLL = 0.05  # seconds
+
+
+class Engine:
+    """`deliver`, `call` and `stop` are for any thread. The rest belongs to the thread that runs it."""
+
+    def __init__(
+        self,
+        plant: Plant,
+        tags: Mapping[str, Tag],
+        store: Store,
+        fitter: Fitter,
+        publish: Callable[[list[Forecast | Advice]], None],
+        wall: Callable[[], int] = wall_time,
+    ) -> None:
+        self.plant, self.fitter, self._store, self._publish, self._wall = plant, fitter, store, publish, wall
+        self.stations = {name: Station(name, plant, tags, store, fitter) for name in plant.sensors}
+        self.health: dict[str, Health] = {}  # by connection
+        self.latest: dict[str, tuple[Sample, int]] = {}  # each tag's newest sample, and when it arrived
+        self.counts: Counter[str] = Counter()
+        self.behind = 0  # how late the slowest of the last ticks was, in ms
+        self._routes: dict[str, list[Station]] = {}
+        self._sources: dict[str, set[str]] = {}
+        inputs: set[str] = set()
+        for name, station in self.stations.items():
+            process = plant.process_tags(name)
+            inputs.update(process)
+            self._sources[name] = {source for tag in process if (source := plant.tags[tag].source)}
+            for tag in {*process, *station.config.lab_tags}:
+                self._routes.setdefault(tag, []).append(station)
+        configs = plant.sensors.values()
+        self._labs = {tag for config in configs for tag in config.lab_tags}
+        self._inputs = inputs - self._labs
+        self._texts = {tag for config in configs for tag in (*config.label_tags, config.lab_time)}
+        self._inbox: deque[tuple[Sample, int]] = deque()
+        self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._wake, self._stopping = threading.Event(), False
+        self._dirty: set[Station] = set()
+        self._received: list[tuple[Station, Result]] = []
+        self._named: set[tuple[str, str]] = set()
+        self._clock: DataClock | None = None
+        self._last_wall = wall()
+
+    @property
+    def now(self) -> int | None:
+        """None until the data clock has had its first input."""
+        return self._wall() if self.plant.clock == "wall" else self._clock and self._clock.now
+
+    def deliver(self, sample: Sample) -> None:
+        if len(self._inbox) < MAX_QUEUED or (sample.tag in self._labs and len(self._inbox) < 2 * MAX_QUEUED):
+            self._inbox.append((sample, self._wall()))
+        else:
+            self.counts["samples dropped"] += 1
+
+    def call(self, job: Callable[[], T]) -> Future[T]:
+        """Runs `job` on the engine's thread, between ticks."""
+        future: Future[T] = Future()
+        self._calls.append((job, future))
+        self._wake.set()
+        return future
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake.set()
+
+    def load(self) -> None:
+        wall = self._wall() if self.plant.clock == "wall" else None
+        for station in self.stations.values():
+            station.load(wall)
+            if wall is not None:
+                station.issue_from = wall - station.config.wait
+        if wall is None:
+            last = max(station.sensor.now for station in self.stations.values())
+            leap = max(LEAP, *(10 * (station.config.every or 0) for station in self.stations.values()))
+            self._clock = DataClock(self._inputs, self.counts, last + 1 if last > NEVER else None, leap)
+
+    def run(self) -> None:
+        """Until stopped. Raises StoreError when the store fails."""
+        while not self._stopping:
+            self._wake.wait(self.step())
+            self._wake.clear()
+
+    def finish(self) -> None:
+        """Stores what came in while the connections were closing."""
+        self._take_in()
+        self._save()
+
+    def step(self) -> float:
+        """Does what is due, and gives the seconds until there may be more."""
+        self._mind_the_wall_clock()
+        self._take_in()
+        self._save()
+        now, soonest = self.now, math.inf
+        if now is not None:
+            soonest = min(self._tick(station, now) for station in self.stations.values())
+            self._save()
+        for _ in range(len(self._calls)):
+            job, future = self._calls.popleft()
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(job())
+                except Exception as error:
+                    future.set_exception(error)
+                    if isinstance(error, StoreError):
+                        raise
+        # One at a time, so that the sensors that are ready keep ticking.
+        if cold := next((station for station in self.stations.values() if not station.ready), None):
+            cold.warm()
+            return 0
+        return _POLL if self._clock else min(_POLL, max(soonest - self._wall(), 0) / SECOND)
+
+    def act(self, sensor: str, action: Action) -> None:
+        """Done and on disk when this returns."""
+        station, now = self.stations[sensor], self.now
+        if now is None:
+            raise UserError("the data clock has not started: no input has come in yet")
+        changed = station.sensor.act(action, now)
+        station.changed += [result for result in changed if result.state != "received"]
+        with self._store.transaction():
+            self._store.save_action(sensor, now, action)
+            station.save()
+        log.info("%s: %s by %r", sensor, action.kind, action.who)
+
+    def _take_in(self) -> None:
+        inbox, clock = self._inbox, self._clock
+        for _ in range(len(inbox)):
+            sample, now = inbox.popleft()
+            if type(sample.value) is str:
+                sample = self._read_text(sample, sample.value)
+            if clock:
+                for sample, now in clock.take(sample):  # noqa: B020
+                    self._route(sample, now)
+            elif sample.time is not None and sample.time > now + AHEAD and sample.tag in self._inputs:
+                self._count(FUTURE, sample.tag)
+                self._route(Sample(sample.tag, None, math.nan), now)
+            else:
+                self._route(sample, now)
+
+    def _route(self, sample: Sample, now: int) -> None:
+        if sample.kind != "historical":
+            self.latest[sample.tag] = (sample, now)
+        # Under the data clock the ticks before `now` count as issued, so a straggler must not reach them.
+        straggler = self._clock and sample.time is not None and sample.time < now and sample.tag in self._inputs
+        for station in self._routes.get(sample.tag, ()):
+            if straggler and station.sensor.now > NEVER:
+                self._tick(station, now)
+            for result in station.sensor.add(sample, now):
+                self._received.append((station, result))
+
+    def _read_text(self, sample: Sample, text: str) -> Sample:
+        if sample.tag in self._texts and len(text) <= MAX_LABEL:
+            return sample._replace(value=text.encode(errors="replace").decode())
+        try:
+            number = float(text)
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            self._count("text in a numeric tag", sample.tag)
+        return sample._replace(value=number if math.isfinite(number) else math.nan)
+
+    def _tick(self, station: Station, now: int) -> float:
+        """Gives the time at which the station is next due."""
+        config, sensor = station.config, station.sensor
+        wait = 1 if self._clock else config.wait
+        if self._clock and not station.ready:
+            station.warm()
+        if not station.ready:
+            station.issue_from = now - wait
+            return now
+        self._received += [(station, sensor.expect(result)) for result in sensor.intake.settled(now)]
+        if (due := station.due()) > now - wait:
+            return due + wait
+        if self._received:
+            self._save()  # so that they outlive a failure of the sensor
+        if self._clock:
+            issue_from = now if sensor.now == NEVER else now - _CATCH_UP * config.every if config.every else NEVER
+        else:
+            now = self._wall()
+            issue_from = now - sensor.valid_for  # anything older would arrive already out of date
+            sensor.doubt = self._skew(station)
+            self._mind_lateness(station, now - wait, issue_from)
+        if messages := station.advance(now - wait, issue_from):
+            self._publish(messages)
+        self._dirty.add(station)
+        return station.due() + wait
+
+    def _mind_lateness(self, station: Station, until: int, issue_from: int) -> None:
+        if not (every := station.config.every) or station.sensor.now == NEVER or station.failure:
+            return
+        first = (max(station.sensor.now, station.issue_from - 1) // every + 1) * every
+        if first <= until:
+            self.behind = until - first
+        if first < issue_from:
+            missed = (issue_from - first - 1) // every + 1
+            self.counts["ticks missed"] += missed
+            log.warning("%s: behind by %s; %d ticks left out", station.name, format_duration(until - first), missed)
+
+    def _skew(self, station: Station) -> str:
+        for name in sorted(self._sources[station.name] & self.health.keys()):
+            if abs(skew := self.health[name].skew or 0) > max(_SKEW, station.config.every or 0):
+                return f"the clock of {name} is {format_duration(abs(skew))} {'ahead' if skew > 0 else 'behind'}"
+        return ""
+
+    def _mind_the_wall_clock(self) -> None:
+        """After a small step back, ticks just wait. After a large one they would wait too long."""
+        before, self._last_wall = self._last_wall, self._wall()
+        if not self._clock and self._last_wall < before - MINUTE:
+            log.warning("the machine's clock went back by %s", format_duration(before - self._last_wall))
+            self._save()
+            self.load()
+
+    def _save(self) -> None:
+        """A lab result is logged as received only once it is on disk."""
+        if stations := {*self._dirty, *(station for station, _ in self._received)}:
+            with self._store.transaction():
+                for station in stations:
+                    station.save()
+        for station, result in self._received:
+            log.info("%s: lab result %g received, sampled %s", station.name, result.value, format_time(result.sampled))
+        self._dirty, self._received = set(), []
+
+    def _count(self, what: str, tag: str) -> None:
+        self.counts[what] += 1
+        if (what, tag) not in self._named:
+            self._named.add((what, tag))
+            log.warning("%s: %s; from here on this is only counted", tag, what)

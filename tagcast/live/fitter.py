@@ -1,0 +1,45 @@
+"""Slow fits in a worker process, so that they never delay a tick."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from typing import Any
+
+
+def start_worker() -> None:
+    """The worker leaves Ctrl+C to its parent, and ends when the parent does, however that ends."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(os, "nice"):
+        os.nice(10)
+
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+def worker_pool(workers: int) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), start_worker)
+
+
+class WorkerFitter:
+    waits = False
+
+    def __init__(self) -> None:
+        self.late = 0
+        self._pool = worker_pool(1)
+
+    def submit(self, job: Callable[..., Any], /, *args: Any) -> Future[Any]:
+        try:
+            return self._pool.submit(job, *args)
+        except BrokenExecutor:
+            self._pool = worker_pool(1)
+            return self._pool.submit(job, *args)
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)

@@ -1,0 +1,52 @@
+"""Splits a plant among its connections."""
+
+from collections.abc import Callable
+
+from tagcast.adapters.base import Connection, Outlet, Wiring
+from tagcast.config import Plant, Tag
+from tagcast.errors import UserError
+from tagcast.events import Sample
+from tagcast.times import SECOND
+
+
+def wire(plant: Plant, deliver: Callable[[Sample], None], instance: str = "") -> list[Wiring]:
+    """Only what the plant's sensors use is wired."""
+    used: dict[str, Tag] = {}
+    for name, sensor in plant.sensors.items():
+        for tag in (*plant.process_tags(name), *sensor.lab_tags):
+            used[tag] = plant.tags[tag]
+            if not used[tag].source and tag != sensor.lab:
+                raise UserError(f"tags.{tag}.from: missing; a live sensor needs the connection that delivers it")
+    outlets = [
+        Outlet(output, name, sensor.all_horizons, advised)
+        for name, sensor in plant.sensors.items()
+        for output, advised in plant.outputs(name)
+    ]
+    sensors = plant.sensors.values()
+    stamped = frozenset(tag for sensor in sensors for tag in sensor.lab_tags)
+    interval = 100 if plant.clock == "data" else max(10, min(SECOND, *(sensor.wait // 2 for sensor in sensors)))
+    wirings = []
+    for name, config in plant.connections.items():
+        tags = {key: tag for key, tag in used.items() if tag.source == name}
+        own = [outlet for outlet in outlets if outlet.output.to == name]
+        if tags or own or getattr(config, "heartbeat", None) or getattr(config, "status_topic", None):
+            wirings.append(
+                Wiring(name, tags, own, deliver, plant.state_dir, stamped, interval, plant.clock == "data", instance)
+            )
+    return wirings
+
+
+def open_connection(plant: Plant, wiring: Wiring) -> Connection:
+    """Connects nothing yet. Each protocol's library is loaded only if it is used."""
+    config = plant.connections[wiring.name]
+    if config.kind == "opcua":
+        from tagcast.adapters.opcua import OpcUaClient
+
+        return OpcUaClient(config, wiring)
+    if config.kind == "mqtt":
+        from tagcast.adapters.mqtt import MqttClient
+
+        return MqttClient(config, wiring)
+    from tagcast.adapters.sparkplug import SparkplugClient
+
+    return SparkplugClient(config, wiring)

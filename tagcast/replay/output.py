@@ -1,0 +1,65 @@
+"""What a replay leaves behind: its CSV files, and a primed store."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from tagcast.adapters.files import write_table
+from tagcast.adapters.store import Store
+from tagcast.config import Plant
+from tagcast.errors import UserError
+from tagcast.events import STATUSES
+from tagcast.replay.backtest import Backtest
+from tagcast.times import SECOND
+
+
+def write_forecasts(backtests: Sequence[Backtest], path: Path) -> None:
+    whole = all(horizon % SECOND == 0 for each in backtests for horizon in each.config.all_horizons)
+    frames = []
+    for each in backtests:
+        for horizon in each.config.all_horizons:
+            columns = each.columns(horizon)
+            texts = {name: pl.Series(columns.pop(name).tolist(), dtype=pl.String) for name in ("reason", "heat")
+                     if name in columns}  # fmt: skip
+            frames.append(
+                pl.DataFrame(columns | texts).select(
+                    "time",
+                    pl.lit(each.name).alias("sensor"),
+                    pl.lit(horizon // SECOND if whole else horizon / SECOND).alias("horizon"),
+                    *("value", "lower", "upper"),
+                    pl.Series("status", STATUSES).gather(columns["status"]),
+                    *texts,
+                )
+            )
+    _write(frames, path)
+
+
+def write_advice(backtests: Sequence[Backtest], path: Path) -> None:
+    frames = [pl.DataFrame(block.columns()) for each in backtests for block in each.advice]
+    _write(frames or [pl.DataFrame(schema=["time", "sensor", "tag", "current", "advised", "status"])], path)
+
+
+def _write(frames: Sequence[pl.DataFrame], path: Path) -> None:
+    table = pl.concat(frames, how="diagonal_relaxed").sort("time", maintain_order=True)
+    write_table(table.to_dict(), path, times=("time", "valid_until"))
+
+
+def refuse_to_overwrite(store: Store, plant: Plant) -> None:
+    """Priming over a sensor's own results would mix two histories."""
+    if used := [name for name, sensor in plant.sensors.items() if store.has_results(name, sensor.lab)]:
+        raise UserError(
+            f"{store.path} already holds lab results for {', '.join(used)}. Leave those out with --sensors, "
+            "or move the state folder away to start afresh"
+        )
+
+
+def prime(store: Store, backtests: Sequence[Backtest], retention: int) -> None:
+    with store.transaction():
+        for each in backtests:
+            assert each.memory is not None, "the backtest must be run with keep=True"
+            store.save_results(each.name, each.config.lab, each.results)
+            store.save_waiting(each.name, each.config.lab, each.memory.results)
+            store.save_memory(each.name, each.memory)
+            since = each.memory.state["now"] - retention
+            store.save_messages(message for block in each.forecasts if block.times[-1] >= since for message in block)

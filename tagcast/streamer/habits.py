@@ -1,0 +1,71 @@
+"""What is normal for each tag, judged by its own past: cadence, range, silences and flat spells."""
+
+import numpy as np
+
+from tagcast.streamer.feed import NEVER, Floats, Times
+
+PERIOD = 256  # rows between updates. Counting rows keeps the result the same however they are cut into blocks.
+MEMORY = 10_000  # samples after which an old extreme has mostly faded
+FIELDS = ("low", "high", "cadence", "samples", "changes", "silence", "flat")
+
+
+class Habits:
+    def __init__(self, tags: int) -> None:
+        self.rows = 0
+        self.low, self.high = np.full(tags, np.nan), np.full(tags, np.nan)
+        self.cadence = np.full(tags, np.nan)  # the usual time between samples
+        self.samples, self.changes = np.zeros(tags), np.zeros(tags)
+        self.silence = np.zeros(tags)  # the longest time between samples
+        self.flat = np.zeros(tags)  # the longest time between changes
+        self._seen: list[tuple[Floats, Times, Times]] = []
+
+    @property
+    def room(self) -> int:
+        """Rows until the next update, which comes sooner while little is known."""
+        return (1 << self.rows.bit_length()) - self.rows if self.rows < PERIOD else PERIOD - self.rows % PERIOD
+
+    @property
+    def age_limit(self) -> Floats:
+        return np.where(self.samples >= 6, np.maximum(5 * self.cadence, 2 * self.silence), np.inf)
+
+    @property
+    def flat_limit(self) -> Floats:
+        # A tag that moves in steps, like a setpoint or an assay, may rest far longer than it ever has.
+        lively = self.flat <= 8 * self.cadence
+        limit = np.where(lively, np.maximum(4 * self.flat, 12 * self.cadence), 50 * self.flat)
+        return np.where(self.changes >= 50, limit, np.inf)
+
+    def see(self, values: Floats, stamps: Times, changed: Times) -> bool:
+        """Takes at most `room` rows of accepted values. True when that led to an update."""
+        due = len(values) == self.room
+        self.rows += len(values)
+        self._seen.append((values, stamps, changed))
+        if due:
+            values, stamps, changed = (np.concatenate(parts) for parts in zip(*self._seen, strict=True))
+            self._seen = [(values[-1:], stamps[-1:], changed[-1:])]
+            self._update(values, _gaps(stamps), _gaps(changed))
+        return due
+
+    def _update(self, values: Floats, silences: Times, flats: Times) -> None:
+        count = (silences > 0).sum(axis=0)
+        fade = count / (count + MEMORY)
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        self.low = np.fmin(low, self.low + fade * (low - self.low))
+        self.high = np.fmax(high, self.high + fade * (high - self.high))
+        if not len(silences):
+            return
+        # An outage counts only up to the limit that it broke, or one would excuse the next.
+        self.silence = np.maximum(self.silence * (1 - fade), np.minimum(silences.max(axis=0), self.age_limit))
+        self.flat = np.maximum(self.flat * (1 - fade), np.minimum(flats.max(axis=0), self.flat_limit))
+        middle = np.minimum(len(silences) - count // 2 - 1, len(silences) - 1)
+        median = np.sort(silences, axis=0)[middle, np.arange(len(count))]
+        past = np.minimum(self.samples, PERIOD)
+        weight = count / np.maximum(count + past, 1)
+        blended = np.where(past > 0, self.cadence ** (1 - weight), 1) * np.maximum(median, 1) ** weight
+        self.cadence = np.where(count > 0, blended.round(), self.cadence)
+        self.samples += count
+        self.changes += (flats > 0).sum(axis=0)
+
+
+def _gaps(times: Times) -> Times:
+    return np.where(times[:-1] > NEVER, times[1:] - times[:-1], 0)

@@ -1,0 +1,95 @@
+"""What a sensor has learned about one grade. All of it can be rebuilt from the lab results."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tagcast.config import SensorConfig
+from tagcast.events import Issued, Result
+from tagcast.models.base import Example, Fitter
+from tagcast.models.online import Learner
+from tagcast.streamer.advice import Adviser
+from tagcast.streamer.feed import NEVER, Times
+from tagcast.streamer.ledger import RANGE_OF
+from tagcast.streamer.window import refit
+
+WARM_UP = 20  # results
+CLEARLY_WORSE = 1.5  # times the last lab's error, over the recent results
+_RECENT = 40
+_NOTHING = Issued(math.nan, math.nan, math.nan, {})
+
+
+class Knowledge:
+    def __init__(self, config: SensorConfig, model: Any, lags: Times, fitter: Fitter) -> None:
+        self._names, self._lags, self._edges = config.model_inputs, lags, tuple(lags.tolist())
+        self.learners = {
+            horizon: Learner(model, len(self._names), lags, horizon, fitter, config.keep_inputs)
+            for horizon in config.all_horizons
+        }
+        self.adviser = Adviser(config.advice, self._names, lags) if config.advice else None
+        self.last_lab, self.last_sampled = math.nan, NEVER
+        self.values: deque[float] = deque(maxlen=RANGE_OF)
+        self._errors = {horizon: deque[tuple[float, float]](maxlen=_RECENT) for horizon in self.learners}
+
+    @property
+    def count(self) -> int:
+        return self.learners[0].count
+
+    def learn(self, result: Result) -> None:
+        for horizon, learner in self.learners.items():
+            learner.learn(self._example(result, horizon))
+        if self.adviser:
+            self.adviser.learn(self._example(result, 0))
+        self._note(result)
+
+    def rebuild(self, results: Sequence[Result], count: int, resets: Sequence[int]) -> None:
+        for horizon, learner in self.learners.items():
+            examples = [self._example(result, horizon) for result in results]
+            learner.rebuild(examples, count, resets=resets)
+            if self.adviser and horizon == 0:
+                self.adviser.rebuild(examples, resets)
+        for result in results:
+            self._note(result)
+
+    def reset_bias(self, time: int) -> None:
+        for learner in self.learners.values():
+            learner.reset_bias(time)
+        if self.adviser:
+            self.adviser.reset_bias(time)
+
+    def is_worse_than_last_lab(self, horizon: int) -> bool:
+        errors = self._errors[horizon]
+        if len(errors) < WARM_UP:
+            return False
+        ours, theirs = map(sum, zip(*errors, strict=True))
+        return bool(ours > CLEARLY_WORSE**2 * theirs + (1e-6 * self.last_lab) ** 2)
+
+    def _note(self, result: Result) -> None:
+        self.values.append(result.value)
+        if result.sampled >= self.last_sampled:
+            self.last_lab, self.last_sampled = result.value, result.sampled
+        for horizon, errors in self._errors.items():
+            issued = result.issued.get(horizon, _NOTHING)
+            if math.isfinite(issued.value + issued.last_lab):
+                errors.append(((result.value - issued.value) ** 2, (result.value - issued.last_lab) ** 2))
+
+    def _example(self, result: Result, horizon: int) -> Example:
+        issued, profile = result.issued.get(horizon, _NOTHING), result.profiles.get(horizon)
+        if profile is None or result.inputs != self._names or result.lags != self._edges:
+            profile = self._adapt(result, horizon)
+        sampled = result.sampled
+        return Example(sampled, result.arrived, sampled - horizon, result.value, profile, issued.value, issued.members)
+
+    def _adapt(self, result: Result, horizon: int) -> Any:
+        """The profile of a result that was stored under other inputs, lags or horizons."""
+        profile = np.full((len(self._names), len(self._lags) - 1), np.nan)
+        if result.profiles:
+            stored = max(known for known in result.profiles if known <= horizon)
+            fitted = refit(result.profiles[stored], np.array(result.lags), self._lags, horizon - stored)
+            for row, name in enumerate(self._names):
+                if name in result.inputs:
+                    profile[row] = fitted[result.inputs.index(name)]
+        return profile

@@ -1,0 +1,92 @@
+"""The recent inputs, and the profiles that models read from them."""
+
+import numpy as np
+
+from tagcast.streamer.feed import NEVER, Floats, Mask, Times
+from tagcast.streamer.rows import Columns, Rows
+
+
+class Window(Rows):
+    """Columns: time, running, grade, cadence, and per input: value, stamp, lost.
+
+    A running integral of each input makes the mean over any stretch cost two look-ups.
+    """
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self._first = np.full(inputs, np.nan)  # integrals are of the gap to this, which keeps them small
+        self.unsaved_from: int | None = None
+
+    def extend(self, new: Columns) -> None:
+        times, values = new["time"], new["value"]
+        if np.isnan(self._first).any():
+            firsts = values[np.isfinite(values).argmax(axis=0), np.arange(values.shape[1])]
+            self._first = np.where(np.isnan(self._first), firsts, self._first)
+        start = len(self)
+        self.append(new | {"total": np.zeros_like(values)})
+        self._integrate(max(start - 1, 0))
+        self._touch(int(times[0]))
+
+    def revise(self, column: int, times: Times, values: Floats, longest_silence: float) -> None:
+        """Files late samples under their own times, so that they still serve for pairing."""
+        start = self.upto(int(times[0]) - 1)
+        at = self["time"][start:]
+        index = times.searchsorted(at, "right") - 1
+        newer = (times[index] > self["stamp"][start:, column]) & self["running"][start:]
+        if not newer.any():
+            return
+        rows, index = start + np.flatnonzero(newer), index[newer]
+        self["value"][rows, column], self["stamp"][rows, column] = values[index], times[index]
+        self["lost"][rows, column] = at[newer] - times[index] > longest_silence
+        if np.isnan(self._first[column]):
+            self._first[column] = values[0]
+        self._integrate(start)
+        self._touch(int(at[0]))
+
+    def profiles(self, rows: Times, lags: Times) -> Floats:
+        """Per row and input: the value now, then its mean over each ever wider and older stretch of `lags`."""
+        times, values = self["time"], self["value"]
+        edges = times[rows, None] - (lags[1:] - lags[1])  # a value stands for one cadence from its stamp
+        index = np.maximum(times.searchsorted(edges.T, "right").T - 1, 0)
+        totals, past = self["total"].take(index, axis=0), edges - times[index]
+        if past.any():
+            totals += self._gaps(values.take(index, axis=0)) * past[..., None]
+        profiles = np.empty((len(rows), len(lags) - 1, values.shape[1]))
+        profiles[:, 0] = values[rows]
+        means = profiles[:, 1:]
+        np.subtract(totals[:, :-1], totals[:, 1:], out=means)
+        means /= np.diff(lags[1:])[:, None]
+        means += self._first
+        profiles = profiles.transpose(0, 2, 1)
+        lost: Mask = self["lost"][rows]
+        if lost.any():
+            profiles[lost] = np.nan
+        return profiles
+
+    @property
+    def end(self) -> int:
+        return int(self["time"][-1]) if len(self) else NEVER
+
+    def _gaps(self, values: Floats) -> Floats:
+        gaps = values - self._first
+        gaps[np.isnan(gaps)] = 0
+        return gaps
+
+    def _integrate(self, start: int) -> None:
+        totals = self["total"][start:]
+        totals[1:] = self._gaps(self["value"][start:-1]) * np.diff(self["time"][start:])[:, None]
+        np.cumsum(totals, axis=0, out=totals)
+
+    def _touch(self, time: int) -> None:
+        self.unsaved_from = time if self.unsaved_from is None else min(time, self.unsaved_from)
+
+
+def refit(profile: Floats, lags: Times, new_lags: Times, earlier: int = 0) -> Floats:
+    """A profile taken over `lags`, as near as it can be given over `new_lags` and as of `earlier` before."""
+    if not earlier and np.array_equal(lags, new_lags):
+        return profile
+    # Column 0 is an instant: it stands for the last moment before time 0. The oldest column goes on for ever.
+    old, new = np.append(-1.0, lags[1:] - lags[1]), np.append(-1, new_lags[1:] - new_lags[1]) + earlier
+    old[-1] = np.inf
+    overlap = (np.minimum(old[1:, None], new[1:]) - np.maximum(old[:-1, None], new[:-1])).clip(0)
+    return np.asarray(profile @ (overlap / np.diff(new)))
