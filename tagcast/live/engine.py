@@ -67,7 +67,7 @@ class Engine:
         self._received: list[tuple[Station, Result]] = []
         self._named: set[tuple[str, str]] = set()
         self._clock: DataClock | None = None
-        self._last_wall = wall()
+        self._started, self._last_wall = False, wall()
 
     @property
     def now(self) -> int | None:
@@ -167,10 +167,14 @@ class Engine:
     def _route(self, sample: Sample, now: int) -> None:
         if sample.kind != "historical":
             self.latest[sample.tag] = (sample, now)
+        if self._clock and not self._started:
+            self._started = True
+            for station in self.stations.values():
+                self._tick(station, now)
         # Under the data clock the ticks before `now` count as issued, so a straggler must not reach them.
         straggler = self._clock and sample.time is not None and sample.time < now and sample.tag in self._inputs
         for station in self._routes.get(sample.tag, ()):
-            if straggler and station.sensor.now > NEVER:
+            if straggler:
                 self._tick(station, now)
             for result in station.sensor.add(sample, now):
                 self._received.append((station, result))
