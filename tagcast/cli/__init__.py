@@ -5,6 +5,9 @@ import sys
 
 import typer
 
+from tagcast.cli.browse import browse
+from tagcast.cli.check import check
+from tagcast.cli.init import init
 from tagcast.cli.replay import replay
 from tagcast.cli.run import backup, run, train
 from tagcast.cli.simulate import simulate
@@ -16,7 +19,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (replay, run, train, backup, simulate):
+for command in (replay, init, browse, check, run, train, backup, simulate):
     app.command()(command)
 
 

@@ -1,0 +1,65 @@
+"""`tagcast check`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+from tagcast.cli import common
+from tagcast.cli.common import ConfigFile, Sensors, option, say
+from tagcast.errors import UserError
+
+if TYPE_CHECKING:
+    from tagcast.commissioning.checkup import Finding
+
+_TITLES = {
+    "connection": ("connection", "address", "its clock", "state"),
+    "tag": ("tag", "value", "age", "quality"),
+    "output": ("output", "of", "state"),
+}
+
+
+def check(
+    config: ConfigFile,
+    sensors: Sensors = None,
+    wait: Annotated[str, option("The longest wait for a silent input. Default: 10s.", metavar="DURATION")] = "10s",
+) -> None:
+    """Connect, show each tag, and test the outputs without writing to them. Safe beside a running service."""
+    plant, patience = common.load_plant(config, sensors), common.duration("--wait", wait)
+
+    import asyncio
+
+    from tagcast.commissioning.checkup import Checkup
+    from tagcast.commissioning.visit import visit_plant
+    from tagcast.live.clock import wall_time
+
+    say(f"{config} is valid. Connecting, to read only.")
+    visits = asyncio.run(visit_plant(plant, patience))
+    findings = list(Checkup(plant, visits, wall_time(), patience).findings())
+    _print(findings)
+    if faults := sum(each.level == "fault" for each in findings):
+        raise UserError(f"{config}: {faults} fault{'s' * (faults > 1)} to mend; then check again")
+    say(f"No faults. Start it with: tagcast run {config}")
+
+
+def _print(findings: Sequence["Finding"]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from tagcast.config.write import printable
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    for section, titles in _TITLES.items():
+        table = Table(*(Column(title, overflow="fold") for title in titles), box=box.SIMPLE_HEAD, pad_edge=False)
+        for each in findings:
+            if each.section == section:
+                cells = map(printable, (each.name, *each.cells, each.state))
+                table.add_row(*cells, style="bold red" if each.level == "fault" else None)
+        if table.row_count:
+            console.print(table)
+    for level, word in (("note", "Note"), ("fault", "FAULT")):
+        alike: dict[str, list[str]] = {}
+        for each in findings:
+            if each.level == level:
+                alike.setdefault(each.advice, []).append(each.name)
+        for advice, names in alike.items():
+            console.print(printable(f"{word}  {', '.join(names)}: {advice}"), soft_wrap=True)

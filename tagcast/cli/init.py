@@ -1,0 +1,70 @@
+"""`tagcast init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from tagcast.cli.common import DateOrder, Decimal, Sheet, TimeColumn, Timezone, names, option, say
+from tagcast.cli.replay import read_sensor
+from tagcast.errors import UserError
+from tagcast.times import SECOND
+
+_LISTEN = 5 * SECOND
+_MOST_OFFERS = 20_000
+_CONNECT = "Matching columns to live tags"
+
+
+def init(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Historian and lab exports: CSV, xlsx or Parquet.")],
+    target: Annotated[str, option("The lab value to forecast.", None, "COLUMN")],
+    lab_delay: Annotated[str | None, option("From sample to result, such as 2h.", None, "DURATION")] = None,
+    inputs: Annotated[list[str] | None, option("Use only these. Repeat it, or use commas.", None, "COLUMNS")] = None,
+    exclude: Annotated[list[str] | None, option("Leave these out.", None, "COLUMNS")] = None,
+    heat: Annotated[str | None, option("Forecast once per value of this heat id.", None, "COLUMN")] = None,
+    out: Annotated[Path, option("The new config. Default: plant.toml.", None, "FILE")] = Path("plant.toml"),
+    opcua: Annotated[str | None, option("A server, such as opc.tcp://127.0.0.1:4840.", _CONNECT, "URL")] = None,
+    mqtt: Annotated[str | None, option("A broker, such as mqtt://127.0.0.1:1883.", _CONNECT, "URL")] = None,
+    timezone: Timezone = None,
+    date_order: DateOrder = None,
+    decimal: Decimal = None,
+    sheet: Sheet = None,
+    time_column: TimeColumn = None,
+) -> None:
+    """Write a commented plant.toml for the sensor that an export makes."""
+    if opcua and mqtt:
+        raise UserError("give --opcua or --mqtt, not both; `tagcast browse` lists the other's tags, ready to paste")
+    if out.exists():
+        raise UserError(f"{out} exists already, and is left as it is; delete it, or choose another name with --out")
+
+    import asyncio
+
+    from tagcast.adapters.files import Reading
+    from tagcast.commissioning.draft import Draft
+    from tagcast.commissioning.listing import Listing, bare_connection, survey
+    from tagcast.config.write import printable, write_config
+
+    connection = bare_connection(url) if (url := opcua or mqtt) else None
+    reading = Reading(timezone, date_order, decimal, sheet, time_column)
+    settings = {"lab": target, "lab_delay": lab_delay, "heat": heat}
+    sensor, record = read_sensor(files, settings, names(inputs), names(exclude), reading)
+    listing = Listing()
+    if connection:
+        name, table, config = connection
+        say(f"Looking for the columns' names on {config.url}.")
+        try:
+            listing = asyncio.run(survey(name, config, out.parent / "state", _LISTEN, _MOST_OFFERS))
+        except UserError as error:
+            say(f"No addresses could be filled in: {printable(str(error))}")
+        if len(listing.offers) >= _MOST_OFFERS:  # a name that is unique among these may not be on the whole server
+            say(f"No addresses were filled in: there are over {_MOST_OFFERS:,} to choose from.")
+            listing = Listing()
+        listing.needed = {name: table} | listing.needed
+    draft = Draft(sensor, record, listing)
+    write_config(draft.text(), out)
+    say(f"Wrote {out}. Left to do there, before it can run live:")
+    for number, step in enumerate(draft.to_do(), 1):
+        say(f"  {number}. {printable(step)}")
+    if given := [f"--{key.replace('_', '-')}" for key, value in vars(reading).items() if value]:
+        say(f"A replay with --config needs {' and '.join(given)} again.")
+    say(f"Then: tagcast check {out}")
