@@ -1,9 +1,47 @@
 """A sensor's `advice` table."""
 
-from pydantic import PositiveFloat
+import math
+from contextlib import suppress
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    NonNegativeFloat,
+    PositiveFloat,
+    field_validator,
+    model_validator,
+)
 
 from tagcast.config.base import Duration, Range, Table, default, required
-from tagcast.config.tags import Output
+from tagcast.config.tags import Node, Output
+from tagcast.times import parse_duration
+
+MAX_MOVES = 8
+
+
+def _one_sign(gain: tuple[float, float]) -> tuple[float, float]:
+    if gain[0] <= 0 <= gain[1]:
+        raise ValueError(f"expected a range wholly above or wholly below zero, got {list(gain)}")
+    return gain
+
+
+def parse_rate(text: object) -> tuple[float, int]:
+    """An amount, and the milliseconds that it may take.
+
+    >>> parse_rate("0.6/h"), parse_rate("2 / 10min")
+    ((0.6, 3600000), (2.0, 600000))
+    """
+    if isinstance(text, str):
+        amount, _, per = (part.strip() for part in text.partition("/"))
+        with suppress(ValueError):
+            rate = float(amount), parse_duration(per if per[:1].isdigit() else f"1{per}")
+            if 0 < rate[0] < math.inf and rate[1] > 0:
+                return rate
+    raise ValueError(f'expected an amount per time, such as "0.6/h" or "0.1/10min", got {text!r}')
+
+
+Rate = Annotated[tuple[float, int], BeforeValidator(parse_rate)]
 
 
 class Move(Table):
@@ -12,21 +50,80 @@ class Move(Table):
     tag: str = required("The setpoint's tag.")
     limits: Range = required("Advice stays inside `[low, high]`.")
     max_step: PositiveFloat = required("The largest move per tick, from the tag's current value.")
-    gain: Range = required("The change in quality per unit of the tag lies in this range.")
-    dead_time: Duration = required("The time from a move until the product shows it.")
-    publish: tuple[Output, ...] = default((), "Where the advice goes.")
+    gain: Annotated[Range, AfterValidator(_one_sign)] = required(
+        "The change in quality per unit of the tag lies in this range, which must not include zero."
+    )
+    dead_time: Duration = required("The time from a move until the product shows it. A rough value will do.")
+    cost: PositiveFloat = default(1.0, "With several tags: the cost of a move of `max_step`. Dearer tags move less.")
+    resolution: PositiveFloat | None = default(
+        None, "Moves go to whole multiples of this, such as 1 for an integer node. Default: from `max_step`."
+    )
+    max_rate: Rate | None = default(None, 'Closed loop: the most that the tag travels in a time, such as `"0.6/h"`.')
+    publish: tuple[Output, ...] = default((), "Where the advice goes. Never the setpoint itself.")
+
+    @model_validator(mode="after")
+    def _room_to_move(self) -> Self:
+        if self.limits[0] == self.limits[1]:
+            raise ValueError("expected `limits` that leave room to move")
+        if self.resolution and self.resolution > min(self.max_step, self.max_rate[0] if self.max_rate else math.inf):
+            raise ValueError("expected a `resolution` no larger than `max_step` or the amount in `max_rate`")
+        return self
+
+    @property
+    def quantum(self) -> float:
+        """The finest move."""
+        usual = min(self.max_step, (self.limits[1] - self.limits[0]) / 10, *(self.max_rate or ())[:1])
+        return self.resolution or 10.0 ** math.floor(math.log10(usual / 25))
+
+
+class ClosedLoop(Table):
+    """The `[sensors.NAME.advice.closed_loop]` table. Its nodes are on the OPC UA server of the advice's `tag`."""
+
+    enable: str = required("The operator's switch, a tag. The loop closes when it goes from 0 (false) to 1 (true).")
+    status_node: Node = required("Receives 0 for advisory, 1 for closed, 2 for dropped until it is enabled again.")
+    heartbeat_node: Node = required("Receives a new count each second, for as long as the sensor keeps ticking.")
+
+    def outputs(self, connection: str) -> tuple[Output, Output]:
+        """The status, which falls to 0 when tagcast stops, and the heartbeat."""
+        return (
+            Output(to=connection, node=self.status_node, fail_value=0),
+            Output(to=connection, node=self.heartbeat_node, fail_value=0),
+        )
 
 
 class AdviceConfig(Move):
     """The `[sensors.NAME.advice]` table."""
 
     target: float = required("The quality to aim at.")
+    deadband: NonNegativeFloat | None = default(
+        None, "No move while the expected quality is this near the target. Default: half the advice's own error."
+    )
+    also: tuple[Move, ...] = default((), "Further setpoints that share the work, as `[[sensors.NAME.advice.also]]`.")
+    closed_loop: ClosedLoop | None = default(None, "Write the advice to the setpoints. Off without this table.")
+
+    @field_validator("closed_loop", mode="before")
+    @classmethod
+    def _spelled_out(cls, given: Any) -> Any:
+        if given is True:
+            raise ValueError("expected a table with enable, status_node and heartbeat_node")
+        return None if given is False else given
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        tags = [*(move.tag for move in self.moves), *self.watched]
+        if len(self.moves) > MAX_MOVES:
+            raise ValueError(f"expected at most {MAX_MOVES} setpoints")
+        if twice := [tag for tag in tags if tags.count(tag) > 1]:
+            raise ValueError(f"the tag {twice[0]!r} is named twice")
+        if self.closed_loop and (free := [move.tag for move in self.moves if not move.max_rate]):
+            raise ValueError(f'closed loop needs a `max_rate`, such as "0.6/h", for {free[0]!r}')
+        return self
 
     @property
     def moves(self) -> tuple[Move, ...]:
-        return (self,)
+        return (self, *self.also)
 
     @property
     def watched(self) -> tuple[str, ...]:
-        """Tags that advice reads besides those it moves."""
-        return ()
+        """Tags that the live service reads for the advice. A replay does without them."""
+        return (self.closed_loop.enable,) if self.closed_loop else ()
