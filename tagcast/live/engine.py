@@ -72,7 +72,7 @@ class Engine:
     @property
     def now(self) -> int | None:
         """None until the data clock has had its first input."""
-        return self._wall() if self.plant.clock == "wall" else self._clock and self._clock.now
+        return self._clock.now if self._clock else self._wall()
 
     def deliver(self, sample: Sample) -> None:
         if len(self._inbox) < MAX_QUEUED or (sample.tag in self._labs and len(self._inbox) < 2 * MAX_QUEUED):
@@ -176,6 +176,9 @@ class Engine:
         for station in self._routes.get(sample.tag, ()):
             if straggler:
                 self._tick(station, now)
+            if sample.tag in self._labs and sample.tag not in station.config.lab_tags:
+                station.sensor.add(sample._replace(time=now), now)  # as an input, a lab counts from its arrival
+                continue
             for result in station.sensor.add(sample, now):
                 self._received.append((station, result))
 

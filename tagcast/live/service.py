@@ -5,6 +5,7 @@ import hashlib
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Self, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -16,8 +17,9 @@ from tagcast.errors import UserError
 from tagcast.events import Action, Advice, Forecast
 from tagcast.live.engine import Engine
 from tagcast.live.fitter import WorkerFitter
-from tagcast.live.wiring import open_connection, wire
+from tagcast.live.wiring import live_tags, open_connection, wire
 from tagcast.models.base import Fitter, InlineFitter
+from tagcast.streamer.feed import NEVER
 
 log = logging.getLogger("tagcast")
 T = TypeVar("T")
@@ -33,13 +35,6 @@ class Service:
         instance = hashlib.sha256(repr(sorted(plant.sensors)).encode()).hexdigest()[:8] if subset else ""
         self.connections: dict[str, Connection] = {}
         self._outlets: dict[tuple[str, str | None], list[tuple[Connection, Outlet]]] = {}
-        tags = dict(plant.tags)
-        for wiring in wire(plant, lambda sample: self.engine.deliver(sample), instance):
-            connection = self.connections[wiring.name] = open_connection(plant, wiring)
-            for outlet in wiring.outlets:
-                self._outlets.setdefault((outlet.sensor, outlet.advised_tag), []).append((connection, outlet))
-            if connection.on_change:
-                tags |= {name: tag.model_copy(update={"on_change": True}) for name, tag in wiring.tags.items()}
         with ExitStack() as held:
             store = held.enter_context(Store(plant.state_dir, plant.sensors if subset else None))
             held.enter_context(threadpool_limits(1))
@@ -47,9 +42,14 @@ class Service:
             if plant.clock == "wall":
                 fitter = worker = WorkerFitter()
                 held.callback(worker.close)
-            self.engine = Engine(plant, tags, store, fitter, self._hand_over)
-            self.engine.health = {name: connection.health for name, connection in self.connections.items()}
+            self.engine = Engine(plant, live_tags(plant), store, fitter, self._hand_over)
             self.engine.load()
+            ends = [station.sensor.now for station in self.engine.stations.values() if station.sensor.now > NEVER]
+            for wiring in wire(plant, self.engine.deliver, instance, min(ends, default=None)):
+                connection = self.connections[wiring.name] = open_connection(plant, wiring)
+                self.engine.health[wiring.name] = connection.health
+                for outlet in wiring.outlets:
+                    self._outlets.setdefault((outlet.sensor, outlet.advised_tag), []).append((connection, outlet))
             self._held = held.pop_all()
 
     def __enter__(self) -> Self:
@@ -69,7 +69,7 @@ class Service:
         """Until cancelled, or until a `UserError` such as a full disk. Either way the outputs are marked first."""
         self._loop = asyncio.get_running_loop()
         jobs: dict[str, Callable[[], Awaitable[None]]] = {name: each.run for name, each in self.connections.items()}
-        jobs |= {f"{extra.__name__}()": lambda extra=extra: extra(self) for extra in extras}  # type: ignore[misc]
+        jobs |= {f"{extra.__name__}()": partial(extra, self) for extra in extras}
         if self.plant.server:
             jobs["[server]"] = self._own_server()
         engine = self._loop.run_in_executor(None, self.engine.run)

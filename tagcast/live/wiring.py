@@ -9,7 +9,9 @@ from tagcast.events import Sample
 from tagcast.times import SECOND
 
 
-def wire(plant: Plant, deliver: Callable[[Sample], None], instance: str = "") -> list[Wiring]:
+def wire(
+    plant: Plant, deliver: Callable[[Sample], None], instance: str = "", stopped_at: int | None = None
+) -> list[Wiring]:
     """Only what the plant's sensors use is wired."""
     used: dict[str, Tag] = {}
     for name, sensor in plant.sensors.items():
@@ -23,17 +25,25 @@ def wire(plant: Plant, deliver: Callable[[Sample], None], instance: str = "") ->
         for output, advised in plant.outputs(name)
     ]
     sensors = plant.sensors.values()
-    stamped = frozenset(tag for sensor in sensors for tag in sensor.lab_tags)
+    lateness = {tag: each.lab_delay * (each.lab_stamp == "sampled") for each in sensors for tag in each.lab_tags}
     interval = 100 if plant.clock == "data" else max(10, min(SECOND, *(sensor.wait // 2 for sensor in sensors)))
     wirings = []
     for name, config in plant.connections.items():
         tags = {key: tag for key, tag in used.items() if tag.source == name}
         own = [outlet for outlet in outlets if outlet.output.to == name]
         if tags or own or getattr(config, "heartbeat", None) or getattr(config, "status_topic", None):
-            wirings.append(
-                Wiring(name, tags, own, deliver, plant.state_dir, stamped, interval, plant.clock == "data", instance)
-            )
+            shared = (plant.state_dir, frozenset(lateness), interval, plant.clock == "data", instance, lateness)
+            wirings.append(Wiring(name, tags, own, deliver, *shared, stopped_at))
     return wirings
+
+
+def live_tags(plant: Plant) -> dict[str, Tag]:
+    """OPC UA and Sparkplug report a lost link, so there silence means unchanged. Plain MQTT cannot vouch for that."""
+    vouching = {name for name, config in plant.connections.items() if config.kind != "mqtt"}
+    return {
+        name: tag.model_copy(update={"on_change": True}) if tag.source in vouching else tag
+        for name, tag in plant.tags.items()
+    }
 
 
 def open_connection(plant: Plant, wiring: Wiring) -> Connection:

@@ -82,7 +82,7 @@ def backtest(
         sensor.add_series(tag, record.series[tag])
     if not config.every and not config.heat:
         sensor.schedule.trigger(record.rows)
-    for result in sorted(_results(config, record), key=lambda result: result.arrived):
+    for result in _results(config, record):
         sensor.expect(result)
     forecasts, advice, results = [], [], {}
     stages = np.unique(record.rows[np.linspace(0, len(record.rows) - 1, _STAGES).astype(int)]).tolist()
@@ -110,7 +110,13 @@ def backtest_plant(
     for name, config in plant.sensors.items():
         used = [tag for tag in (*plant.process_tags(name), *config.lab_tags) if tag in record.series]
         tags = {tag: plant.tags[tag] for tag in (*used, *config.model_inputs)}
-        jobs.append((name, config, Record({tag: record.series[tag] for tag in used}, record.rows), tags))
+        series = {tag: record.series[tag] for tag in used}
+        for other in plant.sensors.values():
+            if other.lab in series and other.lab != config.lab:  # as an input, a lab counts from its arrival
+                known = _results(other, record)
+                times, values = [each.arrived for each in known], [each.value for each in known]
+                series[other.lab] = Series(np.array(times, np.int64), np.array(values))
+        jobs.append((name, config, Record(series, record.rows), tags))
     report = progress or (lambda _: None)
     if executor is None:
         return [
@@ -131,7 +137,7 @@ def _results(config: SensorConfig, record: Record) -> list[Result]:
         sampled, arrived = _companion_times(config, record.series[config.lab_time or ""], lab), lab.times
     heats = _labels_at(record.series.get(config.lab_heat or ""), lab.times)
     results = zip(sampled.tolist(), arrived.tolist(), lab.values.tolist(), heats, strict=True)
-    return [Result(*fields) for fields in results if np.isfinite(fields[2])]
+    return sorted((Result(*fields) for fields in results if np.isfinite(fields[2])), key=lambda each: each.arrived)
 
 
 def _companion_times(config: SensorConfig, companion: Series, lab: Series) -> NDArray[np.int64]:

@@ -137,7 +137,7 @@ class Checks:
         before = np.concatenate([self.value[None], values[:-1]])
         jumps = (abs(values - before) > self._jump) & ((values < self._usual[0]) | (values > self._usual[1]))
         if (suspects := np.flatnonzero(jumps.any(axis=0) | (self._suspect_since > NEVER))).size:
-            for column in suspects:
+            for column in suspects.tolist():
                 spikes = self._find_spikes(column, times, raw[:, column], taken[:, column], steered[:, column])
                 flags[spikes, column], taken[spikes, column] = Flag.SPIKE, False
             values = _hold(raw, taken, self.value)

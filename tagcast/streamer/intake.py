@@ -26,6 +26,7 @@ class Intake:
         self._fresh: set[str] = set()  # of the value and its companion, those that no result has used yet
         self._since, self._changed = 0, False
         self.previous: tuple[int, float] | None = None  # the last message's stamp and value
+        self._recalled: tuple[int, float] | None = None  # the same, of those read from history
 
     def take(self, sample: Sample, now: int) -> list[Result]:
         if sample.value != sample.value or sample.value == "":
@@ -64,7 +65,9 @@ class Intake:
         previous, stamp = self.previous, now if sample.time is None else sample.time
         if sample.kind == "initial" and sample.time is None:
             return True  # its age is unknown
-        if sample.kind != "historical":
+        if sample.kind == "historical":
+            previous, self._recalled = self._recalled, (stamp, float(sample.value))
+        else:
             self.previous = (stamp, float(sample.value))
         if not previous or previous[1] != sample.value or sample.heat is not None:
             return False

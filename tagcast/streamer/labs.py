@@ -86,7 +86,7 @@ class Labs:
         if action.kind in ("pause", "resume"):
             ledger.paused = action.kind == "pause"
         elif action.kind == "reset-bias":
-            ledger.resets = [*ledger.resets[-99:], now]
+            ledger.reset_bias(now)
             for knowledge in self._knowledge.values():
                 knowledge.reset_bias(now)
         elif action.kind in ("accept", "reject"):

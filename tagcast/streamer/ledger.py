@@ -26,6 +26,7 @@ class Ledger:
         self.exclusions: list[tuple[int, int]] = []
         self.resets: list[int] = []
         self.suspects: list[Result] = []  # the held results since the last plausible one
+        self.shifted = False  # a shift has been confirmed, and no forecast has matched a result since
         self.last_arrival = NEVER
         self.overdue_after = math.inf
         self._intervals: deque[int] = deque(maxlen=50)
@@ -43,6 +44,9 @@ class Ledger:
             self.overdue_after = max(
                 5 * ranked[len(ranked) // 2], 2 * ranked[len(ranked) * 9 // 10], 3 * self._lab_delay
             )
+
+    def reset_bias(self, time: int) -> None:
+        self.resets = sorted([*self.resets, time])[-100:]
 
     def is_too_old(self, result: Result) -> bool:
         """From before the ledger's start, so that it may repeat a result that is no longer here."""
@@ -74,6 +78,8 @@ class Ledger:
         """Follows the run of suspects. Gives them all back once enough agree that the shift is real."""
         if result.state == "learned":
             self.suspects = []
+            forecast, margin = result.issued[0][:2] if 0 in result.issued else (math.nan, math.nan)
+            self.shifted &= not abs(result.value - forecast) <= 2 * margin
         if result.state != "held" or result.note != _SUSPECT:
             return []
         run = [*self.suspects, result]
@@ -82,7 +88,8 @@ class Ledger:
         gaps = [abs(each.value - each.issued[0].last_lab) for each in self.suspects if 0 in each.issued]
         if len(self.suspects) < CONFIRMING or len(above) > 1 or (gaps and max(gaps) > 5 * min(gaps)):
             return []
-        confirmed, self.suspects = self.suspects, []
+        confirmed, self.suspects, self.shifted = self.suspects, [], True
+        self.reset_bias(confirmed[0].arrived - 1)
         return confirmed
 
     def _doubt(self, result: Result, recent: Sequence[float]) -> str:

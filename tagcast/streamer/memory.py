@@ -21,6 +21,7 @@ def remember(sensor: Sensor, since: int) -> Memory:
         "inputs": sensor.inputs.state(),
         "previous_lab": sensor.intake.previous,
         "paused": ledger.paused,
+        "shifted": ledger.shifted,
         "exclusions": ledger.exclusions,
         "resets": ledger.resets,
         "suspects": [result.key for result in ledger.suspects],
@@ -41,7 +42,7 @@ def recall(sensor: Sensor, memory: Memory, now: int | None = None) -> None:
         sensor.schedule.start_heats(list(heats.values()), list(heats), NEVER)
     if state:
         sensor.intake.previous = tuple(state["previous_lab"] or ()) or None
-        ledger.paused, ledger.resets = state["paused"], state["resets"]
+        ledger.paused, ledger.shifted, ledger.resets = state["paused"], state["shifted"], state["resets"]
         ledger.exclusions = [(start, end) for start, end in state["exclusions"]]
     ledger.older = Counter(memory.older)
     for result in memory.results:

@@ -201,6 +201,7 @@ class Sensor:
             (not math.isnan(last_lab) and count < WARM_UP, f"warming up: {count} of {WARM_UP} lab results"),
             (times > ledger.last_arrival + ledger.overdue_after, "lab results are overdue"),
             (bool(ledger.suspects), "the last lab result is held as implausible"),
+            (ledger.shifted, "the lab's level has just shifted"),
             (bool(self.doubt), self.doubt),
         ]
         heats = [self.schedule.heat_at(time) for time in times.tolist()] if self.config.heat else None

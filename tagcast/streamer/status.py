@@ -38,7 +38,7 @@ def assess(
 
 def _name_tags(flags: NDArray[np.uint8], tags: Sequence[str]) -> list[str]:
     by_flag: dict[int, list[str]] = {}
-    for column in np.flatnonzero(flags):
+    for column in np.flatnonzero(flags).tolist():
         by_flag.setdefault(int(flags[column]), []).append(tags[column])
     return [
         f"{Flag(flag).words}: {', '.join(names[:_NAMED])}"

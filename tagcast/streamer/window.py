@@ -68,7 +68,7 @@ class Window(Rows):
         return int(self["time"][-1]) if len(self) else NEVER
 
     def _gaps(self, values: Floats) -> Floats:
-        gaps = values - self._first
+        gaps: Floats = values - self._first
         gaps[np.isnan(gaps)] = 0
         return gaps
 
