@@ -137,9 +137,10 @@ def _unfit(
     if 2 * good.sum() < filled.sum() and len(np.unique(values[good])) <= 2 * cells.filter(filled & ~good).n_unique():
         return "text, not numbers"
     numbers = values[good]
-    if words.TIMELIKE.within(name) and len(numbers) > 2 and numeric_time(numbers).all():
+    if len(numbers) > 2 and numeric_time(numbers[:1]).all() and numeric_time(numbers).all():
         seconds = (times[good] - times[good][0]).astype(float)
-        if np.ptp(numbers) and np.ptp(seconds) and np.corrcoef(numbers, seconds)[0, 1] > 0.999:
+        least = 0.999 if words.TIMELIKE.within(name) else 1 - 1e-8
+        if np.ptp(numbers) and np.ptp(seconds) and np.corrcoef(numbers, seconds)[0, 1] > least:
             return "the time again"
     if not wide or (numbers[:100] % 1).any() or (numbers % 1).any() or words.AGE.within(name):
         return ""

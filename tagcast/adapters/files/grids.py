@@ -88,7 +88,7 @@ def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:
 
 def _utf8(where: str, data: bytes) -> tuple[bytes, list[str]]:
     # The headings are nearly all the prose there is, so the encoding is judged on the top of the file.
-    match = charset_normalizer.from_bytes(data, steps=1, chunk_size=4096, cp_isolation=_ENCODINGS).best()
+    match = charset_normalizer.from_bytes(data, steps=1, chunk_size=4096, threshold=1.0, cp_isolation=_ENCODINGS).best()
     text = "\0" if match is None else str(match).lstrip("\ufeff").rstrip("\0\x1a")
     if match is None or re.search("[\0-\x08]", text[:4096]):
         raise UserError(f"{where} is not CSV text, an Excel workbook or Parquet; save it as CSV in UTF-8")
@@ -108,8 +108,10 @@ def _delimited(where: str, data: bytes, notes: list[str]) -> Grid:
         data = _requoted(where, data, separator)
     fields = _count_fields(data, mark)
     _check_cells(where, len(fields), int(fields.max()))
+    packed = data.startswith(b"x")  # polars would take "x^" for the start of compressed data
     cells = pl.read_csv(
-        data,
+        b"\n" + data if packed else data,
+        skip_lines=int(packed),
         has_header=False,
         separator=separator,
         schema={str(i): pl.String for i in range(fields.max())},

@@ -156,7 +156,7 @@ def _headings(top: _Top, row: int, body: int, values: NDArray[np.int64], clocks:
                 [cell or (over[i - 1] if paired and i and clocks[i - 1] else "") for i, cell in enumerate(over)]
             )
     for cells in around:
-        given = [cells[i] for i in values if cells[i]]
+        given = [cells[i] for i in values if cells[i] and not cells[i].startswith("--") and cells[i] not in words.VALUE]
         label = cells[0] if 0 not in values else ""
         if label in words.UNIT or (
             label not in words.DESCRIPTION and 2 * sum(map(words.is_unit, given)) >= len(given) > 0

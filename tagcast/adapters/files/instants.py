@@ -108,6 +108,8 @@ def instants(
             times[local] -= offset
         else:
             times[local] = _from_local(walls, owners, zone, where, notes)
+    if dates.max() > 20 * 365:
+        dated = dated & (dates[stamps.which] != 0)  # among real dates, 1970-01-01 is a clock that was not set
     times[~dated] = NO_TIME
     return times
 

@@ -41,16 +41,6 @@ def find_keys(table: Table, labs: Collection[str], asked: Collection[str], ignor
     values = [i for i in columns if table.name(i) in words.VALUE]
     headed = any(table.name(i) in labs for i in columns)
 
-    def splits(i: int) -> bool:
-        """Whether rows share their time, and this column tells them apart."""
-        stamps = table.clocks[0].stamps
-        rows = pl.DataFrame(
-            [pl.Series("day", stamps.which), pl.Series("clock", stamps.clock), table.cells[i].alias("k")]
-        )
-        rows = rows.filter(dated)
-        few = rows["k"].n_unique() <= 0.5 * len(rows)
-        return few and rows.select("day", "clock").n_unique() <= 0.7 * len(rows) and rows.n_unique() >= 0.95 * len(rows)
-
     wanted = [words.folded(name) for name in asked if all(name != table.name(i) for i in columns)]
     candidates = [
         *(i for i in free if wanted and text[i].unique().str.to_lowercase().is_in(wanted).any()),
@@ -60,11 +50,17 @@ def find_keys(table: Table, labs: Collection[str], asked: Collection[str], ignor
     places = [i for i in columns if table.name(i) in words.PLACE and table.name(i) not in asked]
     places = [i for i in places if i in text or candidates or words.SAMPLED.within(table.name(i))]
     if not candidates and not headed:
-        candidates = [i for i in free if i not in places and table.name(i) not in asked and splits(i)]
+        candidates = [i for i in free if i not in places and table.name(i) not in asked and _splits(table, i)]
     tag = candidates[0] if candidates else None
     places = [i for i in places if i != tag and table.cells[i].filter(dated).drop_nulls().n_unique() > 1]
+    if not places and _share_distinct(table, tag) <= 0.7:
+        coded = [
+            i for i in numeric if table.cells[i].n_unique() <= 20 and not np.nan_to_num(plain(table.cells[i]) % 1).any()
+        ]
+        others = [i for i in (*free, *coded) if i not in (tag, *values) and table.name(i) not in labs]
+        places = [i for i in others if _splits(table, i, tag)]
     if tag is None:
-        return Keys(place=next(iter(places or [i for i in free if splits(i)]), None))
+        return Keys(place=next(iter(places), None))
     if not values:
         values = [i for i in numeric if i != tag and not _is_side(table.name(i))]
         if len(values) > 1:
@@ -73,6 +69,21 @@ def find_keys(table: Table, labs: Collection[str], asked: Collection[str], ignor
             return Keys(place=tag)
     values.sort(key=lambda i: (i not in numeric, "formatted" in table.name(i).lower()))
     return Keys(tag, values, next(iter(places), None))
+
+
+def _share_distinct(table: Table, *columns: int | None) -> float:
+    """The share of rows that their time and these columns tell apart. Some days of a large table will do."""
+    stamps = table.clocks[0].stamps
+    keys = [pl.Series(stamps.which), pl.Series(stamps.clock), *(table.cells[i] for i in columns if i is not None)]
+    some_days = stamps.which % (len(stamps.which) // 50_000 + 1) == 0
+    rows = pl.DataFrame({str(i): key for i, key in enumerate(keys)}).filter(stamps.dated & some_days)
+    return rows.n_unique() / len(rows) if len(rows) else 1.0
+
+
+def _splits(table: Table, column: int, tag: int | None = None) -> bool:
+    """Whether rows share their time and tag, and this column, with few different entries, tells them apart."""
+    few = 2 * table.cells[column].n_unique() <= len(table.lines)
+    return few and _share_distinct(table, tag) <= 0.7 and _share_distinct(table, tag, column) >= 0.95
 
 
 def _is_numeric(cells: pl.Series) -> bool:

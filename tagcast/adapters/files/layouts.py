@@ -123,7 +123,9 @@ def _pair_name(table: Table, column: int, name: str, block: Block) -> str:
 def _long(table: Table, block: Block, keys: Keys, names: pl.Series, asked: Asked) -> Iterator[_Tag]:
     cells = pl.select(pl.coalesce(table.cells[i] for i in keys.values)).to_series()
     side = [i for i in block.columns if i not in (keys.tag, keys.place, *keys.values)]
-    marks = [i for i in side if table.name(i) in words.QUALITY and table.name(i) not in asked.exclude]
+    free = [i for i in side if table.cells[i].count() and table.name(i) not in (*asked.exclude, *asked.names)]
+    marks = [i for i in free if table.name(i) in words.QUALITY or words.QUALITYLIKE.within(table.name(i))]
+    marks = marks or [i for i in free if is_quality(table.cells[i]) and 2 * table.cells[i].count() > len(cells)]
     marks = [i for i in marks if "detail" not in table.name(i).lower()] or marks
     if any("opc" in table.name(i).lower() for i in marks):
         marks = [i for i in marks if "opc" in table.name(i).lower()]

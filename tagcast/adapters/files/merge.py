@@ -11,7 +11,7 @@ from tagcast.adapters.files.columns import Column
 from tagcast.adapters.files.instants import NO_TIME
 from tagcast.errors import UserError
 from tagcast.events import Series
-from tagcast.times import format_duration, format_time
+from tagcast.times import DAY, format_duration, format_time
 
 
 def merge(name: str, parts: Sequence[Column], notes: list[str], *, lab: bool = False, label: bool = False) -> Series:
@@ -96,12 +96,15 @@ def _check_rivals(
             notes.append("Entries that appear twice count once.")
         return
     ends = np.cumsum([len(part.times) for part in parts])
-    apart = (np.abs(values[earlier] - values[later]) > 0.1 * np.nanstd(values)) & (np.abs(later - earlier) > 1)
+    apart = np.abs(values[earlier] - values[later]) > 0.1 * np.nanstd(values)
+    if (np.diff(times[order]) % DAY).any():  # neighbours share a stamp when a spreadsheet has cut off the seconds
+        apart &= np.abs(later - earlier) > 1
     if apart.sum() > max(10, 0.2 * min(len(part.times) for part in parts)):
         first = np.argmax(apart)
         places = dict.fromkeys(parts[np.searchsorted(ends, i, "right")].where for i in (earlier[first], later[first]))
         raise UserError(
             f"{' and '.join(places)}: {name} has two different values at {apart.sum():,} times, such as "
-            f"{format_time(times[earlier[first]])}; give different tags different names, or leave it out with --exclude"
+            f"{format_time(times[earlier[first]])}; give each row its full time and each tag its own name, or leave it "
+            "out with --exclude"
         )
     notes.append(f"Where {name} has different values for one time ({differ.sum():,}), the last one stands.")

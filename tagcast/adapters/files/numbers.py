@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tagcast.errors import UserError
 
 _OVERFLOW = 1e30  # controllers write the largest float for "no value"
+_NO_VALUE = (-9999, -99999, -999999, -999.25)  # and loggers write these
 _OTHER = {"point": "comma", "comma": "point"}
 _MARK = {"point": ".", "comma": ","}
 _FORM = {
@@ -109,7 +110,7 @@ def _simply(cells: pl.Series, mark: str) -> NDArray[np.float64] | None:
 
 def _finite(values: pl.Series) -> NDArray[np.float64]:
     numbers = values.to_numpy()
-    return np.where(np.abs(numbers) < _OVERFLOW, numbers, np.nan)
+    return np.where((np.abs(numbers) < _OVERFLOW) & ~np.isin(numbers, _NO_VALUE), numbers, np.nan)
 
 
 def _both_ways(cells: pl.Series) -> _Cells:

@@ -24,7 +24,9 @@ def bad_cells(name: str, cells: pl.Series, where: str, notes: list[str]) -> NDAr
     counts = dict(cells.drop_nulls().alias("cell").value_counts().sort("count", "cell", descending=True).rows())
     codes = {cell: code for cell in counts if (code := _code(cell)) is not None}
     bad = _bad_words([cell for cell in counts if cell not in codes])
-    if codes:
+    if 2 * cells.count() < len(cells):  # flags, given only where something is wrong
+        bad += [cell for cell in counts if codes.get(cell) not in (0, 192) and (cell in codes or len(cell) == 1)]
+    elif codes:
         good = _good_codes(name, {code: counts[cell] for cell, code in codes.items()}, where, notes)
         bad += [cell for cell, code in codes.items() if code not in good]
     return cells.is_in(bad).fill_null(False).to_numpy() if bad else np.zeros(len(cells), bool)

@@ -58,7 +58,7 @@ def read_record(
         {name: chosen.get(name) or found[name] for name in series if name in labs or name not in labels}
     )
     notes += _overlap_notes(series, labs, rows)
-    notes += _leak_notes(series, [name for name, parts in chosen.items() if parts[0].arrived is None], labs, rows)
+    notes += _leak_notes(series, [name for name, parts in chosen.items() if parts[0].arrived is None], labs)
     shared = {
         name: replace(each, times=rows) if np.array_equal(each.times, rows) else each for name, each in series.items()
     }
@@ -193,15 +193,14 @@ def _cell_notes(used: dict[str, list[Column]]) -> list[str]:
     ]
 
 
-def _leak_notes(
-    series: dict[str, Series], inputs: Sequence[str], labs: Sequence[str], rows: NDArray[np.int64]
-) -> list[str]:
+def _leak_notes(series: dict[str, Series], inputs: Sequence[str], labs: Sequence[str]) -> list[str]:
+    densest = max((len(series[name].times) for name in inputs), default=0)
     return [
         f"{name} has values only where {lab} has. If it is a lab result too, it was not known by then, and makes "
         "the forecast look better than it can be: leave it out with --exclude."
         for name in inputs
         for lab in labs
-        if 0 < 2 * len(series[name].times) <= len(rows) and np.isin(series[name].times, series[lab].times).all()
+        if 0 < 2 * len(series[name].times) <= densest and np.isin(series[name].times, series[lab].times).all()
     ]
 
 

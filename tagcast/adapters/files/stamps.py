@@ -68,11 +68,12 @@ class Stamps:
 
     @property
     def dated(self) -> NDArray[np.bool_]:
-        return np.asarray(np.array([bool(day and day.dates) for day in self.days])[self.which])
+        return np.array([bool(day and day.dates) for day in self.days])[self.which]
 
     @property
     def timed(self) -> NDArray[np.bool_]:
-        return np.isfinite(self.clock) & np.array([day is not None for day in self.days])[self.which]
+        known: NDArray[np.bool_] = np.array([day is not None for day in self.days])[self.which]
+        return known & np.isfinite(self.clock)
 
     def on(self, dates: "Stamps") -> "Stamps":
         """These times of day on the dates of another column, where a date holds until the next is given."""

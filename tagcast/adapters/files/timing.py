@@ -43,6 +43,15 @@ def pairs(table: Table) -> list[tuple[Clock, list[int]]]:
         return []
     if any(words.SAMPLED.within(clock.name) for clock in clocks[1:]) and not (alike or timelike or parted):
         return []
+    for start, group in zip(starts, groups, strict=True):
+        # Past a blank column begins the next pair, which must not borrow the times of this one.
+        gaps = [
+            i
+            for i in range(start + 1, group[-1])
+            if not table.cells[i].count() and (not table.name(i) or table.name(i) in words.TIME)
+        ]
+        if gaps and table.name(group[-1]) and table.cells[group[-1]].count():
+            raise UserError(f"{table.where}: {table.name(group[-1])} has no times beside it; export it with its times")
     groups[0] = [i for i in values if i < starts[0]] + groups[0]
     return list(zip(clocks, groups, strict=True))
 

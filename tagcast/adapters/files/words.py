@@ -80,7 +80,10 @@ QUALITY = Words(
     r"(?:(?:data|opc|tag|value|result|sample) ?)?(?:quality|status)(?: ?(?:code|flag|detail))?|validity|(?:is )?valid"
     r"|(?:is )?good|questionable|data ?integrity|qualität|gültigkeit|qualité|calidad|качество|质量码?|品質"
 )
-UNIT = Words(r"(?:eng(?:ineering)? ?|result )?units?(?: of measure)?|uom|eu|einheit|unité|unidad|ед изм|单位|単位")
+QUALITYLIKE = Words(r"quality|status|confidence")
+UNIT = Words(
+    r"(?:eng(?:ineering)? ?|result )?units?(?: of measure| abbreviation)?|uom|eu|einheit|unité|unidad|ед изм|单位|単位"
+)
 DESCRIPTION = Words(r"(?:tag )?descript(?:ion|or)|desc|beschreibung|bezeichnung|descripción|описание|描述")
 PLACE = Words(
     r"(?:sampl(?:e|ing) |site )(?:point|location)(?: (?:name|id))?|site|location|stream|probe(?:nahme)?(?:stelle|ort)"

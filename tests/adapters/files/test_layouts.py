@@ -101,6 +101,15 @@ FORMS = {
     "date of the report": "time,lime,flow,lab,Report date\n" + rows("{t},{lime},{flow},{lab},2024-04-01 10:00"),
     "value and quality suffixes": "time,lime.Value,lime.Quality,flow,lab\n"
     + rows("{t},{lime},192,{flow},{lab}").replace(",,192", ",0,8"),
+    "long, IP.21": "NAME,IP_TREND_TIME,IP_TREND_VALUE,IP_TREND_QSTATUS\n" + listed("{tag},{t},{v},{q}", "Good", "Bad"),
+    "long, confidence": "Tag,Timestamp,Value,Confidence\n" + listed("{tag},{t},{v},{q}", 100, 0),
+    "long, flags": "Tagname,Time,Value,Status\n" + listed("{tag},{t},{v},{q}", "", "E"),
+    "long, quality by its codes": "kiedy,co,ile,jakosc\n" + listed("{t},{tag},{v},{q}", 192, 0),
+    "logger's mark for no value": CLEAN.replace(",,", ",-9999,"),
+    "clock not set": CLEAN + "1970-01-01T00:00:00Z,1,1,1\n",
+    "time as a number too": "time,serial,lime,flow,lab\n"
+    + "".join(rows(f"{{t}},{45362 + i / 16},{{lime}},{{flow}},{{lab}}", [i]) for i in range(60)),
+    "looks compressed": "x^,time,lime,flow,lab\n" + rows("a,{t},{lime},{flow},{lab}"),
     "long, OPC DA": "tag,time,value,quality\n" + listed("{tag},{t},{v},{q}", 192, 24),
     "long, OPC UA": "tag,time,value,StatusCode\n" + listed("{tag},{t},{v},{q}", 0, "0x80310000"),
     "long, zero is good": "DateTime,TagName,Value,Quality\n" + listed("{t},{tag},{v},{q}", 0, 1),
@@ -177,6 +186,18 @@ def test_two_tags_under_one_name_are_not_mixed(read):
 def test_lines_in_one_table_are_kept_apart(read):
     text = "time,line,x,lab\n" + rows("{t},A,{lime},{lab}\n{t},B,{flow},")
     assert read(text, labs=["A/lab"]).series["B/x"].values.tolist() == VALUES["flow"].tolist()
+    text = "time,device,tag,value\n" + rows("{t},1,x,{lime}\n{t},2,x,{flow}")
+    assert read(text, labs=[]).series["2/x"].values.tolist() == VALUES["flow"].tolist()
+
+
+def test_rows_with_only_their_date_are_not_folded_into_one(read):
+    with pytest.raises(UserError, match="give each row its full time"):
+        read(HEAD + rows("{m:%Y-%m-%d},{lime},{flow},{lab}"))
+
+
+def test_a_pair_without_its_times_does_not_borrow_the_last_ones(read):
+    with pytest.raises(UserError, match="lab has no times beside it"):
+        read("Date,lime,,Date,flow,,Date,lab\n" + rows("{t},{lime},,{t},{flow},,,{lab}"))
 
 
 def test_the_last_good_value_for_a_time_stands(read):
