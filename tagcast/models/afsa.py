@@ -129,7 +129,8 @@ class _Pond:
         self.best_cost, self.evaluations = np.inf, 0
 
     def position(self, places: Floats) -> Floats:
-        return np.minimum(self._lower + (places + 1) * ((self._upper - self._lower) / 2), self._upper)
+        positions: Floats = np.minimum(self._lower + (places + 1) * ((self._upper - self._lower) / 2), self._upper)
+        return positions
 
     def taste(self, places: Floats) -> Floats:
         if not len(places):

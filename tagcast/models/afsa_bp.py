@@ -5,19 +5,19 @@ from functools import cache
 import numpy as np
 
 from tagcast.models.afsa import FishSwarm
-from tagcast.models.arrays import ModelError, check_counts, check_positive, spread_rows
+from tagcast.models.arrays import Indices, ModelError, check_counts, check_positive, hold_out, spread_rows
 from tagcast.models.base import Floats
 from tagcast.models.network import ACTIVATIONS, Network
 from tagcast.models.regressor import ScaledRegressor
 
-_DECAYS = (2.0, 0.6, 0.2, 0.06, 0.015, 0.002)  # each over the root of the number of rows, as noise in a gradient is
+_DECAYS = (0.001, 0.015, 0.06, 0.2, 0.6, 2.0)  # each over the root of the number of rows, as noise in a gradient is
 _SWARM_ROWS = 128
 _SELECT_ROWS = 300
 _LEAST_TO_HOLD_OUT = 10
 
 
 class AFSABPRegressor(ScaledRegressor):
-    """A network with one hidden layer. The latest quarter of the rows judges its weight decay; then it learns those too.
+    """A network with one hidden layer. A quarter of the rows judges its weight decay, then is learned too.
 
     hidden, activation: the layer's size, and `tanh`, `sigmoid` (the paper's, of slope 0.5) or `relu`.
     fish, iterations: the swarm's size and its work. One fish and no iterations is a plain random start.
@@ -29,7 +29,7 @@ class AFSABPRegressor(ScaledRegressor):
 
     A fit sets `network_`, `inputs_` (the columns used), `decay_`, `swarm_share_` and `holdout_error_`.
 
-    >>> x = np.linspace(-3, 3, 200)[np.arange(200) * 77 % 200, None]
+    >>> x = np.linspace(-3, 3, 200)[:, None]
     >>> AFSABPRegressor().fit(x, 50 + np.sin(x[:, 0])).predict([[1.5708]]).round(1)
     array([51.])
     """
@@ -72,23 +72,24 @@ class AFSABPRegressor(ScaledRegressor):
         if self.select:
             self._select(inputs, target)
         inputs, network = inputs[:, self.inputs_], self.network_
-        early, late = _hold_out(len(target))
-        self.swarm_weights_ = self._swarm(inputs[early], target[early])
+        learned, held = _hold_out(len(target))
+        self.swarm_weights_ = self._swarm(inputs[learned], target[learned])
 
-        # From strong decay to weak, each stage going on from the last, until the held-out error clearly rises.
+        # From weak decay to strong, each stage going on from the last, until the held-out error clearly rises.
+        # The other way round, the first stage would silence units that never wake again.
         decays = [decay / np.sqrt(len(target)) for decay in _DECAYS] if self.decay is None else [self.decay]
         stage = self.epochs * 3 // (4 * len(decays))
         weights, best, left = self.swarm_weights_, np.inf, self.epochs
         for decay in map(float, decays):
-            weights = network.train(weights, inputs[early], target[early], decay, stage, self.rate)
+            weights = network.train(weights, inputs[learned], target[learned], decay, stage, self.rate)
             left -= stage
-            misses = network.predict(weights, inputs[late]) - target[late]
+            misses = network.predict(weights, inputs[held]) - target[held]
             if (error := float(np.mean(misses**2))) < best:
                 best, self.decay_, self.weights_, best_misses = error, decay, weights, misses
             elif error > 1.5 * best:
                 break
         self.holdout_error_ = float(np.sqrt(best) * self.target_scale_.deviation)
-        swarm_misses = network.predict(self.swarm_weights_, inputs[late]) - target[late]
+        swarm_misses = network.predict(self.swarm_weights_, inputs[held]) - target[held]
         self.swarm_share_ = minimum_variance_share(swarm_misses, best_misses) if self.blend else 0.0
         self.weights_ = network.train(self.weights_, inputs, target, self.decay_, left, self.rate)
 
@@ -110,23 +111,28 @@ class AFSABPRegressor(ScaledRegressor):
         """A fish is a gate per input, a size and an activation. Its food is the held-out error after brief training."""
         rows = spread_rows(len(target), _SELECT_ROWS)
         inputs, target = inputs[rows], target[rows]
-        early, late = _hold_out(len(target))
+        learned, held = _hold_out(len(target))
         names = list(ACTIVATIONS)
+        # Every candidate starts from a part of the same weights, so that luck does not decide between near equals.
+        largest = Network(inputs.shape[1], 2 * self.hidden, self.activation)
+        common = np.random.default_rng(self.random_state).uniform(-largest.bounds, largest.bounds)
 
         def decode(fish: Floats) -> tuple[tuple[int, ...], Network]:
             gates = fish[2:]
-            columns = tuple(np.flatnonzero(gates >= min(0.5, gates.max())))
+            columns = tuple(np.flatnonzero(gates >= min(0.5, gates.max())).tolist())
             return columns, Network(len(columns), max(1, round(2 * self.hidden * fish[0])), names[int(fish[1] * 2.999)])
 
         @cache
         def cost(columns: tuple[int, ...], network: Network) -> float:
             chosen = inputs[:, columns]
-            start = np.random.default_rng(self.random_state).uniform(-network.bounds, network.bounds)
-            weights = network.train(start, chosen[early], target[early], 0.003, 80, self.rate)
-            error = network.errors(weights[None], chosen[late], target[late])[0]
-            return float((error + 0.01) * (1 + 0.03 * len(columns) + 0.002 * network.hidden))  # ties go to the smaller
+            into, biases, out, bias = largest.unpack(common)
+            units = slice(network.hidden)
+            start = np.concatenate([into[columns, units].ravel(), biases[units], out[units], bias])
+            weights = network.train(start, chosen[learned], target[learned], 0.003, 80, self.rate)
+            error = network.errors(weights[None], chosen[held], target[held])[0]
+            return float((error + 0.01) * (1 + 0.05 * len(columns) + 0.002 * network.hidden))  # ties go to the smaller
 
-        swarm = FishSwarm(fish=10, tries=2, iterations=self.iterations, shrink=0.7, patience=2, seed=self.random_state)
+        swarm = FishSwarm(fish=16, tries=2, iterations=self.iterations, shrink=0.7, patience=2, seed=self.random_state)
         ones = np.ones(inputs.shape[1] + 2)
         best = swarm.minimize(lambda school: np.array([cost(*decode(fish)) for fish in school]), 0 * ones, ones)
         columns, self.network_ = decode(best.position)
@@ -143,8 +149,6 @@ def minimum_variance_share(first: Floats, second: Floats) -> float:
     return float(np.clip(second @ gap / (gap @ gap), 0, 1)) if gap.any() else 0.5
 
 
-def _hold_out(count: int) -> tuple[slice, slice]:
+def _hold_out(count: int) -> tuple[Indices, Indices]:
     """The rows to learn from and those to judge by. A handful must serve as both."""
-    if count < _LEAST_TO_HOLD_OUT:
-        return slice(None), slice(None)
-    return slice(count * 3 // 4), slice(count * 3 // 4, None)
+    return hold_out(count, 2) if count >= _LEAST_TO_HOLD_OUT else (np.arange(count), np.arange(count))

@@ -11,6 +11,7 @@ from tagcast.errors import UserError
 from tagcast.models.base import Floats
 
 Indices = NDArray[np.intp]
+FOLDS = 4
 
 
 class ModelError(UserError, ValueError):
@@ -57,6 +58,16 @@ def spread_rows(count: int, most: int) -> Indices:
     if count <= most:
         return np.arange(count)
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def hold_out(count: int, fold: int) -> tuple[Indices, Indices]:
+    """Rows to learn and rows to test: the record is cut into twelve stretches, and a fold tests every fourth.
+
+    Stretches are unbroken, since neighbours in time give each other away. There are several, since one long stretch
+    of a drifting or sorted record would test nothing but extrapolation.
+    """
+    tested = np.arange(count) * min(3 * FOLDS, count) // count % FOLDS == fold
+    return np.flatnonzero(~tested), np.flatnonzero(tested)
 
 
 @dataclass(frozen=True, slots=True)

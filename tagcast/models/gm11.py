@@ -102,7 +102,8 @@ class GM11:
 
     @property
     def residuals(self) -> Floats:
-        return np.array(self._values) - self.fitted
+        residuals: Floats = np.array(self._values) - self.fitted
+        return residuals
 
     @property
     def c(self) -> float:

@@ -26,7 +26,7 @@ class GreyLSSVM:
 
     >>> model = GreyLSSVM().fit([2.02, 2.01, 1.99, 1.98, 2.00, 2.01, 2.02, 2.04])
     >>> model.forecast(3).round(2)
-    array([2.04, 2.04, 2.05])
+    array([2.05, 2.05, 2.06])
     """
 
     grey: GM11

@@ -22,7 +22,8 @@ def rbf(rows: Floats, centres: Floats, width: float) -> Floats:
     exponent = rows @ centres.T
     exponent -= 0.5 * np.einsum("ij,ij->i", rows, rows)[:, None]
     exponent -= 0.5 * np.einsum("ij,ij->i", centres, centres)
-    return np.exp(np.clip(exponent, -100.0, 0.0, out=exponent), out=exponent)  # subnormal numbers are slow
+    kernel: Floats = np.exp(np.clip(exponent, -100.0, 0.0, out=exponent), out=exponent)  # subnormal numbers are slow
+    return kernel
 
 
 class Expansion:

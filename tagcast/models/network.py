@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tagcast.models.arrays import rowwise
 from tagcast.models.base import Floats
 
-Array = NDArray[np.floating[Any]]
+Array = NDArray[Any]  # single or double precision
 
 # Each function, and its slope in terms of its output. The sigmoid has the paper's slope of 0.5, less its midpoint.
 ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
@@ -21,7 +21,8 @@ ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]
     "sigmoid": (lambda net: 0.5 * np.tanh(0.25 * net), lambda out: 0.125 - 0.5 * out * out),
     "relu": (lambda net: np.maximum(net, 0), np.sign),
 }
-_MOMENTUM = 0.95
+_MOMENTUM = 0.9
+_USUAL_RATE = 0.03  # below this the rate grows faster, so that a timid start costs few epochs
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +34,8 @@ class Network:
     @property
     def bounds(self) -> Floats:
         """How far from zero each starting weight may lie without saturating the units."""
-        into, out = np.sqrt(3 / max(self.inputs, 3)), np.sqrt(3 / self.hidden)
-        return np.repeat([into, 1.0, out, 0.5], [self.inputs * self.hidden, self.hidden, self.hidden, 1])
+        into, out = np.sqrt(6 / self.inputs), np.sqrt(3 / self.hidden)
+        return np.repeat([into, 2.0, out, 0.5], [self.inputs * self.hidden, self.hidden, self.hidden, 1])
 
     def unpack(self, weights: Array) -> tuple[Array, Array, Array, Array]:
         """Views of the hidden weights and biases and the output's, for one vector or a row per fish."""
@@ -44,7 +45,9 @@ class Network:
 
     def predict(self, weights: Floats, inputs: Floats) -> Floats:
         into, biases, out, bias = self.unpack(weights)
-        return rowwise(ACTIVATIONS[self.activation][0](rowwise(inputs, into) + biases), out) + bias
+        units = ACTIVATIONS[self.activation][0](rowwise(inputs, into) + biases)
+        values: Floats = rowwise(units, out) + bias
+        return values
 
     def errors(self, school: Floats, inputs: Floats, target: Floats) -> Floats:
         """The mean squared error under each row of weights."""
@@ -69,18 +72,22 @@ class Network:
         return float(0.5 * (error @ share) + decay * (norms.sum() + 0.5 * (out @ out))), np.concatenate(parts)
 
     def train(self, start: Floats, inputs: Floats, target: Floats, decay: float, epochs: int, rate: float) -> Floats:
-        """Gradient descent with momentum. The rate grows while the loss falls; a step that raises it is taken back."""
+        """Gradient descent with momentum. The rate grows while the loss falls, and shrinks when it rises.
+
+        Each weight's step is divided by its gradient's recent size, without which a thousand epochs are far too few.
+        """
         weights, rows, wanted = start.astype(np.float32), inputs.astype(np.float32), target.astype(np.float32)
         loss, gradient = self.loss(weights, rows, wanted, decay)
-        velocity = np.zeros_like(weights)
+        velocity, power = np.zeros_like(weights), gradient**2
         for _ in range(epochs):
-            velocity = _MOMENTUM * velocity - rate * (1 - _MOMENTUM) * gradient
+            power += 0.02 * (gradient**2 - power)
+            velocity = _MOMENTUM * velocity - rate * 0.01 * gradient / (np.sqrt(power) + 1e-4)
             trial = weights + velocity
             trial_loss, trial_gradient = self.loss(trial, rows, wanted, decay)
-            if trial_loss <= loss * 1.01:
-                rate *= 1.05 if trial_loss < loss else 1.0
+            if trial_loss <= loss * 1.5:
+                rate *= (1.05 if rate >= _USUAL_RATE else 1.2) if trial_loss <= loss else 0.9
                 weights, loss, gradient = trial, trial_loss, trial_gradient
-            else:
+            else:  # a bad step is taken back
                 rate *= 0.7
                 velocity[:] = 0
             if np.abs(gradient).max() < 1e-5:

@@ -9,11 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 from tagcast.models.arrays import ModelError, check_counts
 from tagcast.models.base import Floats
 from tagcast.models.partition_models import MODELS, LocalModel
-from tagcast.models.partition_select import Choice, choose, clearly_lower
+from tagcast.models.partition_select import Choice, challenge, choose, clearly_lower
 from tagcast.models.partition_split import find_split
 from tagcast.models.regressor import ScaledRegressor
 
 Limits = dict[int, tuple[float, float]]
+_CLOSE = 1e-4  # of the target's variance. Without noise, pieces of a curve always fit a little better than the whole.
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,7 @@ class _Branch:
     low: "_Branch | Choice"
     high: "_Branch | Choice"
     errors: Floats
+    curved: bool
 
 
 class PartitionRegressor(ScaledRegressor):
@@ -49,8 +51,8 @@ class PartitionRegressor(ScaledRegressor):
     >>> x = np.random.default_rng(1).integers(0, 10, (300, 3))
     >>> oxygen = np.where(x[:, 0] < 5, 3 * x[:, 1], 40 - 2 * x[:, 2]) + np.resize([0.5, -0.5], 300)
     >>> print(PartitionRegressor().fit(x, oxygen).rules(["scrap", "carbon", "silicon"]))
-    if scrap <= 4.5: linear on carbon (152 rows, error 0.5)
-    if scrap > 4.5: linear on silicon (148 rows, error 0.5)
+    if scrap <= 4.5: linear on carbon (165 rows, error 0.5)
+    if scrap > 4.5: linear on silicon (135 rows, error 0.5)
     """
 
     def __init__(
@@ -83,7 +85,8 @@ class PartitionRegressor(ScaledRegressor):
         if not self.models or not set(self.models) <= set(MODELS):
             raise ModelError(f"models must be a list drawn from {', '.join(MODELS)}, not {self.models!r}")
         models = [kind(self.random_state) for name, kind in MODELS.items() if name in self.models]
-        self.tree_ = self._grow(models, inputs, target, self.max_depth)
+        whole = choose(models, inputs, target, self.search_rows)
+        self.tree_ = self._grow(models, inputs, target, whole, self.max_depth)
         self.subspaces_ = list(self._subspaces(self.tree_, {}))
         self.cv_error_ = self._error(self.tree_)
         # A straight line is followed for as far again as the data reach, and no further.
@@ -93,19 +96,35 @@ class PartitionRegressor(ScaledRegressor):
     def _predict(self, inputs: Floats) -> Floats:
         return _route(self.tree_, np.minimum(np.maximum(inputs, self.reach_[0]), self.reach_[1]))
 
-    def _grow(self, models: list[LocalModel], inputs: Floats, target: Floats, depth: int) -> _Branch | Choice:
-        split = find_split(inputs, target, self.min_rows) if depth else None
+    def _grow(
+        self, models: list[LocalModel], inputs: Floats, target: Floats, whole: Choice, depth: int
+    ) -> _Branch | Choice:
+        """`whole` is the model of these rows undivided."""
+        close = whole.curved and whole.errors.mean() < _CLOSE
+        branch = self._divide(models, inputs, target, whole, depth) if depth and not close else None
+        if branch is not None:
+            if clearly_lower(branch.errors, whole.errors, deviations=1.5, share=0.03):
+                return branch
+            # Straight lines that do as well as a curve are easier to read, and safer beyond the data.
+            if whole.curved and not branch.curved and branch.errors.mean() <= whole.errors.mean():
+                return branch
+        return challenge(whole, models, inputs, target, self.search_rows)
+
+    def _divide(
+        self, models: list[LocalModel], inputs: Floats, target: Floats, whole: Choice, depth: int
+    ) -> _Branch | None:
+        split = find_split(inputs, target, self.min_rows)
         if split is None:
-            return choose(models, inputs, target, self.search_rows)
+            return None
         below = inputs[:, split.column] <= split.point
-        low, high = (self._grow(models, inputs[side], target[side], depth - 1) for side in (below, ~below))
+        sides = [(inputs[side], target[side]) for side in (below, ~below)]
+        halves = [choose(models, *side, self.search_rows) for side in sides]
+        if all(half.curved for half in halves) and sum(half.errors.sum() for half in halves) > whole.errors.sum():
+            return None  # one smooth surface: cutting it further would only cost time
+        low, high = (self._grow(models, *side, half, depth - 1) for side, half in zip(sides, halves, strict=True))
         errors = np.empty(len(target))
         errors[below], errors[~below] = low.errors, high.errors
-        # Straight lines also split a smooth curve, which a single curved model describes better.
-        whole = choose(models, inputs, target, self.search_rows, to_beat=float(errors.mean()))
-        if clearly_lower(errors, whole.errors, deviations=1.5, share=0.03):
-            return _Branch(split.column, split.point, low, high, errors)
-        return whole
+        return _Branch(split.column, split.point, low, high, errors, low.curved or high.curved)
 
     def _subspaces(self, node: _Branch | Choice, limits: Limits) -> Iterator[Subspace]:
         if isinstance(node, Choice):

@@ -10,7 +10,7 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 from sklearn.svm import SVR
 from sklearn.tree import ExtraTreeRegressor
 
-from tagcast.models.arrays import rowwise
+from tagcast.models.arrays import Scale, rowwise
 from tagcast.models.base import Floats
 from tagcast.models.kernel import Expansion, rbf
 
@@ -127,9 +127,14 @@ class GaussianProcess(LocalModel):
         return self._curve(inputs) + rowwise(inputs, self._slopes)
 
     def importance(self, inputs: Floats, target: Floats) -> Floats:
-        # The paper's alpha is an input's mean slope, which is 0 for a U-shaped effect. So the slope's variance is added.
-        bends: Floats = 2 * self._curve.slopes(inputs).var(axis=0) * inputs.var(axis=0)
-        return gp_importance(inputs, target) + bends
+        # The paper's alpha is an input's mean slope, which is 0 for a U-shaped effect. Two terms make up for that:
+        # how much the fitted slope varies, and, as a fit to many inputs bends little, what a parabola would explain.
+        bends = self._curve.slopes(inputs).var(axis=0) * inputs.var(axis=0)
+        squares = (inputs - inputs.mean(axis=0)) ** 2
+        misses = target - Linear().fitted(inputs, target).predict(inputs)
+        parabolas = (misses @ Scale.of(squares).apply(squares) / len(target)) ** 2
+        importance: Floats = gp_importance(inputs, target) + 2 * (bends + parabolas)
+        return importance
 
 
 def gp_importance(inputs: Floats, target: Floats) -> Floats:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tagcast.models.arrays import Indices, spread_rows
+from tagcast.models.arrays import FOLDS, Indices, hold_out, spread_rows
 from tagcast.models.base import Floats
-from tagcast.models.partition_models import GaussianProcess, Linear, LocalModel
+from tagcast.models.partition_models import Linear, LocalModel
 
-_FOLDS = 4
 _LEAST_TO_BEND = 15  # rows; fewer cannot tell a curve from noise
 _FINAL_ROWS = 5  # times the rows of the search: what a curved model learns from once its inputs are chosen
 NEGLIGIBLE = 1e-8  # a squared error, as a share of the target's variance
@@ -19,15 +18,18 @@ NEGLIGIBLE = 1e-8  # a squared error, as a share of the target's variance
 class Choice:
     model: LocalModel
     columns: Indices
-    ranking: Indices  # every input that was considered, the last to be eliminated first
     errors: Floats  # squared, for each row, from the fold that did not learn it
+    rankings: list[Indices]  # the inputs, longest survivor first, for each fold and last for all the rows
+
+    @property
+    def curved(self) -> bool:
+        return not isinstance(self.model, Linear)
 
 
 def folds(count: int) -> Iterator[tuple[Indices, Indices]]:
-    """Rows to learn and rows to test. Each test is one unbroken stretch, since neighbours in time give each other away."""
-    rows = np.arange(count)
-    for test in np.array_split(rows, min(_FOLDS, count)):
-        yield np.delete(rows, test), test
+    """Rows to learn and rows to test, such that each row is tested once."""
+    for fold in range(min(FOLDS, count)):
+        yield hold_out(count, fold)
 
 
 def clearly_lower(errors: Floats, rival: Floats, deviations: float = 1.0, share: float = 0.0) -> bool:
@@ -36,44 +38,44 @@ def clearly_lower(errors: Floats, rival: Floats, deviations: float = 1.0, share:
     return bool(gains.mean() > max(deviations * gains.std() / np.sqrt(len(gains)), share * rival.mean(), NEGLIGIBLE))
 
 
-def choose(
-    models: Sequence[LocalModel], inputs: Floats, target: Floats, search_rows: int, to_beat: float = np.inf
-) -> Choice:
-    """The best of `models`, which come simplest first. `to_beat` is the error that splitting these rows achieves."""
+def choose(models: Sequence[LocalModel], inputs: Floats, target: Floats, search_rows: int) -> Choice:
+    """The better of a straight line and the first curved model, which scouts for the slower ones."""
     count, columns = len(target), np.flatnonzero(np.ptp(inputs, axis=0) > 0)
     if count < 3 or not len(columns):
         nothing = columns[:0]
-        return Choice(Linear().fitted(inputs[:, nothing], target), nothing, nothing, (target - target.mean()) ** 2)
-    best = eliminate(models[0], inputs, target, columns, search_rows)
-    for model in models[1:]:
-        if count < _LEAST_TO_BEND or best.errors.mean() < NEGLIGIBLE:
-            break
-        trial = eliminate(model, inputs, target, columns, search_rows)
-        promising = trial.errors.mean() < min(0.97 * best.errors.mean(), 2 * to_beat)
-        if clearly_lower(trial.errors, best.errors, share=0.03):
-            best = trial
-        if isinstance(model, GaussianProcess):
-            # It scouts for the slower models: they run only if it finds curvature, and start from its best inputs.
-            if not promising:
-                break
-            columns = trial.ranking[: len(trial.columns) + 2]
+        return Choice(Linear().fitted(inputs[:, nothing], target), nothing, (target - target.mean()) ** 2, [])
+    offered = [columns] * (min(FOLDS, count) + 1)
+    first = eliminate(models[0], inputs, target, offered, search_rows)
+    if first.curved or len(models) == 1 or count < _LEAST_TO_BEND or first.errors.mean() < NEGLIGIBLE:
+        return first
+    scout = eliminate(models[1], inputs, target, offered, search_rows)
+    return scout if clearly_lower(scout.errors, first.errors, deviations=2.0, share=0.03) else first
+
+
+def challenge(best: Choice, models: Sequence[LocalModel], inputs: Floats, target: Floats, search_rows: int) -> Choice:
+    """Where the scout found curvature, lets the other curved models try, starting from its best inputs."""
+    if best.curved:
+        offered = [ranking[: len(best.columns) + 2] for ranking in best.rankings]
+        for model in [model for model in models if model.name not in (Linear.name, best.model.name)]:
+            trial = eliminate(model, inputs, target, offered, search_rows)
+            if clearly_lower(trial.errors, best.errors, share=0.03):
+                best = trial
     return best
 
 
-def eliminate(model: LocalModel, inputs: Floats, target: Floats, columns: Indices, search_rows: int) -> Choice:
+def eliminate(model: LocalModel, inputs: Floats, target: Floats, offered: list[Indices], search_rows: int) -> Choice:
     """Drops the least important inputs step by step, and keeps the fewest that are not clearly worse than the best.
 
     Each fold runs its own elimination. Otherwise an input that fits by chance would be judged on the very rows that
-    made it look good.
+    made it look good. So `offered` lists the inputs for each fold, and last for all the rows.
     """
     linear, count = isinstance(model, Linear), len(target)
     most = count if linear else search_rows
     splits = list(folds(count))
     learned = [train[spread_rows(len(train), most)] for train, _ in splits] + [spread_rows(count, most)]
-    kept = [columns] * len(learned)  # for each fold, and last for all the rows
-    ranking = columns.copy()
+    kept = rankings = offered
     path: list[tuple[LocalModel, list[Indices], Floats]] = []
-    for size in _sizes(len(columns), linear):
+    for size in _sizes(len(offered[0]), linear):
         kept = [order[:size] for order in kept]
         tables = [(inputs[np.ix_(rows, order)], target[rows]) for rows, order in zip(learned, kept, strict=True)]
         model = model.fitted(*tables[-1], tune=True)
@@ -83,7 +85,7 @@ def eliminate(model: LocalModel, inputs: Floats, target: Floats, columns: Indice
             break  # an input that matters has gone
         scores = [fit.importance(*table) for fit, table in zip(fits, tables, strict=True)]
         kept = [order[np.argsort(-score, kind="stable")] for order, score in zip(kept, scores, strict=True)]
-        ranking[:size] = kept[-1]
+        rankings = [np.append(order, ranking[size:]) for order, ranking in zip(kept, rankings, strict=True)]
     least = min((errors for *_, errors in path), key=np.mean)
     model, kept, errors = next(step for step in reversed(path) if _as_good(step[2], least))
     if count > most:
@@ -93,7 +95,7 @@ def eliminate(model: LocalModel, inputs: Floats, target: Floats, columns: Indice
             model.fitted(inputs[np.ix_(rows, order)], target[rows]) for rows, order in zip(learned, kept, strict=True)
         ]
         model, errors = fits[-1], _test(fits, kept, splits, inputs, target)
-    return Choice(model, kept[-1], ranking, errors)
+    return Choice(model, kept[-1], errors, rankings)
 
 
 def _as_good(errors: Floats, least: Floats) -> bool:
@@ -104,8 +106,9 @@ def _as_good(errors: Floats, least: Floats) -> bool:
 def _test(
     fits: list[LocalModel], kept: list[Indices], splits: list[tuple[Indices, Indices]], inputs: Floats, target: Floats
 ) -> Floats:
-    tests = zip(fits, kept, splits, strict=False)  # the last fit learned every row, and has no test
-    values = np.concatenate([fit.predict(inputs[np.ix_(test, order)]) for fit, order, (_, test) in tests])
+    values = np.empty(len(target))
+    for fit, order, (_, test) in zip(fits, kept, splits, strict=False):  # the last fit, on every row, has no test
+        values[test] = fit.predict(inputs[np.ix_(test, order)])
     return (values - target) ** 2
 
 

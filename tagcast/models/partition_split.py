@@ -1,11 +1,11 @@
-"""Where to divide a subspace: the variable and split point at which the target's linear relation changes most."""
+"""Where to divide a subspace: the variable and point at which the target's relation to the inputs changes most."""
 
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from tagcast.models.arrays import Indices, spread_rows
+from tagcast.models.arrays import Indices, Scale, spread_rows
 from tagcast.models.base import Floats
 from tagcast.models.partition_models import Linear
 from tagcast.models.partition_select import clearly_lower, folds
@@ -13,15 +13,30 @@ from tagcast.models.partition_select import clearly_lower, folds
 _SCREEN_ROWS = 2000
 _SCREEN_CUTS = 12
 _FINALISTS = 3  # variables whose split point is searched exactly
-_ZOOM_CUTS = 20
+_ROWS_PER_CURVE = 50
+_MOST_LEVELS = 6
+_ZOOM_CUTS = 12
 _MOST_SLOPES = 10  # that may differ between the two sides, during the search
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What is fitted to each side of a trial split."""
+
+    slopes: Indices  # the inputs whose effect seems to change there
+    curved: Indices  # those that also get three bumps, so that a mere curve does not pass for a change of regime
+    scale: Scale
+
+    def __call__(self, inputs: Floats) -> Floats:
+        bumps = np.exp(-((self.scale.apply(inputs[:, self.curved])[:, :, None] - [-1.0, 0.0, 1.0]) ** 2) / 1.5)
+        return np.hstack([inputs[:, self.slopes], bumps.reshape(len(inputs), -1)])
 
 
 @dataclass(frozen=True, slots=True)
 class Split:
     column: int
     point: float
-    slopes: Indices  # the inputs whose effect seems to change there
+    terms: Terms
     error: float
 
 
@@ -40,7 +55,7 @@ def find_split(inputs: Floats, target: Floats, min_rows: int) -> Split | None:
         whole[test] = divided[test] = misses
         if split := _search(known, left_over, max(2, min_rows * 3 // 4)):
             low, test_low = known[:, split.column] <= split.point, unseen[:, split.column] <= split.point
-            known, unseen = known[:, split.slopes], unseen[:, split.slopes]
+            known, unseen = split.terms(known), split.terms(unseen)
             # The undivided side gets the same second fit, so that only the split can make a difference.
             whole[test] -= Linear().fitted(known, left_over, tune=True).predict(unseen)
             for side, test_side in ((low, test_low), (~low, ~test_low)):
@@ -52,7 +67,7 @@ def find_split(inputs: Floats, target: Floats, min_rows: int) -> Split | None:
 
 
 def _search(inputs: Floats, misses: Floats, min_rows: int) -> Split | None:
-    """The split at which a linear fit to each side best explains what a single fit missed."""
+    """The split at which a small fit to each side best explains what a single fit missed."""
     if len(misses) < 2 * min_rows:
         return None
     rows = spread_rows(len(misses), max(_SCREEN_ROWS, 2 * min_rows))
@@ -60,9 +75,14 @@ def _search(inputs: Floats, misses: Floats, min_rows: int) -> Split | None:
     strength = np.sort(evidence, axis=2)[:, :, -3:].sum(axis=2)
     most = int(np.clip(len(misses) // 15, 1, _MOST_SLOPES))
     splits = []
-    for column in np.argsort(-strength.max(axis=1), kind="stable")[:_FINALISTS]:
+    finalists = np.argsort(-strength.max(axis=1), kind="stable")[:_FINALISTS]
+    # A variable of a few levels, such as a steel grade, has regimes and no curve.
+    continuous = [len(np.unique(inputs[rows, column])) > _MOST_LEVELS for column in finalists]
+    curved = finalists[continuous][: len(misses) // _ROWS_PER_CURVE]
+    for column in finalists:
         changing = np.argsort(-evidence[column, :, 1:].max(axis=0), kind="stable")[:most]
-        if split := _best_point(inputs, misses, int(column), np.union1d(changing, [column]), min_rows):
+        terms = Terms(np.union1d(changing, [column]), curved, Scale.of(inputs[:, curved]))
+        if split := _best_point(inputs, misses, int(column), terms, min_rows):
             splits.append(split)
     return min(splits, key=lambda split: split.error, default=None)
 
@@ -86,11 +106,11 @@ def _instability(inputs: Floats, misses: Floats, min_rows: int) -> Floats:
     return evidence.reshape(width, _SCREEN_CUTS, width + 1)
 
 
-def _best_point(inputs: Floats, misses: Floats, column: int, slopes: Indices, min_rows: int) -> Split | None:
+def _best_point(inputs: Floats, misses: Floats, column: int, terms: Terms, min_rows: int) -> Split | None:
     """Zooms in from a coarse grid of cuts to the exact gap between two rows."""
     order = np.argsort(inputs[:, column], kind="stable")
     values, count = inputs[order, column], len(order)
-    table = np.column_stack([np.ones(count), inputs[np.ix_(order, slopes)], misses[order]])
+    table = np.column_stack([np.ones(count), terms(inputs)[order], misses[order]])
     gaps = np.flatnonzero(np.diff(values) > 0) + 1
     gaps = gaps[(gaps >= min_rows) & (gaps <= count - min_rows)]
     if not len(gaps):
@@ -101,7 +121,7 @@ def _best_point(inputs: Floats, misses: Floats, column: int, slopes: Indices, mi
         errors = _squared_errors(sums[:-1]) + _squared_errors(sums[-1] - sums[:-1])
         best = int(errors.argmin())
         if len(tried) == len(gaps):
-            return Split(column, float(values[gaps[best] - 1 : gaps[best] + 1].mean()), slopes, float(errors[best]))
+            return Split(column, float(values[gaps[best] - 1 : gaps[best] + 1].mean()), terms, float(errors[best]))
         gaps = gaps[tried[max(best - 1, 0)] : tried[min(best + 1, len(tried) - 1)] + 1]
 
 

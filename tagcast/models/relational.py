@@ -25,7 +25,7 @@ def degree_from_areas(lab: ArrayLike, other: ArrayLike, between: ArrayLike) -> F
 def absolute_degrees(inputs: ArrayLike, lab: ArrayLike) -> Floats:
     """The paper's degree for each column of `inputs`, from 0.5 to 1.
 
-    It compares only the net areas under two curves, so it says whether they drift alike, not whether they move together.
+    It compares only the net areas under two curves: whether they drift alike, not whether they move together.
     """
     table, target = _checked(inputs, lab)
     own, others = _areas(target[:, None]), _areas(table)
