@@ -81,7 +81,7 @@ class ClosedLoop(Table):
 
     enable: str = required("The operator's switch, a tag. The loop closes when it goes from 0 (false) to 1 (true).")
     status_node: Node = required("Receives 0 for advisory, 1 for closed, 2 for dropped until it is enabled again.")
-    heartbeat_node: Node = required("Receives a new count each second, for as long as the sensor keeps ticking.")
+    heartbeat_node: Node = required("Receives a new count each second, and 0 once tagcast stops.")
 
     def outputs(self, connection: str) -> tuple[Output, Output]:
         """The status, which falls to 0 when tagcast stops, and the heartbeat."""

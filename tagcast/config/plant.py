@@ -51,21 +51,31 @@ class Plant(Table):
     def _joined_up(self) -> Self:
         problems = [problem for name, tag in self.tags.items() for problem in self._check_tag(f"tags.{name}", tag)]
         problems += [problem for name in self.sensors for problem in self._check_sensor(name)]
-        if problems := problems or list(self._check_outputs()):
+        if problems := problems or list(self._check_loops()) or list(self._check_outputs()):
             raise ValueError("\n".join(problems))
         return self
 
     def outputs(self, sensor: str) -> Iterator[tuple[Output, str | None]]:
-        """Each `publish` entry of a sensor, with the tag that it advises on, if any."""
+        """Each `publish` entry of a sensor, with the tag that it advises on. A loop's outputs name its enable tag."""
         config = self.sensors[sensor]
         yield from ((output, None) for output in config.publish)
         yield from ((output, move.tag) for move in config.moves for output in move.publish)
+        yield from ((output, tag) for tag in self.watched_tags(sensor) for output in self.loop_outputs(sensor))
+
+    def loop_outputs(self, sensor: str) -> tuple[Output, ...]:
+        """The status and the heartbeat of a closed loop; nothing for a sensor without one."""
+        advice = self.sensors[sensor].advice
+        return advice.closed_loop.outputs(self.tags[advice.tag].source or "") if advice and advice.closed_loop else ()
+
+    def watched_tags(self, sensor: str) -> tuple[str, ...]:
+        """What only the live service reads. These tags reach no model, and never move the data clock."""
+        advice = self.sensors[sensor].advice
+        return advice.watched if advice else ()
 
     def process_tags(self, sensor: str) -> list[str]:
         """The measured tags that a sensor reads, its labs aside."""
         config = self.sensors[sensor]
         named = [*config.model_inputs, *(config.running.tags if config.running else ()), config.heat, config.grade]
-        named += config.advice.watched if config.advice else ()
         calcs = {name: self.tags[name].calc for name in named if name}
         return list(dict.fromkeys(tag for name, calc in calcs.items() for tag in (calc.tags if calc else [name])))
 
@@ -106,7 +116,7 @@ class Plant(Table):
         uses += [("inputs", tag) for tag in sensor.inputs]
         uses += [("running", tag) for tag in (sensor.running.tags if sensor.running else ())]
         uses += [("advice.tag", move.tag) for move in sensor.moves]
-        uses += [("advice", tag) for tag in (sensor.advice.watched if sensor.advice else ())]
+        uses += [("advice.closed_loop.enable", tag) for tag in self.watched_tags(name)]
         for key, tag in uses:
             if tag is None:
                 continue
@@ -118,19 +128,49 @@ class Plant(Table):
                 elif sensor.lab in calc.tags:
                     yield f"{where}.{key}: {tag!r} is calculated from the lab itself"
 
+    def _check_loops(self) -> Iterator[str]:
+        written: dict[str, str] = {}
+        for name, sensor in self.sensors.items():
+            where, watched = f"sensors.{name}.advice.closed_loop", self.watched_tags(name)
+            moved = [move.tag for move in sensor.moves] if watched else []
+            for tag in (*moved, *watched):
+                if (source := self.tags[tag].source) is None or self.connections[source].kind != "opcua":
+                    yield f"{where}: expected {tag!r} on an OPC UA connection, where it can be read back and vouched for"
+            for tag in moved:
+                if written.setdefault(tag, name) != name:
+                    yield f"{where}: {tag!r} is already written by the loop of {written[tag]!r}"
+
+    def _server_of(self, connection: str | None) -> str | None:
+        """Two connections may lead to one server."""
+        return self.connections[connection].url if connection in self.connections else None
+
     def _check_outputs(self) -> Iterator[str]:
-        read = {(tag.source, tag.node or tag.topic): name for name, tag in self.tags.items() if not tag.metric}
+        tags = {name: tag for name, tag in self.tags.items() if not tag.metric}
+        read = {(self._server_of(tag.source), tag.node or tag.topic): name for name, tag in tags.items()}
+        steering = {
+            (self._server_of(self.tags[tag].source), self.tags[tag].node or self.tags[tag].topic): tag
+            for name, sensor in self.sensors.items()
+            for tag in (*(move.tag for move in sensor.moves), *self.watched_tags(name))
+        }
+        read |= steering
         written: dict[tuple[str, str], str] = {}
+        for name, connection in self.connections.items():
+            if connection.kind == "opcua" and connection.heartbeat:
+                written[name, connection.heartbeat] = where = f"connections.{name}.heartbeat"
+                if tag := steering.get((connection.url, connection.heartbeat)):
+                    yield f"{where}: {connection.heartbeat!r} is the tag {tag!r}; expected a node of its own"
         for sensor, config in self.sensors.items():
             for output, advised in self.outputs(sensor):
                 where = f"sensors.{sensor}{'.advice' if advised else ''}.publish"
+                if advised in self.watched_tags(sensor):
+                    where = f"sensors.{sensor}.advice.closed_loop"
                 yield from self._check_address(where, "to", output.to, output, _OUTPUT_KEYS)
                 if output.horizon not in ((0,) if advised else config.all_horizons):
                     yield f"{where}.horizon: expected one of the sensor's `horizons`"
                 nodes = [output.node, output.status_node, output.lower_node, output.upper_node]
                 for address in filter(None, [*nodes, output.topic]):
-                    tag = read.get((output.to, address))
-                    if tag and (tag == config.lab or tag in self.process_tags(sensor) or self._is_moved(tag)):
+                    tag = read.get((self._server_of(output.to), address))
+                    if tag and (tag == config.lab or tag in self.process_tags(sensor) or tag in steering.values()):
                         yield (
                             f"{where}: {address!r} is the tag {tag!r}, which tagcast reads; expected an output "
                             "of its own. Only `closed_loop` may write to a setpoint"
@@ -138,6 +178,3 @@ class Plant(Table):
                     if address in nodes and (output.to, address) in written:
                         yield f"{where}: {address!r} is already written by {written[output.to, address]}"
                     written[output.to, address] = where
-
-    def _is_moved(self, tag: str) -> bool:
-        return any(move.tag == tag for sensor in self.sensors.values() for move in sensor.moves)

@@ -1,7 +1,145 @@
 """Writes advice to the setpoints themselves, where the config allows it."""
 
+import asyncio
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, cast
+
+from tagcast.adapters.base import Outlet
+from tagcast.events import Advice, Forecast, Sample
+from tagcast.live.clock import wall_time
+from tagcast.live.loop_guard import LoopGuard, Mode
 from tagcast.live.service import Service
+from tagcast.times import SECOND
+
+if TYPE_CHECKING:
+    from tagcast.adapters.opcua import OpcUaClient
+
+log = logging.getLogger("tagcast")
+
+_POLL, _BEAT = 0.1, 1.0  # seconds
+_SHOWN_FOR = 10 * SECOND  # then the status and the heartbeat fall to 0
+_CONFIRM_WITHIN = 10.0  # seconds; and the advice's validity must have passed too
+_BEATS = 30_000  # fits a 16-bit node
+
+_Arrival = tuple[Sample, int]
+
+
+class _Tapped(dict[str, _Arrival]):
+    """The engine's newest samples, which also queues those of some tags. A look now and then would miss a brief one."""
+
+    def __init__(self, latest: dict[str, _Arrival], taps: Sequence[tuple[Collection[str], deque[_Arrival]]]) -> None:
+        super().__init__()
+        self._taps = taps
+        for tag, arrival in latest.items():
+            self[tag] = arrival
+
+    def __setitem__(self, tag: str, arrival: _Arrival) -> None:
+        super().__setitem__(tag, arrival)
+        for tags, queue in self._taps:
+            if tag in tags:
+                queue.append(arrival)
+
+
+class _Loop:
+    """One sensor's loop."""
+
+    def __init__(self, service: Service, sensor: str) -> None:
+        config = service.plant.sensors[sensor]
+        assert config.advice
+        self._service, self._sensor = service, sensor
+        self._guard = LoopGuard(sensor, config.advice)
+        self.tags = [*(move.tag for move in config.moves), self._guard.enable]
+        self._outlets = [
+            Outlet(output, sensor, config.all_horizons, self._guard.enable)
+            for output in service.plant.loop_outputs(sensor)
+        ]
+        self._advice: dict[str, Advice] = {}
+        self._wake = asyncio.Event()
+        self._shown: Mode | None = None
+        self._beats, self._beat_at, self._wrote_at = 0, -math.inf, -math.inf
+        self.arrivals: deque[_Arrival] = deque()
+
+    def hear(self, message: Forecast | Advice) -> None:
+        if isinstance(message, Advice) and message.sensor == self._sensor:
+            self._advice[message.tag] = message
+            self._wake.set()
+
+    async def run(self) -> None:
+        while True:
+            self._show()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL):
+                    await self._wake.wait()
+            self._wake.clear()
+            await self._catch_up()
+            for tag in list(self._advice):
+                await self._follow(self._advice.pop(tag))
+
+    async def _catch_up(self) -> int:
+        """Waits for the engine, so the heartbeat stops if that does. Gives the sensor's time."""
+        engine, guard = self._service.engine, self._guard
+        now = await self._service.ask(lambda: engine.now) or 0
+        while self.arrivals:
+            sample, arrived = self.arrivals.popleft()
+            guard.see(sample.tag, math.nan if isinstance(sample.value, str) else sample.value, arrived)
+        if time.monotonic() - self._wrote_at > _CONFIRM_WITHIN:
+            guard.expect_confirmed(now - engine.stations[self._sensor].sensor.valid_for)
+        return now
+
+    async def _follow(self, advice: Advice) -> None:
+        if advice.advised in (None, advice.current) or self._guard.mode != Mode.CLOSED:
+            return
+        now = await self._catch_up()
+        if (value := self._guard.next_write(advice, now)) is None:
+            return
+        client = cast("OpcUaClient", self._service.connections[self._service.plant.tags[advice.tag].source or ""])
+        try:
+            read_back = await client.move(advice.tag, value)
+        except ConnectionError as error:
+            self._guard.drop(str(error))
+            return
+        log.info("%s: wrote %s = %.7g, from %.7g", self._sensor, advice.tag, value, advice.current)
+        self._guard.wrote(advice.tag, value, read_back, now)
+        self._wrote_at = time.monotonic()
+
+    def _show(self) -> None:
+        guard, wall = self._guard, wall_time()
+        connection = self._service.connections[self._outlets[0].output.to]
+        # Whoever supervises the loop goes by these two nodes, so it does not run without them.
+        troubles = (connection.health.problems.get(outlet.output.node or "") for outlet in self._outlets)
+        if guard.mode == Mode.CLOSED and (trouble := next(filter(None, troubles), None)):
+            guard.drop(f"its status or heartbeat cannot be written ({trouble})")
+        self._service.loops[self._sensor] = guard.words
+        if guard.mode == self._shown and time.monotonic() - self._beat_at < _BEAT:
+            return
+        self._shown, self._beats, self._beat_at = guard.mode, self._beats % _BEATS + 1, time.monotonic()
+        for outlet, number in zip(self._outlets, (guard.mode, self._beats), strict=True):
+            shown = Advice(wall, self._sensor, guard.enable, None, float(number), "good", "", "", wall + _SHOWN_FOR)
+            connection.publish(outlet, shown)
 
 
 async def close_loops(service: Service) -> None:
     """Runs beside the service."""
+    loops = [_Loop(service, name) for name in service.plant.sensors if service.plant.loop_outputs(name)]
+    if not loops:
+        return
+    engine = service.engine
+
+    def tap() -> None:
+        engine.latest = _Tapped(engine.latest, [(loop.tags, loop.arrivals) for loop in loops])
+
+    await service.ask(tap)
+    service.listeners += [loop.hear for loop in loops]
+    try:
+        async with asyncio.TaskGroup() as group:
+            for loop in loops:
+                group.create_task(loop.run())
+    finally:
+        for loop in loops:
+            service.listeners.remove(loop.hear)
+        service.loops |= dict.fromkeys(service.loops, "advisory: the loop has stopped")

@@ -32,6 +32,7 @@ class Service:
     def __init__(self, plant: Plant, subset: bool = False) -> None:
         self.plant, self.history = plant, History(plant.state_dir)
         self.listeners: list[Callable[[Forecast | Advice], None]] = []  # told of all that is published, in the loop
+        self.loops: dict[str, str] = {}  # by sensor: the state of its closed loop, in words
         instance = hashlib.sha256(repr(sorted(plant.sensors)).encode()).hexdigest()[:8] if subset else ""
         self.connections: dict[str, Connection] = {}
         self._outlets: dict[tuple[str, str | None], list[tuple[Connection, Outlet]]] = {}

@@ -15,7 +15,7 @@ def wire(
     """Only what the plant's sensors use is wired."""
     used: dict[str, Tag] = {}
     for name, sensor in plant.sensors.items():
-        for tag in (*plant.process_tags(name), *sensor.lab_tags):
+        for tag in (*plant.process_tags(name), *sensor.lab_tags, *plant.watched_tags(name)):
             used[tag] = plant.tags[tag]
             if not used[tag].source and tag != sensor.lab:
                 raise UserError(f"tags.{tag}.from: missing; a live sensor needs the connection that delivers it")
