@@ -12,6 +12,7 @@ from pydantic import PlainValidator
 
 MAX_LENGTH = 500
 
+_BRACED = re.compile(r"\{([^{}]+)\}")
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.power,
     ast.USub: np.negative, ast.UAdd: np.positive, ast.Not: np.logical_not,
@@ -36,9 +37,14 @@ class Expression:
             raise ValueError(f"expected a formula of at most {MAX_LENGTH} characters, in quotes")
         self.text = text
         self.tags: list[str] = []
+        if "#" in _BRACED.sub("", text):  # Python would drop the rest as a comment
+            raise ValueError(f"expected braces around a name with #, such as {{Pump#1}}, got {text!r}")
         try:
-            quoted = re.sub(r"\{([^{}]+)\}", lambda name: repr(name[1]), text.strip())
+            quoted = _BRACED.sub(lambda name: repr(name[1]), re.sub(r"[\r\n]", " ", text).strip())
             self._tree = ast.parse(quoted, mode="eval").body
+            for node in ast.walk(self._tree):
+                if isinstance(node, ast.Name):  # as typed: Python respells letters such as µ
+                    node.id = ast.get_source_segment(quoted, node) or node.id
             self._walk(self._tree, self._note)
         except (SyntaxError, RecursionError, OverflowError):
             raise ValueError(f"expected a formula such as 'cao / sio2' or 'speed > 0.5', got {text!r}") from None
@@ -60,7 +66,13 @@ class Expression:
         def apply(function: Callable[..., Any], *parts: ast.expr) -> Any:
             operands = [self._walk(part, read) for part in parts]
             with np.errstate(all="ignore"):
-                return np.asarray(function(*operands) if len(parts) == 1 else reduce(function, operands), float)
+                result = function(*operands) if len(parts) == 1 else reduce(function, operands)
+            # A step with no value, such as 1 / 0, stays so, unless another side of `and` or `or` settles the matter.
+            sides = np.array(np.broadcast_arrays(*operands))
+            known = np.isfinite(sides).all(axis=0)
+            if function in (np.logical_and, np.logical_or):
+                known |= (np.isfinite(sides) & ((sides != 0) == (function is np.logical_or))).any(axis=0)
+            return np.where(known, result, np.nan)
 
         match node:
             case ast.Name(id=tag) | ast.Constant(value=str(tag)):

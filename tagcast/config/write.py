@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tagcast.errors import UserError
+from tagcast.times import SECOND, format_duration
 
 _JOINERS = "\u200c\u200d"  # part of ordinary spelling in Persian and Indic scripts
 
@@ -53,6 +54,16 @@ def toml_table(path: tuple[str, ...], table: Mapping[str, object]) -> list[str]:
     """The lines of one table, under its title."""
     title = [f"[{'.'.join(map(toml_key, path))}]"] if path else []
     return title + [toml_line(key, value) for key, value in table.items()]
+
+
+def toml_duration(millis: int) -> str:
+    """Exact, where `format_duration` would round.
+
+    >>> toml_duration(5_400_000), toml_duration(4_000_000)
+    ('90min', '4000s')
+    """
+    text = format_duration(millis)
+    return text if "." not in text else f"{millis}ms" if millis % SECOND else f"{millis // SECOND}s"
 
 
 def comment(text: str) -> str:
