@@ -48,6 +48,8 @@ def _print(findings: Sequence["Finding"]) -> None:
     from tagcast.config.write import printable
 
     console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 1000  # a log keeps each address whole
     for section, titles in _TITLES.items():
         table = Table(*(Column(title, overflow="fold") for title in titles), box=box.SIMPLE_HEAD, pad_edge=False)
         for each in findings:

@@ -5,12 +5,10 @@ from typing import Annotated
 
 from typer import Argument
 
-from tagcast.cli.common import DateOrder, Decimal, Sheet, TimeColumn, Timezone, names, option, say
+from tagcast.cli.common import DateOrder, Decimal, Sheet, TimeColumn, Timezone, duration, names, option, say
 from tagcast.cli.replay import read_sensor
 from tagcast.errors import UserError
-from tagcast.times import SECOND
 
-_LISTEN = 5 * SECOND
 _MOST_OFFERS = 20_000
 _CONNECT = "Matching columns to live tags"
 
@@ -25,6 +23,7 @@ def init(
     out: Annotated[Path, option("The new config. Default: plant.toml.", None, "FILE")] = Path("plant.toml"),
     opcua: Annotated[str | None, option("A server, such as opc.tcp://127.0.0.1:4840.", _CONNECT, "URL")] = None,
     mqtt: Annotated[str | None, option("A broker, such as mqtt://127.0.0.1:1883.", _CONNECT, "URL")] = None,
+    wait: Annotated[str, option("How long to listen to the broker. Default: 5s.", _CONNECT, "DURATION")] = "5s",
     timezone: Timezone = None,
     date_order: DateOrder = None,
     decimal: Decimal = None,
@@ -44,23 +43,25 @@ def init(
     from tagcast.commissioning.listing import Listing, bare_connection, survey
     from tagcast.config.write import printable, write_config
 
+    listen = duration("--wait", wait)
     connection = bare_connection(url) if (url := opcua or mqtt) else None
     reading = Reading(timezone, date_order, decimal, sheet, time_column)
     settings = {"lab": target, "lab_delay": lab_delay, "heat": heat}
     sensor, record = read_sensor(files, settings, names(inputs), names(exclude), reading)
     listing = Listing()
+    state_dir = "state" if out.stem == "plant" else f"state-{out.stem}"  # two configs in a folder must not share one
     if connection:
         name, table, config = connection
         say(f"Looking for the columns' names on {config.url}.")
         try:
-            listing = asyncio.run(survey(name, config, out.parent / "state", _LISTEN, _MOST_OFFERS))
+            listing = asyncio.run(survey(name, config, out.parent / state_dir, listen, _MOST_OFFERS))
         except UserError as error:
             say(f"No addresses could be filled in: {printable(str(error))}")
         if len(listing.offers) >= _MOST_OFFERS:  # a name that is unique among these may not be on the whole server
             say(f"No addresses were filled in: there are over {_MOST_OFFERS:,} to choose from.")
             listing = Listing()
         listing.needed = {name: table} | listing.needed
-    draft = Draft(sensor, record, listing)
+    draft = Draft(sensor, record, listing, state_dir)
     write_config(draft.text(), out)
     say(f"Wrote {out}. Left to do there, before it can run live:")
     for number, step in enumerate(draft.to_do(), 1):

@@ -9,10 +9,11 @@ from typing import Literal
 import numpy as np
 
 from tagcast.commissioning.listing import shown
-from tagcast.commissioning.visit import Visit, is_awaited, may_be_silent
+from tagcast.commissioning.visit import Visit, is_awaited, loop_setpoints, may_be_silent
 from tagcast.config import Output, Plant
 from tagcast.events import Sample
 from tagcast.live.clock import AHEAD
+from tagcast.live.wiring import live_tags
 from tagcast.times import DAY, HOUR, MINUTE, SECOND, format_duration, format_time
 
 Level = Literal["ok", "note", "fault"]
@@ -39,11 +40,12 @@ class Checkup:
         self._labs = {tag for sensor in sensors for tag in sensor.lab_tags}
         self._texts = {tag for sensor in sensors for tag in (*sensor.label_tags, sensor.lab_time)}
         self._times = {sensor.lab_time for sensor in sensors}
-        self._silent = may_be_silent(plant)
-        self._used = self._labs | {tag for name in plant.sensors for tag in plant.process_tags(name)}
+        self._silent, self._tags = may_be_silent(plant), live_tags(plant)
+        process = {tag for name in plant.sensors for tag in plant.process_tags(name)} - self._labs
+        self._used = self._labs | process | {tag for name in plant.sensors for tag in plant.watched_tags(name)}
         self._used |= {tag for sensor in sensors for tag in sensor.inputs}
         self._samples = {tag: sample for visit in visits for tag, sample in visit.samples.items()}
-        inputs = [each for each in self._samples.values() if each.tag not in self._labs and each.value == each.value]
+        inputs = [each for each in self._samples.values() if each.tag in process and each.value == each.value]
         self._newest = max((wall if each.time is None else each.time for each in inputs), default=wall)
         self._now = wall if plant.clock == "wall" else self._newest
 
@@ -107,18 +109,18 @@ class Checkup:
         if problem:
             return "fault", "bad", problem
         if sample is None:
-            wait = format_duration(self._wait)
-            advice = f"check its address and the user's right to read it, or listen longer, as with --wait {_longer(self._wait)}"
+            wait, longer = format_duration(self._wait), format_duration(max(2 * MINUTE, 5 * self._wait))
+            advice = f"check its address and the user's right to read it, or listen longer, as with --wait {longer}"
             if tag.on_change or name in self._silent:
                 return "note", "silent", f"nothing came, as may be for a tag sent only when it changes; else {advice}"
             return "fault", "silent", f"nothing came in {wait}; {advice}"
         if not has_value:
             level: Level = "note" if name in self._labs else "fault"
             return level, "bad", "its source gives no value or marks it as bad; check the instrument and its gateway"
-        return self._judge_value(name, sample, visit.on_change or tag.on_change)
+        return self._judge_value(name, sample)
 
-    def _judge_value(self, name: str, sample: Sample, on_change: bool) -> _Verdict:
-        tag, number, is_lab = self._plant.tags[name], self._number(name), name in self._labs
+    def _judge_value(self, name: str, sample: Sample) -> _Verdict:
+        tag, number, is_lab = self._tags[name], self._number(name), name in self._labs
         if math.isnan(number) and name not in self._texts:
             return "fault", "not a number", "it holds text; point it at a number, or leave it out of the sensor"
         if tag.limits and not math.isnan(number) and not tag.limits[0] <= number <= tag.limits[1]:
@@ -127,7 +129,7 @@ class Checkup:
         age = 0 if sample.time is None else self._now - sample.time
         if age < -AHEAD and self._plant.clock == "wall":
             return "fault", "in the future", f"check its source's clock and time zone, or, {_SIMULATED}"
-        if not (on_change or name in self._silent):
+        if not (tag.on_change or name in self._silent):
             if tag.max_age and age > tag.max_age:
                 return "fault", "stale", "it is older than its max_age; check that its source still sends"
             if sample.kind == "initial" and (sample.time is None or age > (tag.max_age or HOUR)):
@@ -162,6 +164,8 @@ class Checkup:
                 yield node(address, owner, _unmarked(output))
             if output.status_node:
                 yield node(output.status_node, owner)
+        for address, sensor in loop_setpoints(self._plant, visit.wiring.name).items():
+            yield node(address, f"{sensor} closed loop")
         if heartbeat := getattr(self._plant.connections[visit.wiring.name], "heartbeat", None):
             yield node(heartbeat, "heartbeat")
 
@@ -186,10 +190,6 @@ def _unmarked(output: Output) -> str:
         "only a Bad status code could mark this node as not current. Many servers drop such a code, which cannot be "
         "tested without writing, and an old number would then look good; add a status_node or a fail_value"
     )
-
-
-def _longer(wait: int) -> str:
-    return format_duration(max(2 * MINUTE, 5 * wait))
 
 
 def _span(millis: int) -> str:

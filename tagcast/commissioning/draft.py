@@ -9,9 +9,9 @@ import numpy as np
 
 from tagcast.commissioning.listing import Listing, Offer, matches
 from tagcast.config import SensorConfig
-from tagcast.config.write import comment, toml_key, toml_line, toml_table, toml_value
+from tagcast.config.write import comment, toml_duration, toml_key, toml_line, toml_table, toml_value
 from tagcast.events import Record
-from tagcast.times import DAY, HOUR, MINUTE, SECOND, format_duration
+from tagcast.times import DAY, HOUR, MINUTE, SECOND
 
 _ROUND = [
     *(100, 200, 250, 500),
@@ -45,6 +45,7 @@ class Draft:
     sensor: SensorConfig
     record: Record
     listing: Listing
+    state_dir: str
 
     def __post_init__(self) -> None:
         sensor = self.sensor
@@ -54,6 +55,8 @@ class Draft:
         self.found: dict[str, Offer] = {
             tag: offers[0] for tag, offers in self._candidates.items() if len(offers) == 1 == claims[id(offers[0])]
         }
+        most = min(len(self.record.rows) // 10, 3 * len(self.record.series[sensor.lab].times))
+        self._sparse = [tag for tag in sensor.inputs if len(self.record.series[tag].times) <= most]
         self.open = [tag for tag in tags if tag not in self.found]
 
     def text(self) -> str:
@@ -65,12 +68,13 @@ class Draft:
         if not self.listing.needed:
             yield "Add your OPC UA server or MQTT broker under [connections]."
         if inputs:
-            named = ", ".join(inputs[:5]) + (f" and {len(inputs) - 5} more" if len(inputs) > 5 else "")
-            yield f"Under [tags], say where these come from: {named}. `tagcast browse URL` lists the addresses."
+            yield f"Under [tags], say where these come from: {_some(inputs)}. `tagcast browse URL` lists the addresses."
         if self.found:
             yield f"Look over the addresses under [tags]: {len(self.found)} matched by name alone."
         if lab in self.open:
             yield f"Say where the lab {lab} comes from, or leave it so and enter its results on the page."
+        if self._sparse:
+            yield f"Take any lab results out of inputs, since they come late. As rare as one: {_some(self._sparse)}."
         if self.sensor.heat:
             yield "If live lab results name their heat in a tag of its own, add that tag and set lab_heat."
         yield "Confirm lab_stamp: does a live lab result carry the time of its sample, or of its report?"
@@ -81,7 +85,7 @@ class Draft:
         yield from (comment(f"  {number}. {step}") for number, step in enumerate(self.to_do(), 1))
         yield "# Then `tagcast check` with the name of this file says what is still wrong."
         yield ""
-        yield toml_line("state_dir", "state", "what is learned is kept in this folder, beside this file")
+        yield toml_line("state_dir", self.state_dir, "what is learned is kept in this folder, beside this file")
         yield toml_line("clock", "wall", '"data" for a simulator or a played record, whose time is not the present')
 
     def _connections(self) -> Iterator[str]:
@@ -113,14 +117,16 @@ class Draft:
         yield f"[sensors.{toml_key(sensor.lab)}]"
         yield toml_line("lab", sensor.lab)
         yield toml_line("lab_stamp", "sampled", 'TO DO: "reported" if a live result is stamped when the lab reports it')
-        yield toml_line("lab_delay", _exact(sensor.lab_delay), "the usual time from sample to result")
+        yield toml_line("lab_delay", toml_duration(sensor.lab_delay), "the usual time from sample to result")
         yield "inputs = ["
         yield from (f"    {toml_value(tag)}," for tag in sensor.inputs)
         yield "]"
         if sensor.heat:
             yield toml_line("heat", sensor.heat, "one forecast whenever this id changes")
         else:
-            yield toml_line("every", _exact(cadence(self.record)), "the time between forecasts; the export's own pace")
+            yield toml_line(
+                "every", toml_duration(cadence(self.record)), "the time between forecasts; the export's own pace"
+            )
             yield '# horizons = ["1h"]  # also forecast this far ahead'
         yield toml_line("model", sensor.model, "auto weights several models by their recent errors")
         yield '# running = "speed > 0.5"  # while this is false, the line counts as stopped'
@@ -146,7 +152,5 @@ class Draft:
         yield '# dead_time = ...  # from a move until the product shows it, such as "90min"'
 
 
-def _exact(millis: int) -> str:
-    """`format_duration` rounds, which a config must not."""
-    text = format_duration(millis)
-    return text if "." not in text else f"{millis // SECOND}s" if millis % SECOND == 0 else f"{millis}ms"
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

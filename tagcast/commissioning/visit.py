@@ -5,8 +5,8 @@ import time
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
-from tagcast.adapters.base import Connection, Health, Wiring
-from tagcast.config import Plant
+from tagcast.adapters.base import Connection, Health, Outlet, Wiring
+from tagcast.config import Output, Plant
 from tagcast.config.opcua import OpcUaConnection
 from tagcast.errors import UserError
 from tagcast.events import Sample
@@ -24,7 +24,6 @@ class Visit:
 
     wiring: Wiring
     health: Health = field(default_factory=Health)
-    on_change: bool = False
     samples: dict[str, Sample] = field(default_factory=dict)  # the newest of each tag
     nodes: dict[str, str] = field(default_factory=dict)  # for each node that is written: what is wrong, or ""
 
@@ -43,6 +42,16 @@ async def visit_plant(plant: Plant, wait: int) -> list[Visit]:
 def may_be_silent(plant: Plant) -> set[str]:
     """The tags that speak only when there is a result, a new heat or a new grade."""
     return {tag for sensor in plant.sensors.values() for tag in (*sensor.lab_tags, *sensor.label_tags)}
+
+
+def loop_setpoints(plant: Plant, connection: str) -> dict[str, str]:
+    """The setpoint nodes that closed loops write to on a connection, each with its sensor."""
+    return {
+        tag.node: name
+        for name, sensor in plant.sensors.items()
+        for tag in (plant.tags[move.tag] for move in sensor.moves if plant.loop_outputs(name))
+        if tag.node and tag.source == connection
+    }
 
 
 def is_awaited(problem: str) -> bool:
@@ -74,14 +83,16 @@ async def _visit(plant: Plant, visit: Visit, wait: int) -> None:
     task = asyncio.create_task(connection.run())
     try:
         await _listen(connection, expected, samples, wait / SECOND, _RETAINED if config.kind == "mqtt" else 0)
-        visit.health, visit.samples, visit.on_change = deepcopy(connection.health), samples.copy(), connection.on_change
+        visit.health, visit.samples = deepcopy(connection.health), samples.copy()
     finally:
         task.cancel()
         await asyncio.wait([task])
     if isinstance(config, OpcUaConnection) and visit.health.up:
         from tagcast.adapters.opcua import probe_outputs
 
-        visit.nodes = await probe_outputs(config, wiring)  # after the first session, as a PLC has few
+        looped = [Outlet(Output(to=wiring.name, node=node), "") for node in loop_setpoints(plant, wiring.name)]
+        # After the first session has closed, as a PLC has few.
+        visit.nodes = await probe_outputs(config, replace(wiring, outlets=[*wiring.outlets, *looped]))
 
 
 async def _listen(
