@@ -6,39 +6,55 @@ from numpy.typing import NDArray
 from tagcast.models.base import Floats
 from tagcast.models.online.history import Window
 
-ROWS = 600
-HALF_LIFE = 150.0
-_PAST_DRIFT = 0.3
-_RIDGE = 0.05
-_TAIL = 9.0
-_BIAS_RATE = 0.2
-_BIAS_DOUBT = 20.0
+_ROWS = 600
+_HALF_LIFE = 200.0
+_PAST_DRIFT = 0.1
+_RIDGE = 0.05  # by which the covariance's diagonal is raised
+_TAIL = 25.0  # times the usual squared error, from which a result counts for less
+_SETTLED = 64  # results, from the start or from a drift, after which the weights move slowly
+_STRIDE = 8
 
 
-def combine(window: Window, able: NDArray[np.bool_], fitted: NDArray[np.bool_]) -> tuple[Floats, float]:
-    """A weight per member, and the bias to add. `able` members can forecast; `fitted` ones use inputs.
+class Combination:
+    """Once settled, works the weights out afresh only at every eighth result."""
+
+    def __init__(self, fitted: NDArray[np.bool_]) -> None:
+        self._fitted = fitted
+        self._basis: tuple[int, bytes] | None = None
+        self._weights = np.zeros(len(fitted))
+
+    def weights(self, window: Window, able: NDArray[np.bool_], count: int, since_drift: int | None) -> Floats:
+        settled = len(window) > _SETTLED and (since_drift is None or since_drift > _SETTLED)
+        spare = count % _STRIDE if settled and np.isfinite(window.errors[-_SETTLED]).all() else 0
+        if self._basis != (basis := (count - spare, able.tobytes())):
+            self._basis, self._weights = basis, minimum_variance(window[: len(window) - spare], able, self._fitted)
+        return self._weights
+
+
+def minimum_variance(window: Window, able: NDArray[np.bool_], fitted: NDArray[np.bool_]) -> Floats:
+    """A weight per member. `able` members can forecast; `fitted` ones use inputs.
 
     With no errors to go by, the fitted members share alike.
     """
     from scipy.optimize import nnls  # a named model does without it
 
     weights = np.zeros(len(able))
-    errors, shares = window.errors[-ROWS:, able], window[-ROWS:].weights(HALF_LIFE, _PAST_DRIFT)
+    errors, shares = window.errors[-_ROWS:, able], window[-_ROWS:].weights(_HALF_LIFE, _PAST_DRIFT)
     if not np.isfinite(errors).all():
         errors, shares = _complete(errors, shares, fitted[able] if fitted[able].any() else able[able])
     sizes = np.vecdot(errors, errors)
     usual = float(shares @ sizes) / (float(shares.sum()) or 1.0)
     if not usual > 0:
         weights[able & fitted if (able & fitted).any() else able] = 1.0
-        return weights / weights.sum(), 0.0
+        return weights / float(weights.sum())
     # A few rough results should not decide the weights for hundreds of calm ones.
     damped = shares / (usual + sizes / _TAIL)
     covariance = (errors.T * damped) @ errors / shares.sum()
     covariance += np.diag(covariance.diagonal() * (_RIDGE + 2 / shares.sum()) + 1e-12)
     factor = np.linalg.cholesky(covariance)
     found = nnls(factor.T, np.linalg.solve(factor, np.ones(len(factor))))[0]
-    weights[able] = found = found / found.sum()
-    return weights, _bias(errors @ found, shares, window.unseen[-ROWS:])
+    weights[able] = found / found.sum()
+    return weights
 
 
 def _complete(errors: Floats, shares: Floats, peers: NDArray[np.bool_]) -> tuple[Floats, Floats]:
@@ -48,16 +64,3 @@ def _complete(errors: Floats, shares: Floats, peers: NDArray[np.bool_]) -> tuple
     spoke = known @ peers.astype(float)
     typical = errors @ peers / np.maximum(spoke, 1)
     return np.where(known, errors, typical[:, None]) * (spoke > 0)[:, None], shares * (spoke > 0)
-
-
-_FILTER = _BIAS_RATE * (1 - _BIAS_RATE) ** np.arange(20)
-
-
-def _bias(errors: Floats, shares: Floats, unseen: NDArray[np.int64]) -> float:
-    """The filtered error, times the share of it that has proved to carry over to the next forecasts."""
-    filtered = np.append(0.0, np.convolve(errors, _FILTER)[: len(errors)])
-    then = filtered[np.maximum(np.arange(len(errors)) - unseen, 0)]
-    weighted = shares * then
-    doubt = _BIAS_DOUBT * float(shares @ errors**2) / float(shares.sum())
-    gain = float(weighted @ errors) / (float(weighted @ then) + doubt or 1.0)
-    return min(max(gain, 0.0), 1.0) * float(filtered[-1])

@@ -14,9 +14,12 @@ class DriftWatch:
         self._test = PageHinkley(min_instances=0, delta=0.8, threshold=10.0, alpha=1.0, mode="up")
         self._restart()
 
-    def notices(self, relative_error: float, count: int) -> bool:
-        self._test.update(min(abs(relative_error), _CAP))
-        drifted = bool(self._test.drift_detected)
+    def notices(self, relative_error: float, unseen: int, count: int) -> bool:
+        """Forecasts that were out at the same time share their error, so only one of every `unseen + 1` is tested."""
+        drifted = False
+        if count % (unseen + 1) == 0:
+            self._test.update(min(abs(relative_error), _CAP))
+            drifted = bool(self._test.drift_detected)
         if drifted or count % _RESTART == 0:  # a fixed point from which a rebuilt learner keeps step
             self._restart()
         return drifted

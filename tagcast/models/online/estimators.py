@@ -7,12 +7,11 @@ from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
 from tagcast.models.online.features import beside
-from tagcast.models.online.history import FAST, LAST, SLOW, Window
+from tagcast.models.online.history import FAST, SLOW, Window
 from tagcast.models.online.selection import choose_inputs, dead_time_filters, strongest
 
 _MOST_SIGNALS = 10
 _BIAS_GAIN = 0.05
-GAP = 0
 
 
 class _Adapted:
@@ -32,7 +31,7 @@ class _Adapted:
 
 
 class Refitted(_Adapted):
-    """A scikit-learn regressor. Between its fits, a filtered bias follows the lab."""
+    """A scikit-learn regressor. It learns the gap to the lab's recent level, and a filtered bias serves between fits."""
 
     def __init__(self, window: Window, keep: int | None = None, *, regressor: Any) -> None:
         from sklearn.base import clone
@@ -43,10 +42,8 @@ class Refitted(_Adapted):
             name for name, seed in regressor.get_params().items() if name.endswith("random_state") and seed is None
         ]
         regressor.set_params(**dict.fromkeys(unseeded, 0))
-        regressor.fit(
-            self._rows(window.profiles, window.levels_then),
-            self.frame.labs(window.targets()) - GAP * self.frame.labs(window.levels_then[:, FAST]),
-        )
+        gaps = (window.targets() - window.levels_then[:, FAST]) / self.frame.lab_unit
+        regressor.fit(self._rows(window.profiles, window.levels_then), gaps)
         self._bias = 0.0
 
     def learn(self, window: Window) -> None:
@@ -59,9 +56,13 @@ class Refitted(_Adapted):
     def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
         return self.frame.undo(self._raw(profiles, self._levels) + self._bias)
 
+    @property
+    def bias(self) -> float:
+        return self._bias * self.frame.lab_unit
+
     def _raw(self, profiles: Floats, levels: Floats) -> Floats:
         predict = getattr(self._regressor, "predict_array", self._regressor.predict)
-        return np.ravel(predict(self._rows(profiles, levels))) + GAP * self.frame.labs(levels[FAST])
+        return np.ravel(predict(self._rows(profiles, levels))) + self.frame.labs(levels[FAST])
 
 
 class Incremental(_Adapted):
@@ -75,6 +76,8 @@ class Incremental(_Adapted):
     def learn(self, window: Window) -> None:
         self._teach(window[-1:], window.values[-1:])
         self._levels = window.levels[-1].copy()
+        if not np.isfinite(self.predict(window.times[-1:], window.profiles[-1:])[0]):
+            raise FloatingPointError("the regressor gives no finite forecast")
 
     def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
         rows = self._rows(profiles, self._levels).tolist()

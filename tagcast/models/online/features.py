@@ -11,7 +11,7 @@ from tagcast.models.arrays import Scale
 from tagcast.models.base import Floats
 from tagcast.models.online.history import Window
 
-MARGIN = 0.5  # a model follows an input this share of its learned range beyond that range, and no further
+MARGIN = 0.8  # a model follows an input this share of its learned range beyond that range, and no further
 BANDS = (1, 3, 6, 10)  # the columns at which the bands of a coarse profile begin
 
 
@@ -43,8 +43,8 @@ class Frame:
         return cls(inputs[used], centre, factor, low, high, float(labs.mean()), unit)
 
     def scaled(self, profiles: Floats) -> Floats:
-        scaled = profiles.take(self.inputs, axis=1)
-        scaled -= self.centre
+        used = profiles if len(self.inputs) == profiles.shape[1] else profiles.take(self.inputs, axis=1)
+        scaled = used - self.centre
         scaled *= self.factor
         return np.minimum(np.maximum(scaled, self.low, out=scaled), self.high, out=scaled)
 

@@ -99,7 +99,9 @@ class Intake:
         if confirms:
             limit = max(limit, 2 * abs(self._surprise))
         self._surprise = error if abs(error) > min(limit, _OUTLIER * usual) and limit < math.inf else 0.0
-        drift = self._watch is not None and self._watch.notices(error / usual if settled and usual else 1.0, count)
+        drift = self._watch is not None and self._watch.notices(
+            error / usual if settled and usual else 1.0, unseen, count
+        )
         return (value if abs(error) <= limit else forecast + math.copysign(limit, error)), confirms, drift
 
     def _follow(self, value: float, confirms: bool) -> list[float]:

@@ -7,7 +7,8 @@ from collections import deque
 from tagcast.models.online.history import HISTORY
 
 MISS_RATE = 0.1
-_SCORES = 300
+_LEAST_MISS_RATE = 0.03
+_SCORES = 400
 _STEP = 0.01  # by which a miss or a hit moves the level
 _LEAK = 0.01  # the level returns to its nominal value, so that it depends on the last results alone
 
@@ -29,22 +30,27 @@ class Interval:
         self._recent = 0.0  # over about 10
         self._miss_rate = MISS_RATE
         self._scores: deque[float] = deque()
+        self._sizes: deque[float] = deque(maxlen=10)
         self._ranked: list[float] = []
         self._issued: deque[tuple[float, float]] = deque(maxlen=HISTORY)
 
     def learn(self, error: float, unseen: int = 0) -> None:
         """`unseen` errors came in after this forecast was issued. It is judged by the interval it had then."""
         size = abs(error)
+        # Forecasts that were out at the same time err alike. Reacting fully to each would overshoot.
+        share = 1 / (1 + unseen)
         if unseen < len(self._issued):
             margin, scale = self._issued[-1 - unseen]
-            self._miss_rate += _STEP * (MISS_RATE - (size > margin)) + _LEAK * (MISS_RATE - self._miss_rate)
+            move = _STEP * (MISS_RATE - (size > margin)) + _LEAK * (MISS_RATE - self._miss_rate)
+            self._miss_rate = max(self._miss_rate + share * move, _LEAST_MISS_RATE)
             if scale > 0:
                 self._rank(size / scale)
-        if self.usual > 0 and self.count >= 5:
-            size = min(size, 10 * (self.usual + self._recent))  # an outlier should not widen it for long
+        # A lone outlier should not widen the interval for long.
+        counted = min(size, max(10 * (self.usual + self._recent), *self._sizes)) if self.count >= 3 else size
+        self._sizes.append(size)
         self.count += 1
-        self.usual += (size - self.usual) * max(0.02, 1 / self.count)
-        self._recent += (size - self._recent) * max(0.1, 1 / self.count)
+        self.usual += (counted - self.usual) * max(0.02 * math.sqrt(share), 1 / self.count)
+        self._recent += (counted - self._recent) * max(0.1 * math.sqrt(share), 1 / self.count)
         ranked = self._ranked
         place = min(len(ranked), max(1, math.ceil((len(ranked) + 1) * (1 - self._miss_rate))))
         # With a handful of scores, assume normal errors: 90% lie within about twice the mean size.

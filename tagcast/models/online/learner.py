@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tagcast.models.arrays import ModelError
 from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Prediction
-from tagcast.models.online.combination import combine
+from tagcast.models.online.combination import Combination
 from tagcast.models.online.history import HISTORY, LAST
 from tagcast.models.online.intake import Intake
 from tagcast.models.online.member import Member
@@ -49,11 +49,12 @@ class Learner:
         self._lags, self._horizon, self._keep = np.asarray(lags), horizon, keep_inputs
         self._fitter = fitter or InlineFitter()
         self._members = [Member(method, self._fitter, keep_inputs) for method in methods.values()]
-        self._fitted = np.array([method.period is not None for method in methods.values()])
-        self._combines = isinstance(model, str) and model == "auto"
-        self._intake = Intake(inputs, len(lags) - 1, self.members, tempers=len(methods) > 1, watches=self._combines)
+        auto = isinstance(model, str) and model == "auto"
+        fitted = np.array([method.period is not None for method in methods.values()])
+        self._combination = Combination(fitted) if auto else None
+        self._intake = Intake(inputs, len(lags) - 1, self.members, tempers=len(methods) > 1, watches=auto)
         self._since_drift: int | None = None
-        self._weights, self._bias = np.zeros(len(methods)), 0.0
+        self._weights = np.zeros(len(methods))
         self._bounds = -math.inf, math.inf
         self._watched: tuple[NDArray[np.intp], Floats, Floats] | None = None
         self._summary: Summary | None = None
@@ -80,8 +81,7 @@ class Learner:
                 self._take(example)
                 since_drift.append(self._since_drift)
             for member in self._members:
-                # On the spot: a fit takes less time than the start of a worker process.
-                member.rebuild(self._intake.history.window, self.count, since_drift, InlineFitter())
+                member.rebuild(self._intake.history.window, self.count, since_drift)
             self._settle()
 
     def reset_bias(self, time: int) -> None:
@@ -110,7 +110,7 @@ class Learner:
     def summary(self) -> Summary:
         if self._summary is None:
             members = dict(zip(self.members, self._members, strict=True))
-            window, bias = self._intake.history.window, self._bias + self._intake.offset
+            window, bias = self._intake.history.window, self._intake.offset
             ages = self._lags + self._horizon
             self._summary = summarise(window, members, self._weights, self._influence(), ages, self._keep, bias)
         return self._summary
@@ -129,10 +129,10 @@ class Learner:
         """Works out what holds until the next result."""
         window = self._intake.history.window
         able = np.array([member.model is not None for member in self._members])
-        if self._combines:
-            self._weights, self._bias = combine(window, able, self._fitted)
+        if self._combination is not None:
+            self._weights = self._combination.weights(window, able, self.count, self._since_drift)
         else:
-            self._weights = np.eye(len(able))[np.flatnonzero(able)[-1]]
+            self._weights = np.array([1.0] if len(able) == 1 else [not able[1], able[1]], float)
         values = window.values[-_RANGE_ROWS:]
         last = float(window.levels[-1, LAST])
         low, high = min(float(values.min()), last), max(float(values.max()), last)
@@ -166,7 +166,9 @@ class Learner:
     def _blend(self, members: Floats) -> Floats:
         """Where a member has no answer the others share its weight, with the last lab as the last resort."""
         silent = np.isnan(members)
+        if not silent.any():
+            return members @ self._weights
         weights = np.where(silent, 0.0, self._weights)
         weights[:, 0] += ~weights.any(axis=1)
-        value: Floats = np.vecdot(np.where(silent, 0.0, members), weights) / weights.sum(axis=1) + self._bias
+        value: Floats = np.vecdot(np.where(silent, 0.0, members), weights) / weights.sum(axis=1)
         return value

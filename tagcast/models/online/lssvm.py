@@ -14,7 +14,8 @@ from tagcast.models.online.selection import choose_inputs, dead_time_filters, re
 
 _MOST_SAMPLES = 800  # should a refit be long overdue
 _ACCUMULATED = 30
-PD = 1.0
+_LAB_RELEVANCE = 0.03
+_SAMPLES = 416
 
 
 class _Streaming(ABC):
@@ -23,12 +24,12 @@ class _Streaming(ABC):
     def __init__(self, window: Window, keep: int | None = None) -> None:
         self.frame = choose_inputs(window, keep)
         relevance = self._prepare(window, self.frame.scaled(window.profiles))
+        window = window[-_SAMPLES:]
         gaps = np.diff(np.unique(window.times))
         self._origin, self._gap = int(window.times[-1]), float(np.median(gaps)) if gaps.size else 1.0
         rows = self._rows(window.profiles, window.levels_then)
         target = self.frame.labs(window.targets()) - self._base(window.levels_then)
-        relevance = np.append(relevance, np.full(rows.shape[1] - len(relevance), 0.03))
-        self._machine = Machine(rows, self._clock(window.times), target, window.weights(np.inf, PD), relevance)
+        self._machine = Machine(rows, self._clock(window.times), target, window.weights(np.inf), relevance)
         self._levels = window.levels[-1].copy()
 
     def learn(self, window: Window) -> None:
@@ -43,12 +44,16 @@ class _Streaming(ABC):
         gaps = self._machine.predict(self._rows(profiles, self._levels), self._clock(times))
         return self.frame.undo(gaps + self._base(self._levels))
 
+    @property
+    def bias(self) -> float:
+        return self._machine.bias * self.frame.lab_unit
+
     def _clock(self, times: NDArray[np.int64]) -> Floats:
         return (times - self._origin) / self._gap
 
     @abstractmethod
     def _prepare(self, window: Window, scaled: Floats) -> Floats:
-        """Learns what `_rows` needs. Returns a first guess of the relevance of its columns that come from inputs."""
+        """Learns what `_rows` needs. Returns a first guess of the relevance of each of its columns."""
 
     @abstractmethod
     def _rows(self, profiles: Floats, levels: Floats) -> Floats: ...
@@ -63,7 +68,7 @@ class StreamingLSSVM(_Streaming):
     def _prepare(self, window: Window, scaled: Floats) -> Floats:
         _, inputs, bands = coarse(scaled[:1], BANDS).shape
         relevance = np.tile(1 / np.arange(1.0, bands + 1), inputs)
-        return 0.5 * relevance / float(relevance.sum() or 1.0)
+        return np.append(0.5 * relevance / (relevance.sum() or 1.0), np.full(GREY, _LAB_RELEVANCE))
 
     def _rows(self, profiles: Floats, levels: Floats) -> Floats:
         return beside(flat(coarse(self.frame.scaled(profiles), BANDS)), self.frame.labs(levels[..., :GREY]))
@@ -81,7 +86,8 @@ class StreamingGreyLSSVM(_Streaming):
     def _prepare(self, window: Window, scaled: Floats) -> Floats:
         self._filters, shares = dead_time_filters(self.frame, window, scaled)
         degrees = relational_degrees(self.frame, window) ** 4 + 1e-6
-        return 0.25 * np.append(degrees / degrees.sum(), shares + 0.1 / max(len(shares), 1))
+        inputs = np.append(degrees / degrees.sum(), shares + 0.1 / max(len(shares), 1))
+        return np.concatenate([0.25 * inputs, np.full(GREY, _LAB_RELEVANCE), [0.2]])
 
     def _rows(self, profiles: Floats, levels: Floats) -> Floats:
         scaled = self.frame.scaled(profiles)

@@ -15,12 +15,12 @@ from tagcast.models.online.evidence import invert
 
 _TUNE_ROWS = 300
 _ROUNDS = 10
-_START = np.log([0.5, 0.5, 0.1, 30.0, 0.2])  # curved, straight, bias, its memory in samples, noise
+_START = np.log([0.5, 1.5, 0.07, 30.0, 0.12])  # curved, straight, bias, its memory in samples, noise
 _PULL = np.array([0.3, 0.3, 0.3, 0.5, 0.1])  # towards those values
 _RELEVANCE_PULL = 0.45
 _CONSTANT = 0.5
 _LEAST_NOISE = 1e-4
-_OUTLIER = 1.5  # deviations, from which a sample is allowed more noise
+_OUTLIER = 2.0  # deviations, from which a sample is allowed more noise
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,12 +65,9 @@ def tune(rows: Floats, times: Floats, target: Floats, weights: Floats, relevance
         slope[-5:] -= _PULL * moved[-5:]
         # Resilient propagation: a step grows while its slope keeps its sign.
         steps *= np.where(slope * previous > 0, 1.2, np.where(slope * previous < 0, 0.5, 1.0))
-        logs += steps * slope / np.hypot(slope, SOFT)
+        logs += steps * slope / np.hypot(slope, 1.0)
         previous = slope
     return Kernel.of(logs)
-
-
-SOFT = 0.5
 
 
 def _evidence_slope(kernel: Kernel, rows: Floats, gaps: Floats, target: Floats, weights: Floats) -> Floats:
@@ -147,7 +144,7 @@ class Machine:
         extended[:, :-2], extended[:, -2], extended[:, -1] = -rows, 0.5 * np.vecdot(rows, rows), 1.0
         distances = extended @ self._centres.T
         curved = np.reciprocal(distances, out=distances) @ self._alpha
-        bias = self._bias * np.exp(np.minimum(self._newest - times, 0) / kernel.memory)
+        bias = self.bias * np.exp(np.minimum(self._newest - times, 0) / kernel.memory)
         values: Floats = kernel.curved * curved + rows @ self._slopes + bias + self._constant
         return values
 
@@ -159,8 +156,8 @@ class Machine:
         self._newest = float(self._times.max())
         sums = alpha @ self._centres
         self._slopes, self._constant = self._kernel.straight * sums[:-2], _CONSTANT * float(sums[-2])
-        self._bias = self._kernel.bias * float(alpha @ self._fading(self._newest))
-        if not math.isfinite(self._bias + self._constant):
+        self.bias = self._kernel.bias * float(alpha @ self._fading(self._newest))
+        if not math.isfinite(self.bias + self._constant):
             raise FloatingPointError("the LS-SVM has lost its precision")
 
 

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.models.base import Fitter, Floats
+from tagcast.models.base import Fitter, Floats, InlineFitter
 from tagcast.models.online.history import Window
 
 FIRST_FIT = 6
@@ -18,7 +18,10 @@ _PROBES = 48
 
 
 class Model(Protocol):
-    """A fitted method. A window always ends with the newest result."""
+    """A fitted method. A window always ends with the newest result.
+
+    One that uses inputs has a `frame`, and one that filters the lab's bias has a `bias`.
+    """
 
     def learn(self, window: Window) -> None:
         """Takes in the window's last row."""
@@ -72,47 +75,48 @@ class Member:
         self.method = method
         self.model: Model | None = None
         self.influence: Floats | None = None
-        self.failed = False
+        self.failure: str | None = None
         self._fitter, self._keep = fitter, keep
         self._fitting: tuple[Future[tuple[Model, Floats]], int] | None = None
         self._wanted = False
 
     def learn(self, window: Window, count: int, since_drift: int | None) -> None:
         if self._fitting is not None and (self._fitter.waits or self._fitting[0].done()):
-            self._adopt(window, count)
+            self._guarded(self._adopt, window, count)
         elif self.model is not None:
             self._guarded(self.model.learn, window)
         if self._fitting is not None:
             self._fitter.late += 1
-        self._wanted |= self.method.is_due(count, since_drift) or (self.failed and count % _RETRY == 0)
-        if self.method.period is None and self.model is None:
-            self._guarded(self._fit_at_once, window)
-        elif self._wanted and self._fitting is None and self.method.period is not None:
+        if self.method.period is None:
+            if self.model is None:
+                self._guarded(self._fit_at_once, window)
+            return
+        self._wanted |= self.method.is_due(count, since_drift) or (self.failure is not None and count % _RETRY == 0)
+        if self._wanted and self._fitting is None and len(window) >= FIRST_FIT:
             self._guarded(self._start, self._fitter, window, count)
 
-    def rebuild(self, window: Window, count: int, since_drift: list[int | None], fitter: Fitter) -> None:
-        """Does with `fitter` the fit that would be serving now. `since_drift` has an entry per row."""
-        first = count - len(window)
-        due = (rows for rows in range(len(window) - 1, FIRST_FIT - 1, -1))
-        rows = next((rows for rows in due if self.method.is_due(first + rows, since_drift[rows - 1])), None)
-        if rows is None and self.method.period is not None and len(window) > FIRST_FIT:
-            rows = len(window) - 1  # fewer results were kept than have been counted
-        if rows is not None:
-            self._guarded(self._start, fitter, window[:rows], first + rows)
-            if self._fitting is not None and fitter.waits:
-                self._adopt(window, count)
+    def rebuild(self, window: Window, count: int, since_drift: list[int | None]) -> None:
+        """Repeats the fit that would be serving now. `since_drift` has an entry per row.
+
+        That fit is done on the spot: it takes less time than starting a worker, and the next result may be hours away.
+        """
         if self.method.period is None:
             self._guarded(self._fit_at_once, window)
-        elif self.method.is_due(count, since_drift[-1]) and len(window) >= FIRST_FIT:
-            self._wanted = True
-            if self._fitting is None:
-                self._guarded(self._start, self._fitter, window, count)
-
-    def drop(self) -> None:
-        self.model, self.influence, self.failed = None, None, True
+            return
+        first = count - len(window)
+        sizes = range(FIRST_FIT, len(window) + 1)
+        due = [rows for rows in sizes if self.method.is_due(first + rows, since_drift[rows - 1])]
+        if len(window) > FIRST_FIT:
+            rows = max((rows for rows in due if rows < len(window)), default=0)
+            if rows < min(self.method.rows, len(window) // 2):
+                rows = len(window) - 1  # far fewer results were kept than counted
+            self._guarded(self._start, InlineFitter(), window[:rows], first + rows)
+            self._guarded(self._adopt, window, count)
+        if len(window) in due:
+            self._guarded(self._start, self._fitter, window, count)
 
     def _fit_at_once(self, window: Window) -> None:
-        self.model, self.failed = self.method.fit(window, self._keep), False
+        self.model, self.failure = self.method.fit(window, self._keep), None
 
     def _start(self, fitter: Fitter, window: Window, count: int) -> None:
         self._wanted = False
@@ -120,18 +124,14 @@ class Member:
 
     def _adopt(self, window: Window, count: int) -> None:
         assert self._fitting is not None
-        future, started = self._fitting
-        self._fitting = None
-        self._guarded(self._catch_up, future, window, count - started)
-
-    def _catch_up(self, future: Future[tuple[Model, Floats]], window: Window, missed: int) -> None:
+        (future, started), self._fitting = self._fitting, None
         model, influence = future.result()
-        for rows in range(max(1, len(window) - missed + 1), len(window) + 1):
+        for rows in range(max(1, len(window) - (count - started) + 1), len(window) + 1):
             model.learn(window[:rows])
-        self.model, self.influence, self.failed = model, influence, False
+        self.model, self.influence, self.failure = model, influence, None
 
     def _guarded(self, step: Callable[..., None], *args: object) -> None:
         try:
             step(*args)
-        except Exception:  # a user's own regressor can raise anything, and the other members must go on
-            self.drop()
+        except Exception as error:  # a user's own regressor can raise anything, and the other members must go on
+            self.model, self.influence, self.failure = None, None, f"{type(error).__name__}: {error}"

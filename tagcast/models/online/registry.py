@@ -13,16 +13,16 @@ from tagcast.models.online.member import Method
 METHODS = {
     "last-lab": Method(LastLab, rows=1),
     "gm11": Method(RollingGrey, rows=1),
-    "linear": Method(Linear, rows=800, period=128, forgets=True),
-    "linear-change": Method(partial(Linear, gain=1.0, past_drift=0.1), rows=800, period=128, forgets=True),
-    "linear-bias": Method(partial(Linear, gain=0.25, bands=(1,), with_labs=False, half_life=400), 800, 128, True),
-    "lssvm": Method(StreamingLSSVM, rows=448, period=256),
-    "grey-lssvm": Method(StreamingGreyLSSVM, rows=448, period=256),
+    "linear": Method(partial(Linear, past_drift=0.01), rows=800, period=128, forgets=True),
+    "linear-change": Method(partial(Linear, gain=1.0), rows=800, period=128),
+    "linear-bias": Method(partial(Linear, gain=0.25, bands=(1,), with_labs=False, half_life=400), rows=800, period=128),
+    "lssvm": Method(StreamingLSSVM, rows=800, period=256),
+    "grey-lssvm": Method(StreamingGreyLSSVM, rows=800, period=256),
     "grey-lssvm-literal": Method(LiteralGreyLSSVM, rows=200, period=32),
     "afsa-bp": Method(afsa_bp, rows=800, period=64),
     "partition": Method(partition, rows=800, period=64),
 }
-AUTO = ("last-lab", "gm11", "linear", "linear-change", "linear-bias", "lssvm", "grey-lssvm")
+AUTO = ("last-lab", "linear", "linear-change", "linear-bias", "lssvm", "grey-lssvm")
 MODEL_NAMES = (
     "auto",
     "last-lab",

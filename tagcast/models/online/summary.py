@@ -26,6 +26,7 @@ class MemberSummary:
     weight: float
     rmse: float  # of its recent issued forecasts; NaN if it has issued none
     failed: bool  # dropped after a numerical failure, until its next fit succeeds
+    failure: str | None = None  # what went wrong
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +43,7 @@ class Summary:
     dead_times: tuple[int | None, ...]  # per input, before the sample; None where no effect stands out
     grade: str | None  # posterior test of GM(1,1) on the last labs; None with too few
     drifts: int  # among the results still held
-    bias: float
+    bias: float  # of the lab against what the inputs explain: the filtered part, and any from recalibrations
 
 
 def summarise(
@@ -52,11 +53,11 @@ def summarise(
     influence: Floats,
     ages: NDArray[np.int64],
     keep: int | None,
-    bias: float,
+    offset: float,
 ) -> Summary:
     """`ages` are the profile's edges, counted back from the sample."""
     scores = tuple(
-        MemberSummary(name, float(weight), _rmse(errors), member.failed)
+        MemberSummary(name, float(weight), _rmse(errors), member.failure is not None, member.failure)
         for (name, member), weight, errors in zip(members.items(), weights, window.errors[-_RECENT:].T, strict=True)
     )
     degrees = np.zeros(len(influence))
@@ -71,6 +72,9 @@ def summarise(
     order = np.lexsort((-degrees, -influence)).tolist()
     ranking = tuple(InputSummary(index, float(influence[index]), float(degrees[index])) for index in order)
     delays = tuple(dead_times.get(index) for index in range(len(influence)))
+    biases = np.array([getattr(member.model, "bias", math.nan) for member in members.values()])
+    filters = np.isfinite(biases)
+    bias = offset + (float(np.average(biases[filters], weights=weights[filters] + 1e-9)) if filters.any() else 0.0)
     return Summary(scores, ranking, delays, grade, int(window.drift.sum()), bias)
 
 
