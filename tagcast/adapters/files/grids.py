@@ -88,7 +88,9 @@ def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:
 
 def _utf8(where: str, data: bytes) -> tuple[bytes, list[str]]:
     # The headings are nearly all the prose there is, so the encoding is judged on the top of the file.
-    match = charset_normalizer.from_bytes(data, steps=1, chunk_size=4096, threshold=1.0, cp_isolation=_ENCODINGS).best()
+    matches = charset_normalizer.from_bytes(data, steps=1, chunk_size=4096, threshold=100, cp_isolation=_ENCODINGS)
+    # They come best first, judged as prose, which tag names are not. Bytes do not form UTF-8 letters by chance.
+    match = min(matches, key=lambda each: not (each.encoding == "utf_8" and each.multi_byte_usage), default=None)
     text = "\0" if match is None else str(match).lstrip("\ufeff").rstrip("\0\x1a")
     if match is None or re.search("[\0-\x08]", text[:4096]):
         raise UserError(f"{where} is not CSV text, an Excel workbook or Parquet; save it as CSV in UTF-8")

@@ -64,6 +64,7 @@ FORMS = {
     "old Mac lines": CLEAN.replace("\n", "\r"),
     "blank lines": "\n\n" + CLEAN.replace("\n", "\r\n\r\n"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "UTF-16 without its mark": CLEAN.encode("utf-16-le"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "titles": "Report\nFrom,2024-03-11 00:00\nTo,2024-03-15 00:00\nInterval,90\n\n" + CLEAN,
     "long preamble": "".join(f"# remark {i}\n" for i in range(200)) + CLEAN,
@@ -160,6 +161,11 @@ def test_units_and_descriptions(read, header, labs):
 def test_names_in_any_script(read, encoding, names):
     _, *tags = names.split(",")
     assert list(read(f"{names}\n{rows()}".encode(encoding), labs=tags[-1:]).series) == tags
+
+
+@pytest.mark.parametrize("name", ["Baë Bédô-Viçdîlä", "岛羚撤琳", "Vifu 👩‍🔬 ✅", "℃ ㎡ №", "TiO₂"])
+def test_utf8_is_never_taken_for_a_code_page(read, name):
+    assert name in read(FORMS["long, OPC DA"].replace("lime", name)).series
 
 
 def test_files_that_continue_overlap_or_stand_side_by_side(read):

@@ -35,7 +35,7 @@ def table(cells, separator=";", beside="1"):
     ],
 )
 def test_cells(read, cells, values):
-    np.testing.assert_array_equal(read(table(cells).encode("utf-8-sig"), labs=[]).series["x"].values, values)
+    np.testing.assert_array_equal(read(table(cells), labs=[]).series["x"].values, values)
 
 
 @pytest.mark.parametrize(("beside", "value"), [("2.5", 1234), ("2,5", 1.234)])
