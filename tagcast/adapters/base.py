@@ -33,6 +33,8 @@ class Wiring:
     interval: int = 1000  # the longest wait, in ms, before the source sends what it has
     data_clock: bool = False  # stamps are not wall time, so skew and expiry by the machine's clock do not apply
     instance: str = ""  # tells apart the processes that share one config, for client ids
+    lateness: dict[str, int] = field(default_factory=dict)  # by lab tag: how long after its stamp it usually comes
+    stopped_at: int | None = None  # when the last run ended, so that history can fill the time since
 
 
 @dataclass
@@ -50,7 +52,6 @@ class Connection(Protocol):
     """Owns its reconnect loop. On losing the link or a tag, it delivers NaN with no time for each tag lost."""
 
     health: Health
-    on_change: bool  # the protocol vouches that silence means unchanged
 
     async def run(self) -> None:
         """Connect and stay connected until cancelled; then mark the outputs as no longer current, and leave."""

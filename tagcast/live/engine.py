@@ -111,6 +111,7 @@ class Engine:
     def finish(self) -> None:
         """Stores what came in while the connections were closing."""
         self._take_in()
+        self._dirty.update(self.stations.values())
         self._save()
 
     def step(self) -> float:

@@ -144,9 +144,11 @@ class Checks:
             before = np.concatenate([self.value[None], values[:-1]])
         now = times[:, None]
         stamps = _hold(stamps, taken, self.stamp)
-        changed = _hold(np.broadcast_to(now, raw.shape), (values != before) | ~running[:, None], self._changed)
+        empty = np.isnan(values)
+        moved = ((values != before) | ~running[:, None]) & ~empty
+        changed = _hold(np.broadcast_to(now, raw.shape), moved, self._changed)
         flags[bad] = Flag.BAD_QUALITY
-        fine, empty = flags == Flag.OK, np.isnan(values)
+        fine = flags == Flag.OK
         lost = ((now - stamps > self._max_age) & ~(self._on_change & fine)) | empty
         flags[fine & (now - changed > self._max_flat) & ~steered] = Flag.FROZEN
         flags[fine & lost] = Flag.STALE

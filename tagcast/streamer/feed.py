@@ -1,5 +1,7 @@
 """One tag's samples, from their arrival at any rate and in any order until they are read at set times."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +11,7 @@ Mask = NDArray[np.bool_]
 
 NEVER = -(2**60)
 MAX_WAITING = 200_000
+_KEPT = 3
 
 
 class Feed:
@@ -55,6 +58,19 @@ class Feed:
             self.add_many(np.array(self._new_times, np.int64), np.array(self._new_values))
             self._new_times, self._new_values = [], []
         return self._times
+
+    def state(self) -> list[Any]:
+        """What has been read, and the newest samples that have not."""
+        waiting = self.waiting()[-_KEPT:].tolist(), self._values[-_KEPT:].tolist()
+        return [self.value, self.stamp, self.bad_stamp, *waiting]
+
+    def restore(self, state: list[Any], now: float) -> None:
+        value, stamp, bad_stamp, times, values = state
+        if max(stamp, bad_stamp) <= now:
+            self.value, self.stamp, self.bad_stamp = value, stamp, bad_stamp
+        for time, value in zip(times, values, strict=True):
+            if time <= now:
+                self.add(time, value)
 
     def late(self, read_until: int) -> tuple[Times, Floats]:
         """The samples stamped at a time that has been read already."""

@@ -1,7 +1,7 @@
 """A sensor's process tags, from raw samples to checked rows in its window."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -105,15 +105,15 @@ class Inputs:
         return {
             "rows": self._checks.rows,
             "habits": self._checks.state() | self._calc_checks.state(),
-            "feeds": {name: [feed.value, feed.stamp, feed.bad_stamp] for name, feed in self.feeds.items()},
+            "feeds": {name: feed.state() for name, feed in self.feeds.items()},
         }
 
-    def restore(self, state: Mapping[str, Any], now: int, vouched: Mapping[str, bool]) -> None:
-        """`vouched` tags send only changes, so nothing is known of them until they are subscribed again."""
+    def restore(self, state: Mapping[str, Any], now: float, on_change: Collection[str]) -> None:
+        """A tag that is sent `on_change` may have changed unseen, so it is bad until it is subscribed again."""
         for checks in (self._checks, self._calc_checks):
             checks.restore(state["habits"], state["rows"])
         for name, feed in self.feeds.items():
-            value, stamp, bad_stamp = state["feeds"].get(name, (np.nan, NEVER, NEVER))
-            if stamp <= now:
-                feed.value, feed.stamp = value, stamp
-                feed.bad_stamp = stamp + 1 if vouched.get(name) and stamp > NEVER else min(bad_stamp, now)
+            if name in state["feeds"]:
+                feed.restore(state["feeds"][name], now)
+                if name in on_change and feed.newest > NEVER:
+                    feed.add(max(feed.newest, self.window.end) + 1, np.nan)

@@ -1,5 +1,6 @@
 """A sensor's facts, out for keeping and back in after a restart. A changed config keeps what still applies."""
 
+import math
 from collections import Counter
 
 import numpy as np
@@ -25,7 +26,7 @@ def remember(sensor: Sensor, since: int) -> Memory:
         "exclusions": ledger.exclusions,
         "resets": ledger.resets,
         "suspects": [result.key for result in ledger.suspects],
-        "heats": {heat: time for heat, time in sensor.schedule.heats.items() if time <= sensor.now},
+        "heats": sensor.schedule.heats,
     }
     issued = {horizon: table.since(since) for horizon, table in labs.issued.items() if len(table)}
     return Memory(state, inputs=sensor.inputs.names, rows=rows, members=labs.members, issued=issued)
@@ -34,13 +35,11 @@ def remember(sensor: Sensor, since: int) -> Memory:
 def recall(sensor: Sensor, memory: Memory, now: int | None = None) -> None:
     """Fills a new sensor. Under a wall clock that has been set back to `now`, later inputs are left out."""
     state, labs, ledger = memory.state, sensor.labs, sensor.labs.ledger
-    if state and state["now"] != NEVER:
-        sensor.now = state["now"] if now is None else min(state["now"], now)
-        vouched = {name: tag.on_change for name, tag in sensor.tags.items() if name in sensor.inputs.feeds}
-        sensor.inputs.restore(state["inputs"], sensor.now, vouched)
-        heats = {heat: time for heat, time in state["heats"].items() if time <= sensor.now}
-        sensor.schedule.start_heats(list(heats.values()), list(heats), NEVER)
+    latest = math.inf if now is None else now
     if state:
+        sensor.now = int(min(state["now"], latest))
+        heats = {heat: time for heat, time in state["heats"].items() if time <= latest}
+        sensor.schedule.start_heats(list(heats.values()), list(heats), NEVER)
         sensor.intake.previous = tuple(state["previous_lab"] or ()) or None
         ledger.paused, ledger.shifted, ledger.resets = state["paused"], state["shifted"], state["resets"]
         ledger.exclusions = [(start, end) for start, end in state["exclusions"]]
@@ -52,7 +51,7 @@ def recall(sensor: Sensor, memory: Memory, now: int | None = None) -> None:
             result.grade = 0.0
         if result.state == "received":
             sensor.expect(result)
-        elif now is None or result.sampled <= now:
+        elif result.sampled <= latest:
             ledger.add(result)
     ledger.suspects = [ledger.results[key] for key in state.get("suspects", ()) if key in ledger.results]
     labs.set_cadence(state.get("cadence", labs.cadence))
@@ -63,6 +62,9 @@ def recall(sensor: Sensor, memory: Memory, now: int | None = None) -> None:
         rows["grade"] = rows["grade"] * bool(sensor.config.grade)
         sensor.inputs.window.extend(rows)
         sensor.inputs.window.unsaved_from = None
+    if state:
+        on_change = [name for name in sensor.inputs.feeds if name in sensor.tags and sensor.tags[name].on_change]
+        sensor.inputs.restore(state["inputs"], latest, on_change)
     for horizon, table in memory.issued.items():
         if horizon in labs.issued and (count := int(table["time"].searchsorted(sensor.now, "right"))):
             numbers = table["numbers"][:count]

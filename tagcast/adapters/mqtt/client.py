@@ -26,8 +26,6 @@ _MOST_CATCH_UP_ROUNDS = 100
 class MqttClient(Link):
     """Reads tags from topics, and publishes at QoS 0 without retain, so that no broker keeps an old number."""
 
-    on_change = False
-
     def __init__(self, config: MqttConnection, wiring: Wiring) -> None:
         super().__init__(Login(config), client_id(config, wiring), Board(), wiring.data_clock)
         self.health = self.board.health

@@ -25,8 +25,6 @@ _PROBE = 1.0
 class OpcUaClient:
     """A `Connection` to one OPC UA server. Call its methods from the event loop that runs it."""
 
-    on_change = True
-
     def __init__(self, config: OpcUaConnection, wiring: Wiring) -> None:
         self.health = Health()
         self._config = config
@@ -40,6 +38,9 @@ class OpcUaClient:
             Feed(node, tags, not wiring.stamped.isdisjoint(tags), wiring.data_clock, self.health)
             for node, tags in by_node.items()
         ]
+        if wiring.stopped_at is not None:
+            for feed in self._feeds:
+                feed.lost_at = wiring.stopped_at - 2 * max(wiring.lateness.get(tag, 0) for tag in feed.tags)
         period = config.heartbeat_every / SECOND
         self._heartbeat = Heartbeat(config.heartbeat, period, self.health) if config.heartbeat else None
         self._session: Session | None = None

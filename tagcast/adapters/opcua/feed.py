@@ -32,7 +32,7 @@ class Feed:
         self._data_clock = data_clock
         self._health = health
         self._fresh = True  # the next value is the standing one
-        self._lost_at: int | None = None
+        self.lost_at: int | None = None
         self._troubled = False
         self._value: float | str | None = None  # the last good one
         self._time: int | None = None
@@ -74,7 +74,7 @@ class Feed:
     def lose(self, now: int) -> list[Sample]:
         """The link or the node is lost."""
         if not self._fresh:
-            self._lost_at = now
+            self.lost_at = now
         self._fresh, self.gone = True, False
         return [Sample(tag, None, math.nan) for tag in self.tags]
 
@@ -99,9 +99,9 @@ class Feed:
         return samples
 
     def _note_gap(self, time: int | None, now: int) -> None:
-        if self._lost_at is None or (self._data_clock and (time is None or self._time is None)):
+        if self.lost_at is None or (self._data_clock and (time is None or self._time is None)):
             return
-        start = self._lost_at if self._time is None else self._time + 1
+        start = self.lost_at if self._time is None else self._time + 1
         end = now if time is None or time < start - 1 else time
         if self._seen and self._repeats < _RESTAMPS and not self._data_clock:
             # A result that came in meanwhile may have been sampled before the last one, or after the standing one.

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from asyncua import ua
 from asyncua.ua.attribute_ids import AttributeIds
@@ -24,16 +24,21 @@ _KEEP_ALIVE = 2 * SECOND
 _MOST_HELD = 200_000
 
 
-def in_time_order(samples: list[Sample]) -> list[Sample]:
+def in_time_order(samples: list[Sample], lateness: Mapping[str, int]) -> list[Sample]:
     """By source time. A sample with no stamp stays behind its tag's earlier ones, and before its later ones.
 
-    >>> [one.value for one in in_time_order([Sample("a", 5, 1), Sample("a", None, 2), Sample("b", 3, 3)])]
+    A lab result is stamped with its sample time, so it goes where it was due: after the inputs of that moment.
+
+    >>> [one.value for one in in_time_order([Sample("a", 5, 1), Sample("a", None, 2), Sample("b", 3, 3)], {})]
     [3, 1, 2]
+    >>> [one.tag for one in in_time_order([Sample("lab", 1, 0), Sample("a", 5, 0), Sample("a", 6, 0)], {"lab": 4})]
+    ['a', 'lab', 'a']
     """
-    latest: dict[str, int] = {}
+    latest: dict[str, float] = {}
     keys = []
     for tag, stamp, _, _, _ in samples:
-        keys.append(latest.get(tag, 0) if stamp is None else stamp)
+        late = lateness[tag] + 0.5 if tag in lateness else 0
+        keys.append(latest.get(tag, 0) if stamp is None else stamp + late)
         latest[tag] = max(keys[-1], latest.get(tag, 0))
     return [samples[place] for place in sorted(range(len(samples)), key=keys.__getitem__)]
 
@@ -122,7 +127,7 @@ class Subscriber:
 
     def _flush(self) -> None:
         samples, self._held = self._held, []
-        self._deliver(in_time_order(samples))
+        self._deliver(in_time_order(samples, self._wiring.lateness))
 
     def _deliver(self, samples: list[Sample]) -> None:
         deliver = self._wiring.deliver

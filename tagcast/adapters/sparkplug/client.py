@@ -14,8 +14,6 @@ from tagcast.events import Advice, Forecast
 class SparkplugClient:
     """A host for the tags and an edge node for the outlets. Each needs its own last will, and so its own link."""
 
-    on_change = True
-
     def __init__(self, config: SparkplugConnection, wiring: Wiring) -> None:
         login, name, board = Login(config), client_id(config, wiring), Board("gaps", "rebirth_requests")
         self.health = board.health
