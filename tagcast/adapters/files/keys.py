@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from tagcast.adapters.files import words
+from tagcast.adapters.files.header import tidy
 from tagcast.adapters.files.numbers import plain
 from tagcast.adapters.files.tables import Table
 
@@ -19,7 +20,9 @@ class Keys:
 
     def names(self, table: Table) -> pl.Series | None:
         """Each row's name, or the first part of it. A place is named only where a tag comes from several."""
-        tag, place = (None if i is None else _filled_down(table.cells[i]) for i in (self.tag, self.place))
+        tag, place = (
+            None if i is None else _respelled(_filled_down(table.cells[i]), table.notes) for i in (self.tag, self.place)
+        )
         if tag is None or place is None:
             return place if tag is None else tag
         several = pl.col("place").drop_nulls().n_unique().over("tag") > 1
@@ -30,6 +33,19 @@ class Keys:
 def _filled_down(cells: pl.Series) -> pl.Series:
     """Reports give a name once, at the head of its rows."""
     return cells.forward_fill() if 2 * cells.count() < len(cells) else cells
+
+
+def _respelled(cells: pl.Series, notes: list[str]) -> pl.Series:
+    """A name typed by hand comes now and then as `Basicity.`. Short names stay apart: Co is not CO."""
+    counts = cells.drop_nulls().alias("name").value_counts().sort("count", "name", descending=True)
+    usual: dict[str, tuple[str, int]] = {}
+    slips = {}
+    for name, count in counts.head(10_000).rows():
+        main, most = usual.setdefault(words.folded(name).rstrip("."), (name, count))
+        if name != main and (tidy(name) == tidy(main) or (len(main) > 4 and 5 * count <= most)):
+            slips[name] = main
+            notes.append(f"Took {name!r} to mean {main}.")
+    return cells.replace(slips) if slips else cells
 
 
 def find_keys(table: Table, labs: Collection[str], asked: Collection[str], ignored: Collection[str]) -> Keys:

@@ -104,6 +104,8 @@ FORMS = {
     + rows("{t},{lime},192,{flow},{lab}").replace(",,192", ",0,8"),
     "long, IP.21": "NAME,IP_TREND_TIME,IP_TREND_VALUE,IP_TREND_QSTATUS\n" + listed("{tag},{t},{v},{q}", "Good", "Bad"),
     "long, confidence": "Tag,Timestamp,Value,Confidence\n" + listed("{tag},{t},{v},{q}", 100, 0),
+    "long, typed by hand": "tag,time,value\n"
+    + "".join(f"{tag}{' ' * (t == ISO[8])},{t},{v}\n" for t, tag, v in ENTRIES),
     "long, flags": "Tagname,Time,Value,Status\n" + listed("{tag},{t},{v},{q}", "", "E"),
     "long, quality by its codes": "kiedy,co,ile,jakosc\n" + listed("{t},{tag},{v},{q}", 192, 0),
     "logger's mark for no value": CLEAN.replace(",,", ",-9999,"),
@@ -248,6 +250,12 @@ def test_a_machines_status_is_not_a_quality(read):
     record = read("time,lime,status,stream,lab\n" + rows("{t},{lime},1,{flow},{lab}").replace(",1,", ",0,", 9))
     assert list(record.series) == ["lime", "status", "stream", "lab"]
     assert len(record.series["lab"].times) == 15
+
+
+def test_a_slip_in_a_long_name_is_the_same_tag(read):
+    text = "component,time,result\n" + rows("basicity,{t},{flow}\nCO,{t},{flow}")
+    record = read(text.replace("basicity", "Basicity.", 1).replace("CO", "Co", 1), labs=[])
+    assert {name: len(series.times) for name, series in record.series.items()} == {"basicity": 60, "Co": 1, "CO": 59}
 
 
 def test_labels(read):
