@@ -1,7 +1,5 @@
 """The operator's page and its JSON API."""
 
-from tagcast.live.service import Service
+from tagcast.page.server import serve_page
 
-
-async def serve_page(service: Service) -> None:
-    """Runs beside the service."""
+__all__ = ["serve_page"]

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tagcast.adapters.store.database import FILE_NAME, explained, read_only
 
@@ -18,10 +18,26 @@ class History:
     def forecasts(self, sensor: str, start: int, end: int) -> Table:
         return self.query("SELECT * FROM forecasts WHERE sensor = ? AND time BETWEEN ? AND ?", sensor, start, end)
 
-    def advice(self, sensor: str, start: int, end: int) -> Table:
+    def trend(self, sensor: str, horizon: int, start: int, end: int) -> Table:
         return self.query(
-            "SELECT * FROM advice WHERE sensor = ? AND time BETWEEN ? AND ? ORDER BY time", sensor, start, end
+            "SELECT time, value, lower, upper, status, reason FROM forecasts "
+            "WHERE sensor = ? AND time BETWEEN ? AND ? AND horizon = ? ORDER BY time",
+            *(sensor, start, end, horizon),
         )
+
+    def advice(self, sensor: str, start: int, end: int) -> Table:
+        # The index goes by tag before time. Hopping from tag to tag spares reading all of the sensor's advice.
+        return self.query(
+            "WITH RECURSIVE tags (name) AS (SELECT min(tag) FROM advice WHERE sensor = ? UNION ALL "
+            "SELECT (SELECT min(tag) FROM advice WHERE sensor = ? AND tag > name) FROM tags WHERE name IS NOT NULL) "
+            "SELECT * FROM advice WHERE sensor = ? AND tag IN tags AND time BETWEEN ? AND ? ORDER BY time",
+            *(sensor, sensor, sensor, start, end),
+        )
+
+    def next_tick(self, sensor: str, start: int) -> int | None:
+        """The time of the first forecast from `start` on."""
+        found = self.query("SELECT min(time) AS time FROM forecasts WHERE sensor = ? AND time >= ?", sensor, start)
+        return cast(int | None, found["time"][0])
 
     def results(self, sensor: str, lab: str, start: int, end: int) -> Table:
         return self.query(
@@ -33,6 +49,11 @@ class History:
     def audit(self, sensor: str, newest: int) -> Table:
         return self.query(
             "SELECT * FROM (SELECT * FROM audit WHERE sensor = ? ORDER BY id DESC LIMIT ?) ORDER BY id", sensor, newest
+        )
+
+    def actions(self, sensor: str, start: int, end: int) -> Table:
+        return self.query(
+            "SELECT * FROM audit WHERE sensor = ? AND time BETWEEN ? AND ? ORDER BY id", sensor, start, end
         )
 
     def query(self, sql: str, *values: object) -> Table:

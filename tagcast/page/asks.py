@@ -1,0 +1,95 @@
+"""What the API accepts, and how typed text becomes a number."""
+
+import math
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
+
+from tagcast.errors import UserError
+from tagcast.events import Action
+from tagcast.times import parse_time
+
+_NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,3})?")
+_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+_ZONED = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}[T ][0-9:.]{5,18}(Z|[+-][0-9]{2}:?[0-9]{2})")
+_NEEDS = {"enter": ("value",), "accept": ("key",), "reject": ("key",), "exclude": ("start", "end"),
+          "include": ("start", "end")}  # fmt: skip
+
+
+def read_number(given: object) -> float:
+    """A lab result as it was typed. The decimal sign may be a comma, unless that could group thousands.
+
+    >>> read_number("1,95"), read_number("0,125"), read_number("1.950")
+    (1.95, 0.125, 1.95)
+    """
+    text = str(given).strip().replace("−", "-")
+    if _THOUSANDS.fullmatch(text):
+        raise ValueError(
+            f"{text} could mean {text.replace(',', '.')} or {text.replace(',', '')}; type the one you mean"
+        )
+    if len(text) > 40 or not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text.replace(",", "."))):
+        raise ValueError("expected a number such as 1.95 or 1,95, with no unit and no sign between thousands")
+    return number
+
+
+def _read_time(given: object) -> int:
+    if not isinstance(given, str) or not _ZONED.fullmatch(given):
+        raise ValueError("expected a date and time with its zone, such as 2024-03-11T14:30:00Z")
+    return parse_time(given)
+
+
+def _named(who: str) -> str:
+    if not who:
+        raise ValueError("expected your name, for the audit trail")
+    return who
+
+
+Time = Annotated[int, BeforeValidator(_read_time)]
+
+
+class Ask(BaseModel):
+    """About one sensor."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    sensor: Annotated[str, StringConstraints(max_length=1000)]
+
+
+class Period(Ask):
+    start: Time | None = None
+    end: Time | None = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.start is not None and self.end is not None and self.start > self.end:
+            raise ValueError("the period ends before it starts")
+        return self
+
+
+class TrendAsk(Period):
+    horizon: Annotated[float, Field(ge=0, le=1e9)] = 0
+
+
+class ActionAsk(Period):
+    kind: Literal["enter", "accept", "reject", "pause", "resume", "exclude", "include", "reset-bias"]
+    key: Annotated[str, StringConstraints(max_length=200, strip_whitespace=True)] | None = None
+    value: Annotated[float, BeforeValidator(read_number)] | None = None
+    who: Annotated[str, StringConstraints(max_length=100, strip_whitespace=True), AfterValidator(_named)]
+    comment: Annotated[str, StringConstraints(max_length=500, strip_whitespace=True)] = ""
+
+    def action(self, by_heat: bool) -> Action:
+        """A field that the action would ignore is refused, so that the audit trail says only what was done."""
+        needed = {*_NEEDS.get(self.kind, ()), *(["key" if by_heat else "start"] if self.kind == "enter" else [])}
+        given = {name for name in ("key", "value", "start", "end") if getattr(self, name) is not None}
+        if given != needed:
+            raise UserError(f"{self.kind} takes {' and '.join(sorted(needed)) or 'no key, value, start or end'}")
+        return Action(self.kind, self.key, self.value, self.start, self.end, self.who, self.comment)

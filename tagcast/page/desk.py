@@ -1,0 +1,100 @@
+"""The page's way to the engine's thread: it never waits for ever, and many viewers cost no more than one."""
+
+import asyncio
+from collections.abc import Awaitable
+from time import monotonic
+from typing import Any, TypeVar
+
+from starlette.exceptions import HTTPException
+
+from tagcast.config import SensorConfig
+from tagcast.config.plant import nearest
+from tagcast.events import Action
+from tagcast.live.service import Service
+from tagcast.page.views import Views, connections
+from tagcast.times import SECOND
+
+T = TypeVar("T")
+
+STUCK_AFTER = 60.0  # seconds without an answer. Rebuilding a sensor's models takes a few.
+PATIENCE = 8.0  # for an answer to a viewer
+_PULSE = 1.0
+_SHARED_FOR = 0.5  # an overview serves all who ask within this time
+
+
+class Desk:
+    def __init__(self, service: Service) -> None:
+        self.service, self._views = service, Views(service)
+        self._closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._answered = self._clock_moved = monotonic()
+        self._overview: tuple[float, dict[str, Any]] | None = None
+        self._one_at_a_time = asyncio.Lock()
+
+    async def watch(self) -> None:
+        """Takes the engine's pulse, so that `silence` can be read without it."""
+        before = None
+        while True:
+            now = await self.service.ask(lambda: self.service.engine.now)
+            self._answered = monotonic()
+            if now != before:
+                before, self._clock_moved = now, self._answered
+            await asyncio.sleep(_PULSE)
+
+    def close(self) -> None:
+        self._closed.set_result(None)
+
+    @property
+    def silence(self) -> float:
+        """Seconds since the engine last answered."""
+        return monotonic() - self._answered
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.silence > STUCK_AFTER
+
+    def config(self, sensor: str) -> SensorConfig:
+        sensors = self.service.plant.sensors
+        if sensor not in sensors:
+            raise HTTPException(404, f"there is no sensor {sensor!r}; {nearest(sensor, sensors)}")
+        return sensors[sensor]
+
+    async def overview(self) -> dict[str, Any]:
+        return await self._in_time(self._shared_overview(), PATIENCE) | self._surroundings()
+
+    async def sensor(self, name: str) -> dict[str, Any]:
+        self.config(name)
+        view = await self._in_time(self.service.ask(lambda: self._views.sensor(name)), PATIENCE)
+        return view | self._surroundings()
+
+    async def act(self, sensor: str, action: Action) -> None:
+        self.config(sensor)
+        await self._in_time(self.service.act(sensor, action), 4 * PATIENCE, "; see in the audit trail if it was done")
+        self._overview = None
+
+    async def _shared_overview(self) -> dict[str, Any]:
+        async with self._one_at_a_time:
+            if self._overview is None or monotonic() - self._overview[0] > _SHARED_FOR:
+                view = await self.service.ask(self._views.overview)
+                self._overview = (monotonic(), view)
+            return self._overview[1]
+
+    def _surroundings(self) -> dict[str, Any]:
+        service = self.service
+        return {
+            "clock": service.plant.clock,
+            "clock_still": round(self._answered - self._clock_moved),
+            "behind": service.engine.behind / SECOND,
+            "connections": connections(service),
+        }
+
+    async def _in_time(self, job: Awaitable[T], patience: float, advice: str = "") -> T:
+        answer = asyncio.ensure_future(job)
+        try:
+            waits: list[asyncio.Future[Any]] = [answer, self._closed]
+            await asyncio.wait(waits, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+            if not answer.done():
+                why = "is stopping" if self._closed.done() else "is too busy to answer"
+                raise HTTPException(503, f"tagcast {why}{advice}")
+            return answer.result()
+        finally:
+            answer.cancel()

@@ -1,0 +1,97 @@
+"""The service in Prometheus's terms."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.metrics_core import Metric
+
+from tagcast.events import STATUSES
+from tagcast.page.desk import Desk
+from tagcast.page.views import connections
+from tagcast.times import SECOND, parse_time
+
+# Names that end in `_total` are counters, and the rest gauges.
+METRICS = {
+    "engine_silence_seconds": "Since the engine last answered.",
+    "behind_seconds": "How late the last tick was.",
+    "late_fits_total": "Slow fits that were not ready in time.",
+    "events_total": "What the engine dropped or refused.",
+    "forecast": "The forecast. Absent unless it is current and has a value.",
+    "forecast_lower": "The lower bound of its 90% interval.",
+    "forecast_upper": "The upper bound of its 90% interval.",
+    "status": "0 for good, 1 for uncertain, 2 for bad or out of date.",
+    "error": "The root mean square error over the recent lab results.",
+    "last_lab_error": "That of repeating the last lab, on the same samples.",
+    "coverage_ratio": "The share of those results inside the interval.",
+    "scored_results": "How many results those are.",
+    "lab_age_seconds": "Since the sample time of the newest learned result.",
+    "held_results": "Recent results that wait for an operator.",
+    "learning_paused": "1 while learning is paused.",
+    "advised": "The advised setpoint. Absent while advice is withheld.",
+    "sensor_events_total": "What a sensor set aside, and its failures.",
+    "connection_up": "1 while connected.",
+    "connection_skew_seconds": "The peer's clock less ours.",
+    "connection_problems": "Tags and outputs that are failing now.",
+    "connection_events_total": "Messages received, malformed and dropped, and reconnects.",
+}
+_OF_FORECAST = {"forecast": "value", "forecast_lower": "lower", "forecast_upper": "upper"}
+_OF_SCORE = {"error": "error", "last_lab_error": "last_lab_error", "coverage_ratio": "coverage",
+             "scored_results": "samples"}  # fmt: skip
+
+
+class _Reading:
+    def __init__(self) -> None:
+        self._families = {
+            name: Metric(f"tagcast_{name.removesuffix('_total')}", text, "counter" if "_total" in name else "gauge")
+            for name, text in METRICS.items()
+        }
+
+    def add(self, name: str, value: float | None, /, **labels: str) -> None:
+        if value is not None:
+            self._families[name].add_sample(f"tagcast_{name}", labels, value)
+
+    def count(self, name: str, counts: Mapping[str, int], /, **labels: str) -> None:
+        for event, count in counts.items():
+            self.add(name, count, event=event, **labels)
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families.values()
+
+
+def exposition(desk: Desk, overview: Mapping[str, Any] | None) -> bytes:
+    """With no overview, because the engine did not answer, it gives what can be known without it."""
+    reading, engine = _Reading(), desk.service.engine
+    reading.add("engine_silence_seconds", desk.silence)
+    reading.add("behind_seconds", engine.behind / SECOND)
+    reading.add("late_fits_total", engine.fitter.late)
+    for each in connections(desk.service):
+        reading.add("connection_up", each["up"], connection=each["name"])
+        reading.add("connection_skew_seconds", each["skew"], connection=each["name"])
+        reading.add("connection_problems", len(each["problems"]), connection=each["name"])
+        reading.count("connection_events_total", each["counts"], connection=each["name"])
+    if overview:
+        reading.count("events_total", overview["counts"])
+        for sensor in overview["sensors"]:
+            _add_sensor(reading, sensor, overview["now"])
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(reading)
+    return generate_latest(registry)
+
+
+def _add_sensor(reading: _Reading, view: Mapping[str, Any], now: str | None) -> None:
+    sensor = view["name"]
+    for forecast, score in zip(view["forecasts"], view["scores"], strict=True):
+        labels = {"sensor": sensor, "horizon": str(forecast["horizon"])}
+        reading.add("status", STATUSES.index(forecast["status"]), **labels)
+        for source, names in ((forecast, _OF_FORECAST), (score, _OF_SCORE)):
+            for name, key in names.items():
+                reading.add(name, source[key], **labels)
+    for advice in view["advice"]:
+        reading.add("advised", advice["advised"], sensor=sensor, tag=advice["tag"])
+    if now and (lab := view["last_lab"]):
+        reading.add("lab_age_seconds", (parse_time(now) - parse_time(lab["sampled"])) / SECOND, sensor=sensor)
+    reading.add("held_results", view["held"], sensor=sensor)
+    reading.add("learning_paused", view["paused"], sensor=sensor)
+    reading.count("sensor_events_total", view["counts"], sensor=sensor)

@@ -1,0 +1,79 @@
+// Numbers, times and statuses as an operator reads them.
+
+import { badge, h } from "./dom.js";
+
+const NOTHING = "–";
+const two = (number) => String(number).padStart(2, "0");
+
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const plural = (count, thing) => `${count} ${thing}${count === 1 ? "" : "s"}`;
+export const withUnit = (text, unit) => (unit && text !== NOTHING ? `${text}\u00a0${unit}` : text);
+export const percent = (share) => (share === null ? NOTHING : `${Math.round(100 * share)}%`);
+
+export function number(value, digits = 7) {
+  if (value === null) return NOTHING;
+  return String(Math.abs(value) >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits)));
+}
+
+// Shows a sensor's values to the second digit of its band's half width: more would be noise.
+export function rounding({ forecasts: [{ value, upper }] }) {
+  const margin = upper === null ? 0 : upper - value;
+  if (!(margin > 1e-7 * Math.abs(value))) return (each) => number(each, 5);
+  const decimals = Math.min(Math.max(1 - Math.floor(Math.log10(margin)), 0), 20);
+  return (each) => (each === null ? NOTHING : each.toFixed(decimals));
+}
+
+export function duration(seconds) {
+  const units = [["d", 86400], ["h", 3600], ["min", 60]];
+  const [unit, size] = units.find(([, size]) => seconds >= 2 * size || seconds === size) ?? ["s", 1];
+  return `${Number((seconds / size).toFixed(seconds < 10 * size ? 1 : 0))} ${unit}`;
+}
+
+export const dateOf = (at) => `${String(at.getFullYear()).padStart(4, "0")}-${two(at.getMonth() + 1)}-${two(at.getDate())}`;
+export const minuteOf = (at) => `${two(at.getHours())}:${two(at.getMinutes())}`;
+export const secondOf = (at) => `${minuteOf(at)}:${two(at.getSeconds())}`;
+
+export function zoneOf(at) {
+  const minutes = Math.abs(at.getTimezoneOffset());
+  return minutes ? `UTC${at.getTimezoneOffset() < 0 ? "+" : "−"}${two(Math.floor(minutes / 60))}:${two(minutes % 60)}` : "UTC";
+}
+
+// Local time. The date is left out when it is that of `now`, and the zone when it is the header's.
+export function when(time, now) {
+  const [at, today] = [new Date(time), new Date(now ?? time)];
+  const date = now && dateOf(at) === dateOf(today) ? "" : `${dateOf(at)} `;
+  const zone = zoneOf(at) === zoneOf(today) ? "" : ` ${zoneOf(at)}`;
+  return `${date}${at.getSeconds() ? secondOf(at) : minuteOf(at)}${zone}`;
+}
+
+export const ago = (time, now) => (now ? `${duration(Math.max(Math.round((Date.parse(now) - Date.parse(time)) / 1000), 0))} ago` : "");
+
+export function status(forecast) {
+  const words = { good: "Good", uncertain: "Uncertain", bad: forecast.expired ? "Out of date" : "No value" };
+  return badge(forecast.status, words[forecast.status]);
+}
+
+export const reading = (kind, text, unit) => h(`div.reading.${kind}`, h("span.live", text), unit && text !== NOTHING && h("span.unit", unit));
+export const bounds = ({ lower, upper }, shown) => (lower === null ? "" : `${shown(lower)} to ${shown(upper)}`);
+
+export function move({ current, advised, unit }) {
+  if (advised === null) return "Withheld";
+  const [from, to] = [number(current, 6), number(advised, 6)];
+  if (from === to) return `Hold at ${withUnit(to, unit)}`;
+  return `${advised > current ? "Raise" : "Lower"} to ${withUnit(to, unit)}`;
+}
+
+// Advice says by when in UTC, with no date if that is within a day. Here all times are local.
+export function expectation({ expects, time }, now) {
+  return expects.replace(/by (?:(\d{4}-\d\d-\d\d) )?(\d\d:\d\d) UTC$/, (_, date, clock) => {
+    const by = Date.parse(`${date ?? time.slice(0, 10)}T${clock}Z`);
+    return `by ${when(by <= Date.parse(time) - 60_000 ? by + 86_400_000 : by, now)}`;
+  });
+}
+
+export const hasDropped = ({ loop }) => Boolean(loop?.startsWith("dropped"));
+
+export function needsALook(sensor) {
+  const doubtful = sensor.forecasts.some((each) => each.status !== "good") || sensor.scores[0].verdict === "worse";
+  return doubtful || sensor.held > 0 || sensor.paused || hasDropped(sensor);
+}

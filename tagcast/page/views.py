@@ -1,0 +1,164 @@
+"""The live state as JSON. `Views` belongs to the engine's thread, so all that it does must be quick."""
+
+import math
+from itertools import islice
+from typing import Any
+
+from tagcast.events import Advice, Forecast, Result
+from tagcast.live.service import Service
+from tagcast.live.station import Station
+from tagcast.report.verdict import judge
+from tagcast.streamer.checks import Flag
+from tagcast.times import SECOND, format_time
+
+RECENT = 100  # results that are listed, and that make the running score
+_HEATS = 30
+
+View = dict[str, Any]
+
+
+class Views:
+    def __init__(self, service: Service) -> None:
+        self._service, self._engine = service, service.engine
+        self._scores: dict[str, tuple[object, list[View]]] = {}  # by sensor, with what they were worked out from
+
+    def overview(self) -> View:
+        now = self._engine.now
+        return {
+            "now": _time(now),
+            "sensors": [self._brief(station, now) for station in self._engine.stations.values()],
+            "counts": dict(self._engine.counts),
+        }
+
+    def sensor(self, name: str) -> View:
+        station, now = self._engine.stations[name], self._engine.now
+        sensor, config = station.sensor, station.config
+        results = [*islice(reversed(sensor.waiting), RECENT), *_recent(station)]
+        return self._brief(station, now) | {
+            "now": _time(now),
+            "model": config.model,
+            "lab_delay": config.lab_delay / SECOND,
+            "heats": list(islice(reversed(sensor.schedule.heats), _HEATS)) if config.heat else None,
+            "results": [_result(each) for each in sorted(results, key=lambda each: -each.sampled)],
+            "exclusions": [{"start": _time(start), "end": _time(end)} for start, end in sensor.labs.ledger.exclusions],
+            "inputs": self._inputs(station, now),
+        }
+
+    def _brief(self, station: Station, now: int | None) -> View:
+        config, recent = station.config, _recent(station)
+        tags = self._engine.plant.tags
+        learned = [each for each in recent if each.state == "learned"]
+        return {
+            "name": station.name,
+            "unit": tags[config.lab].unit,
+            "description": tags[config.lab].description,
+            "target": config.advice.target if config.advice else None,
+            "forecasts": [
+                _current(station.forecasts.get(horizon) or _no_forecast(station, horizon), now)
+                for horizon in config.all_horizons
+            ],
+            "advice": [
+                _current(advice, now) | {"unit": tags[move.tag].unit}
+                for move in config.moves
+                if (advice := station.advice.get(move.tag))
+            ],
+            "loop": self._service.loops.get(station.name),
+            "last_lab": _result(max(learned, key=lambda each: each.sampled)) if learned else None,
+            "held": sum(each.state == "held" for each in recent),
+            "paused": station.sensor.labs.ledger.paused,
+            "scores": self._score(station, recent),
+            "counts": dict(+station.sensor.counts),
+        }
+
+    def _score(self, station: Station, recent: list[Result]) -> list[View]:
+        basis = [(each.sampled, each.value, each.state) for each in recent]
+        if station.name not in self._scores or self._scores[station.name][0] != basis:
+            self._scores[station.name] = (basis, [_verdict(recent, each) for each in station.config.all_horizons])
+        return self._scores[station.name][1]
+
+    def _inputs(self, station: Station, now: int | None) -> list[View]:
+        inputs, rows = station.sensor.inputs, []
+        used = dict(zip(inputs.names, inputs.window["value"][-1].tolist(), strict=True)) if len(inputs.window) else {}
+        for name, flag in zip(inputs.watched, inputs.flags.tolist(), strict=True):
+            tag, (sample, arrived) = self._engine.plant.tags[name], self._engine.latest.get(name, (None, 0))
+            value = used.get(name) if tag.calc else sample and sample.value
+            stamp = sample and (arrived if sample.time is None else sample.time)
+            rows.append(
+                {
+                    "tag": name,
+                    "description": tag.description,
+                    "unit": tag.unit,
+                    "value": value if isinstance(value, str) else _number(value),
+                    "age": None if stamp is None or now is None else max(now - stamp, 0) / SECOND,
+                    "state": Flag(flag).words,
+                }
+            )
+        return rows
+
+
+def connections(service: Service) -> list[View]:
+    """Addresses are left out. This needs no engine, and may be called from the loop."""
+    return [
+        {
+            "name": name,
+            "kind": service.plant.connections[name].kind,
+            "up": health.up,
+            "detail": health.detail,
+            "skew": None if health.skew is None else health.skew / SECOND,
+            "counts": dict(health.counts),
+            "problems": dict(health.problems),
+        }
+        for name, health in service.engine.health.items()
+    ]
+
+
+def _recent(station: Station) -> list[Result]:
+    return list(islice(reversed(station.sensor.labs.ledger.results.values()), RECENT))
+
+
+def _current(message: Forecast | Advice | View, now: int | None) -> View:
+    """A message that has run out keeps none of its numbers, so that no reader can take them as current."""
+    if isinstance(message, dict):
+        return message
+    view = message.message() | {"expired": now is not None and now > message.valid_until}
+    if view["expired"]:
+        numbers = ("value", "lower", "upper") if isinstance(message, Forecast) else ("current", "advised")
+        view |= dict.fromkeys(numbers) | {"status": "bad", "reason": "out of date, and nothing newer has been issued"}
+        view |= {"expects": ""} if isinstance(message, Advice) else {}
+    return view
+
+
+def _no_forecast(station: Station, horizon: int) -> View:
+    awaited = "heat" if station.config.heat else "forecast"
+    reason = f"waiting for the first {awaited}" if station.ready else "starting: rebuilding the models"
+    nothing = Forecast(0, station.name, horizon, None, None, None, "bad", reason, 0)
+    return nothing.message() | {"time": None, "valid_until": None, "expired": False}
+
+
+def _verdict(results: list[Result], horizon: int) -> View:
+    verdict = judge(results, horizon)
+    numbers = {name: _number(getattr(verdict.score, name)) for name in ("error", "last_lab_error", "ratio", "coverage")}
+    words = {"verdict": verdict.kind, "headline": verdict.headline, "sentence": verdict.sentence}
+    return {"horizon": horizon / SECOND, "samples": verdict.score.samples} | numbers | words
+
+
+def _result(result: Result) -> View:
+    return {
+        "key": result.key,
+        "sampled": _time(result.sampled),
+        "arrived": _time(result.arrived),
+        "heat": result.heat,
+        "value": result.value,
+        "forecast": _number(result.issued[0].value) if 0 in result.issued else None,
+        "state": result.state,
+        "note": result.note if result.state == "held" else "",
+        "earlier": list(result.earlier),
+    }
+
+
+def _number(number: float | None) -> float | None:
+    return number if number is not None and math.isfinite(number) else None
+
+
+def _time(time: int | None) -> str | None:
+    return None if time is None else format_time(time)

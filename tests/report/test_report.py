@@ -1,0 +1,113 @@
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tagcast.errors import UserError
+from tagcast.events import Record, Series
+from tagcast.replay import backtest
+from tagcast.report import write_report
+from tagcast.streamer import ForecastBlock
+from tests.support.browser import browser, drag_across, open_tab  # noqa: F401
+from tests.support.plant import at, changed, make_config, make_record, run, tagcast
+
+MARKUP = "</script><img src=x onerror=alert(1)>"
+RECORD = make_record()
+LINE = "document.querySelector('.trend').data[1]"
+
+
+@pytest.fixture
+def report(tmp_path, open_tab):  # noqa: F811
+    def opened(backtests, record):
+        write_report(backtests, record, tmp_path / "report.html")
+        tab = open_tab((tmp_path / "report.html").as_uri(), offline=True, timezone_id="Asia/Tokyo")
+        tab.wait_for_selector(".trend .main-svg")
+        return tab
+
+    return opened
+
+
+def test_a_report_has_its_verdict_charts_tables_and_problems(report):
+    record = changed(changed(RECORD, "y", 60, 500.0), "b", slice(700, 705), np.nan)
+    record.notes.append("Left out the column `row`.")
+    result = run(record)
+    tab, score = report([result], record), result.score()
+    expect(tab.locator(".verdict")).to_contain_text("Better than the last lab")
+    expect(tab.locator(".verdict")).to_contain_text(
+        f"Over {score.samples} lab results, its error is {1 - score.ratio:.0%}"
+    )
+    expect(tab.locator(".verdict")).to_contain_text("1 of 90 lab results were set aside")
+    assert tab.evaluate(f"{LINE}.x") == result.columns()["time"].tolist()
+    np.testing.assert_allclose(tab.evaluate(f"{LINE}.y"), result.columns()["value"], rtol=1e-6)
+    assert tab.evaluate("document.querySelector('.trend').layout.yaxis.range")[1] < 60  # in spite of the typo
+    expect(tab.locator(".pairs .point")).to_have_count(score.samples)
+    expect(tab.locator(".errors .js-line, .coverage .js-line")).to_have_count(4)
+    expect(tab.locator(".inputs tbody tr").first).to_have_text(re.compile(r"1\s+a\s"))
+    expect(tab.locator(".members tbody")).to_contain_text(f"{score.error:#.3g}"[:3])
+    expect(tab.locator(".problems")).to_contain_text(re.compile(r"bad quality: b\s*5\s+0.56%\s*2024-03-11 11:40"))
+    expect(tab.locator(".problems")).to_contain_text(re.compile(r"2024-03-11 10:00\s*500\s"))
+    expect(tab.locator("#notes")).to_contain_text("Left out the column")
+
+
+def test_every_sensor_and_horizon_is_judged_and_names_stay_text(report):
+    series = RECORD.series | {MARKUP: replace(RECORD.series["a"], description=MARKUP)}
+    record = Record(series | {"y": replace(series["y"], unit=MARKUP)}, RECORD.rows, [MARKUP])
+    short = Record(record.series, record.rows[:3])  # it ends before its first result
+    tab = report(
+        [
+            backtest(MARKUP, make_config(inputs=[MARKUP, "b"], horizons=["10min"]), record),
+            backtest("repeat", make_config(model="last-lab"), record),
+            backtest("short", make_config(), short),
+        ],
+        record,
+    )
+    rows = tab.locator("#verdicts tbody tr")
+    expect(rows).to_contain_text([MARKUP, "10min ahead", "Not clearly different", "Too few lab results to tell"])
+    rows.last.get_by_role("link").click()
+    tab.wait_for_selector("#forecast-3-1 .main-svg")
+    assert tab.locator("img").count() == 0
+
+
+def test_a_year_is_small_keeps_its_one_odd_minute_and_zooms_to_detail(report, tmp_path):
+    times = at(np.arange(525_600))
+    value, status = 50 + np.random.default_rng(0).normal(0, 0.1, len(times)), np.zeros(len(times), np.int8)
+    value[262_000], status[100_000] = 58, 1
+    block = ForecastBlock("y", 0, times, value, 0.2, status, np.full(len(times), "", object), 0, None)
+    tab = report([replace(run(RECORD), forecasts=[block])], Record(RECORD.series, times))
+    assert (tmp_path / "report.html").stat().st_size < 10e6
+    whole = tab.evaluate(f"{LINE}.x")
+    assert len(whole) < 3000
+    assert {at(262_000), at(100_000)} < set(whole)
+    drag_across(tab, tab.locator(".trend"), 0.48, 0.52)
+    expect(tab.get_by_role("button", name="Show all")).to_be_visible()
+    near = tab.evaluate(f"{LINE}.x")
+    assert at(245_000) < near[0] < at(262_000) < near[-1] < at(280_000)
+    assert np.diff(near).mean() < np.diff(whole).mean() / 5
+    tab.get_by_role("button", name="Show all").click()
+    assert tab.evaluate(f"{LINE}.x") == whole
+
+
+def test_beating_a_noisy_lab_by_averaging_is_called_that(tmp_path):
+    record = make_record(3000)
+    lab = record.series["y"].times
+    record.series["y"] = Series(lab, np.random.default_rng(1).normal(50, 1, len(lab)))
+    write_report([run(record)], record, tmp_path / "report.html")
+    assert "The average of all these results would have done about as well" in (tmp_path / "report.html").read_text(
+        "utf-8"
+    )
+
+
+def test_the_command_reports_on_heats(tmp_path):
+    rows = "".join(f"2024-03-11T{hour:02}:00:00Z,H{hour},{hour % 5},{2 * (hour % 5) + 1}\n" for hour in range(24))
+    (tmp_path / "heats.csv").write_text(f"time,heat,x,y\n{rows}")
+    options = ["--target", "y", "--heat", "heat", "--lab-delay", "30min", "--model", "linear", "--report", "r.html"]
+    done = tagcast("replay", "heats.csv", *options, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "22 lab results could be compared with a forecast" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_a_file_that_cannot_be_written_is_named(tmp_path):
+    with pytest.raises(UserError, match=r"cannot write .*missing"):
+        write_report([run(RECORD)], RECORD, tmp_path / "missing" / "report.html")
