@@ -1,5 +1,6 @@
 """The command line. Each command imports what is heavy only when it runs."""
 
+import io
 import os
 import sys
 
@@ -7,6 +8,7 @@ import typer
 
 from tagcast.cli.browse import browse
 from tagcast.cli.check import check
+from tagcast.cli.demo import demo
 from tagcast.cli.init import init
 from tagcast.cli.replay import replay
 from tagcast.cli.run import backup, run, train
@@ -19,7 +21,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (replay, init, browse, check, run, train, backup, simulate):
+for command in (demo, replay, init, browse, check, run, train, backup, simulate):
     app.command()(command)
 
 
@@ -27,6 +29,8 @@ def main() -> None:
     # The matrices are small, so BLAS threads only cost time, even while idle.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # tag names come in any script; consoles do not
     try:
         app()
     except UserError as error:
