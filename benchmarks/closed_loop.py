@@ -2,8 +2,8 @@
 
 Run `python benchmarks/closed_loop.py [--model NAME] [--seeds N]`. It exits with 1 if a target is missed.
 
-The correction is a PI rule on each lab result, with or without a Smith predictor for the moves still on their way. It is
-tuned on the very runs that it is scored on. The advice first learns from a history under that rule, and then takes over.
+The correction is a PI rule on each lab result, with a Smith predictor for the moves still on their way. It is tuned on
+the very runs that it is scored on. The advice first learns from a history under that rule, and then takes over.
 """
 
 import argparse
@@ -23,8 +23,8 @@ from tagcast.simulator.sinter import LIME_GAIN, LIME_LIMITS, SENSORS, TARGET
 from tagcast.streamer import Sensor
 from tagcast.times import DAY, MINUTE
 
-HISTORY, SCORED = 20 * DAY // MINUTE, 20 * DAY // MINUTE  # rows
-FOLLOWED_EVERY = 10  # minutes: how often the advice is taken
+HISTORY = SCORED = 15 * DAY // MINUTE  # rows
+FOLLOWED_EVERY = 15  # minutes: how often the advice is taken
 DEAD_TIME = 135  # minutes
 TYPO = 0.5  # a result this far from target is ignored by the correction
 TARGETS = {"no faults": 0.60, "all faults": 1.0}
@@ -134,7 +134,7 @@ def tune(free: Sequence[Run]) -> Tuning:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="linear", help="the forecast's model; the advice has its own")
+    parser.add_argument("--model", default="last-lab", help="the forecast's model; the advice has its own")
     parser.add_argument("--seeds", type=int, default=10)
     given = parser.parse_args()
     seeds, missed = range(1, given.seeds + 1), False
@@ -146,7 +146,8 @@ def main() -> int:
         advised = [run(seed, faults, tuning, Sensor("basicity", config)) for seed in seeds]
         print(f"\nSimulated, {title}; {tuning}; model {given.model}")
         spreads = np.array([[each.spread for each in runs] for runs in (free, corrected, advised)])
-        for name, runs, row in zip(("no control", "lab correction", "advice"), (free, corrected, advised), spreads):  # noqa: B905
+        named = {"no control": free, "lab correction": corrected, "advice": advised}
+        for (name, runs), row in zip(named.items(), spreads, strict=True):
             print(f"{name:16}spread {row.mean():.4f}   moves a day {np.mean([each.moves_a_day for each in runs]):.0f}")
         ratio, ratios = spreads[2].mean() / spreads[1].mean(), spreads[2] / spreads[1]
         print(f"advice / lab correction: {ratio:.2f} (seeds: {ratios.min():.2f} to {ratios.max():.2f})", flush=True)

@@ -135,7 +135,7 @@ class Plant(Table):
             moved = [move.tag for move in sensor.moves] if watched else []
             for tag in (*moved, *watched):
                 if (source := self.tags[tag].source) is None or self.connections[source].kind != "opcua":
-                    yield f"{where}: expected {tag!r} on an OPC UA connection, where it can be read back and vouched for"
+                    yield f"{where}: expected {tag!r} on an OPC UA connection, which reports a lost link"
             for tag in moved:
                 if written.setdefault(tag, name) != name:
                     yield f"{where}: {tag!r} is already written by the loop of {written[tag]!r}"

@@ -31,7 +31,7 @@ HISTORY = 2880  # values kept for each tag
 _VALUE = AttributeIds.Value
 _DOUBLE, _INT = ua.VariantType.Double, ua.VariantType.Int32
 _OUTPUTS = {"Value": _DOUBLE, "Lower": _DOUBLE, "Upper": _DOUBLE, "Status": _INT}
-_ADVICE_OUTPUTS = {"Advice": _DOUBLE, "AdviceStatus": _INT}
+_ADVICE_OUTPUTS = {"Advice": _DOUBLE, "AdviceStatus": _INT, "LoopStatus": _INT, "LoopHeartbeat": _INT}
 
 
 def _status(code: int) -> ua.StatusCode:
