@@ -1,14 +1,13 @@
 """The plant.toml that matches a served plant."""
 
-import json
-import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from tagcast.errors import UserError
+from tagcast.config.write import toml_table, write_config
 from tagcast.simulator.addresses import HEARTBEAT, Endpoints, node, output_id, tag_id, topic
 from tagcast.simulator.plant import Plant, TagInfo
+
+__all__ = ["plant_config", "plant_toml", "write_config"]
 
 _HEADER = """\
 # Written by `tagcast simulate`. Start the service with `tagcast run` and the name of this file.
@@ -67,31 +66,6 @@ def plant_toml(plant: Plant, endpoints: Endpoints) -> str:
 
 def _table(path: tuple[str, ...], table: Mapping[str, Any]) -> str:
     inner = {key: value for key, value in table.items() if isinstance(value, dict) and path != ("tags",)}
-    lines = "".join(f"{_key(key)} = {_value(value)}\n" for key, value in table.items() if key not in inner)
-    title = f"\n[{'.'.join(map(_key, path))}]\n" if path and lines else ""
-    return title + lines + "".join(_table((*path, key), value) for key, value in inner.items())
-
-
-def _key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _value(key)
-
-
-def _value(value: object) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_key(key)} = {_value(each)}" for key, each in value.items()) + " }"
-    if isinstance(value, list) and value and isinstance(value[0], dict):
-        return "[\n" + "".join(f"    {_value(each)},\n" for each in value) + "]"
-    # JSON's strings, numbers and lists are TOML's too, except that TOML wants DEL escaped.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
-def write_config(text: str, path: Path) -> None:
-    """Creates the file. One that is there already must say the same, since it may hold the user's edits."""
-    try:
-        if not path.exists():
-            with path.open("x", encoding="utf-8") as file:
-                file.write(text)
-        elif path.read_text("utf-8-sig", errors="replace") != text:
-            raise UserError(f"{path} exists and differs from this plant's config; delete it, or choose another name")
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror or error}") from error
+    own = {key: value for key, value in table.items() if key not in inner}
+    text = "\n" * bool(path) + "".join(f"{line}\n" for line in toml_table(path, own)) if own else ""
+    return text + "".join(_table((*path, key), value) for key, value in inner.items())
