@@ -68,7 +68,8 @@ class Draft:
         if not self.listing.needed:
             yield "Add your OPC UA server or MQTT broker under [connections]."
         if inputs:
-            yield f"Under [tags], say where these come from: {_some(inputs)}. `tagcast browse URL` lists the addresses."
+            yield f"Under [tags], say where these come from: {_some(inputs)}."
+            yield "Find their addresses with `tagcast browse URL`."
         if self.found:
             yield f"Look over the addresses under [tags]: {len(self.found)} matched by name alone."
         if lab in self.open:

@@ -2,6 +2,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from paho.mqtt.publish import multiple
 
 from tagcast.config import load_config
 from tests.support.commands import tagcast
@@ -57,8 +58,6 @@ def test_each_shape_on_a_broker_gets_a_connection_that_reads_it(broker):
 def test_a_config_supplies_the_login_and_its_tags_are_not_repeated(monkeypatch):
     monkeypatch.setenv("WORD", "hunter2")
     with Mosquitto(users={"anna": "hunter2"}) as broker:
-        from paho.mqtt.publish import multiple
-
         login = {"username": "anna", "password": "hunter2"}
         multiple([("lab", "1", 1, True), ("kiln/y", "2", 1, True)], "127.0.0.1", broker.port, auth=login)
         refused = tagcast("browse", broker.url)
