@@ -31,7 +31,7 @@ class _Adapted:
 
 
 class Refitted(_Adapted):
-    """A scikit-learn regressor. It learns the gap to the lab's recent level, and a filtered bias serves between fits."""
+    """A scikit-learn regressor. It learns the gap to the lab's recent level. Between fits it carries a bias."""
 
     def __init__(self, window: Window, keep: int | None = None, *, regressor: Any) -> None:
         from sklearn.base import clone

@@ -43,4 +43,5 @@ class RollingGrey:
         self._grey, self._low, self._high = GM11().fit(values, times), values.min(), values.max()
 
     def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
-        return np.minimum(np.maximum(self._grey.at(times), self._low), self._high)
+        values: Floats = self._grey.at(times).clip(self._low, self._high)
+        return values

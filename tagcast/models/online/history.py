@@ -60,7 +60,8 @@ class Window:
         if not rows.size:
             return np.zeros((len(known), count), np.intp)
         places = rows.searchsorted(known)[:, None] - np.arange(1, count + 1)
-        return rows[np.maximum(places, 0)]
+        latest: NDArray[np.intp] = rows[np.maximum(places, 0)]
+        return latest
 
 
 class History:

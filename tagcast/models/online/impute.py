@@ -1,6 +1,7 @@
 """Stand-ins for lost inputs."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tagcast.models.arrays import Scale
 from tagcast.models.base import Floats
@@ -28,10 +29,10 @@ class Imputer:
             return profiles
         profiles = np.where(np.isfinite(profiles), profiles.clip(-_HUGE, _HUGE), np.nan)
         known = ~np.isnan(profiles)
-        lost = ~known.any(axis=2)
+        lost: NDArray[np.bool_] = np.logical_and.reduce(~known, axis=2)
         if (partly := ~lost & ~known.all(axis=2)).any():
             profiles[partly] = _nearest(profiles[partly])
-        waiting = lost.any(axis=1)
+        waiting: NDArray[np.bool_] = np.logical_or.reduce(lost, axis=1)
         while waiting.any():
             pattern = lost[waiting.argmax()]
             rows = (lost == pattern).all(axis=1)
@@ -39,18 +40,20 @@ class Imputer:
             waiting &= ~rows
         return profiles
 
-    def _estimate(self, others: Floats, lost: np.ndarray[tuple[int, ...], np.dtype[np.bool_]]) -> Floats | float:
+    def _estimate(self, others: Floats, lost: NDArray[np.bool_]) -> Floats | float:
         if not len(self._past):
             return 0.0
         if self._solved is None or self._solved[0] != lost.tobytes():
             scale = Scale.of(self._past)
             past = scale.apply(self._past)
             given = past[:, ~lost]
+            # The fewer the results for the number of inputs, the nearer the estimate stays to the mean.
             ridge = np.eye(given.shape[1]) * (0.02 + given.shape[1] ** 3 / len(past) ** 1.5 / 4)
             self._solved = lost.tobytes(), scale, np.linalg.solve(given.T @ given + ridge, given.T @ past[:, lost]).T
         _, scale, slopes = self._solved
         scaled = ((others - scale.mean[~lost, None]) * scale.factor[~lost, None]).clip(-5, 5)
-        return (slopes @ scaled).clip(-4, 4) * scale.deviation[lost, None] + scale.mean[lost, None]
+        estimates: Floats = (slopes @ scaled).clip(-4, 4) * scale.deviation[lost, None] + scale.mean[lost, None]
+        return estimates
 
 
 def _nearest(rows: Floats) -> Floats:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right, insort
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from tagcast.models.online.interval import Interval
 
 _OUTLIER = 6.0  # times the usual error: about five standard deviations
 _LEAST_ERRORS = 8  # before their usual size means anything
+_OPENING = 12  # results
+_WILD = 10.0  # times the range of the middle two thirds of those
 
 
 class Intake:
@@ -26,15 +29,20 @@ class Intake:
     """
 
     def __init__(self, inputs: int, columns: int, members: Sequence[str], *, tempers: bool, watches: bool) -> None:
-        self.history = History(inputs, columns, len(members))
-        self.imputer = Imputer(self.history.window.profiles)
-        self.interval = Interval()
         self.offset = 0.0
-        self.appeared = np.zeros(inputs, bool)
-        self._members, self._tempers = members, tempers
+        self._shape, self._members, self._tempers = (inputs, columns), members, tempers
         self._watch = DriftWatch() if watches else None
         self._resets: list[int] = []
         self._recalibrated, self._old_offset = -math.inf, 0.0
+        self._opening: list[Example] = []
+        self._misled_until = -math.inf
+        self._clear()
+
+    def _clear(self) -> None:
+        self.history = History(*self._shape, len(self._members))
+        self.imputer = Imputer(self.history.window.profiles)
+        self.interval = Interval()
+        self.appeared = np.zeros(self._shape[0], bool)
         self._arrivals: deque[int] = deque(maxlen=HISTORY)
         self._offsets: deque[float] = deque(maxlen=HISTORY)
         self._latest: deque[float] = deque(maxlen=GREY_LABS)
@@ -45,6 +53,27 @@ class Intake:
         insort(self._resets, time)
 
     def add(self, example: Example, count: int) -> None:
+        self._append(example, count)
+        if self._tempers and len(self._opening) < _OPENING:
+            self._opening.append(example)
+            if len(self._opening) == _OPENING and not self.offset:
+                self._review_opening(count)
+
+    def _review_opening(self, count: int) -> None:
+        """The first results had nothing to be judged against. If one was wild, starts again with it set right."""
+        values = np.array([example.value for example in self._opening])
+        ordered, median = np.sort(values), float(np.median(values))
+        spread = ordered[-3] - ordered[2] or 0.05 * abs(median)
+        wild = np.abs(values - median) > _WILD * spread
+        if spread and wild.any():
+            self._clear()
+            self._misled_until = self._opening[-1].known
+            for place, example in enumerate(self._opening):
+                self._append(replace(example, value=median) if wild[place] else example, count - _OPENING + place + 1)
+
+    def _append(self, example: Example, count: int) -> None:
+        if example.issued < self._misled_until:
+            example = replace(example, forecast=math.nan, members={})
         window = self.history.window
         known = bisect_right(self._arrivals, example.issued)
         then = max(known - 1, 0)
@@ -98,11 +127,13 @@ class Intake:
         confirms = self._surprise != 0 and error / self._surprise > 0.4
         if confirms:
             limit = max(limit, 2 * abs(self._surprise))
-        self._surprise = error if abs(error) > min(limit, _OUTLIER * usual) and limit < math.inf else 0.0
+        self._surprise = error if limit < math.inf and abs(error) > _OUTLIER * usual else 0.0
         drift = self._watch is not None and self._watch.notices(
             error / usual if settled and usual else 1.0, unseen, count
         )
-        return (value if abs(error) <= limit else forecast + math.copysign(limit, error)), confirms, drift
+        # A result like the last one is no outlier, however wrong the forecast was.
+        last = self._latest[-1] if self._latest else forecast
+        return min(max(value, min(forecast, last) - limit), max(forecast, last) + limit), confirms, drift
 
     def _follow(self, value: float, confirms: bool) -> list[float]:
         window = self.history.window

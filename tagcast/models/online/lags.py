@@ -3,22 +3,22 @@
 import numpy as np
 from numpy.typing import NDArray
 
-MOST_COLUMNS = 18
-WIDENING = 1.28
+_MOST_COLUMNS = 18
+_WIDENING = 1.28
 
 
 def lag_edges(cadence: int, lab_delay: int, at_least: int = 0) -> NDArray[np.int64]:
     """The edges of a profile's columns: one cadence apart at first, then ever wider.
 
     >>> lag_edges(cadence=60, lab_delay=120) // 60
-    array([ 0,  1,  2,  3,  4,  5,  7,  9, 12, 15, 19, 25, 32])
+    array([ 0,  1,  2,  3,  4,  5,  7,  9, 12, 16, 20, 25, 32])
     """
     reach = max(32, -(-max(6 * lab_delay, at_least) // cadence))
-    widening = WIDENING
+    widening = _WIDENING
     while True:
         edges = [reach]
         while edges[-1] > 1:
             edges.append(min(edges[-1] - 1, max(1, round(edges[-1] / widening))))
-        if len(edges) <= MOST_COLUMNS:
+        if len(edges) <= _MOST_COLUMNS:
             return np.array([0, *reversed(edges)], dtype=np.int64) * cadence
         widening *= 1.01

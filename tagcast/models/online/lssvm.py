@@ -25,7 +25,7 @@ class _Streaming(ABC):
         self.frame = choose_inputs(window, keep)
         relevance = self._prepare(window, self.frame.scaled(window.profiles))
         window = window[-_SAMPLES:]
-        gaps = np.diff(np.unique(window.times))
+        gaps = np.diff(np.unique(window.times)).astype(np.float64)
         self._origin, self._gap = int(window.times[-1]), float(np.median(gaps)) if gaps.size else 1.0
         rows = self._rows(window.profiles, window.levels_then)
         target = self.frame.labs(window.targets()) - self._base(window.levels_then)

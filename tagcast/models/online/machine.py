@@ -57,7 +57,7 @@ def tune(rows: Floats, times: Floats, target: Floats, weights: Floats, relevance
     gaps = np.abs(np.subtract.outer(times, times))
     start = np.append(np.log(relevance), _START)
     logs, steps, previous = start.copy(), np.full(len(start), 0.5), np.zeros(len(start))
-    for done in range(_ROUNDS):
+    for _ in range(_ROUNDS):
         slope = _evidence_slope(Kernel.of(logs), rows, gaps, target, weights)
         moved = logs - start
         shared = moved[:-5].mean()  # all relevances may move together more freely than one alone
@@ -90,8 +90,8 @@ def _evidence_slope(kernel: Kernel, rows: Floats, gaps: Floats, target: Floats, 
     spreads = curved.sum(axis=1) @ rows**2
     curved *= kernel.curved
     blas.daxpy(misfit.ravel(), curved.ravel(), a=kernel.straight)
-    relevances = np.vecdot(rows, curved @ rows, axis=0) - kernel.curved * spreads
-    return -0.5 * np.append(relevances, sizes)
+    relevances = (rows * (curved @ rows)).sum(axis=0) - kernel.curved * spreads
+    return np.append(relevances, sizes) * -0.5
 
 
 class Machine:

@@ -15,7 +15,7 @@ _SCREEN_BANDS = (1, 4, 10, 30)
 
 
 def choose_inputs(window: Window, keep: int | None) -> Frame:
-    """The `keep` inputs of highest grey relational degree. If many are left, those that a rough regression uses most."""
+    """The `keep` inputs of highest grey relational degree. If many are left, those that a rough fit uses most."""
     frame = Frame.of(window)
     keep = min(keep or _MOST_SCREENED, _MOST_SCREENED)
     if len(frame.inputs) > keep:

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tagcast.models.online import lag_edges
+from tagcast.models.online.interval import Interval
+from tagcast.models.online.machine import Kernel, Machine, _evidence_slope
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.integers(1, 10**8), st.integers(0, 10**9), st.integers(0, 10**10))
+def test_lag_edges_rise_by_whole_cadences_and_reach_far_enough(cadence, delay, at_least):
+    edges = lag_edges(cadence, delay, at_least)
+    assert edges[:2].tolist() == [0, cadence]
+    assert (np.diff(edges) > 0).all()
+    assert not (edges % cadence).any()
+    assert edges[-1] >= max(32 * cadence, 6 * delay, at_least)
+    assert len(edges) <= 19
+
+
+def errors_of(kind):
+    random = np.random.default_rng(0)
+    normal = random.normal(size=3000)
+    return {
+        "normal": normal,
+        "heavy tails": random.standard_t(3, 3000),
+        "calm and rough spells": normal * np.where(np.arange(3000) // 300 % 2, 5, 1),
+        "overlapping": np.convolve(normal, np.ones(9), "same"),
+    }[kind]
+
+
+@pytest.mark.parametrize(
+    ("kind", "unseen"), [("normal", 0), ("heavy tails", 0), ("calm and rough spells", 0), ("overlapping", 8)]
+)
+def test_the_interval_covers_nine_in_ten_without_being_wide(kind, unseen):
+    errors, interval, margins = errors_of(kind), Interval(), [np.nan] * (unseen + 1)
+    for error in errors:
+        interval.learn(error, unseen)
+        margins.append(interval.margin)
+    margins, errors = np.array(margins[100:3000]), errors[100:]
+    assert 0.88 < np.mean(np.abs(errors) <= margins) < 0.92
+    assert 2 * margins.mean() < 3.7 * errors.std()
+
+
+def test_the_interval_opens_when_a_lab_that_never_moved_starts_to():
+    interval = Interval()
+    for error in [1e-16] * 100 + [1.0, -1.0] * 10:
+        interval.learn(error)
+    assert interval.margin > 1
+
+
+def problem(count):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(count, 3))
+    return rows, np.arange(float(count)), np.sin(rows[:, 0]) + random.uniform(-0.05, 0.05, count), np.ones(count)
+
+
+def system_of(kernel, rows, times):
+    return kernel.parts(rows * kernel.stretch, np.abs(times[:, None] - times))[0]
+
+
+def test_the_slope_of_the_evidence_matches_finite_differences():
+    rows, times, target, weights = problem(30)
+
+    def evidence(logs):
+        kernel = Kernel.of(logs)
+        system = system_of(kernel, rows, times) + kernel.noise * np.eye(30)
+        return -0.5 * (target @ np.linalg.solve(system, target) + np.linalg.slogdet(system)[1])
+
+    logs = np.random.default_rng(1).normal(size=8)
+    slope = _evidence_slope(Kernel.of(logs), rows, np.abs(times[:, None] - times), target, weights)
+    differences = [(evidence(logs + step) - evidence(logs - step)) / 2e-6 for step in 1e-6 * np.eye(8)]
+    assert slope == pytest.approx(differences, rel=1e-3)
+
+
+def test_a_machine_grown_sample_by_sample_equals_a_fresh_solve(monkeypatch):
+    monkeypatch.setattr("tagcast.models.online.machine._OUTLIER", np.inf)
+    rows, times, target, weights = problem(150)
+    machine = Machine(rows[:40], times[:40], target[:40], weights[:40], np.full(3, 0.2))
+    for row in range(40, 140):
+        machine.add(rows[row], times[row], target[row], 1.0)
+    system = system_of(machine._kernel, rows, times)
+    alpha = np.linalg.solve(system[:140, :140] + machine._kernel.noise * np.eye(140), target[:140])
+    assert machine.predict(rows[140:], times[140:]) == pytest.approx(system[140:, :140] @ alpha, abs=1e-8)
