@@ -1,5 +1,6 @@
 """Long trends made short enough to draw, with their extremes, status changes and gaps intact."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -38,11 +39,10 @@ def mark_gaps(columns: Columns, longest: float) -> Columns:
     before = np.flatnonzero(np.diff(columns["time"]) > longest)
     if not len(before):
         return columns
-    filling = {"time": columns["time"][before] + int(longest), "status": GAP, "reason": ""}
+    filling: dict[str, Any] = {"time": columns["time"][before] + int(longest), "status": GAP, "reason": ""}
     return {name: np.insert(column, before + 1, filling.get(name, np.nan)) for name, column in columns.items()}
 
 
 def plain(column: NDArray[Any]) -> list[Any]:
     """For JSON, which has no NaN."""
-    cells: list[Any] = (np.where(np.isfinite(column), column, None) if column.dtype.kind == "f" else column).tolist()  # type: ignore[call-overload]
-    return cells
+    return [None if isinstance(cell, float) and not math.isfinite(cell) else cell for cell in column.tolist()]

@@ -22,7 +22,7 @@ from tests.support.plant import at, make_record, row_samples
 
 RECORD = make_record(600)
 PRIMED = 500  # rows
-MARKUP = "<img src=x onerror=alert(1)>"
+MARKUP = "<b><img src=x onerror=alert(1)>"
 TOKEN = "a-token-for-the-tests"
 SENSOR = {"lab": "y", "lab_stamp": "sampled", "lab_delay": "5min", "inputs": list("abcd"), "every": "1min",
           "model": "linear", "horizons": ["10min"]}  # fmt: skip

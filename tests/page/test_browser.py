@@ -8,10 +8,12 @@ from tagcast.adapters.base import Health
 from tagcast.events import Sample
 from tagcast.times import MINUTE, parse_time
 from tests.page.site import MARKUP, PRIMED, RECORD, SENSOR, TOKEN, make_plant, running, warm_up
-from tests.support.browser import drag_across
+from tests.support.browser import drag_across, drawn
+from tests.support.mqtt import until
 from tests.support.plant import at, changed
 
 BERLIN = {"timezone_id": "Europe/Berlin"}
+LABS = -1  # the last trace
 
 
 def submit(tab, verb, **fields):
@@ -46,13 +48,14 @@ def test_the_trend_shows_labs_at_their_local_sample_time_and_zooms(site, open_ta
     tab = open_tab(f"{site.url}#sensor=y", **BERLIN)
     tab.wait_for_selector("#trend .scatterlayer .point")
     tab.get_by_role("button", name="8 h").click()
-    labs = "document.getElementById('trend').data.find((trace) => trace.text?.[0]?.startsWith('Lab'))"
-    tab.wait_for_function(f"() => {labs}.x.length === 47")
-    assert tab.evaluate(f"[{labs}.x.at(-1), {labs}.y.at(-1)]") == [at(490 + 60), RECORD.series["y"].values[49]]
+    times, values = until(lambda: len((labs := drawn(tab, "#trend", LABS))[0]) == 47 and labs, 60)
+    assert (times[-1], values[-1]) == (at(490 + 60), RECORD.series["y"].values[49])
     drag_across(tab, tab.locator("#trend"), 0.5, 0.7)
     expect(tab.locator("#trend-title")).to_contain_text("zoomed in")
-    first, last = tab.evaluate(f"[{labs}.x[0], {labs}.x.at(-1)]")
+    first, *_, last = drawn(tab, "#trend", LABS)[0]
     assert at(325) < first < last < at(435)
+    tab.locator("#trend .nsewdrag").first.dblclick(force=True)
+    expect(tab.get_by_role("button", name="8 h")).to_have_attribute("aria-pressed", "true")
     with tab.expect_download() as download:
         tab.get_by_role("button", name="Lab results").click()
     assert len(Path(download.value.path()).read_text("utf-8-sig").splitlines()) == 51
@@ -121,7 +124,7 @@ def test_lost_contact_is_unmistakable_and_ends_by_itself(site, open_tab):
 
 
 def test_names_and_comments_stay_text_on_a_narrow_screen(tmp_path, open_tab):
-    tags = {"y": {"unit": MARKUP, "description": MARKUP}, MARKUP: {"calc": "a + b"}}
+    tags = {"y": {"unit": MARKUP, "description": MARKUP}, MARKUP: {"calc": "a + b", "limits": [0, 1]}}
     sensors = {MARKUP: SENSOR | {"inputs": ["a", "b", MARKUP]}}
     with running(warm_up(make_plant(tmp_path, sensors=sensors, tags=tags))) as site:
         site.service.engine.health["broker"] = Health(detail=MARKUP, problems={MARKUP: MARKUP})
@@ -136,6 +139,8 @@ def test_names_and_comments_stay_text_on_a_narrow_screen(tmp_path, open_tab):
             assert tab.evaluate("document.documentElement.scrollWidth") <= 380
             if view == "#sensors":
                 tab.get_by_role("link", name=MARKUP).click()
+        tab.evaluate("Plotly.Fx.hover('trend', [{ curveNumber: 1, pointNumber: trend.data[1].x.length - 1 }])")
+        expect(tab.locator("#trend .hovertext")).to_contain_text(f"out of range: {MARKUP}")
         for panel in ("#value", "#inputs", "#audit", "#connections", "#notices"):
             expect(tab.locator(panel)).to_contain_text(MARKUP)
 

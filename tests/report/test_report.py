@@ -10,12 +10,11 @@ from tagcast.events import Record, Series
 from tagcast.replay import backtest
 from tagcast.report import write_report
 from tagcast.streamer import ForecastBlock
-from tests.support.browser import browser, drag_across, open_tab  # noqa: F401
+from tests.support.browser import browser, drag_across, drawn, open_tab  # noqa: F401
 from tests.support.plant import at, changed, make_config, make_record, run, tagcast
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
 RECORD = make_record()
-LINE = "document.querySelector('.trend').data[1]"
 
 
 @pytest.fixture
@@ -39,13 +38,15 @@ def test_a_report_has_its_verdict_charts_tables_and_problems(report):
         f"Over {score.samples} lab results, its error is {1 - score.ratio:.0%}"
     )
     expect(tab.locator(".verdict")).to_contain_text("1 of 90 lab results were set aside")
-    assert tab.evaluate(f"{LINE}.x") == result.columns()["time"].tolist()
-    np.testing.assert_allclose(tab.evaluate(f"{LINE}.y"), result.columns()["value"], rtol=1e-6)
+    assert drawn(tab, ".trend", 1)[0][5:] == result.columns()["time"][5:].tolist()  # from the first result on
+    np.testing.assert_allclose(drawn(tab, ".trend", 1)[1], result.columns()["value"], rtol=1e-6)
     assert tab.evaluate("document.querySelector('.trend').layout.yaxis.range")[1] < 60  # in spite of the typo
     expect(tab.locator(".pairs .point")).to_have_count(score.samples)
     expect(tab.locator(".errors .js-line, .coverage .js-line")).to_have_count(4)
     expect(tab.locator(".inputs tbody tr").first).to_have_text(re.compile(r"1\s+a\s"))
-    expect(tab.locator(".members tbody")).to_contain_text(f"{score.error:#.3g}"[:3])
+    expect(tab.locator(".members tbody tr").last).to_have_text(
+        re.compile(rf"last-lab\s+0%\s+{score.last_lab_error:.2f}\s+100%")
+    )
     expect(tab.locator(".problems")).to_contain_text(re.compile(r"bad quality: b\s*5\s+0.56%\s*2024-03-11 11:40"))
     expect(tab.locator(".problems")).to_contain_text(re.compile(r"2024-03-11 10:00\s*500\s"))
     expect(tab.locator("#notes")).to_contain_text("Left out the column")
@@ -77,16 +78,16 @@ def test_a_year_is_small_keeps_its_one_odd_minute_and_zooms_to_detail(report, tm
     block = ForecastBlock("y", 0, times, value, 0.2, status, np.full(len(times), "", object), 0, None)
     tab = report([replace(run(RECORD), forecasts=[block])], Record(RECORD.series, times))
     assert (tmp_path / "report.html").stat().st_size < 10e6
-    whole = tab.evaluate(f"{LINE}.x")
+    whole = drawn(tab, ".trend", 1)[0]
     assert len(whole) < 3000
     assert {at(262_000), at(100_000)} < set(whole)
     drag_across(tab, tab.locator(".trend"), 0.48, 0.52)
     expect(tab.get_by_role("button", name="Show all")).to_be_visible()
-    near = tab.evaluate(f"{LINE}.x")
+    near = drawn(tab, ".trend", 1)[0]
     assert at(245_000) < near[0] < at(262_000) < near[-1] < at(280_000)
     assert np.diff(near).mean() < np.diff(whole).mean() / 5
     tab.get_by_role("button", name="Show all").click()
-    assert tab.evaluate(f"{LINE}.x") == whole
+    assert drawn(tab, ".trend", 1)[0] == whole
 
 
 def test_beating_a_noisy_lab_by_averaging_is_called_that(tmp_path):

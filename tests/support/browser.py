@@ -42,6 +42,14 @@ def open_tab(browser):
     assert faults == []
 
 
+def drawn(tab, chart, trace):
+    """The times on the axis and the values of a trace's points, as Plotly has placed them."""
+    points = tab.eval_on_selector(
+        chart, f"(chart) => chart.calcdata.at({trace}).map(({{ x, y }}) => [x ?? NaN, y ?? NaN])"
+    )
+    return [time for time, _ in points], [value for _, value in points]
+
+
 def drag_across(tab, chart, start, end):
     """Between two shares of the chart's width."""
     chart.scroll_into_view_if_needed()

@@ -31,7 +31,7 @@ function value(sensor) {
     h("div.bar", say.reading(`large.${forecast.status}`, shown(forecast.value), sensor.unit), say.status(forecast)),
     h("p.soft", facts.filter(Boolean).join(" · ")),
     forecast.reason && h("p", h("b", "Why: "), forecast.reason),
-    rows.length > 0 && h("table", h("tbody", rows)),
+    rows.length > 0 && h("div.scroll", h("table", h("tbody", rows))),
   ];
 }
 

@@ -1,4 +1,5 @@
-// The charts that the page and the report share. Times are milliseconds; statuses are 0 good, 1 uncertain, 2 bad.
+// The charts that the page and the report share. Times are milliseconds, shown as UTC.
+// Statuses are 0 good, 1 uncertain, 2 bad.
 
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
@@ -25,12 +26,18 @@ export function draw(node, traces, layout) {
     showlegend: false,
   };
   const config = { displayModeBar: false, responsive: true, showTips: false, doubleClick: false };
+  if (layout.xaxis.type === "date") {
+    // Plotly would move a number into the browser's zone. Text it shows as given.
+    const written = (times) => times?.map((time) => (time === null ? null : new Date(time).toISOString().slice(0, -1)));
+    traces = traces.map((trace) => ({ ...trace, x: written(trace.x) }));
+    layout.xaxis.range = written(layout.xaxis.range);
+  }
   return Plotly.react(node, traces, { ...look, ...layout }, config);
 }
 
 // Calls `chosen(from, to)` when the user drags across a period, and `chosen()` on a double click.
 export function onZoom(node, chosen) {
-  const time = (edge) => (typeof edge === "number" ? edge : Date.parse(fullTime(edge)));
+  const time = (edge) => Date.parse(fullTime(edge));
   node.on("plotly_relayout", (change) => {
     if ("xaxis.range[0]" in change || "xaxis.range[1]" in change) chosen(...node.layout.xaxis.range.map(time));
   });
@@ -56,6 +63,7 @@ export function drawTrend(node, trend, labs, period, extra = []) {
       line: { color: colour("line"), width: 1.5 },
       hovertemplate,
     },
+    ...spells(trend, period),
     ...extra,
     {
       x: labs.time,
@@ -73,7 +81,6 @@ export function drawTrend(node, trend, labs, period, extra = []) {
       },
       hovertemplate,
     },
-    ...spells(trend, period),
   ];
   return draw(node, traces, {
     xaxis: timeAxis({ range: period }),
