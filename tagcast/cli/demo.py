@@ -1,29 +1,12 @@
-"""`tagcast demo`: a simulated plant over OPC UA, and the real service on it."""
+"""`tagcast demo`."""
 
 import signal
 import sys
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
-import typer
 from typer import Argument
 
-from tagcast.cli import common
 from tagcast.cli.common import say
-from tagcast.events import Advice, Forecast, Result
-from tagcast.times import DAY, MINUTE, format_duration, to_datetime
-
-if TYPE_CHECKING:
-    from tagcast.config import Plant
-    from tagcast.live.service import Service
-    from tagcast.simulator import SimulatedPlant
-
-_HISTORY = {"sinter": 6, "converter": 8}  # days
-_SPEED = {"sinter": 240, "converter": 1200}
-_SHOWN_EVERY = 10 * MINUTE
-_FOLLOWED_EVERY = 30 * MINUTE
-_FIRST_LAB_AFTER = 15 * MINUTE
 
 
 def demo(
@@ -34,124 +17,8 @@ def demo(
     """Run a simulated plant with live forecasts, advice and the page, until Ctrl+C."""
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: sys.exit(0))
-    say(f"A simulated {name} plant. Learning from {_HISTORY[name]} days of its history first.")
-    with TemporaryDirectory(prefix="tagcast-demo-") as folder:
-        plant = _learn_history(name, Path(folder))
-        common.start_logging()
-        common.run_until_stopped(_run(plant, Path(folder)))
+    say(f"A simulated {name} plant.")
 
+    from tagcast.cli.showcase import show
 
-def _config(plant: "SimulatedPlant", folder: Path, url: str) -> "Plant":
-    from tagcast.config import Plant
-    from tagcast.simulator.addresses import Endpoints
-    from tagcast.simulator.plant_toml import plant_config
-
-    return Plant.model_validate(plant_config(plant, Endpoints(opcua=url)), context={"folder": folder})
-
-
-def _learn_history(name: str, folder: Path) -> "SimulatedPlant":
-    from tagcast.adapters.store import Store
-    from tagcast.replay import backtest_plant
-    from tagcast.replay.output import prime
-    from tagcast.simulator import PLANTS
-    from tagcast.simulator.addresses import OPCUA_URL
-
-    plant, twin = PLANTS[name](), PLANTS[name]()
-    # A twin tells when a result is due, so that the history can end just before and nobody waits long for one.
-    arrivals = twin.record(_HISTORY[name]).series[next(iter(plant.sensors))].arrived
-    assert arrivals is not None
-    record = plant.record((arrivals.max() - _FIRST_LAB_AFTER - plant.now) / DAY)
-    config = _config(plant, folder, OPCUA_URL)  # a backtest opens no connection
-    with common.progress_bar("Learning") as progress, Store(config.state_dir) as store:
-        prime(store, backtest_plant(config, record, keep=True, progress=progress), config.retention)
-    return plant
-
-
-async def _run(plant: "SimulatedPlant", folder: Path) -> None:
-    import asyncio
-
-    from tagcast.live.service import Service
-    from tagcast.page import serve_page
-    from tagcast.simulator.serving import serve
-
-    url: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-    speed = _SPEED[plant.name]
-    server = asyncio.create_task(
-        serve(
-            plant,
-            opcua="opc.tcp://127.0.0.1:0",
-            speed=speed,
-            wait=None,
-            ready=lambda at: url.set_result(at.opcua or ""),
-        )
-    )
-    tasks = [server]
-    try:
-        await asyncio.wait([url, server], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
-        if server.done():
-            return server.result()
-        say(f"The plant runs at {speed} times real time on {url.result()}. Ctrl+C stops it.")
-        if any(sensor.get("advice") for sensor in plant.sensors.values()):
-            say(f"Its operator takes the advice every {format_duration(_FOLLOWED_EVERY)}.")
-        with Service(_config(plant, folder, url.result())) as service:
-            narrator = _Narrator(plant, service)
-            service.listeners.append(narrator.hear)
-            tasks.append(asyncio.create_task(service.run([serve_page, narrator.tell_labs])))
-            try:
-                for ended in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
-                    ended.result()
-            finally:  # the service leaves first, as it marks its outputs on the server
-                tasks[1].cancel()
-                await asyncio.wait(tasks[1:])
-    finally:
-        server.cancel()
-        await asyncio.wait([server])
-
-
-class _Narrator:
-    """Prints what happens, in the plant's own time, and plays the operator."""
-
-    def __init__(self, plant: "SimulatedPlant", service: "Service") -> None:
-        self._plant, self._service = plant, service
-        self._told_until = plant.now
-
-    def hear(self, message: Forecast | Advice) -> None:
-        if isinstance(message, Advice):
-            taken = message.time % _FOLLOWED_EVERY == 0 and message.advised not in (None, message.current)
-            if taken:
-                self._plant.write(message.tag, message.advised or 0)
-            if message.time % _SHOWN_EVERY == 0:
-                words = message.expects or f"withheld: {message.reason}"
-                _show(message.time, "advice", words + " (taken)" * taken)
-        elif message.horizon == 0 and (message.heat or message.time % _SHOWN_EVERY == 0):
-            value, lower, upper = (_number(each) for each in (message.value, message.lower, message.upper))
-            status = ": ".join(filter(None, (message.status, message.reason)))
-            heat = f"heat {message.heat}: " if message.heat else ""
-            unit = self._plant.tags[message.sensor].unit
-            words = f"{heat}{message.sensor} {f'{value} {unit}'.strip()} ({lower} to {upper}), {status}"
-            _show(message.time, "forecast", words)
-
-    async def tell_labs(self, service: "Service") -> None:
-        import asyncio
-
-        def new_results() -> list[tuple[str, Result]]:
-            stations = service.engine.stations.values()
-            after, self._told_until = self._told_until, max(self._told_until, min(each.sensor.now for each in stations))
-            results = ((each.name, result) for each in stations for result in each.sensor.labs.ledger.results.values())
-            return [(name, result) for name, result in results if after < result.arrived <= self._told_until]
-
-        while True:
-            for name, result in await service.ask(new_results):
-                sample = f"heat {result.heat}" if result.heat else f"sampled {to_datetime(result.sampled):%H:%M}"
-                late = format_duration(result.arrived - result.sampled)
-                forecast = f"; the forecast was {_number(result.issued[0].value)}" if 0 in result.issued else ""
-                _show(result.arrived, "LAB", f"{name} {_number(result.value)}, {sample}, {late} late{forecast}")
-            await asyncio.sleep(0.2)
-
-
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.0f}" if abs(value) >= 1000 else f"{value:#.4g}"
-
-
-def _show(time: int, kind: str, words: str) -> None:
-    typer.echo(f"{to_datetime(time):%a %H:%M}  {kind:9}{words}")
+    show(name)

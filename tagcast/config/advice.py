@@ -96,7 +96,7 @@ class AdviceConfig(Move):
 
     target: float = required("The quality to aim at.")
     deadband: NonNegativeFloat | None = default(
-        None, "No move while the expected quality is this near the target. Default: half the advice's own error."
+        None, "No move while the expected quality is this near the target. Default: from error and noise."
     )
     also: tuple[Move, ...] = default((), "Further setpoints that share the work, as `[[sensors.NAME.advice.also]]`.")
     closed_loop: ClosedLoop | None = default(None, "Write the advice to the setpoints. Off without this table.")

@@ -22,7 +22,7 @@ from tagcast.models.base import Example, Floats
 FEWEST = 8  # results, before there is a model
 _WINDOW = 600  # results that a fit sees
 _RECENT = 100  # results that the bias sees
-_REFIT_EVERY = 12  # results, on average, once there are _RECENT
+_REFIT_EVERY = 16  # results, on average; more often while there are few
 
 # The delays that are tried: a multiple of the stated dead time, and how widely it is spread (a log-normal's sigma).
 _DELAYS = np.array(list(product((1, 0.87, 1.15, 0.75, 1.32, 0.62, 1.55, 0.5, 1.85), (0.25, 0.1, 0.55))))
@@ -56,6 +56,7 @@ class Fit:
     dead_times: Floats
     blend: Floats  # a row of _BLENDS
     error: float  # in forecasting a result from one dead time before its sample
+    jitter: float  # of `dosed`, from noise in the readings alone
 
 
 class Response:
@@ -84,8 +85,8 @@ class Response:
         self._examples.append(example)
         self._since_fit, self._level = self._since_fit + 1, None
         # Drawn from the sample time, not counted, so that a rebuild refits at the same results.
-        drawn = zlib.crc32(str(example.sampled).encode()) % _REFIT_EVERY == 0
-        if drawn or len(self._examples) <= _RECENT or self._since_fit >= _RECENT:
+        every = min(max(len(self._examples) // 12, 1), _REFIT_EVERY)
+        if zlib.crc32(str(example.sampled).encode()) % every == 0 or self._since_fit >= _RECENT:
             self._since_fit, self._fit = 0, None
 
     def reset_bias(self, time: int) -> None:
@@ -197,10 +198,12 @@ def _fit(examples: Sequence[Example], levers: Sequence[Lever], lags: NDArray[np.
     dead_times = stated * _DELAYS[delays, 0]
     blend, error = _choose_blend(examples, regression.values - inputs @ slopes, dead_times[columns[0]])
     present = _present(profiles, lags, stated.max(), dead_times - dead_times[columns[0]])
+    present[columns] = np.eye(1, profiles.shape[2])  # a setpoint counts as it stands
+    jitter = _jitter(profiles, lags, present * slopes[:, None])
     low, high = np.quantile(profiles[:, :, 0], [0.01, 0.99], axis=0)
     low, high = usual + low - 2 * (high - low), usual + high + 2 * (high - low)
     low[columns], high[columns] = -np.inf, np.inf
-    return Fit(slopes, kernels[every, delays], present, usual, low, high, dead_times, blend, error)
+    return Fit(slopes, kernels[every, delays], present, usual, low, high, dead_times, blend, error, jitter)
 
 
 def _own_delays(regression: _Regression, delayed: Floats, common: int, wander: float) -> NDArray[np.intp]:
@@ -238,7 +241,8 @@ def _ages(lags: NDArray[np.int64]) -> Floats:
 def _kernels(dead_times: Floats, lags: NDArray[np.int64]) -> Floats:
     """By input and delay, the share of a sample that was dosed in each column of a profile."""
     middles = np.maximum(dead_times, 1e-3)[:, None, None] * _DELAYS[:, :1]
-    return np.diff(ndtr(np.log(_ages(lags) / middles) / _DELAYS[:, 1:]), prepend=0, append=1)
+    older: Floats = ndtr(np.log(_ages(lags) / middles) / _DELAYS[:, 1:])
+    return np.diff(older, prepend=0, append=1)
 
 
 def _present(profiles: Floats, lags: NDArray[np.int64], dead_time: float, leads: Floats) -> Floats:
@@ -247,12 +251,22 @@ def _present(profiles: Floats, lags: NDArray[np.int64], dead_time: float, leads:
         return np.eye(1, profiles.shape[2]).repeat(len(leads), axis=0)
 
     def averages(start: Floats | float, spans: Floats) -> Floats:
-        return np.diff(1 - np.exp(-(_ages(lags) - start).clip(0) / spans[:, None]), prepend=0, append=1)
+        older: Floats = 1 - np.exp(-(_ages(lags) - start).clip(0) / spans[:, None])
+        return np.diff(older, prepend=0, append=1)
 
     spans = _SMOOTHING * max(dead_time, lags[1])
     misses = profiles[:, :, :1] - profiles @ averages(lags[1] / 2, spans).T
     spans = spans[abs(misses).mean(axis=0).argmin(axis=1)]
     return averages((leads - spans).clip(0)[:, None], spans)
+
+
+def _jitter(profiles: Floats, lags: NDArray[np.int64], weights: Floats) -> float:
+    """The noise in a weighted sum of a profile. Noise is that part of a change which the next reading takes back."""
+    if profiles.shape[2] < 3:
+        return 0.0
+    changes = np.diff(profiles[:, :, :3])
+    noise = (-changes[:, :, 0] * changes[:, :, 1]).mean(axis=0).clip(0)
+    return float(np.sqrt(noise @ (weights**2 * lags[1] / np.diff(lags)).sum(axis=1)))
 
 
 def _surprises(table: Floats, wander: float) -> Floats:

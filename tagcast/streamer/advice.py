@@ -18,7 +18,8 @@ from tagcast.streamer.feed import Floats, Mask, Times
 from tagcast.streamer.status import BAD, GOOD, UNCERTAIN
 from tagcast.times import DAY, MINUTE, to_datetime
 
-DEADBAND = 0.5  # of the model's own error
+DEADBAND = (0.5, 1.0)  # of the model's own error: the narrowest, and the widest when readings are noisy
+JITTERS = 3  # the deadband that keeps noise from causing moves
 IN_DOUBT = 0.5  # of the move
 
 
@@ -153,7 +154,8 @@ class Adviser:
         if self._config.deadband is not None:
             return self._config.deadband
         finest = min(abs(fit.slopes[at]) * move.quantum for at, move in zip(self._columns, self._moves, strict=True))
-        return max(DEADBAND * fit.error, float(finest))
+        narrowest, widest = (share * fit.error for share in DEADBAND)
+        return max(min(JITTERS * fit.jitter, widest), narrowest, float(finest))
 
     def _aim(
         self, fit: Fit, current: Floats, quality: Floats, status: NDArray[np.int8], reason: NDArray[Any]

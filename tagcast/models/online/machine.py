@@ -91,7 +91,8 @@ def _evidence_slope(kernel: Kernel, rows: Floats, gaps: Floats, target: Floats, 
     curved *= kernel.curved
     blas.daxpy(misfit.ravel(), curved.ravel(), a=kernel.straight)
     relevances = (rows * (curved @ rows)).sum(axis=0) - kernel.curved * spreads
-    return np.append(relevances, sizes) * -0.5
+    slope: Floats = np.append(relevances, sizes) * -0.5
+    return slope
 
 
 class Machine:
