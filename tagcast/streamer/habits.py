@@ -21,8 +21,9 @@ class Habits:
 
     @property
     def room(self) -> int:
-        """Rows until the next update, which comes sooner while little is known."""
-        return (1 << self.rows.bit_length()) - self.rows if self.rows < PERIOD else PERIOD - self.rows % PERIOD
+        """Rows until the next update, which comes sooner while little is known: eight times for each doubling."""
+        step = min(1 << max(self.rows.bit_length() - 4, 0), PERIOD)
+        return step - self.rows % step
 
     @property
     def age_limit(self) -> Floats:
