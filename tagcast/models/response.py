@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import lfilter
+from scipy.linalg import lapack
 from scipy.special import ndtr
 
 from tagcast.models.base import Example, Floats
@@ -271,7 +271,7 @@ def _jitter(profiles: Floats, lags: NDArray[np.int64], weights: Floats) -> float
 
 def _surprises(table: Floats, wander: float) -> Floats:
     """Each column less its own running average, with the unknown start of that average taken out."""
-    table = lfilter([1, -1], [1, wander - 1], table, axis=0)
+    table = _fading_sums(np.diff(table, axis=0, prepend=0), wander)
     start = (1 - wander) ** np.arange(min(len(table), 200))
     table[: len(start)] -= np.outer(start, start @ table[: len(start)] / (start @ start))
     return table
@@ -279,9 +279,16 @@ def _surprises(table: Floats, wander: float) -> Floats:
 
 def _biases(residuals: Floats, blends: Floats) -> Floats:
     """By blend, the bias after each residual."""
-    both = np.array([residuals, np.ones(len(residuals))])
-    means = {rate: np.divide(*lfilter([1], [1, rate - 1], both)) for rate in {_SLOW, *blends[:, 0]}}
+    both = np.column_stack([residuals, np.ones(len(residuals))])
+    means = {rate: np.divide(*_fading_sums(both, rate).T) for rate in {_SLOW, *blends[:, 0]}}
     return np.array([share * means[rate] + (1 - share) * means[_SLOW] for rate, share in blends])
+
+
+def _fading_sums(table: Floats, rate: float) -> Floats:
+    """Running sums that lose `rate` at each row. scipy.signal's filter would add a second to every start."""
+    band = np.array([[1.0], [rate - 1]]).repeat(len(table), axis=1)
+    sums: Floats = lapack.dtbtrs(band, table, uplo="L", diag="U")[0]
+    return sums
 
 
 def _tamed(residuals: Floats, spread: float) -> Floats:

@@ -14,6 +14,7 @@ from tagcast.streamer.feed import NEVER
 KEPT = HISTORY + HISTORY // 4  # results, with room for those that are not learned
 CONFIRMING = 3  # results in a row that agree on a shift
 RANGE_OF = 300  # results that make up the usual range
+_FORETOLD = 1 / 3
 _SUSPECT = "far from the forecast"
 
 
@@ -106,4 +107,8 @@ class Ledger:
             return _SUSPECT if gross else ""
         miss = min(abs(value - forecast), abs(value - recent[-1]))
         scale = max(margin, (high - low) / 25, 1e-3 * abs(forecast))
-        return _SUSPECT if miss > 12 * scale or (miss > 3 * scale and beyond > (high - low) / 4) else ""
+        if miss <= (3 if beyond > (high - low) / 4 else 12) * scale:
+            return ""
+        # The inputs foretold an upset, only not its full size.
+        usual = statistics.median(recent)
+        return "" if value != usual and _FORETOLD <= (forecast - usual) / (value - usual) <= 1 else _SUSPECT

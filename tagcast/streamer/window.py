@@ -46,18 +46,19 @@ class Window(Rows):
     def profiles(self, rows: Times, lags: Times) -> Floats:
         """Per row and input: the value now, then its mean over each ever wider and older stretch of `lags`."""
         times, values = self["time"], self["value"]
-        edges = times[rows, None] - (lags[1:] - lags[1])  # a value stands for one cadence from its stamp
-        index = np.maximum(times.searchsorted(edges.T, "right").T - 1, 0)
-        totals, past = self["total"].take(index, axis=0), edges - times[index]
+        edges = times[rows] - (lags[1:, None] - lags[1])  # a value stands for one cadence from its stamp
+        index = np.maximum(times.searchsorted(edges, "right") - 1, 0)
+        totals, past = self["total"].take(index, axis=0), edges - times.take(index)
         if past.any():
             totals += self._gaps(values.take(index, axis=0)) * past[..., None]
-        profiles = np.empty((len(rows), len(lags) - 1, values.shape[1]))
-        profiles[:, 0] = values[rows]
-        means = profiles[:, 1:]
-        np.subtract(totals[:, :-1], totals[:, 1:], out=means)
-        means /= np.diff(lags[1:])[:, None]
-        means += self._first
-        profiles = profiles.transpose(0, 2, 1)
+        # A line per lag, since numpy is slow along a short axis.
+        totals = totals.reshape(len(edges), len(rows) * values.shape[1])
+        means = np.empty_like(totals)
+        np.subtract(totals[:-1], totals[1:], out=means[1:])
+        means[1:] *= 1 / (lags[2:, None] - lags[1:-1, None])
+        means[1:] += self._first[None].repeat(len(rows), axis=0).ravel()
+        means[0] = values.take(rows, axis=0).ravel()
+        profiles = means.T.copy().reshape(len(rows), values.shape[1], len(edges))
         lost: Mask = self["lost"][rows]
         if lost.any():
             profiles[lost] = np.nan
