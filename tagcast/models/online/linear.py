@@ -64,7 +64,8 @@ class Linear:
         self._settle(window)
 
     def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
-        return flat(self._inputs(profiles)) @ self._input_slopes + self._constant
+        values: Floats = np.vecdot(flat(self._inputs(profiles)), self._input_slopes) + self._constant
+        return values
 
     def _settle(self, window: Window) -> None:
         """Folds everything that stays the same until the next result into one constant."""
