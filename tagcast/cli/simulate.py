@@ -62,10 +62,11 @@ def simulate(
 ) -> None:
     """Simulate a plant or play a record: to a file, as an OPC UA server, or as MQTT messages."""
     from tagcast.adapters.files import Reading, write_record
+    from tagcast.config.write import write_config
     from tagcast.simulator import PLANTS
     from tagcast.simulator.addresses import OPCUA_URL, Endpoints
     from tagcast.simulator.plant import START
-    from tagcast.simulator.plant_toml import plant_toml, write_config
+    from tagcast.simulator.plant_toml import plant_toml
 
     serving = bool(opcua or mqtt or broker)
     pause = None if wait is None else duration("--wait", wait)

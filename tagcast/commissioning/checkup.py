@@ -12,14 +12,13 @@ from tagcast.commissioning.listing import shown
 from tagcast.commissioning.visit import Visit, is_awaited, loop_setpoints, may_be_silent
 from tagcast.config import Output, Plant
 from tagcast.events import Sample
-from tagcast.live.clock import AHEAD
+from tagcast.live.clock import AHEAD, SKEW
 from tagcast.live.wiring import live_tags
 from tagcast.times import DAY, HOUR, MINUTE, SECOND, format_duration, format_time
 
 Level = Literal["ok", "note", "fault"]
 _Verdict = tuple[Level, str, str]  # how bad, a word or two for the table, and what to do
 
-_SKEW = 30 * SECOND  # past this and past `every`, the service lowers the status
 _SIMULATED = 'for a simulator or a played record, set clock = "data"'
 
 
@@ -69,7 +68,7 @@ class Checkup:
                 for key, sensor in self._plant.sensors.items()
                 if visit.wiring.tags.keys() & {*self._plant.process_tags(key), *sensor.lab_tags}
             ]
-            if any(abs(health.skew) > max(_SKEW, sensor.every or 0) for sensor in readers):
+            if any(abs(health.skew) > max(SKEW, sensor.every or 0) for sensor in readers):
                 advice = f"its clock is {skew}, which makes forecasts uncertain; set both machines by one time server"
                 verdict = "fault", "clock is off", f"{advice}, or, {_SIMULATED}"
         return Finding("connection", name, *verdict, (self._plant.connections[name].url, skew))

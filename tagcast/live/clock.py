@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Collection
 
 from tagcast.events import Sample
-from tagcast.times import DAY, MINUTE
+from tagcast.times import DAY, MINUTE, SECOND
 
 AHEAD = 5 * MINUTE  # under the wall clock, an input stamped further ahead than this is refused
 LEAP = 7 * DAY  # under the data clock, a longer leap is believed only once further stamps follow it
+SKEW = 30 * SECOND  # a peer's clock that is off by more than this, and more than `every`, lowers the status
 _FOLLOWERS = 3
 _MAX_HELD = 100_000
 FUTURE = "samples stamped far in the future"

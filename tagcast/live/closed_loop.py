@@ -5,7 +5,6 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
@@ -26,24 +25,6 @@ _SHOWN_FOR = 10 * SECOND  # then the status and the heartbeat fall to 0
 _CONFIRM_WITHIN = 10.0  # seconds; and the advice's validity must have passed too
 _BEATS = 30_000  # fits a 16-bit node
 
-_Arrival = tuple[Sample, int]
-
-
-class _Tapped(dict[str, _Arrival]):
-    """The engine's newest samples, which also queues those of some tags. A look now and then would miss a brief one."""
-
-    def __init__(self, latest: dict[str, _Arrival], taps: Sequence[tuple[Collection[str], deque[_Arrival]]]) -> None:
-        super().__init__()
-        self._taps = taps
-        for tag, arrival in latest.items():
-            self[tag] = arrival
-
-    def __setitem__(self, tag: str, arrival: _Arrival) -> None:
-        super().__setitem__(tag, arrival)
-        for tags, queue in self._taps:
-            if tag in tags:
-                queue.append(arrival)
-
 
 class _Loop:
     """One sensor's loop."""
@@ -62,7 +43,7 @@ class _Loop:
         self._wake = asyncio.Event()
         self._shown: Mode | None = None
         self._beats, self._beat_at, self._wrote_at = 0, -math.inf, -math.inf
-        self.arrivals: deque[_Arrival] = deque()
+        self.arrivals: deque[tuple[Sample, int]] = deque()
 
     def hear(self, message: Forecast | Advice) -> None:
         if isinstance(message, Advice) and message.sensor == self._sensor:
@@ -128,12 +109,7 @@ async def close_loops(service: Service) -> None:
     loops = [_Loop(service, name) for name in service.plant.sensors if service.plant.loop_outputs(name)]
     if not loops:
         return
-    engine = service.engine
-
-    def tap() -> None:
-        engine.latest = _Tapped(engine.latest, [(loop.tags, loop.arrivals) for loop in loops])
-
-    await service.ask(tap)
+    await service.ask(lambda: service.engine.tap([(tag, loop.arrivals) for loop in loops for tag in loop.tags]))
     service.listeners += [loop.hear for loop in loops]
     try:
         async with asyncio.TaskGroup() as group:

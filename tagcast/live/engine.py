@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from tagcast.adapters.store import Store, StoreError
 from tagcast.config import Plant, Tag
 from tagcast.errors import UserError
 from tagcast.events import Action, Advice, Forecast, Result, Sample
-from tagcast.live.clock import AHEAD, FUTURE, LEAP, DataClock, wall_time
+from tagcast.live.clock import AHEAD, FUTURE, LEAP, SKEW, DataClock, wall_time
 from tagcast.live.station import Station
 from tagcast.models.base import Fitter
 from tagcast.streamer.feed import NEVER
@@ -25,7 +25,6 @@ T = TypeVar("T")
 MAX_QUEUED = 500_000  # samples. Past it inputs are dropped, and past twice as many, labs too.
 MAX_LABEL = 200  # characters
 _CATCH_UP = 100_000  # ticks that a leap of the data clock may bring
-_SKEW = 30 * SECOND
 _POLL = 0.05  # seconds
 
 
@@ -48,6 +47,7 @@ class Engine:
         self.counts: Counter[str] = Counter()
         self.behind = 0  # how late the slowest of the last ticks was, in ms
         self._routes: dict[str, list[Station]] = {}
+        self._taps: dict[str, list[deque[tuple[Sample, int]]]] = {}
         self._sources: dict[str, set[str]] = {}
         inputs: set[str] = set()
         for name, station in self.stations.items():
@@ -150,6 +150,14 @@ class Engine:
             station.save()
         log.info("%s: %s by %r", sensor, action.kind, action.who)
 
+    def tap(self, queues: Iterable[tuple[str, deque[tuple[Sample, int]]]]) -> None:
+        """Each queue gets every sample of its tag, from the standing one on. `latest` can miss a brief one."""
+        self._taps = {}
+        for tag, queue in queues:
+            self._taps.setdefault(tag, []).append(queue)
+            if tag in self.latest:
+                queue.append(self.latest[tag])
+
     def _take_in(self) -> None:
         inbox, clock = self._inbox, self._clock
         for _ in range(len(inbox)):
@@ -168,6 +176,8 @@ class Engine:
     def _route(self, sample: Sample, now: int) -> None:
         if sample.kind != "historical":
             self.latest[sample.tag] = (sample, now)
+            for queue in self._taps.get(sample.tag, ()):
+                queue.append((sample, now))
         if self._clock and not self._started:
             self._started = True
             for station in self.stations.values():
@@ -233,7 +243,7 @@ class Engine:
 
     def _skew(self, station: Station) -> str:
         for name in sorted(self._sources[station.name] & self.health.keys()):
-            if abs(skew := self.health[name].skew or 0) > max(_SKEW, station.config.every or 0):
+            if abs(skew := self.health[name].skew or 0) > max(SKEW, station.config.every or 0):
                 return f"the clock of {name} is {format_duration(abs(skew))} {'ahead' if skew > 0 else 'behind'}"
         return ""
 

@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tagcast.config.write import toml_table, write_config
+from tagcast.config.write import toml_table
 from tagcast.simulator.addresses import HEARTBEAT, Endpoints, node, output_id, tag_id, topic
 from tagcast.simulator.plant import Plant, TagInfo
-
-__all__ = ["plant_config", "plant_toml", "write_config"]
 
 _HEADER = """\
 # Written by `tagcast simulate`. Start the service with `tagcast run` and the name of this file.

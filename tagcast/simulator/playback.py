@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from tagcast.config.write import toml_duration
 from tagcast.errors import UserError
 from tagcast.events import Record, Sample, Series
 from tagcast.simulator.plant import Plant, Row, TagInfo
-from tagcast.times import HOUR, MINUTE, format_duration
+from tagcast.times import HOUR, MINUTE
 
 _BATCH = 1024  # rows turned into Python values at a time
 
@@ -35,9 +36,9 @@ class Playback(Plant):
         ]
         every = int(np.median(np.diff(self._times))) if len(self._times) > 1 else MINUTE
         delays = {lab: _usual_delay(self._labs[lab]) if lab_delay is None else lab_delay for lab in labs}
-        shared = {"inputs": inputs, "every": _exact(every)}
+        shared = {"inputs": inputs, "every": toml_duration(every)}
         sensors = {
-            lab: {"lab": lab, "lab_stamp": "sampled", "lab_delay": _exact(delays[lab]), **shared} for lab in labs
+            lab: {"lab": lab, "lab_stamp": "sampled", "lab_delay": toml_duration(delays[lab]), **shared} for lab in labs
         }
         super().__init__(name, tags, sensors, int(self._times[0]))
         for lab, series in self._labs.items():
@@ -77,8 +78,3 @@ def numeric_columns(record: Record) -> list[str]:
 
 def _usual_delay(lab: Series) -> int:
     return HOUR if lab.arrived is None or not len(lab.times) else int(np.median(lab.arrived - lab.times))
-
-
-def _exact(millis: int) -> str:
-    rounded = format_duration(millis)
-    return f"{millis}ms" if "." in rounded else rounded

@@ -6,11 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tagcast.config import load_config
+from tagcast.config.write import write_config
 from tagcast.errors import UserError
 from tagcast.events import Record, Series
 from tagcast.simulator import Converter, Playback, Sinter
 from tagcast.simulator.addresses import MQTT_URL, OPCUA_URL, Endpoints
-from tagcast.simulator.plant_toml import plant_config, plant_toml, write_config
+from tagcast.simulator.plant_toml import plant_config, plant_toml
 from tagcast.times import DAY
 
 

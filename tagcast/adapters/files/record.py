@@ -194,13 +194,15 @@ def _cell_notes(used: dict[str, list[Column]]) -> list[str]:
 
 
 def _leak_notes(series: dict[str, Series], inputs: Sequence[str], labs: Sequence[str]) -> list[str]:
+    """Nothing in a file tells a second lab value from a slow analyser, so only the user can decide."""
     densest = max((len(series[name].times) for name in inputs), default=0)
+    results = max((len(series[lab].times) for lab in labs), default=0)
+    rare = [name for name in inputs if 0 < len(series[name].times) <= min(4 * results, densest / 2)]
+    if not rare or 2 * results > densest:
+        return []
     return [
-        f"{name} has values only where {lab} has. If it is a lab result too, it was not known by then, and makes "
-        "the forecast look better than it can be: leave it out with --exclude."
-        for name in inputs
-        for lab in labs
-        if 0 < 2 * len(series[name].times) <= densest and np.isin(series[name].times, series[lab].times).all()
+        f"Inputs about as rare as lab results: {', '.join(rare)}. If one is a lab result too, it was not known at its "
+        "row's time, and makes the forecast look better than it can be: leave it out with --exclude."
     ]
 
 
