@@ -1,0 +1,60 @@
+"""What each candidate is worth to `auto`: its error and CPU time with one member more, or one fewer.
+
+Run `python benchmarks/members.py FOLDER [CANDIDATE...]`. FOLDER has a cases.toml, with `NAME = { target, lab_delay }`
+for each cases/NAME.csv. The first quarter of each case's results is not scored. Figures are over those of `auto`
+itself, as geometric means over the cases.
+"""
+
+import sys
+import time
+import tomllib
+from pathlib import Path
+
+import numpy as np
+from river import forest, linear_model
+from sklearn.ensemble import ExtraTreesRegressor
+
+from tagcast.adapters.files import read_record
+from tagcast.config import SensorConfig
+from tagcast.events import Record
+from tagcast.models.online import registry
+from tagcast.replay import backtest
+
+OUTSIDERS = {
+    "river-bayes": linear_model.BayesianLinearRegression(),
+    "river-forest": forest.ARFRegressor(),
+    "extra-trees": ExtraTreesRegressor(50, min_samples_leaf=3),
+}
+
+
+def measure(cases: list[tuple[SensorConfig, Record]]) -> np.ndarray:
+    """A row per case: the error, and the CPU seconds."""
+    rows = []
+    for config, record in cases:
+        started = time.process_time()
+        results = backtest(config.lab, config, record).results
+        scored = [each for each in results[len(results) // 4 :] if 0 in each.issued]
+        errors = np.array([each.value - each.issued[0].value for each in scored])
+        rows.append((np.sqrt(np.nanmean(errors**2)), time.process_time() - started))
+    return np.array(rows)
+
+
+def main(folder: Path, names: list[str]) -> None:
+    cases = []
+    for name, case in tomllib.loads((folder / "cases.toml").read_text()).items():
+        record = read_record([folder / "cases" / f"{name}.csv"], [lab := case["target"]])
+        inputs = [tag for tag in record.series if tag != lab]
+        cases.append((SensorConfig(lab=lab, lab_stamp="sampled", lab_delay=case["lab_delay"], inputs=inputs), record))
+    for name, regressor in OUTSIDERS.items():
+        registry.METHODS[name] = registry.methods_of(regressor)[type(regressor).__name__]
+    usual, base = registry.AUTO, measure(cases)
+    for name in names or [*usual[1:], "gm11", *OUTSIDERS, "afsa-bp", "partition"]:
+        registry.AUTO = tuple(each for each in usual if each != name) if name in usual else (*usual, name)
+        ratios = measure(cases) / base
+        error, seconds = np.exp(np.log(ratios).mean(axis=0))
+        change, span = "without" if name in usual else "with", f"{ratios[:, 0].min():.3f} to {ratios[:, 0].max():.3f}"
+        print(f"{change} {name}: error {error:.3f} (cases: {span}), CPU {seconds:.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:])
