@@ -6,13 +6,14 @@ static balance, and one least-squares regression on the same inputs, refitted be
 
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tagcast.config import load_config
-from tagcast.replay import backtest_plant
+from tagcast.replay import backtest
 from tagcast.simulator import Converter, static_balance
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "converter" / "plant.toml"
@@ -26,9 +27,12 @@ def misses(seed: int) -> dict[str, np.ndarray]:
     plant, record = load_config(EXAMPLE), Converter(seed).record(DAYS)
     names, lab = plant.sensors["oxygen"].inputs, record.series["oxygen"]
     charges = np.column_stack([record.series[name].values for name in names])[record.rows.searchsorted(lab.times)]
-    issued = backtest_plant(plant, record)[0].columns()
-    forecasts = dict(zip(issued["time"].tolist(), issued["value"], strict=True))
     design = np.column_stack([charges, np.ones(len(charges))])
+
+    def sensor(model: str) -> Callable[[int], float]:
+        issued = backtest("oxygen", plant.sensors["oxygen"], record, plant.tags, model=model).columns()
+        forecasts = dict(zip(issued["time"].tolist(), issued["value"], strict=True))
+        return lambda heat: forecasts[lab.times[heat]]
 
     def regression(heat: int) -> float:
         known = lab.arrived <= lab.times[heat]
@@ -37,7 +41,8 @@ def misses(seed: int) -> dict[str, np.ndarray]:
     methods = {
         "static balance": lambda heat: static_balance(dict(zip(names, charges[heat], strict=True))),
         "single regression": regression,
-        "partition": lambda heat: forecasts[lab.times[heat]],
+        "partition": sensor("partition"),
+        "auto": sensor("auto"),
     }
     heats = np.arange(UNSCORED, len(charges))
     return {name: np.array([method(heat) for heat in heats]) - lab.values[heats] for name, method in methods.items()}
@@ -47,10 +52,8 @@ def main() -> None:
     runs = [misses(seed) for seed in range(1, 1 + int(sys.argv[1] if sys.argv[1:] else 5))]
     print(f"Simulated: {len(runs)} seeds, {sum(len(run['partition']) for run in runs)} heats")
     for name in runs[0]:
-        errors, shares = (
-            np.concatenate([run[name] for run in runs]),
-            [(abs(run[name]) <= WITHIN).mean() for run in runs],
-        )
+        errors = np.concatenate([run[name] for run in runs])
+        shares = [(abs(run[name]) <= WITHIN).mean() for run in runs]
         print(
             f"{name:19}within {WITHIN}: {(abs(errors) <= WITHIN).mean():.1%} (seeds: {min(shares):.1%} to "
             f"{max(shares):.1%})   error {np.sqrt(np.mean(errors**2)):.0f} Nm³"
