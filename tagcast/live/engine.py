@@ -67,6 +67,7 @@ class Engine:
         self._received: list[tuple[Station, Result]] = []
         self._named: set[tuple[str, str]] = set()
         self._clock: DataClock | None = None
+        self._resumed_at: int | None = None
         self._started, self._last_wall = False, wall()
 
     @property
@@ -100,7 +101,8 @@ class Engine:
         if wall is None:
             last = max(station.sensor.now for station in self.stations.values())
             leap = max(LEAP, *(10 * (station.config.every or 0) for station in self.stations.values()))
-            self._clock = DataClock(self._inputs, self.counts, last + 1 if last > NEVER else None, leap)
+            self._resumed_at = last + 1 if last > NEVER else None
+            self._clock = DataClock(self._inputs, self.counts, self._resumed_at, leap)
 
     def run(self) -> None:
         """Until stopped. Raises StoreError when the store fails."""
@@ -184,6 +186,13 @@ class Engine:
                 self._tick(station, now)
         # Under the data clock the ticks before `now` count as issued, so a straggler must not reach them.
         straggler = self._clock and sample.time is not None and sample.time < now and sample.tag in self._inputs
+        if straggler and now == self._resumed_at and sample.kind == "live":
+            self._resumed_at = None
+            log.warning(
+                "inputs are stamped %s, but the stored run reached %s, and forecasts go on only from there. "
+                "To play a record again, stop tagcast and move %s away",
+                format_time(sample.time or 0), format_time(now - 1), self.plant.state_dir,
+            )  # fmt: skip
         for station in self._routes.get(sample.tag, ()):
             if straggler:
                 self._tick(station, now)

@@ -160,6 +160,15 @@ def test_the_data_clock_follows_a_real_gap_and_ignores_a_servers_start_up_stamps
     assert [forecast.time for forecast in rig.out] == list(range(at(0), at(1) + 20 * DAY, HOUR))
 
 
+@pytest.mark.parametrize(("row", "warnings"), [(0, 1), (30, 0)])
+def test_a_record_that_is_played_again_on_its_old_state_is_pointed_out(start, caplog, row, warnings):
+    with start(top=DATA) as rig:
+        rig.play(range(30))
+    with start(top=DATA) as rig:
+        rig.play(range(row, 40))
+    assert caplog.text.count("To play a record again") == warnings
+
+
 def test_clock_jumps_bring_no_flood_no_silence_and_no_loss(start, tmp_path, caplog):
     with start() as rig:
         rig.play(range(300))
