@@ -44,6 +44,7 @@ class Record:
     series: dict[str, Series]
     rows: NDArray[np.int64]  # the distinct times of the process rows
     notes: list[str] = field(default_factory=list)  # what was left out or assumed, and why
+    doubts: list[str] = field(default_factory=list)  # what may flatter a score
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,6 +48,13 @@ class Health:
     problems: dict[str, str] = field(default_factory=dict)  # by tag or output address: what is wrong now
 
 
+def is_awaited(problem: str) -> bool:
+    """Whether a connection's problem with a tag is only that nothing has come for it so far."""
+    return any(
+        words in problem for words in ("has had this field yet", "no value for it yet", "no usable value (None)")
+    )
+
+
 class Connection(Protocol):
     """Owns its reconnect loop. On losing the link or a tag, it delivers NaN with no time for each tag lost."""
 

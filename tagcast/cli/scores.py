@@ -22,7 +22,7 @@ def say_what_was_read(record: Record, labs: Collection[str]) -> None:
     inputs = [name for name in record.series if name not in labs]
     say(f"Inputs ({len(inputs)}): {_listed(inputs, 40) or 'none'}")
     say("Labs: " + _listed([f"{lab} ({len(record.series[lab].times):,} results)" for lab in labs]))
-    for note in record.notes:
+    for note in (*record.notes, *record.doubts):
         say(note)
 
 

@@ -8,8 +8,9 @@ from typing import Literal
 
 import numpy as np
 
+from tagcast.adapters.base import is_awaited
 from tagcast.commissioning.listing import shown
-from tagcast.commissioning.visit import Visit, is_awaited, loop_setpoints, may_be_silent
+from tagcast.commissioning.visit import Visit, loop_setpoints, may_be_silent
 from tagcast.config import Output, Plant
 from tagcast.events import Sample
 from tagcast.live.clock import AHEAD, SKEW

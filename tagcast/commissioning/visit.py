@@ -5,7 +5,7 @@ import time
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
-from tagcast.adapters.base import Connection, Health, Outlet, Wiring
+from tagcast.adapters.base import Connection, Health, Outlet, Wiring, is_awaited
 from tagcast.config import Output, Plant
 from tagcast.config.opcua import OpcUaConnection
 from tagcast.errors import UserError
@@ -52,13 +52,6 @@ def loop_setpoints(plant: Plant, connection: str) -> dict[str, str]:
         for tag in (plant.tags[move.tag] for move in sensor.moves if plant.loop_outputs(name))
         if tag.node and tag.source == connection
     }
-
-
-def is_awaited(problem: str) -> bool:
-    """Whether a connection's problem with a tag is only that nothing has come for it so far."""
-    return any(
-        words in problem for words in ("has had this field yet", "no value for it yet", "no usable value (None)")
-    )
 
 
 async def _visit(plant: Plant, visit: Visit, wait: int) -> None:

@@ -57,7 +57,7 @@ def _sensor(backtest: Backtest, record: Record, budget: int) -> dict[str, Any]:
             {
                 "title": f"{format_duration(horizon)} ahead" if horizon else "now",
                 "verdict": verdict,
-                "caveats": findings.caveats(backtest, horizon, verdict),
+                "caveats": [*record.doubts, *findings.caveats(backtest, horizon, verdict)],
                 "plots": plot_data(backtest, horizon, budget),
             }
         )

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
+from tagcast.adapters.base import Health
 from tagcast.events import Sample
 from tagcast.page import desk, records
 from tagcast.page.asks import read_number
@@ -79,6 +80,12 @@ def test_a_bad_input_is_named(site):
     view = site.sensor()
     assert [(each["tag"], each["value"]) for each in view["inputs"] if each["state"] != "ok"] == [("b", None)]
     assert view["forecasts"][0]["reason"] == "bad quality: b"
+
+
+def test_a_lab_that_has_sent_nothing_yet_is_no_problem(site):
+    silent = "the server has no value for it yet (BadWaitingForInitialData)"
+    site.service.engine.health["broker"] = Health(problems={"y": silent, "a": silent})
+    assert site.request("/api/overview").json["connections"][0]["problems"] == {"a": silent}
 
 
 def test_a_typo_is_held_then_corrected_and_all_is_audited(site):

@@ -31,6 +31,7 @@ def report(tmp_path, open_tab):  # noqa: F811
 def test_a_report_has_its_verdict_charts_tables_and_problems(report):
     record = changed(changed(RECORD, "y", 60, 500.0), "b", slice(700, 705), np.nan)
     record.notes.append("Left out the column `row`.")
+    record.doubts.append("`c` may be a lab result.")
     result = run(record)
     tab, score = report([result], record), result.score()
     expect(tab.locator(".verdict")).to_contain_text("Better than the last lab")
@@ -38,6 +39,7 @@ def test_a_report_has_its_verdict_charts_tables_and_problems(report):
         f"Over {score.samples} lab results, its error is {1 - score.ratio:.0%}"
     )
     expect(tab.locator(".verdict")).to_contain_text("1 of 90 lab results were set aside")
+    expect(tab.locator(".verdict")).to_contain_text("may be a lab result")
     assert drawn(tab, ".trend", 1)[0][5:] == result.columns()["time"][5:].tolist()  # from the first result on
     np.testing.assert_allclose(drawn(tab, ".trend", 1)[1], result.columns()["value"], rtol=1e-6)
     assert tab.evaluate("document.querySelector('.trend').layout.yaxis.range")[1] < 60  # in spite of the typo

@@ -133,6 +133,13 @@ def test_a_typo_is_held_and_not_learned(factor, place):
     np.testing.assert_array_equal(typo.columns()["value"], without.columns()["value"])
 
 
+@pytest.mark.parametrize(("a", "lab", "state"), [(13.5, 64, "learned"), (10, 64, "held"), (13.5, 640, "held")])
+def test_an_upset_that_the_inputs_foretold_in_part_is_learned(a, lab, state):
+    result = run(changed(changed(RECORD, "a", 600, a), "y", 60, lab)).results[60]
+    assert lab - result.issued[0].value > 12 * result.issued[0].margin
+    assert result.state == state
+
+
 def test_later_results_confirm_a_shift_but_never_one_outside_the_limits():
     shifted = changed(RECORD, "y", slice(60, None), LABS[60:] + 30)
     result = run(shifted)

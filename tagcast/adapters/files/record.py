@@ -58,11 +58,11 @@ def read_record(
         {name: chosen.get(name) or found[name] for name in series if name in labs or name not in labels}
     )
     notes += _overlap_notes(series, labs, rows)
-    notes += _leak_notes(series, [name for name, parts in chosen.items() if parts[0].arrived is None], labs)
+    doubts = _leak_notes(series, list(chosen), labs) if inputs is None else []
     shared = {
         name: replace(each, times=rows) if np.array_equal(each.times, rows) else each for name, each in series.items()
     }
-    return Record(shared, rows, list(dict.fromkeys(notes)))
+    return Record(shared, rows, list(dict.fromkeys(notes)), doubts)
 
 
 def _files(sources: Sequence[Source]) -> str:

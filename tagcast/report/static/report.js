@@ -61,7 +61,7 @@ function errorCharts(section, data) {
     });
   }
   if (rolling.time.length) {
-    const xaxis = () => timeAxis({ nticks: 4, ...fixed });
+    const xaxis = () => timeAxis({ nticks: 3, ...fixed });
     draw(
       section.querySelector(".errors"),
       [line(rolling.time, rolling.last_lab_error, "dot", "Last lab"), line(rolling.time, rolling.error, "solid", "Sensor")],

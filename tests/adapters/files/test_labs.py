@@ -95,7 +95,7 @@ def test_sample_times_beside_process_data(read, held):
 @pytest.mark.parametrize("rows", ["{1},1.1,8.1\n{5},1.2,8.3", "{1},1.1,\n{2},,8.1\n{5},1.2,\n{7},,8.3"])
 def test_a_second_result_without_result_times_is_pointed_out(read, rows):
     record = read(PROCESS, "time,lab,feo\n" + rows.format(*map(at, range(8))))
-    assert record.notes[0].startswith("Inputs about as rare as lab results: feo.")
+    assert record.doubts[0].startswith("Inputs about as rare as lab results: feo.")
 
 
 def test_sample_points_are_not_mixed(read):
