@@ -46,7 +46,11 @@ def cost(command: list[str]) -> tuple[float, float]:
 def growth() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path, base = f"{folder}/plant.csv", None
-        for title, days, inputs in (("a year", 365, 10), ("ten times the rows", 3650, 10), ("the inputs", 365, 100)):
+        for title, days, inputs in (
+            ("a year", 365, 10),
+            ("ten times the rows", 3650, 10),
+            ("ten times the inputs", 365, 100),
+        ):
             # In a process of its own, since a child's peak memory starts from its parent's.
             subprocess.run([sys.executable, __file__, "--write", path, str(days), str(inputs)], check=True)
             how = ["--target", "lab", "--lab-delay", "1h", "--out", f"{folder}/out.csv"]

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from tagcast.errors import UserError
 
-MAX_BYTES = 500_000_000  # of a file, and of a workbook once unpacked
+MAX_BYTES = 1_000_000_000  # of a file, and of a workbook once unpacked
 MAX_CELLS = 100_000_000
 MAX_COLUMNS = 5_000
 
@@ -71,7 +71,7 @@ def read_grids(path: Path) -> list[Grid]:
 
 def _check_bytes(where: str, size: int) -> None:
     if size > MAX_BYTES:
-        raise UserError(f"{where} holds over {MAX_BYTES // 10**6} MB; export fewer tags or a shorter period")
+        raise UserError(f"{where} holds over {MAX_BYTES // 10**6:,} MB; export fewer tags or a shorter period")
 
 
 def _check_cells(where: str, rows: int, columns: int) -> None:
