@@ -1,14 +1,15 @@
 """A whole simulated plant, live through mosquitto, with the load generator on the same machine.
 
-Run `python benchmarks/plant.py [--sensors 200] [--minutes 10]`. Each sensor runs `auto` on ten inputs of its own,
-sent once a second. It ticks every 10 s, and gets a lab result every two minutes. All start from 500 learned results,
-so that slow fits fall due during the run.
+Run `python benchmarks/plant.py [--sensors 200] [--minutes 10] [--rates 1]`. Each sensor runs `auto` on ten inputs of
+its own. It ticks every 10 s, and gets a lab result every two minutes. All start from 500 learned results, so that slow
+fits fall due during the run. Each of `--rates` gets its own stage, with every input sent that many times a second.
 """
 
 import argparse
 import json
 import tempfile
 import time
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def prime_all(plant: Plant, record: Record, until: int) -> None:
             prime(store, [replace(first, name=name, config=config, results=results, memory=memory, forecasts=[])], 0)
 
 
-def send_second(publisher: Publisher, record: Record, sensors: int, second: int) -> None:
+def send_second(publisher: Publisher, record: Record, sensors: int, second: int, rate: int = 1) -> None:
     row = record.rows.searchsorted(second * SECOND)
     values = [(tag, each.values[row]) for tag, each in record.series.items() if tag != "lab"]
     x, then = record.series, row - LAB_DELAY // EVERY
@@ -66,12 +67,13 @@ def send_second(publisher: Publisher, record: Record, sensors: int, second: int)
     for part in range(SLICES):
         time.sleep(max(second + part / SLICES - time.time(), 0))
         stamp, share = format_time(second * SECOND + part * SECOND // SLICES), range(part, sensors, SLICES)
-        publisher.send((f"s{number}/{tag}", value, stamp) for number in share for tag, value in values)
+        turns = range(part * sensors * rate // SLICES, (part + 1) * sensors * rate // SLICES)
+        publisher.send((f"s{turn % sensors}/{tag}", value, stamp) for turn in turns for tag, value in values)
         sampled = format_time((second - LAB_DELAY) * SECOND)
         publisher.send((f"s{number}/lab", lab, sampled) for number in share if (second + number) % LAB_EVERY == 0)
 
 
-def main(sensors: int, minutes: float, folder: Path, broker: int) -> None:
+def main(sensors: int, minutes: float, rates: list[int], folder: Path, broker: int) -> None:
     page, now, seen = free_port(), int(time.time()) // EVERY * EVERY, []
     plant, past = write_config(folder, sensors, broker, page), LEARNED * LAB_EVERY
     record = simulated((past + 7200) // EVERY, 10, EVERY * SECOND, LAB_EVERY // EVERY, (now - past) * SECOND)
@@ -90,32 +92,39 @@ def main(sensors: int, minutes: float, folder: Path, broker: int) -> None:
         while len({message["sensor"] for _, message in seen[-2 * sensors :]}) < sensors and second < started + 900:
             send_second(publisher, record, sensors, second := second + 1)
         print(f"restart: first forecast after {seen[0][0] - started:.0f} s, all after {time.time() - started:.0f} s")
-        first, used, memory = second + 1, cpu(service), 0
-        for second in range(first, first + round(minutes * 60) + EVERY):
-            send_second(publisher, record, sensors, second)
-            if second % 30 == 0:
-                memory = max(memory, sum(each.memory_info().rss for each in (service, *service.children())))
-        share = (cpu(service) - used) / (time.time() - first)
-        time.sleep(2)
-        said = metrics(page)
-    ticks = [(received, parse_time(message["time"]) / SECOND, message["status"]) for received, message in seen]
-    ticks = [tick for tick in ticks if first <= tick[1] < first + minutes * 60]
-    waits = np.array([received - tick - GRACE for received, tick, _ in ticks])
+        for rate in rates:
+            first, used, memory = second + 1, cpu(service), 0
+            for second in range(first, first + round(minutes * 60) + EVERY):
+                send_second(publisher, record, sensors, second, rate)
+                if second % 30 == 0:
+                    memory = max(memory, sum(each.memory_info().rss for each in (service, *service.children())))
+            share = (cpu(service) - used) / (time.time() - first)
+            time.sleep(1)
+            print(f"\n{sensors} sensors, {sensors * 10 * rate:,} values a second, {minutes:g} minutes")
+            report(seen, range(first, first + round(minutes * 60)), sensors, publisher.sent, metrics(page))
+            print(f"CPU: {share:.0%} of one core, of {psutil.cpu_count()}; memory: {memory / 2**20:,.0f} MB")
+            print(f"warnings of being behind: {(folder / 'tagcast.log').read_text().count('behind')}", flush=True)
+
+
+def report(seen: list[tuple[float, dict]], seconds: range, sensors: int, sent: int, said: str) -> None:
+    ticks = [(received, parse_time(message["time"]) // SECOND, message["reason"]) for received, message in seen]
+    ticks = [tick for tick in ticks if tick[1] in seconds]
     received = total(said, 'connection_events_total.*event="received"')
     dropped = total(said, '.*event="(?:samples )?dropped"')
-    print(f"{sensors} sensors, {sensors * 10:,} values a second, {minutes:g} minutes, {psutil.cpu_count()} cores")
-    print(f"values: {publisher.sent:,} sent, {received:,.0f} received, {dropped:,.0f} dropped")
-    good, (median, slow) = np.mean([tick[2] == "good" for tick in ticks]), np.quantile(waits, [0.5, 0.99])
-    print(f"ticks: {len(ticks):,} of {sensors * minutes * 60 / EVERY:,.0f}; {good:.0%} good")
+    print(f"values so far: {sent:,} sent, {received:,.0f} received, {dropped:,.0f} dropped")
+    doubts = Counter(reason for _, _, reason in ticks if reason)
+    print(f"ticks: {len(ticks):,} of {sensors * len(seconds) // EVERY:,}; {doubts.total():,} not good")
+    print(*(f"  {count:,} times: {reason}\n" for reason, count in doubts.most_common(2)), end="")
+    median, slow = np.quantile([at - tick - GRACE for at, tick, _ in ticks] or [np.nan], [0.5, 0.99])
     print(f"from tick and grace to publication: median {median:.2f} s, 99th percentile {slow:.2f} s")
-    print(f"CPU: {share:.0%} of one core; memory: {memory / 2**20:,.0f} MB; late fits: {total(said, 'late_fits'):.0f}")
-    print(f"warnings of being behind: {(folder / 'tagcast.log').read_text().count('behind')}")
+    print(f"late fits: {total(said, 'late_fits'):.0f}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sensors", type=int, default=200)
     parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--rates", type=int, nargs="+", default=[1])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, mosquitto(Path(scratch)) as port, threadpool_limits(1):
-        main(options.sensors, options.minutes, Path(scratch), port)
+        main(options.sensors, options.minutes, options.rates, Path(scratch), port)

@@ -44,6 +44,7 @@ class Health:
     up: bool = False
     detail: str = "not connected yet"  # the cause of an outage, and what to do about it
     skew: int | None = None  # the peer's clock less ours, in ms
+    swamped_at: int = 0  # the wall time at which it last could not keep up with its peer
     counts: Counter[str] = field(default_factory=Counter)  # received, malformed, dropped, reconnects, ...
     problems: dict[str, str] = field(default_factory=dict)  # by tag or output address: what is wrong now
 

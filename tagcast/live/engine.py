@@ -25,6 +25,7 @@ T = TypeVar("T")
 MAX_QUEUED = 500_000  # samples. Past it inputs are dropped, and past twice as many, labs too.
 MAX_LABEL = 200  # characters
 _CATCH_UP = 100_000  # ticks that a leap of the data clock may bring
+_SWAMPED_FOR = 15 * SECOND  # after the last sign of it
 _POLL = 0.05  # seconds
 
 
@@ -68,7 +69,7 @@ class Engine:
         self._named: set[tuple[str, str]] = set()
         self._clock: DataClock | None = None
         self._resumed_at: int | None = None
-        self._started, self._last_wall = False, wall()
+        self._started, self._last_wall, self._swamped_at = False, wall(), 0
 
     @property
     def now(self) -> int | None:
@@ -80,6 +81,7 @@ class Engine:
             self._inbox.append((sample, self._wall()))
         else:
             self.counts["samples dropped"] += 1
+            self._swamped_at = self._wall()
 
     def call(self, job: Callable[[], T]) -> Future[T]:
         """Runs `job` on the engine's thread, between ticks."""
@@ -232,7 +234,7 @@ class Engine:
         else:
             now = self._wall()
             issue_from = now - sensor.valid_for  # anything older would arrive already out of date
-            sensor.doubt = self._skew(station)
+            sensor.doubt = self._doubt(station, now)
             self._mind_lateness(station, now - wait, issue_from)
         if messages := station.advance(now - wait, issue_from):
             self._publish(messages)
@@ -250,8 +252,10 @@ class Engine:
             self.counts["ticks missed"] += missed
             log.warning("%s: behind by %s; %d ticks left out", station.name, format_duration(until - first), missed)
 
-    def _skew(self, station: Station) -> str:
+    def _doubt(self, station: Station, now: int) -> str:
         for name in sorted(self._sources[station.name] & self.health.keys()):
+            if abs(now - max(self.health[name].swamped_at, self._swamped_at)) < _SWAMPED_FOR:
+                return f"tagcast is behind on {name}, and values may be late or lost"
             if abs(skew := self.health[name].skew or 0) > max(SKEW, station.config.every or 0):
                 return f"the clock of {name} is {format_duration(abs(skew))} {'ahead' if skew > 0 else 'behind'}"
         return ""

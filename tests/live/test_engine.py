@@ -191,6 +191,19 @@ def test_a_large_skew_lowers_the_status(start):
     assert (rig.out[-1].status, rig.out[-1].reason) == ("uncertain", "the clock of broker is 3min behind")
 
 
+@pytest.mark.parametrize("where", ["connection", "queue"])
+def test_more_values_than_can_be_taken_in_lower_the_status_while_it_lasts(start, monkeypatch, where):
+    with start() as rig:
+        rig.play(range(250))
+        rig.engine.health["broker"] = Health(swamped_at=at(250) if where == "connection" else 0)
+        monkeypatch.setattr(engine_module, "MAX_QUEUED", 3 if where == "queue" else 100)
+        rig.play([250])
+        monkeypatch.undo()
+        rig.play([251])
+    assert [each.status for each in rig.out[-3:]] == ["good", "uncertain", "good"]
+    assert rig.out[-2].reason.startswith("tagcast is behind on broker")
+
+
 SECOND_SENSOR = """
 [sensors.z]
 lab = "d"

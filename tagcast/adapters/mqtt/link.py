@@ -164,7 +164,7 @@ class Link:
     def _serve(self, selector: selectors.BaseSelector, wire: socket.socket, woken: socket.socket, by: float) -> None:
         client = self.client
         next_tick = next_retry = 0.0
-        blocked = False
+        blocked, kept_up = False, time.monotonic()
         while client.socket() and not self._ending and not self._stop.is_set():
             if blocked != client.want_write():
                 blocked = not blocked
@@ -185,6 +185,10 @@ class Link:
                 continue
             next_tick = now + _TICK_SECONDS
             client.loop_misc()
+            if self.data_clock or client.ahead < client.most_ahead / 2:
+                kept_up = now
+            elif now - kept_up > STALLED_SECONDS:  # a broker drops what its client does not take, and does not say so
+                self.board.health.swamped_at = now_ms()
             if self._connected:
                 self.tick(now)
                 if self._denied and now >= next_retry:

@@ -22,7 +22,7 @@ class ReadAheadClient(paho.Client):
         super().__init__(CallbackAPIVersion.VERSION2, name, clean_session=not keep_session, reconnect_on_failure=False)
         self.ahead = 0  # bytes read from the socket that paho has yet to take
         self.readable = False  # set by whoever waits on the socket
-        self._most_ahead = most_ahead
+        self.most_ahead = most_ahead
         self._chunk = io.BytesIO()
         self._chunks: deque[bytes] = deque()
         self._ended = False
@@ -44,7 +44,7 @@ class ReadAheadClient(paho.Client):
     def _fill(self) -> None:
         self.readable = False
         try:
-            while not self._ended and self.ahead < self._most_ahead:
+            while not self._ended and self.ahead < self.most_ahead:
                 self._chunks.append(data := super()._sock_recv(_CHUNK))
                 self.ahead += len(data)
                 self._ended = not data

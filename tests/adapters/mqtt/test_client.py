@@ -109,6 +109,18 @@ def test_a_backlog_longer_than_the_keepalive_is_no_outage(broker):
     assert got == list(range(2000))
 
 
+def test_a_flood_that_cannot_be_taken_in_is_reported(broker, monkeypatch):
+    monkeypatch.setattr(link, "STALLED_SECONDS", 0.3)
+    client, _ = make(broker.url, deliver=lambda _: time.sleep(0 if client.health.swamped_at else 0.005))
+    with running(client), Peer(broker.port) as peer:
+        peer.send("a", 1)
+        until(lambda: client.health.counts["received"])
+        assert not client.health.swamped_at
+        for _ in range(3000):
+            peer.send("a", {"value": 1, "padding": "x" * 2000}, qos=0)
+        until(lambda: client.health.swamped_at)
+
+
 def test_two_thousand_topics(broker):
     client, got = make(broker.url, tags={f"t{n}": {"topic": f"plant/{n}"} for n in range(2000)})
     with running(client), Peer(broker.port) as peer:
