@@ -58,8 +58,8 @@ class Engine:
             for tag in {*process, *station.config.lab_tags}:
                 self._routes.setdefault(tag, []).append(station)
         configs = plant.sensors.values()
-        self._labs = {tag for config in configs for tag in config.lab_tags}
-        self._inputs = inputs - self._labs
+        self.labs = {tag for config in configs for tag in config.lab_tags}
+        self._inputs = inputs - self.labs
         self._texts = {tag for config in configs for tag in (*config.label_tags, config.lab_time)}
         self._inbox: deque[tuple[Sample, int]] = deque()
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
@@ -77,7 +77,7 @@ class Engine:
         return self._clock.now if self._clock else self._wall()
 
     def deliver(self, sample: Sample) -> None:
-        if len(self._inbox) < MAX_QUEUED or (sample.tag in self._labs and len(self._inbox) < 2 * MAX_QUEUED):
+        if len(self._inbox) < MAX_QUEUED or (sample.tag in self.labs and len(self._inbox) < 2 * MAX_QUEUED):
             self._inbox.append((sample, self._wall()))
         else:
             self.counts["samples dropped"] += 1
@@ -198,7 +198,7 @@ class Engine:
         for station in self._routes.get(sample.tag, ()):
             if straggler:
                 self._tick(station, now)
-            if sample.tag in self._labs and sample.tag not in station.config.lab_tags:
+            if sample.tag in self.labs and sample.tag not in station.config.lab_tags:
                 station.sensor.add(sample._replace(time=now), now)  # as an input, a lab counts from its arrival
                 continue
             for result in station.sensor.add(sample, now):

@@ -17,6 +17,7 @@ from tagcast.errors import UserError
 from tagcast.events import Action, Advice, Forecast
 from tagcast.live.engine import Engine
 from tagcast.live.fitter import WorkerFitter
+from tagcast.live.journal import keep_journals
 from tagcast.live.wiring import live_tags, open_connection, wire
 from tagcast.models.base import Fitter, InlineFitter
 from tagcast.streamer.feed import NEVER
@@ -71,6 +72,7 @@ class Service:
         self._loop = asyncio.get_running_loop()
         jobs: dict[str, Callable[[], Awaitable[None]]] = {name: each.run for name, each in self.connections.items()}
         jobs |= {f"{extra.__name__}()": partial(extra, self) for extra in extras}
+        jobs["the journal"] = partial(keep_journals, self.engine.health, self.engine.labs)
         if self.plant.server:
             jobs["[server]"] = self._own_server()
         engine = self._loop.run_in_executor(None, self.engine.run)

@@ -4,8 +4,8 @@ import math
 from itertools import islice
 from typing import Any
 
-from tagcast.adapters.base import is_awaited
 from tagcast.events import Advice, Forecast, Result
+from tagcast.live.journal import problems
 from tagcast.live.service import Service
 from tagcast.live.station import Station
 from tagcast.report.verdict import judge
@@ -99,7 +99,6 @@ class Views:
 
 def connections(service: Service) -> list[View]:
     """Addresses are left out. This needs no engine, and may be called from the loop."""
-    labs = {tag for sensor in service.plant.sensors.values() for tag in sensor.lab_tags}  # often silent for hours
     return [
         {
             "name": name,
@@ -108,9 +107,7 @@ def connections(service: Service) -> list[View]:
             "detail": health.detail,
             "skew": None if health.skew is None else health.skew / SECOND,
             "counts": dict(health.counts),
-            "problems": {
-                tag: why for tag, why in health.problems.copy().items() if not (tag in labs and is_awaited(why))
-            },
+            "problems": problems(health, service.engine.labs),
         }
         for name, health in service.engine.health.items()
     ]

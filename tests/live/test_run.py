@@ -90,6 +90,8 @@ def test_one_sensor_mixes_both_protocols_under_the_wall_clock_and_junk_stops_not
             forecast = until(lambda: [each for each in peer.json("out/y") if each["status"] == "good"])[-1]
             assert (forecast["sensor"], forecast["horizon"], forecast["value"]) == ("y", 0, 1.75)
             assert parse_time(forecast["time"]) % 500 == 0
+            for words in ("plc: connected", "broker: connected", "broker: malformed so far"):
+                service.wait_for(words)
             second = tagcast("run", "plant.toml", cwd=tmp_path)
             assert (second.returncode, "another tagcast" in second.stderr) == (2, True)
             assert service.stop() == CLEAN_EXIT

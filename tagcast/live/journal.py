@@ -1,0 +1,60 @@
+"""Tells the log what happens to the connections, without letting a flapping one flood it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Collection, Mapping
+
+from tagcast.adapters.base import Health, is_awaited
+
+log = logging.getLogger("tagcast")
+
+QUIET_FOR = 600.0  # seconds before the same subject is brought up again
+_POLL = 0.5
+_LINES = 10  # of problems at a time
+_LOSSES = ("malformed", "bad_stamps", "overflows", "refused", "gaps_unfilled")
+
+
+def problems(health: Health, labs: Collection[str]) -> dict[str, str]:
+    """A lab that has sent nothing so far has none: it is often silent for hours."""
+    return {key: why for key, why in health.problems.copy().items() if not (key in labs and is_awaited(why))}
+
+
+class Journal:
+    """One connection's. Time is an argument, in seconds."""
+
+    def __init__(self, name: str, labs: Collection[str]) -> None:
+        self._name, self._labs = name, labs
+        self._state = (False, Health().detail)
+        self._told: dict[tuple[str, str], tuple[float, object]] = {}  # by subject: when, and what
+
+    def look(self, health: Health, now: float) -> None:
+        if self._state != (state := (health.up, health.detail)):
+            self._state = state
+            log.log(logging.INFO if health.up else logging.WARNING, "%s: %s", self._name, health.detail)
+        found = problems(health, self._labs) if health.up else {}
+        news = [f"{key}: {why}" for key, why in found.items() if self._is_news("problem", key, why, now)]
+        for line in news[:_LINES]:
+            log.warning("%s: %s", self._name, line)
+        if len(news) > _LINES:
+            log.warning("%s: and %d more; the page lists them", self._name, len(news) - _LINES)
+        for what in _LOSSES:
+            if (count := health.counts.get(what)) and self._is_news("count", what, count, now):
+                log.warning("%s: %s so far: %d", self._name, what.replace("_", " "), count)
+        for subject, (when, _) in list(self._told.items()):
+            if subject[0] == "problem" and subject[1] not in found and health.up and now - when >= QUIET_FOR:
+                del self._told[subject]
+
+    def _is_news(self, kind: str, key: str, what: object, now: float) -> bool:
+        when, told = self._told.get((kind, key), (-QUIET_FOR, None))
+        if news := what != told and now - when >= QUIET_FOR:
+            self._told[kind, key] = now, what
+        return news
+
+
+async def keep_journals(healths: Mapping[str, Health], labs: Collection[str]) -> None:
+    journals, began = {name: Journal(name, labs) for name in healths}, time.monotonic()
+    while True:
+        await asyncio.sleep(_POLL)
+        for name, journal in journals.items():
+            journal.look(healths[name], time.monotonic() - began)
