@@ -58,7 +58,7 @@ class Window(Rows):
         means[1:] *= 1 / (lags[2:, None] - lags[1:-1, None])
         means[1:] += self._first[None].repeat(len(rows), axis=0).ravel()
         means[0] = values.take(rows, axis=0).ravel()
-        profiles = means.T.copy().reshape(len(rows), values.shape[1], len(edges))
+        profiles: Floats = means.T.copy().reshape(len(rows), values.shape[1], len(edges))
         lost: Mask = self["lost"][rows]
         if lost.any():
             profiles[lost] = np.nan
