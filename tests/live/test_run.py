@@ -119,6 +119,27 @@ def test_a_new_sensor_is_trained_from_a_servers_history_and_its_downtime_is_fill
             service.wait_for("lab result 50.25 received")
 
 
+def test_two_processes_share_one_config_and_a_third_is_refused(tmp_path):
+    with Mosquitto() as broker, Peer(broker.port, "out/#") as peer:
+        text = plant_text(broker.port, every="200ms")
+        twin = text[text.index("[sensors.y]") :].replace("sensors.y", "sensors.z").replace("out/y", "out/z")
+        (tmp_path / "plant.toml").write_text(text + twin)
+        with (
+            Process("run", "plant.toml", "--sensors", "y", cwd=tmp_path) as one,
+            Process("run", "plant.toml", "--sensors", "z", cwd=tmp_path) as other,
+        ):
+            for service in (one, other):
+                service.wait_for("broker: connected")
+            for tag in "abcd":
+                peer.send(f"plant/{tag}", "10")
+            peer.send("plant/y", {"value": 51.5, "time": format_time(wall_time() - MINUTE)})
+            for name in "yz":
+                until(lambda name=name: 51.5 in [each["value"] for each in peer.json(f"out/{name}")])
+            assert tagcast("run", "plant.toml", "--sensors", "z", cwd=tmp_path).returncode == 2
+            assert ("z: lab result" in one.log, "y: lab result" in other.log) == (False, False)
+            assert "lost the link" not in one.log + other.log
+
+
 def test_no_logged_lab_result_is_lost_in_twenty_kills(tmp_path):
     chance, logged, stop = random.Random(1), set(), threading.Event()
     with Mosquitto() as broker, Peer(broker.port) as peer:

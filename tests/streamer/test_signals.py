@@ -128,3 +128,10 @@ def test_a_product_change_reads_as_neither_a_bad_lab_nor_a_drift():
     assert verdict(result, 310)[1].startswith("warming up")
     assert verdict(result, 900)[0] == "good"
     assert abs(result.columns()["value"][900] - record.series["y"].values[90]) < 1
+
+
+def test_a_young_tag_is_judged_by_the_range_it_has_had_lately():
+    values = RECORD.series["c"].values
+    wider = changed(changed(RECORD, "c", slice(140, 200), values[140:200] + np.linspace(0, 4, 60)), "c", 237, 17.5)
+    assert "spike" not in verdict(run(wider, every=None), 237)[1]
+    assert "spike: c" in verdict(run(changed(RECORD, "c", 237, 17.5), every=None), 237)[1]
