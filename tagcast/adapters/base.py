@@ -1,5 +1,6 @@
 """What every live connection looks like to the service."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,10 @@ from typing import Protocol
 
 from tagcast.config.tags import Output, Tag
 from tagcast.events import Advice, Forecast, Sample
+
+
+def wall_time() -> int:
+    return time.time_ns() // 1_000_000
 
 
 @dataclass(frozen=True)

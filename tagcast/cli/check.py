@@ -27,9 +27,9 @@ def check(
 
     import asyncio
 
+    from tagcast.adapters.base import wall_time
     from tagcast.commissioning.checkup import Checkup
     from tagcast.commissioning.visit import visit_plant
-    from tagcast.live.clock import wall_time
 
     say(f"{config} is valid. Connecting, to read only.")
     visits = asyncio.run(visit_plant(plant, patience))

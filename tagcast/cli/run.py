@@ -42,9 +42,9 @@ def train(
     """Fill new sensors' state from the history that their OPC UA servers keep."""
     import asyncio
 
+    from tagcast.adapters.base import wall_time
     from tagcast.adapters.store import Store
     from tagcast.cli.scores import print_scores
-    from tagcast.live.clock import wall_time
     from tagcast.live.training import read_plant_history
     from tagcast.replay import backtest_plant
     from tagcast.replay.output import prime, refuse_to_overwrite

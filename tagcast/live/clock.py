@@ -1,6 +1,5 @@
 """The service's two clocks. Each says which samples to believe, and when they arrived."""
 
-import time
 from collections import Counter
 from collections.abc import Collection
 
@@ -13,10 +12,6 @@ SKEW = 30 * SECOND  # a peer's clock that is off by more than this, and more tha
 _FOLLOWERS = 3
 _MAX_HELD = 100_000
 FUTURE = "samples stamped far in the future"
-
-
-def wall_time() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class DataClock:

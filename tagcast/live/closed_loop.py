@@ -8,9 +8,8 @@ from collections import deque
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
-from tagcast.adapters.base import Outlet
+from tagcast.adapters.base import Outlet, wall_time
 from tagcast.events import Advice, Forecast, Sample
-from tagcast.live.clock import wall_time
 from tagcast.live.loop_guard import LoopGuard, Mode
 from tagcast.live.service import Service
 from tagcast.times import SECOND

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from tagcast.adapters.base import Health
+from tagcast.adapters.base import Health, wall_time
 from tagcast.adapters.store import Store, StoreError
 from tagcast.config import Plant, Tag
 from tagcast.errors import UserError
 from tagcast.events import Action, Advice, Forecast, Result, Sample
-from tagcast.live.clock import AHEAD, FUTURE, LEAP, SKEW, DataClock, wall_time
+from tagcast.live.clock import AHEAD, FUTURE, LEAP, SKEW, DataClock
 from tagcast.live.station import Station
 from tagcast.models.base import Fitter
 from tagcast.streamer.feed import NEVER

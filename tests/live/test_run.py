@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from tagcast.adapters.base import wall_time
 from tagcast.adapters.files import write_record
 from tagcast.adapters.store import History, Store
-from tagcast.live.clock import wall_time
 from tagcast.times import MINUTE, format_time, parse_time
 from tests.support.mosquitto import Mosquitto, free_port
 from tests.support.mqtt import Peer, until

@@ -6,10 +6,10 @@ from dataclasses import replace
 import paho.mqtt.client as paho
 from pydantic_core import to_json
 
-from tagcast.adapters.base import Outlet, Wiring
+from tagcast.adapters.base import Outlet, Wiring, wall_time
 from tagcast.adapters.mqtt.board import Board
 from tagcast.adapters.mqtt.intake import Intake, Kind
-from tagcast.adapters.mqtt.link import Link, now_ms
+from tagcast.adapters.mqtt.link import Link
 from tagcast.adapters.mqtt.login import CHECK, Login, client_id, for_instance
 from tagcast.adapters.mqtt.reader import TopicReader
 from tagcast.config.mqtt import MqttConnection
@@ -110,7 +110,7 @@ class MqttClient(Link):
 
     def farewell(self) -> None:
         for (topic, _, _), last in self._last_sent.items():
-            self._send_json(topic, _withdrawn(last, max(last.time + 1, 0 if self.data_clock else now_ms())))
+            self._send_json(topic, _withdrawn(last, max(last.time + 1, 0 if self.data_clock else wall_time())))
         if self.status_topic:
             self.client.publish(self.status_topic, self._status("stopped"), retain=True)
 
@@ -122,7 +122,7 @@ class MqttClient(Link):
         self.client.publish(topic, to_json(message.message(), inf_nan_mode="null"))
 
     def _status(self, state: str) -> bytes:
-        now, online = now_ms(), state == "running"
+        now, online = wall_time(), state == "running"
         return to_json(
             {
                 "online": online,

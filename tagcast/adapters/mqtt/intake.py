@@ -6,9 +6,8 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Literal
 
-from tagcast.adapters.base import Wiring
+from tagcast.adapters.base import Wiring, wall_time
 from tagcast.adapters.mqtt.board import Board
-from tagcast.adapters.mqtt.link import now_ms
 from tagcast.adapters.mqtt.values import Malformed
 from tagcast.events import Sample
 from tagcast.times import DAY, format_time
@@ -32,10 +31,10 @@ class Intake:
         if time is not None:
             if self._probing and kind == "live" and tag not in self._wiring.stamped:
                 self._probing = False
-                self._leads.append(time - now_ms())
+                self._leads.append(time - wall_time())
                 self._health.skew = statistics.median_high(self._leads)
             if not self._earliest <= time <= self._latest:
-                self._latest = max(self._latest, now_ms() + DAY)  # the clock is read only when it could matter
+                self._latest = max(self._latest, wall_time() + DAY)  # the clock is read only when it could matter
                 if not self._earliest <= time <= self._latest:
                     raise Malformed(f"its time stamp {format_time(time)} is far from now; check the source's clock")
         self._health.counts["received"] += 1

@@ -14,7 +14,7 @@ from typing import Any
 import paho.mqtt.client as paho
 from paho.mqtt.reasoncodes import ReasonCode
 
-from tagcast.adapters.base import Outlet
+from tagcast.adapters.base import Outlet, wall_time
 from tagcast.adapters.mqtt.board import Board
 from tagcast.adapters.mqtt.login import CONNECT_SECONDS, Login
 from tagcast.adapters.mqtt.readahead import ReadAheadClient
@@ -30,10 +30,6 @@ LEAVE_SECONDS = 3.0
 _TICK_SECONDS = 0.25
 _TOPICS_PER_REQUEST = 50
 _TURN = 200  # messages read or written before the other direction has its turn
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class Link:
@@ -188,7 +184,7 @@ class Link:
             if self.data_clock or client.ahead < client.most_ahead / 2:
                 kept_up = now
             elif now - kept_up > STALLED_SECONDS:  # a broker drops what its client does not take, and does not say so
-                self.board.health.swamped_at = now_ms()
+                self.board.health.swamped_at = wall_time()
             if self._connected:
                 self.tick(now)
                 if self._denied and now >= next_retry:
@@ -221,7 +217,7 @@ class Link:
                 self._fault(error)
 
     def expired(self, message: Forecast | Advice) -> bool:
-        return not self.data_clock and message.valid_until < now_ms()
+        return not self.data_clock and message.valid_until < wall_time()
 
     def _leave(self, wire: socket.socket) -> None:
         """Send what is waiting and the farewell. If time runs out, just go: the broker then sends the will."""

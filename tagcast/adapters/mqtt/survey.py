@@ -11,8 +11,9 @@ from typing import Any
 
 import paho.mqtt.client as paho
 
+from tagcast.adapters.base import wall_time
 from tagcast.adapters.mqtt.board import Board
-from tagcast.adapters.mqtt.link import Link, now_ms
+from tagcast.adapters.mqtt.link import Link
 from tagcast.adapters.mqtt.login import CONNECT_SECONDS, Login
 from tagcast.adapters.mqtt.shapes import DECODERS, at_path
 from tagcast.adapters.mqtt.values import LONGEST_TEXT, Malformed, load, parse_path, to_value
@@ -145,7 +146,7 @@ class _Survey(Link):
                         self._note({"device": sender, "metric": name}, value, "sparkplug")
         elif room and node not in self._asked_nodes:
             self._asked_nodes.add(node)  # only a birth names the metrics
-            self.client.publish(codec.topic(node, "NCMD"), codec.rebirth_request(now_ms()))
+            self.client.publish(codec.topic(node, "NCMD"), codec.rebirth_request(wall_time()))
 
 
 def _likely_shape(document: Any) -> Shape | None:

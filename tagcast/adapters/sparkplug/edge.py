@@ -2,9 +2,9 @@
 
 import paho.mqtt.client as paho
 
-from tagcast.adapters.base import Outlet, Wiring
+from tagcast.adapters.base import Outlet, Wiring, wall_time
 from tagcast.adapters.mqtt.board import Board
-from tagcast.adapters.mqtt.link import STALLED_SECONDS, Link, now_ms
+from tagcast.adapters.mqtt.link import STALLED_SECONDS, Link
 from tagcast.adapters.mqtt.login import Login, for_instance
 from tagcast.adapters.mqtt.values import Malformed
 from tagcast.adapters.sparkplug import codec
@@ -81,7 +81,7 @@ class Edge(Link):
             return
         if not self.data_clock:
             # To a host, silence means unchanged, so a value that has run out must be withdrawn.
-            time = now_ms()
+            time = wall_time()
             for where in [w for w, m in self._current.items() if m.valid_until + STALLED_SECONDS * 1000 < time]:
                 del self._current[where]
                 self._send("NDATA", to_metrics(where, void(self._outlets[where], time, "the last value has run out")))
@@ -116,7 +116,7 @@ class Edge(Link):
         self.report(True)
 
     def _birth(self) -> None:
-        self._seq, self._asked_again, time = 0, False, now_ms()
+        self._seq, self._asked_again, time = 0, False, wall_time()
         metrics = [
             Metric(codec.BD_SEQ, codec.INT64, self._bd_seq, time),
             Metric(codec.REBIRTH, codec.BOOLEAN, False, time),
@@ -131,9 +131,9 @@ class Edge(Link):
         self._send("NBIRTH", metrics)
 
     def _send(self, verb: str, metrics: list[Metric]) -> None:
-        self.client.publish(codec.topic(self._node, verb), codec.encode(now_ms(), metrics, self._seq))
+        self.client.publish(codec.topic(self._node, verb), codec.encode(wall_time(), metrics, self._seq))
         self._seq = (self._seq + 1) % 256
 
     def _death(self) -> bytes:
-        time = now_ms()
+        time = wall_time()
         return codec.encode(time, [Metric(codec.BD_SEQ, codec.INT64, self._bd_seq, time)])

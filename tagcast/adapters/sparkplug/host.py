@@ -4,10 +4,10 @@ import time
 
 import paho.mqtt.client as paho
 
-from tagcast.adapters.base import Wiring
+from tagcast.adapters.base import Wiring, wall_time
 from tagcast.adapters.mqtt.board import Board
 from tagcast.adapters.mqtt.intake import Intake
-from tagcast.adapters.mqtt.link import Link, now_ms
+from tagcast.adapters.mqtt.link import Link
 from tagcast.adapters.mqtt.login import CHECK, Login, for_instance
 from tagcast.adapters.sparkplug import codec
 from tagcast.adapters.sparkplug.node import Node
@@ -40,7 +40,7 @@ class Host(Link):
         self._listening = self._must_announce = False
 
     def prepare(self) -> None:
-        self._since = max(now_ms(), self._since + 1)
+        self._since = max(wall_time(), self._since + 1)
         if self._state:
             self.client.will_set(self._state, write_state(False, self._since), qos=1, retain=True)
 
@@ -83,11 +83,11 @@ class Host(Link):
         for node in self._nodes.values():
             if node.wants_rebirth(now) and codec.topic(node.name, "+") not in self._denials:
                 self.board.count("rebirth_requests")
-                self.client.publish(codec.topic(node.name, "NCMD"), codec.rebirth_request(now_ms()))
+                self.client.publish(codec.topic(node.name, "NCMD"), codec.rebirth_request(wall_time()))
 
     def farewell(self) -> None:
         if self._state:
-            self.client.publish(self._state, write_state(False, max(now_ms(), self._since)), qos=1, retain=True)
+            self.client.publish(self._state, write_state(False, max(wall_time(), self._since)), qos=1, retain=True)
 
     def lost(self) -> None:
         self._intake.lose(self._tags)

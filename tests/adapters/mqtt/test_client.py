@@ -4,10 +4,9 @@ import time
 
 import pytest
 
-from tagcast.adapters.base import Outlet
+from tagcast.adapters.base import Outlet, wall_time
 from tagcast.adapters.mqtt import MqttClient, link
 from tagcast.adapters.mqtt import client as client_module
-from tagcast.adapters.mqtt.link import now_ms
 from tagcast.config.mqtt import MqttConnection
 from tagcast.config.tags import Output
 from tagcast.events import Sample
@@ -138,7 +137,7 @@ def test_labs_outlast_a_cut_cable_but_inputs_and_forecasts_do_not(broker, monkey
         with running(client):
             cable.cut()
             until(lambda: len(got) == 2)
-            client.publish(OUT, forecast(now_ms(), 1))
+            client.publish(OUT, forecast(wall_time(), 1))
             peer.send("a", 5)
             for n in range(50):  # more than the broker hands over at once
                 peer.send("lab", n)
@@ -146,7 +145,7 @@ def test_labs_outlast_a_cut_cable_but_inputs_and_forecasts_do_not(broker, monkey
             cable.mend()
             until(lambda: client.health.up)
             peer.send("lab", 51)
-            client.publish(OUT, forecast(now_ms(), 2))
+            client.publish(OUT, forecast(wall_time(), 2))
             until(lambda: peer.seen and len(got) == 54)
     assert [(s.value, s.kind) for s in got[2:]] == [*((n, undated) for n in range(50)), (50, "live"), (51, "live")]
     assert [message["value"] for message in peer.json("out")] == [2, None]
@@ -187,7 +186,7 @@ def test_a_stalled_link_holds_a_bounded_queue_and_sends_nothing_from_it_that_ran
         peer.send("a", 1)
         until(lambda: entered)
         for n in range(30):
-            client.publish(OUT, forecast(now_ms(), n, lasts=600_000 if n % 2 else 1))
+            client.publish(OUT, forecast(wall_time(), n, lasts=600_000 if n % 2 else 1))
         time.sleep(0.05)
         released.append(1)
         until(lambda: len(peer.seen) == 5)
@@ -197,12 +196,12 @@ def test_a_stalled_link_holds_a_bounded_queue_and_sends_nothing_from_it_that_ran
 
 def test_a_clean_stop_withdraws_every_output_and_leaves_no_number_on_the_broker(broker):
     client, _ = make(broker.url, outlets=[OUT, ADVICE])
-    sent = [forecast(now_ms()), forecast(now_ms(), horizon=3_600_000)]
+    sent = [forecast(wall_time()), forecast(wall_time(), horizon=3_600_000)]
     with Peer(broker.port, "#") as peer:
         with running(client):
             for message in sent:
                 client.publish(OUT, message)
-            client.publish(ADVICE, advice(now_ms()))
+            client.publish(ADVICE, advice(wall_time()))
         until(lambda: [status for status in peer.json(client.status_topic) if status["state"] == "stopped"])
     assert peer.json("out")[:2] == [message.message() for message in sent]
     assert [(m["horizon"], m["value"], m["status"]) for m in peer.json("out")[2:]] == [
@@ -237,7 +236,7 @@ def test_it_works_with_amqtt():
         with running(client):
             for n in range(100):
                 peer.send("a" if n % 2 else "lab", n)
-                client.publish(OUT, forecast(now_ms(), n))
+                client.publish(OUT, forecast(wall_time(), n))
             until(lambda: len(got) == 100)
         until(lambda: len(peer.seen) == 101)
     assert (values(got, "lab"), values(got, "a")) == (list(range(0, 100, 2)), list(range(1, 100, 2)))

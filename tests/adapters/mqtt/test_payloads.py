@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tagcast.adapters.mqtt.link import now_ms
+from tagcast.adapters.base import wall_time
 from tagcast.adapters.mqtt.shapes import DECODERS
 from tagcast.errors import UserError
 from tagcast.events import Sample
@@ -154,7 +154,7 @@ def test_a_mistyped_field_or_path_is_named():
 def test_skew_comes_from_inputs_under_the_wall_clock():
     def skew(**wiring):
         read, health = sample_reader({"a": {}}, wiring=wiring)
-        assert read({"value": 1, "time": now_ms() + 600_000})
+        assert read({"value": 1, "time": wall_time() + 600_000})
         return health.skew
 
     assert skew() == pytest.approx(600_000, abs=30_000)
@@ -195,4 +195,4 @@ def test_no_payload_raises_or_yields_an_unusable_sample(shape, noise, x, y):
     for payload in (noise, b'{"value":' + noise + b"}", *(json.dumps(item).encode() for item in skeletons(x, y))):
         for sample in read(payload):
             assert sample.value is None or type(sample.value) is str or math.isfinite(sample.value)
-            assert sample.time is None or (type(sample.time) is int and 0 < sample.time < now_ms() + 10**8)
+            assert sample.time is None or (type(sample.time) is int and 0 < sample.time < wall_time() + 10**8)

@@ -4,9 +4,8 @@ import asyncio
 
 import pytest
 
-from tagcast.adapters.base import Outlet
+from tagcast.adapters.base import Outlet, wall_time
 from tagcast.adapters.mqtt import browse
-from tagcast.adapters.mqtt.link import now_ms
 from tagcast.adapters.sparkplug import SparkplugClient
 from tagcast.config.mqtt import SparkplugConnection
 from tagcast.config.tags import Output
@@ -68,7 +67,7 @@ def test_each_connection_has_a_fresh_will(plant, reference):
         client, got = make(cable.url, TAGS, [OUT])
         with running(client):
             for turn in (1, 2):
-                client.publish(OUT, forecast(now_ms()))
+                client.publish(OUT, forecast(wall_time()))
                 until(lambda turn=turn: len(peer.on(DATA)) == turn and len(peer.on(STATE)) == 2 * turn - 1)
                 cable.cut()
                 until(lambda turn=turn: len(peer.on(DEATH)) == len(got) == turn and len(peer.on(STATE)) == 2 * turn)
@@ -86,7 +85,7 @@ def test_each_connection_has_a_fresh_will(plant, reference):
 def test_an_edge_node_publishes_with_quality_and_is_reborn_on_request(plant, reference):
     broker, peer = plant
     edge, _ = make(broker.url, outlets=[OUT, ADVICE])
-    now = now_ms()
+    now = wall_time()
     with running(edge):
         for message in (forecast(now, None, "bad"), forecast(now, 2, "uncertain", 3_600_000), forecast(now, 3)):
             edge.publish(OUT, message)
@@ -114,7 +113,7 @@ def test_an_edge_node_publishes_with_quality_and_is_reborn_on_request(plant, ref
 def test_a_value_that_runs_out_is_withdrawn(plant, reference):
     broker, peer = plant
     with running(make(broker.url, outlets=[OUT])[0]) as edge:
-        edge.publish(OUT, forecast(now_ms(), lasts=500))
+        edge.publish(OUT, forecast(wall_time(), lasts=500))
         until(lambda: peer.on(DATA) and graded(reference.decode(peer.on(DATA)[-1])["metrics"]["B/value"]) == (None, 0))
 
 
@@ -127,12 +126,12 @@ def test_an_edge_node_follows_its_primary_host(plant):
 
     with running(edge, up=False):
         until(lambda: "waiting for the primary host scada" in edge.health.detail)
-        edge.publish(OUT, forecast(now_ms()))
+        edge.publish(OUT, forecast(wall_time()))
         scada(True, 20)
         until(lambda: edge.health.up)
         scada(False, 10)  # the late will of an earlier session
         scada(True, 20)
-        edge.publish(OUT, forecast(now_ms()))
+        edge.publish(OUT, forecast(wall_time()))
         until(lambda: peer.on(DATA))
         assert not peer.on(DEATH)
         scada(False, 20)
@@ -180,7 +179,7 @@ def test_browse_asks_for_the_names_of_metrics(plant):
     async def look(edge):
         looking = asyncio.create_task(browse(broker.url, None, 2, 100))
         while not looking.done():
-            edge.publish(OUT, forecast(now_ms(), 2))
+            edge.publish(OUT, forecast(wall_time(), 2))
             await asyncio.sleep(0.05)
         return looking.result()
 
