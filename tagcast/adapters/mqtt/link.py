@@ -30,6 +30,7 @@ LEAVE_SECONDS = 3.0
 _TICK_SECONDS = 0.25
 _TOPICS_PER_REQUEST = 50
 _TURN = 200  # messages read or written before the other direction has its turn
+_TURN_BYTES = 16_000  # less than the socket gives in a turn, so that a backlog shows as input read ahead
 
 
 class Link:
@@ -194,10 +195,12 @@ class Link:
                 return
 
     def _read(self) -> None:
-        client = self.client
+        client, most = self.client, 0
         # Forecasts that pile up slow the intake down, and with it their own making.
         for _ in range(_TURN if len(self._outbox) < _TURN or client.want_write() else 1):
             if client.loop_read() or not client.ahead or self._stop.is_set():
+                return
+            if (most := max(most, client.ahead)) - client.ahead > _TURN_BYTES:
                 return
 
     def _write(self) -> None:

@@ -108,7 +108,8 @@ def test_a_backlog_longer_than_the_keepalive_is_no_outage(broker):
     assert got == list(range(2000))
 
 
-def test_a_flood_that_cannot_be_taken_in_is_reported(broker, monkeypatch):
+@pytest.mark.parametrize("size", [2000, 8000])
+def test_a_flood_that_cannot_be_taken_in_is_reported(broker, monkeypatch, size):
     monkeypatch.setattr(link, "STALLED_SECONDS", 0.3)
     client, _ = make(broker.url, deliver=lambda _: time.sleep(0 if client.health.swamped_at else 0.005))
     with running(client), Peer(broker.port) as peer:
@@ -116,7 +117,7 @@ def test_a_flood_that_cannot_be_taken_in_is_reported(broker, monkeypatch):
         until(lambda: client.health.counts["received"])
         assert not client.health.swamped_at
         for _ in range(3000):
-            peer.send("a", {"value": 1, "padding": "x" * 2000}, qos=0)
+            peer.send("a", {"value": 1, "padding": "x" * size}, qos=0)
         until(lambda: client.health.swamped_at)
 
 
