@@ -105,7 +105,7 @@ class Advice:
         }
 
 
-ResultState = Literal["received", "learned", "held", "rejected", "excluded", "paused", "stopped"]
+LabState = Literal["received", "learned", "held", "rejected", "excluded", "paused", "stopped"]
 
 
 class Issued(NamedTuple):
@@ -118,14 +118,14 @@ class Issued(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Result:
+class LabResult:
     """A lab result, with the facts that a model can be rebuilt from. The dicts go by horizon."""
 
     sampled: int
     arrived: int
     value: float
     heat: str | None = None
-    state: ResultState = "received"
+    state: LabState = "received"
     note: str = ""  # why it is held
     replayed: bool = False  # sent again on subscribing, so perhaps older than a correction
     accepted: bool = False  # an operator, or later results, vouch for it
@@ -160,7 +160,7 @@ class Memory:
     """A sensor's facts on their way to the store or back from it."""
 
     state: dict[str, Any] = field(default_factory=dict)  # small and JSON-ready
-    results: list[Result] = field(default_factory=list)  # in order of arrival
+    results: list[LabResult] = field(default_factory=list)  # in order of arrival
     older: dict[float, int] = field(default_factory=dict)  # by grade: learned results before those
     inputs: tuple[str, ...] = ()
     rows: dict[str, NDArray[Any]] = field(default_factory=dict)  # the window's columns

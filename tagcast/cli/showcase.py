@@ -11,7 +11,7 @@ from tagcast.adapters.store import Store
 from tagcast.cli import common
 from tagcast.cli.common import say
 from tagcast.config import Plant
-from tagcast.events import Advice, Forecast, Result
+from tagcast.events import Advice, Forecast, LabResult
 from tagcast.live.service import Service
 from tagcast.page import serve_page
 from tagcast.replay import backtest_plant
@@ -117,7 +117,7 @@ class _Narrator:
 
     async def tell_labs(self, service: Service) -> None:
 
-        def new_results() -> list[tuple[str, Result]]:
+        def new_results() -> list[tuple[str, LabResult]]:
             stations = service.engine.stations.values()
             after, self._told_until = self._told_until, max(self._told_until, min(each.sensor.now for each in stations))
             results = ((each.name, result) for each in stations for result in each.sensor.labs.ledger.results.values())

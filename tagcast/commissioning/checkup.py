@@ -14,7 +14,6 @@ from tagcast.commissioning.visit import Visit, loop_setpoints, may_be_silent
 from tagcast.config import Output, Plant
 from tagcast.events import Sample
 from tagcast.live.clock import AHEAD, SKEW
-from tagcast.live.wiring import live_tags
 from tagcast.times import DAY, HOUR, MINUTE, SECOND, format_duration, format_time
 
 Level = Literal["ok", "note", "fault"]
@@ -40,7 +39,7 @@ class Checkup:
         self._labs = {tag for sensor in sensors for tag in sensor.lab_tags}
         self._texts = {tag for sensor in sensors for tag in (*sensor.label_tags, sensor.lab_time)}
         self._times = {sensor.lab_time for sensor in sensors}
-        self._silent, self._tags = may_be_silent(plant), live_tags(plant)
+        self._silent, self._tags = may_be_silent(plant), plant.effective_tags()
         process = {tag for name in plant.sensors for tag in plant.process_tags(name)} - self._labs
         self._used = self._labs | process | {tag for name in plant.sensors for tag in plant.watched_tags(name)}
         self._used |= {tag for sensor in sensors for tag in sensor.inputs}

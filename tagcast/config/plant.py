@@ -79,6 +79,17 @@ class Plant(Table):
         calcs = {name: self.tags[name].calc for name in named if name}
         return list(dict.fromkeys(tag for name, calc in calcs.items() for tag in (calc.tags if calc else [name])))
 
+    def effective_tags(self) -> dict[str, Tag]:
+        """The tags as sensors treat them, live and in a replay alike.
+
+        Where a connection reports a lost link, silence means unchanged. Plain MQTT cannot vouch for that.
+        """
+        vouching = {name for name, config in self.connections.items() if config.kind != "mqtt"}
+        return {
+            name: tag.model_copy(update={"on_change": True}) if tag.source in vouching else tag
+            for name, tag in self.tags.items()
+        }
+
     def only(self, sensors: Collection[str]) -> Self:
         return self.model_copy(update={"sensors": {name: self.sensors[name] for name in sensors}})
 

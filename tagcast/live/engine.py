@@ -12,7 +12,7 @@ from tagcast.adapters.base import Health, wall_time
 from tagcast.adapters.store import Store, StoreError
 from tagcast.config import Plant, Tag
 from tagcast.errors import UserError
-from tagcast.events import Action, Advice, Forecast, Result, Sample
+from tagcast.events import Action, Advice, Forecast, LabResult, Sample
 from tagcast.live.clock import AHEAD, FUTURE, LEAP, SKEW, DataClock
 from tagcast.live.station import Station
 from tagcast.models.base import Fitter
@@ -65,7 +65,7 @@ class Engine:
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._wake, self._stopping = threading.Event(), False
         self._dirty: set[Station] = set()
-        self._received: list[tuple[Station, Result]] = []
+        self._received: list[tuple[Station, LabResult]] = []
         self._named: set[tuple[str, str]] = set()
         self._clock: DataClock | None = None
         self._resumed_at: int | None = None

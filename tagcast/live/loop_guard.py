@@ -9,7 +9,7 @@ import numpy as np
 
 from tagcast.config.advice import AdviceConfig, Move
 from tagcast.events import Advice
-from tagcast.streamer.advice_moves import place
+from tagcast.streamer.advice.moves import place
 from tagcast.streamer.feed import NEVER
 
 log = logging.getLogger("tagcast")

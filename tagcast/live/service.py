@@ -18,7 +18,7 @@ from tagcast.events import Action, Advice, Forecast
 from tagcast.live.engine import Engine
 from tagcast.live.fitter import WorkerFitter
 from tagcast.live.journal import keep_journals
-from tagcast.live.wiring import live_tags, open_connection, wire
+from tagcast.live.wiring import open_connection, wire
 from tagcast.models.base import Fitter, InlineFitter
 from tagcast.streamer.feed import NEVER
 
@@ -44,7 +44,7 @@ class Service:
             if plant.clock == "wall":
                 fitter = worker = WorkerFitter()
                 held.callback(worker.close)
-            self.engine = Engine(plant, live_tags(plant), store, fitter, self._hand_over)
+            self.engine = Engine(plant, plant.effective_tags(), store, fitter, self._hand_over)
             self.engine.load()
             ends = [station.sensor.now for station in self.engine.stations.values() if station.sensor.now > NEVER]
             for wiring in wire(plant, self.engine.deliver, instance, min(ends, default=None)):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from tagcast.adapters.store import Store, StoreError
 from tagcast.config import Plant, Tag
-from tagcast.events import Advice, Forecast, Result
+from tagcast.events import Advice, Forecast, LabResult
 from tagcast.models.base import Fitter
 from tagcast.streamer import Sensor
 from tagcast.streamer.feed import NEVER
@@ -29,7 +29,7 @@ class Station:
         self.failure = ""
         self.forecasts: dict[int, Forecast] = {}  # the newest, by horizon
         self.advice: dict[str, Advice] = {}  # the newest, by tag
-        self.changed: list[Result] = []  # not yet stored
+        self.changed: list[LabResult] = []  # not yet stored
         self.issue_from = NEVER
         self._messages: list[Forecast | Advice] = []
         self._retry_at = self._pruned_at = self._unsaved_from = self._failed_until = NEVER

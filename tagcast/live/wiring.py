@@ -37,15 +37,6 @@ def wire(
     return wirings
 
 
-def live_tags(plant: Plant) -> dict[str, Tag]:
-    """OPC UA and Sparkplug report a lost link, so there silence means unchanged. Plain MQTT cannot vouch for that."""
-    vouching = {name for name, config in plant.connections.items() if config.kind != "mqtt"}
-    return {
-        name: tag.model_copy(update={"on_change": True}) if tag.source in vouching else tag
-        for name, tag in plant.tags.items()
-    }
-
-
 def open_connection(plant: Plant, wiring: Wiring) -> Connection:
     """Connects nothing yet. Each protocol's library is loaded only if it is used."""
     config = plant.connections[wiring.name]

@@ -4,7 +4,7 @@ import math
 from itertools import islice
 from typing import Any
 
-from tagcast.events import Advice, Forecast, Result
+from tagcast.events import Advice, Forecast, LabResult
 from tagcast.live.journal import problems
 from tagcast.live.service import Service
 from tagcast.live.station import Station
@@ -71,7 +71,7 @@ class Views:
             "counts": dict(+station.sensor.counts),
         }
 
-    def _score(self, station: Station, recent: list[Result]) -> list[View]:
+    def _score(self, station: Station, recent: list[LabResult]) -> list[View]:
         basis = [(each.sampled, each.value, each.state) for each in recent]
         if station.name not in self._scores or self._scores[station.name][0] != basis:
             self._scores[station.name] = (basis, [_verdict(recent, each) for each in station.config.all_horizons])
@@ -113,7 +113,7 @@ def connections(service: Service) -> list[View]:
     ]
 
 
-def _recent(station: Station) -> list[Result]:
+def _recent(station: Station) -> list[LabResult]:
     return list(islice(reversed(station.sensor.labs.ledger.results.values()), RECENT))
 
 
@@ -136,14 +136,14 @@ def _no_forecast(station: Station, horizon: int) -> View:
     return nothing.message() | {"time": None, "valid_until": None, "expired": False}
 
 
-def _verdict(results: list[Result], horizon: int) -> View:
+def _verdict(results: list[LabResult], horizon: int) -> View:
     verdict = judge(results, horizon)
     numbers = {name: _number(getattr(verdict.score, name)) for name in ("error", "last_lab_error", "ratio", "coverage")}
     words = {"verdict": verdict.kind, "headline": verdict.headline, "sentence": verdict.sentence}
     return {"horizon": horizon / SECOND, "samples": verdict.score.samples} | numbers | words
 
 
-def _result(result: Result) -> View:
+def _result(result: LabResult) -> View:
     return {
         "key": result.key,
         "sampled": _time(result.sampled),

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from tagcast.config import Plant, SensorConfig, Tag
 from tagcast.errors import UserError
-from tagcast.events import Memory, Record, Result, Series
+from tagcast.events import LabResult, Memory, Record, Series
 from tagcast.models.online import Summary
 from tagcast.streamer import ForecastBlock, Score, Sensor, score
 from tagcast.streamer.advice import AdviceBlock
@@ -31,7 +31,7 @@ class Backtest:
     config: SensorConfig
     forecasts: list[ForecastBlock]
     advice: list[AdviceBlock]
-    results: list[Result]  # in order of arrival, each in its final state
+    results: list[LabResult]  # in order of arrival, each in its final state
     summary: Summary
     counts: dict[str, int]  # of what was set aside, such as repeated labs
     memory: Memory | None  # what a live sensor would start from
@@ -129,7 +129,7 @@ def backtest_plant(
     return [future.result() for future in futures]
 
 
-def _results(config: SensorConfig, record: Record) -> list[Result]:
+def _results(config: SensorConfig, record: Record) -> list[LabResult]:
     lab = record.series[config.lab]
     sampled = lab.times - (config.lab_delay if config.lab_stamp == "reported" and lab.arrived is None else 0)
     arrived = sampled + config.lab_delay if lab.arrived is None else np.maximum(lab.arrived, sampled)
@@ -137,7 +137,7 @@ def _results(config: SensorConfig, record: Record) -> list[Result]:
         sampled, arrived = _companion_times(config, record.series[config.lab_time or ""], lab), lab.times
     heats = _labels_at(record.series.get(config.lab_heat or ""), lab.times)
     results = zip(sampled.tolist(), arrived.tolist(), lab.values.tolist(), heats, strict=True)
-    return sorted((Result(*fields) for fields in results if np.isfinite(fields[2])), key=lambda each: each.arrived)
+    return sorted((LabResult(*fields) for fields in results if np.isfinite(fields[2])), key=lambda each: each.arrived)
 
 
 def _companion_times(config: SensorConfig, companion: Series, lab: Series) -> NDArray[np.int64]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.events import Result
+from tagcast.events import LabResult
 from tagcast.replay import Backtest
 from tagcast.report.thinning import Columns, mark_gaps, thin
 from tagcast.report.verdict import scored
@@ -50,7 +50,7 @@ def _levels(columns: Columns, budget: int) -> list[Columns]:
         points = max(points // _FINER, DRAWN)
 
 
-def _errors(results: Sequence[Result], horizon: int) -> dict[str, Any]:
+def _errors(results: Sequence[LabResult], horizon: int) -> dict[str, Any]:
     table = np.array([(each.sampled, each.value, *each.issued[horizon][:3]) for each in results]).reshape(-1, 5)
     time, lab, forecast, margin, last_lab = table.T
     miss, window = abs(lab - forecast), max(len(lab) // 25, 20)

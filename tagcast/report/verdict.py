@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.events import Result
+from tagcast.events import LabResult
 from tagcast.streamer import Score, score
 
 FEWEST = 30  # samples
@@ -56,14 +56,14 @@ def _in_words(ratio: float) -> str:
     )
 
 
-def scored(results: Iterable[Result], horizon: int) -> list[Result]:
+def scored(results: Iterable[LabResult], horizon: int) -> list[LabResult]:
     """Those that `score` counts, by sample time."""
     issued = (each for each in results if each.state == "learned" and horizon in each.issued)
     usable = (each for each in issued if math.isfinite(each.issued[horizon].value + each.issued[horizon].last_lab))
     return sorted(usable, key=lambda each: each.sampled)
 
 
-def judge(results: Iterable[Result], horizon: int = 0) -> Verdict:
+def judge(results: Iterable[LabResult], horizon: int = 0) -> Verdict:
     results = scored(results, horizon)
     found = score(results, horizon)
     if found.samples < FEWEST:

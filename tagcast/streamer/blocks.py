@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.events import STATUSES, Advice, Forecast, Result
+from tagcast.events import STATUSES, Advice, Forecast, LabResult
 from tagcast.streamer.advice import AdviceBlock
 from tagcast.streamer.feed import Floats, Times
 
@@ -40,7 +40,7 @@ class Outcome:
 
     forecasts: list[ForecastBlock] = field(default_factory=list)
     advice: list[AdviceBlock] = field(default_factory=list)
-    results: list[Result] = field(default_factory=list)  # those that are new, or whose state changed
+    results: list[LabResult] = field(default_factory=list)  # those that are new, or whose state changed
 
     def messages(self) -> list[Forecast | Advice]:
         """Oldest first."""

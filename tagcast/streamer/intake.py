@@ -4,7 +4,7 @@ import math
 from collections import Counter
 
 from tagcast.config import SensorConfig
-from tagcast.events import Result, Sample
+from tagcast.events import LabResult, Sample
 from tagcast.times import DAY, MINUTE, SECOND, parse_time
 
 SETTLE = 2 * SECOND  # a value and its companion are written one after the other
@@ -28,7 +28,7 @@ class Intake:
         self.previous: tuple[int, float] | None = None  # the last message's stamp and value
         self._recalled: tuple[int, float] | None = None  # the same, of those read from history
 
-    def take(self, sample: Sample, now: int) -> list[Result]:
+    def take(self, sample: Sample, now: int) -> list[LabResult]:
         if sample.value != sample.value or sample.value == "":
             return []
         if not self._companion or sample.heat is not None:
@@ -46,7 +46,7 @@ class Intake:
         self._fresh.add(sample.tag)
         return done + self.settled(now)
 
-    def settled(self, now: int) -> list[Result]:
+    def settled(self, now: int) -> list[LabResult]:
         if not self._fresh:
             return []
         both = len(self._fresh) == 2
@@ -54,7 +54,7 @@ class Intake:
         wait = 0 if together else SETTLE if both else PATIENCE
         return self._close(now) if now - self._since >= wait else []
 
-    def _close(self, now: int) -> list[Result]:
+    def _close(self, now: int) -> list[LabResult]:
         self._fresh = set()
         if len(self._standing) < 2 or not self._changed:
             return []
@@ -77,7 +77,7 @@ class Intake:
         self._counts["repeated labs"] += repeat
         return repeat
 
-    def _result(self, sample: Sample, companion: float | str | None, now: int) -> list[Result]:
+    def _result(self, sample: Sample, companion: float | str | None, now: int) -> list[LabResult]:
         config, heat = self._config, sample.heat if self._config.heat else None
         sampled = now if sample.time is None else sample.time
         if config.lab_stamp == "reported" or sample.time is None:
@@ -92,4 +92,4 @@ class Intake:
         if not now - OLDEST < sampled <= now + AHEAD or not math.isfinite(value := float(sample.value)):
             self._counts["labs with an impossible sample time"] += 1
             return []
-        return [Result(sampled, max(now, sampled), value, heat, replayed=sample.kind != "live")]
+        return [LabResult(sampled, max(now, sampled), value, heat, replayed=sample.kind != "live")]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tagcast.config import SensorConfig
-from tagcast.events import Issued, Result
+from tagcast.events import Issued, LabResult
 from tagcast.models.base import Example, Fitter
 from tagcast.models.online import Learner
 from tagcast.streamer.advice import Adviser
@@ -38,14 +38,14 @@ class Knowledge:
     def count(self) -> int:
         return self.learners[0].count
 
-    def learn(self, result: Result) -> None:
+    def learn(self, result: LabResult) -> None:
         for horizon, learner in self.learners.items():
             learner.learn(self._example(result, horizon))
         if self.adviser:
             self.adviser.learn(self._example(result, 0))
         self._note(result)
 
-    def rebuild(self, results: Sequence[Result], count: int, resets: Sequence[int]) -> None:
+    def rebuild(self, results: Sequence[LabResult], count: int, resets: Sequence[int]) -> None:
         for horizon, learner in self.learners.items():
             examples = [self._example(result, horizon) for result in results]
             learner.rebuild(examples, count, resets=resets)
@@ -67,7 +67,7 @@ class Knowledge:
         ours, theirs = map(sum, zip(*errors, strict=True))
         return bool(ours > CLEARLY_WORSE**2 * theirs + (1e-6 * self.last_lab) ** 2)
 
-    def _note(self, result: Result) -> None:
+    def _note(self, result: LabResult) -> None:
         self.values.append(result.value)
         if result.sampled >= self.last_sampled:
             self.last_lab, self.last_sampled = result.value, result.sampled
@@ -76,14 +76,14 @@ class Knowledge:
             if math.isfinite(issued.value + issued.last_lab):
                 errors.append(((result.value - issued.value) ** 2, (result.value - issued.last_lab) ** 2))
 
-    def _example(self, result: Result, horizon: int) -> Example:
+    def _example(self, result: LabResult, horizon: int) -> Example:
         issued, profile = result.issued.get(horizon, _NOTHING), result.profiles.get(horizon)
         if profile is None or result.inputs != self._names or result.lags != self._edges:
             profile = self._adapt(result, horizon)
         sampled = result.sampled
         return Example(sampled, result.arrived, sampled - horizon, result.value, profile, issued.value, issued.members)
 
-    def _adapt(self, result: Result, horizon: int) -> Any:
+    def _adapt(self, result: LabResult, horizon: int) -> Any:
         """The profile of a result that was stored under other inputs, lags or horizons."""
         profile = np.full((len(self._names), len(self._lags) - 1), np.nan)
         if result.profiles:

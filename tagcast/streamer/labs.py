@@ -9,7 +9,7 @@ import numpy as np
 
 from tagcast.config import SensorConfig, Tag
 from tagcast.errors import UserError
-from tagcast.events import Action, Issued, Result
+from tagcast.events import Action, Issued, LabResult
 from tagcast.models.base import Fitter
 from tagcast.models.online import lag_edges
 from tagcast.streamer.feed import Times
@@ -59,7 +59,7 @@ class Labs:
             self._knowledge[grade] = knowledge
         return self._knowledge[grade]
 
-    def take(self, result: Result) -> list[Result]:
+    def take(self, result: LabResult) -> list[LabResult]:
         """Gives the results that are new or changed."""
         if known := self.ledger.results.get(result.key):
             return self._correct(known, result)
@@ -81,7 +81,7 @@ class Labs:
             self._reconsider(suspect)
         return confirmed or [result]
 
-    def act(self, action: Action, now: int) -> list[Result]:
+    def act(self, action: Action, now: int) -> list[LabResult]:
         ledger = self.ledger
         if action.kind in ("pause", "resume"):
             ledger.paused = action.kind == "pause"
@@ -101,7 +101,7 @@ class Labs:
             return self._exclude(action)
         return []
 
-    def _exclude(self, action: Action) -> list[Result]:
+    def _exclude(self, action: Action) -> list[LabResult]:
         ledger, start, end = self.ledger, action.start, action.end
         if start is None or end is None or start > end:
             raise UserError("a period needs a start and an end, in that order")
@@ -117,7 +117,7 @@ class Labs:
             self._reconsider(result)
         return changed
 
-    def _correct(self, known: Result, new: Result) -> list[Result]:
+    def _correct(self, known: LabResult, new: LabResult) -> list[LabResult]:
         if new.value == known.value or (new.replayed and new.value in known.earlier):
             self._counts["repeated labs"] += 1
             return []
@@ -127,7 +127,7 @@ class Labs:
             self._reconsider(known)
         return [known]
 
-    def _reconsider(self, result: Result, rejected: bool = False) -> None:
+    def _reconsider(self, result: LabResult, rejected: bool = False) -> None:
         """Judges a result afresh by those before it, and has the models rebuilt."""
         before = (
             [] if result.accepted or rejected or self.ledger.is_excluded(result) else self.ledger.values_before(result)
@@ -136,7 +136,7 @@ class Labs:
         self.ledger.suspects = [each for each in self.ledger.suspects if each.state == "held"]
         self._knowledge.pop(result.grade, None)
 
-    def _pair(self, result: Result) -> bool:
+    def _pair(self, result: LabResult) -> bool:
         """Fills in the inputs and forecasts of the sample time. False if the line was down then."""
         window, sampled = self._window, result.sampled
         if not len(window):

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 
 from tagcast.config import Tag
-from tagcast.events import Result, ResultState
+from tagcast.events import LabResult, LabState
 from tagcast.models.online import HISTORY
 from tagcast.streamer.checks import HUGE
 from tagcast.streamer.feed import NEVER
@@ -21,18 +21,18 @@ _SUSPECT = "far from the forecast"
 class Ledger:
     def __init__(self, lab: Tag, lab_delay: int) -> None:
         self._limits, self._lab_delay = lab.limits, lab_delay
-        self.results: dict[str, Result] = {}  # by key, in order of arrival
+        self.results: dict[str, LabResult] = {}  # by key, in order of arrival
         self.older: Counter[float] = Counter()  # by grade: learned results that have left the ledger
         self.paused = False
         self.exclusions: list[tuple[int, int]] = []
         self.resets: list[int] = []
-        self.suspects: list[Result] = []  # the held results since the last plausible one
+        self.suspects: list[LabResult] = []  # the held results since the last plausible one
         self.shifted = False  # a shift has been confirmed, and no forecast has matched a result since
         self.last_arrival = NEVER
         self.overdue_after = math.inf
         self._intervals: deque[int] = deque(maxlen=50)
 
-    def add(self, result: Result) -> None:
+    def add(self, result: LabResult) -> None:
         self.results[result.key] = result
         if len(self.results) > KEPT:
             oldest = self.results.pop(next(iter(self.results)))
@@ -49,11 +49,11 @@ class Ledger:
     def reset_bias(self, time: int) -> None:
         self.resets = sorted([*self.resets, time])[-100:]
 
-    def is_too_old(self, result: Result) -> bool:
+    def is_too_old(self, result: LabResult) -> bool:
         """From before the ledger's start, so that it may repeat a result that is no longer here."""
         return len(self.results) >= KEPT and result.sampled < next(iter(self.results.values())).sampled
 
-    def learned(self, grade: float) -> tuple[list[Result], int]:
+    def learned(self, grade: float) -> tuple[list[LabResult], int]:
         """The newest results of a grade that count, and how many there have been in all."""
         results = [result for result in self.results.values() if result.state == "learned" and result.grade == grade]
         return results[-HISTORY:], self.older[grade] + len(results)
@@ -61,21 +61,21 @@ class Ledger:
     def last_value(self) -> float:
         return next((each.value for each in reversed(self.results.values()) if each.state == "learned"), math.nan)
 
-    def values_before(self, result: Result) -> list[float]:
+    def values_before(self, result: LabResult) -> list[float]:
         earlier = (each for each in self.results.values() if each.sampled < result.sampled)
         return [each.value for each in earlier if each.state == "learned" and each.grade == result.grade][-RANGE_OF:]
 
-    def is_excluded(self, result: Result) -> bool:
+    def is_excluded(self, result: LabResult) -> bool:
         return any(start <= result.sampled <= end for start, end in self.exclusions)
 
-    def judge(self, result: Result, recent: Sequence[float]) -> ResultState:
+    def judge(self, result: LabResult, recent: Sequence[float]) -> LabState:
         """`recent` are the grade's learned values, oldest first."""
         if self.is_excluded(result):
             return "excluded"
         result.note = "" if result.accepted else self._doubt(result, recent)
         return "held" if result.note else "learned"
 
-    def confirmed_by(self, result: Result) -> list[Result]:
+    def confirmed_by(self, result: LabResult) -> list[LabResult]:
         """Follows the run of suspects. Gives them all back once enough agree that the shift is real."""
         if result.state == "learned":
             self.suspects = []
@@ -93,7 +93,7 @@ class Ledger:
         self.reset_bias(confirmed[0].arrived - 1)
         return confirmed
 
-    def _doubt(self, result: Result, recent: Sequence[float]) -> str:
+    def _doubt(self, result: LabResult, recent: Sequence[float]) -> str:
         value = result.value
         if abs(value) >= HUGE or (self._limits and not self._limits[0] <= value <= self._limits[1]):
             return "outside the lab's limits"

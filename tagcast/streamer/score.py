@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tagcast.events import Result
+from tagcast.events import LabResult
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Score:
         return self.error / self.last_lab_error if self.last_lab_error else math.nan
 
 
-def score(results: Iterable[Result], horizon: int = 0) -> Score:
+def score(results: Iterable[LabResult], horizon: int = 0) -> Score:
     learned = (result for result in results if result.state == "learned" and horizon in result.issued)
     table = np.array([(result.value, *result.issued[horizon][:3]) for result in learned]).reshape(-1, 4)
     lab, forecast, margin, last_lab = table[np.isfinite(table[:, 1] + table[:, 3])].T

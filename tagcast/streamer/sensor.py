@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tagcast.config import SensorConfig, Tag
 from tagcast.errors import UserError
-from tagcast.events import Action, Result, Sample, Series
+from tagcast.events import Action, LabResult, Sample, Series
 from tagcast.models.base import Fitter, InlineFitter
 from tagcast.models.online import Summary
 from tagcast.streamer.advice import Situation
@@ -60,11 +60,11 @@ class Sensor:
         self.labs = Labs(
             config, lab, self.inputs.window, self.schedule.step, model, fitter or InlineFitter(), self.counts
         )
-        self.waiting: deque[Result] = deque()  # by arrival
+        self.waiting: deque[LabResult] = deque()  # by arrival
         self.valid_for = 2 * config.every + config.wait if config.every else max(config.lab_delay, 10 * MINUTE)
         self._steered = [(self.inputs.names.index(move.tag), move.limits) for move in config.moves]
 
-    def add(self, sample: Sample, now: int) -> list[Result]:
+    def add(self, sample: Sample, now: int) -> list[LabResult]:
         """Takes a sample of any of its tags, a number unless the tag is a label. Gives the results it completes."""
         tag, time, value, kind, _ = sample
         time = now if time is None else time
@@ -94,7 +94,7 @@ class Sensor:
         if tag in self.inputs.feeds:
             self.inputs.feeds[tag].add_many(series.times, values)
 
-    def expect(self, result: Result) -> Result:
+    def expect(self, result: LabResult) -> LabResult:
         """Queues a lab result, to be used from its arrival on."""
         if self.waiting and result.arrived < self.waiting[-1].arrived:
             bisect.insort(self.waiting, result, key=lambda each: each.arrived)
@@ -102,7 +102,7 @@ class Sensor:
             self.waiting.append(result)
         return result
 
-    def act(self, action: Action, now: int) -> list[Result]:
+    def act(self, action: Action, now: int) -> list[LabResult]:
         """Gives the results that changed. An entered result is queued like any other."""
         if action.kind != "enter":
             return self.labs.act(action, now)
@@ -114,7 +114,7 @@ class Sensor:
             raise UserError("a lab result needs a number and its sample time")
         if sampled > now:
             raise UserError(f"the sample time {format_time(sampled)} is in the future; it is now {format_time(now)}")
-        result = Result(sampled, now, action.value, heat)
+        result = LabResult(sampled, now, action.value, heat)
         if result.key not in self.labs.ledger.results and self.labs.ledger.is_too_old(result):
             raise UserError(f"the sample time {format_time(sampled)} is older than the results that the sensor uses")
         return [self.expect(result)]

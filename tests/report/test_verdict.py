@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from tagcast.events import Issued, Result
+from tagcast.events import Issued, LabResult
 from tagcast.report.verdict import judge
 
 
 def results(errors, last_lab_errors):
     return [
-        Result(place, place, 5.0, state="learned", issued={0: Issued(5 - ours, 1.0, 5 - theirs, {})})
+        LabResult(place, place, 5.0, state="learned", issued={0: Issued(5 - ours, 1.0, 5 - theirs, {})})
         for place, (ours, theirs) in enumerate(zip(errors, last_lab_errors, strict=True))
     ]
 

@@ -5,7 +5,7 @@ import pytest
 
 from tagcast.config import Tag
 from tagcast.errors import UserError
-from tagcast.events import Action, Record, Result, Sample, Series
+from tagcast.events import Action, LabResult, Record, Sample, Series
 from tagcast.replay import backtest
 from tagcast.streamer import Sensor
 from tagcast.times import MINUTE, SECOND, format_time
@@ -20,7 +20,7 @@ def loaded(record=RECORD, **settings):
     for tag in "abcd":
         sensor.add_series(tag, record.series[tag])
     for time, value in zip(record.series["y"].times.tolist(), record.series["y"].values.tolist(), strict=True):
-        sensor.expect(Result(time, time + 5 * MINUTE, value))
+        sensor.expect(LabResult(time, time + 5 * MINUTE, value))
     return sensor
 
 

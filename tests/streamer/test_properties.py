@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tagcast.events import Record, Result, Sample, Series
+from tagcast.events import LabResult, Record, Sample, Series
 from tagcast.streamer import Sensor
 from tagcast.times import MINUTE
 from tests.support.plant import at, changed, make_config, make_record, run
@@ -60,7 +60,7 @@ def streamed(record, config, cuts, shuffle=None):
             due = (series.times + delay > at(done)) & (series.times + delay <= at(cut))
             for time, value in zip(series.times[due].tolist(), series.values[due].tolist(), strict=True):
                 if tag == "y":
-                    sensor.expect(Result(time, time + delay, value))
+                    sensor.expect(LabResult(time, time + delay, value))
                 else:
                     samples.append(Sample(tag, time, value))
         if shuffle:

@@ -21,7 +21,7 @@ from tagcast.config.opcua import parse_node
 from tagcast.times import SECOND, from_datetime
 
 Request = TypeVar("Request")
-Result = TypeVar("Result")
+LabResult = TypeVar("LabResult")
 
 _IDS = ObjectIds
 _LIMITS = {
@@ -115,10 +115,10 @@ class Session:
         return f"nsu={self._namespaces[node.NamespaceIndex].replace('%', '%25').replace(';', '%3B')};{name}"
 
     async def batched(
-        self, kind: str, call: Callable[[list[Request]], Awaitable[list[Result]]], requests: Sequence[Request]
-    ) -> list[Result]:
+        self, kind: str, call: Callable[[list[Request]], Awaitable[list[LabResult]]], requests: Sequence[Request]
+    ) -> list[LabResult]:
         """One result for each request. The calls shrink further if the server's stated limit is not its real one."""
-        results: list[Result] = []
+        results: list[LabResult] = []
         while batch := list(requests[len(results) : len(results) + self._limits[kind]]):
             try:
                 answers = await call(batch)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.adapters.store.database import FILE_NAME, connect, damaged, explained, lock
-from tagcast.events import Action, Advice, Forecast, Issued, Memory, Result, by_name
+from tagcast.events import Action, Advice, Forecast, Issued, LabResult, Memory, by_name
 
 _FLOAT = np.dtype("<f8")
 _NEVER = -(2.0**60)
@@ -47,14 +47,14 @@ class Store:
                 self._layouts.clear()
                 raise
 
-    def save_waiting(self, sensor: str, lab: str, results: Iterable[Result]) -> None:
+    def save_waiting(self, sensor: str, lab: str, results: Iterable[LabResult]) -> None:
         self._db.execute("DELETE FROM inbox WHERE sensor = ? AND lab = ?", [sensor, lab])
         self._db.executemany(
             "INSERT INTO inbox VALUES (?, ?, ?, ?, ?, ?, ?)",
             [(sensor, lab, r.sampled, r.arrived, r.value, r.heat, r.replayed) for r in results],
         )
 
-    def save_results(self, sensor: str, lab: str, results: Iterable[Result]) -> None:
+    def save_results(self, sensor: str, lab: str, results: Iterable[LabResult]) -> None:
         for r in results:
             facts = {"accepted": r.accepted, "earlier": r.earlier, "lags": r.lags, "horizons": list(r.profiles),
                      "issued": list(r.issued.items())}  # fmt: skip
@@ -136,7 +136,7 @@ class Store:
         memory.older = dict(db.execute(older, [sensor, lab, rows[0][0] if rows else 0, "learned"]))
         inbox = "SELECT sampled, arrived, value, heat, replayed FROM inbox WHERE sensor = ? AND lab = ? ORDER BY rowid"
         memory.results += [
-            Result(sampled, arrived, value, heat, replayed=bool(replayed))
+            LabResult(sampled, arrived, value, heat, replayed=bool(replayed))
             for sampled, arrived, value, heat, replayed in db.execute(inbox, [sensor, lab])
         ]
         for (text,) in db.execute("SELECT state FROM sensors WHERE sensor = ?", [sensor]):
@@ -173,8 +173,8 @@ class Store:
         return self._layouts[names]
 
 
-def _result(inputs: tuple[str, ...], text: str, profiles: bytes, *columns: Any) -> Result:
-    facts, result = json.loads(text), Result(*columns[:-1])
+def _result(inputs: tuple[str, ...], text: str, profiles: bytes, *columns: Any) -> LabResult:
+    facts, result = json.loads(text), LabResult(*columns[:-1])
     result.grade, result.inputs, result.lags = columns[-1], inputs, tuple(facts["lags"])
     result.accepted, result.earlier = facts["accepted"], tuple(facts["earlier"])
     result.issued = {horizon: Issued(*issued) for horizon, issued in facts["issued"]}

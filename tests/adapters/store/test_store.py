@@ -5,12 +5,12 @@ import pytest
 
 from tagcast.adapters.store import History, Store, StoreError, backup
 from tagcast.errors import UserError
-from tagcast.events import Advice, Result
+from tagcast.events import Advice, LabResult
 
 
 def filled(folder, count=3):
     with Store(folder) as store, store.transaction():
-        store.save_results("y", "lab", [Result(n * 1000, n * 1000, float(n), state="learned") for n in range(count)])
+        store.save_results("y", "lab", [LabResult(n * 1000, n * 1000, float(n), state="learned") for n in range(count)])
     return folder / "tagcast.db"
 
 
@@ -52,7 +52,7 @@ def test_a_full_disk_gets_a_clear_error_and_loses_nothing_stored(tmp_path):
     with Store(tmp_path) as store:
         store._db.execute("PRAGMA max_page_count = 1")  # SQLite then fails just as on a full disk
         with pytest.raises(StoreError, match="disk is full"), store.transaction():
-            store.save_results("y", "lab", [Result(n, n, 1.0) for n in range(1, 900)])
+            store.save_results("y", "lab", [LabResult(n, n, 1.0) for n in range(1, 900)])
     with Store(tmp_path) as store:
         assert [result.value for result in store.load("y", "lab", 10).results] == [0, 1, 2]
 

@@ -12,7 +12,7 @@ from tagcast.config.advice import AdviceConfig
 from tagcast.events import STATUSES, Advice
 from tagcast.models.base import Example
 from tagcast.models.response import Fit, Lever, Response
-from tagcast.streamer.advice_moves import place, share_out
+from tagcast.streamer.advice.moves import place, share_out
 from tagcast.streamer.checks import Flag
 from tagcast.streamer.feed import Floats, Mask, Times
 from tagcast.streamer.status import BAD, GOOD, UNCERTAIN
