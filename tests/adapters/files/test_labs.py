@@ -24,9 +24,9 @@ PROCESS = "time,x\n" + "".join(f"{at(i)},{i % 5}.5\n" for i in range(12))
 LIMS = {
     "wide": "Sample ID,Sampled,Reported,lab,feo\n"
     + "".join(f"{71 + i},{at(i + 0.25)},{at(i + 2)},1.{i},8.{i}\n" for i in (1, 4, 7)),
-    "result time first": "LabResult time,lab,Sample time,feo\n"
+    "result time first": "Result time,lab,Sample time,feo\n"
     + "".join(f"{at(i + 2)},1.{i},{at(i + 0.25)},8.{i}\n" for i in (1, 4, 7)),
-    "one date": "Date,Sample time,LabResult time,lab,feo\n"
+    "one date": "Date,Sample time,Result time,lab,feo\n"
     + "".join(f"2024-03-14,{i}:15,{i + 2}:00,1.{i},8.{i}\n" for i in (1, 4, 7)),
     "long": "SAMPLE ID,DATE SAMPLED,DATE RECEIVED,DATE ANALYZED,COMPONENT,RESULT,UNITS,STATUS\n"
     + "".join(
@@ -67,9 +67,7 @@ def test_a_result_is_never_known_early(read):
     text = f"sampled,reported,lab\n{at(1)},{at(2)},1.1\n{at(3)},{at(6)},1.2\n{at(5)},,1.3\n"
     assert hours(read(text).series["lab"].arrived) == [2, 6, 8]
     assert hours(read(f"sampled,reported,lab\n{at(1)},2024-03-14,1.1\n").series["lab"].arrived) == [24]
-    assert hours(read("Date,Sample time,LabResult time,lab\n2024-03-14,23:00,01:00,1.1\n").series["lab"].arrived) == [
-        25
-    ]
+    assert hours(read("Date,Sample time,Result time,lab\n2024-03-14,23:00,01:00,1.1\n").series["lab"].arrived) == [25]
     with pytest.raises(UserError, match="dated before their samples"):
         read(text.replace("sampled,reported", "reported,sampled"))
 
