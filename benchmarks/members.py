@@ -9,6 +9,7 @@ import sys
 import time
 import tomllib
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from river import forest, linear_model
@@ -17,7 +18,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from tagcast.adapters.files import read_record
 from tagcast.config import SensorConfig
 from tagcast.events import Record
-from tagcast.models.online import registry
+from tagcast.models.online.registry import methods_of
 from tagcast.replay import backtest
 
 OUTSIDERS = {
@@ -45,12 +46,13 @@ def main(folder: Path, names: list[str]) -> None:
         record = read_record([folder / "cases" / f"{name}.csv"], [lab := case["target"]])
         inputs = [tag for tag in record.series if tag != lab]
         cases.append((SensorConfig(lab=lab, lab_stamp="sampled", lab_delay=case["lab_delay"], inputs=inputs), record))
-    for name, regressor in OUTSIDERS.items():
-        registry.METHODS[name] = registry.methods_of(regressor)[type(regressor).__name__]
-    usual, base = registry.AUTO, measure(cases)
-    for name in names or [*usual[1:], "gm11", *OUTSIDERS, "afsa-bp", "partition"]:
-        registry.AUTO = tuple(each for each in usual if each != name) if name in usual else (*usual, name)
-        ratios = measure(cases) / base
+    usual, base = methods_of("auto"), measure(cases)
+    for name in names or [*list(usual)[1:], "gm11", *OUTSIDERS, "afsa-bp", "partition"]:
+        methods = dict(usual)
+        if methods.pop(name, None) is None:
+            methods[name] = list(methods_of(OUTSIDERS.get(name, name)).values())[-1]
+        with patch("tagcast.models.online.learner.methods_of", return_value=methods):
+            ratios = measure(cases) / base
         error, seconds = np.exp(np.log(ratios).mean(axis=0))
         change, span = "without" if name in usual else "with", f"{ratios[:, 0].min():.3f} to {ratios[:, 0].max():.3f}"
         print(f"{change} {name}: error {error:.3f} (cases: {span}), CPU {seconds:.2f}", flush=True)

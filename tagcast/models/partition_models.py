@@ -45,7 +45,7 @@ class LocalModel(ABC):
         """A score per input, given the rows that were learned. Elimination drops the lowest."""
 
 
-class Linear(LocalModel):
+class LocalLinear(LocalModel):
     """Ridge regression, tuned by generalised cross-validation. With no inputs it is the mean."""
 
     name = "linear"
@@ -131,7 +131,7 @@ class GaussianProcess(LocalModel):
         # how much the fitted slope varies, and, as a fit to many inputs bends little, what a parabola would explain.
         bends = self._curve.slopes(inputs).var(axis=0) * inputs.var(axis=0)
         squares = (inputs - inputs.mean(axis=0)) ** 2
-        misses = target - Linear().fitted(inputs, target).predict(inputs)
+        misses = target - LocalLinear().fitted(inputs, target).predict(inputs)
         parabolas = (misses @ Scale.of(squares).apply(squares) / len(target)) ** 2
         importance: Floats = gp_importance(inputs, target) + 2 * (bends + parabolas)
         return importance
@@ -205,4 +205,6 @@ class Trees(LocalModel):
         return self._gains
 
 
-MODELS: dict[str, type[LocalModel]] = {kind.name: kind for kind in (Linear, GaussianProcess, SupportVectors, Trees)}
+MODELS: dict[str, type[LocalModel]] = {
+    kind.name: kind for kind in (LocalLinear, GaussianProcess, SupportVectors, Trees)
+}

@@ -7,7 +7,7 @@ import numpy as np
 
 from tagcast.models.arrays import FOLDS, Indices, hold_out, spread_rows
 from tagcast.models.base import Floats
-from tagcast.models.partition_models import Linear, LocalModel
+from tagcast.models.partition_models import LocalLinear, LocalModel
 
 _LEAST_TO_BEND = 15  # rows; fewer cannot tell a curve from noise
 _FINAL_ROWS = 5  # times the rows of the search: what a curved model learns from once its inputs are chosen
@@ -23,7 +23,7 @@ class Choice:
 
     @property
     def curved(self) -> bool:
-        return not isinstance(self.model, Linear)
+        return not isinstance(self.model, LocalLinear)
 
 
 def folds(count: int) -> Iterator[tuple[Indices, Indices]]:
@@ -43,7 +43,7 @@ def choose(models: Sequence[LocalModel], inputs: Floats, target: Floats, search_
     count, columns = len(target), np.flatnonzero(np.ptp(inputs, axis=0) > 0)
     if count < 3 or not len(columns):
         nothing = columns[:0]
-        return Choice(Linear().fitted(inputs[:, nothing], target), nothing, (target - target.mean()) ** 2, [])
+        return Choice(LocalLinear().fitted(inputs[:, nothing], target), nothing, (target - target.mean()) ** 2, [])
     offered = [columns] * (min(FOLDS, count) + 1)
     first = eliminate(models[0], inputs, target, offered, search_rows)
     if first.curved or len(models) == 1 or count < _LEAST_TO_BEND or first.errors.mean() < NEGLIGIBLE:
@@ -56,7 +56,7 @@ def challenge(best: Choice, models: Sequence[LocalModel], inputs: Floats, target
     """Where the scout found curvature, lets the other curved models try, starting from its best inputs."""
     if best.curved:
         offered = [ranking[: len(best.columns) + 2] for ranking in best.rankings]
-        for model in [model for model in models if model.name not in (Linear.name, best.model.name)]:
+        for model in [model for model in models if model.name not in (LocalLinear.name, best.model.name)]:
             trial = eliminate(model, inputs, target, offered, search_rows)
             if clearly_lower(trial.errors, best.errors, share=0.03):
                 best = trial
@@ -69,7 +69,7 @@ def eliminate(model: LocalModel, inputs: Floats, target: Floats, offered: list[I
     Each fold runs its own elimination. Otherwise an input that fits by chance would be judged on the very rows that
     made it look good. So `offered` lists the inputs for each fold, and last for all the rows.
     """
-    linear, count = isinstance(model, Linear), len(target)
+    linear, count = isinstance(model, LocalLinear), len(target)
     most = count if linear else search_rows
     splits = list(folds(count))
     learned = [train[spread_rows(len(train), most)] for train, _ in splits] + [spread_rows(count, most)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from tagcast.models.arrays import Indices, Scale, spread_rows
 from tagcast.models.base import Floats
-from tagcast.models.partition_models import Linear
+from tagcast.models.partition_models import LocalLinear
 from tagcast.models.partition_select import clearly_lower, folds
 
 _SCREEN_ROWS = 2000
@@ -47,7 +47,7 @@ def find_split(inputs: Floats, target: Floats, min_rows: int) -> Split | None:
     """
     if len(target) < 2 * min_rows:
         return None
-    line = Linear().fitted(inputs, target, tune=True)
+    line = LocalLinear().fitted(inputs, target, tune=True)
     whole, divided = np.empty(len(target)), np.empty(len(target))
     for train, test in folds(len(target)):
         known, unseen, fit = inputs[train], inputs[test], line.fitted(inputs[train], target[train])
@@ -57,9 +57,9 @@ def find_split(inputs: Floats, target: Floats, min_rows: int) -> Split | None:
             low, test_low = known[:, split.column] <= split.point, unseen[:, split.column] <= split.point
             known, unseen = split.terms(known), split.terms(unseen)
             # The undivided side gets the same second fit, so that only the split can make a difference.
-            whole[test] -= Linear().fitted(known, left_over, tune=True).predict(unseen)
+            whole[test] -= LocalLinear().fitted(known, left_over, tune=True).predict(unseen)
             for side, test_side in ((low, test_low), (~low, ~test_low)):
-                local = Linear().fitted(known[side], left_over[side], tune=True)
+                local = LocalLinear().fitted(known[side], left_over[side], tune=True)
                 divided[test[test_side]] -= local.predict(unseen[test_side])
     if not clearly_lower(divided**2, whole**2, share=0.02):
         return None

@@ -1,9 +1,9 @@
 """Learning from late lab results, one at a time: every streaming model, and `auto`."""
 
+from tagcast.model_catalog import MODEL_NAMES
 from tagcast.models.online.history import HISTORY
 from tagcast.models.online.lags import lag_edges
 from tagcast.models.online.learner import Learner
-from tagcast.models.online.registry import MODEL_NAMES
 from tagcast.models.online.summary import InputSummary, MemberSummary, Summary
 
 __all__ = ["HISTORY", "MODEL_NAMES", "InputSummary", "Learner", "MemberSummary", "Summary", "lag_edges"]

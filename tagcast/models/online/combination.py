@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
-from tagcast.models.online.history import Window
+from tagcast.models.online.history import TrainingSet
 
 _ROWS = 600
 _HALF_LIFE = 200.0
@@ -15,7 +15,7 @@ _SETTLED = 64  # results, from the start or from a drift, after which the weight
 _STRIDE = 8
 
 
-class Combination:
+class MemberWeights:
     """Once settled, works the weights out afresh only at every eighth result."""
 
     def __init__(self, fitted: NDArray[np.bool_]) -> None:
@@ -23,7 +23,7 @@ class Combination:
         self._basis: tuple[int, bytes] | None = None
         self._weights = np.zeros(len(fitted))
 
-    def weights(self, window: Window, able: NDArray[np.bool_], count: int, since_drift: int | None) -> Floats:
+    def weights(self, window: TrainingSet, able: NDArray[np.bool_], count: int, since_drift: int | None) -> Floats:
         settled = len(window) > _SETTLED and (since_drift is None or since_drift > _SETTLED)
         spare = count % _STRIDE if settled and np.isfinite(window.errors[-_SETTLED]).all() else 0
         if self._basis != (basis := (count - spare, able.tobytes())):
@@ -31,7 +31,7 @@ class Combination:
         return self._weights
 
 
-def minimum_variance(window: Window, able: NDArray[np.bool_], fitted: NDArray[np.bool_]) -> Floats:
+def minimum_variance(window: TrainingSet, able: NDArray[np.bool_], fitted: NDArray[np.bool_]) -> Floats:
     """A weight per member. `able` members can forecast; `fitted` ones use inputs.
 
     With no errors to go by, the fitted members share alike.

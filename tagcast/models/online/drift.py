@@ -5,7 +5,7 @@ _PRIMING = 30
 _CAP = 5.0  # one wild result is no drift
 
 
-class DriftWatch:
+class DriftDetector:
     """river's Page-Hinkley test on the size of errors, relative to their usual size."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
 from tagcast.models.online.features import beside
-from tagcast.models.online.history import FAST, SLOW, Window
+from tagcast.models.online.history import FAST, SLOW, TrainingSet
 from tagcast.models.online.selection import choose_inputs, dead_time_filters, strongest
 
 _MOST_SIGNALS = 10
@@ -17,23 +17,23 @@ _BIAS_GAIN = 0.05
 class _Adapted:
     """Gives a regressor few, standardised features: the strongest inputs now and through their dead times, and labs."""
 
-    def __init__(self, window: Window, keep: int | None) -> None:
-        self.frame = choose_inputs(window, keep)
-        scaled = self.frame.scaled(window.profiles)
-        self._filters, shares = dead_time_filters(self.frame, window, scaled)
+    def __init__(self, window: TrainingSet, keep: int | None) -> None:
+        self.scaler = choose_inputs(window, keep)
+        scaled = self.scaler.scaled(window.profiles)
+        self._filters, shares = dead_time_filters(self.scaler, window, scaled)
         self._delayed = strongest(shares, _MOST_SIGNALS if scaled.shape[2] > 1 else 0)
         self._levels = window.levels[-1].copy()
 
     def _rows(self, profiles: Floats, levels: Floats) -> Floats:
-        scaled = self.frame.scaled(profiles)
+        scaled = self.scaler.scaled(profiles)
         inputs = beside(scaled[:, :, 0], np.vecdot(scaled, self._filters)[:, self._delayed])
-        return beside(inputs, self.frame.labs(levels[..., : SLOW + 1]))
+        return beside(inputs, self.scaler.labs(levels[..., : SLOW + 1]))
 
 
-class Refitted(_Adapted):
+class RefittedRegressor(_Adapted):
     """A scikit-learn regressor. It learns the gap to the lab's recent level. Between fits it carries a bias."""
 
-    def __init__(self, window: Window, keep: int | None = None, *, regressor: Any) -> None:
+    def __init__(self, window: TrainingSet, keep: int | None = None, *, regressor: Any) -> None:
         from sklearn.base import clone
 
         super().__init__(window, keep)
@@ -42,38 +42,38 @@ class Refitted(_Adapted):
             name for name, seed in regressor.get_params().items() if name.endswith("random_state") and seed is None
         ]
         regressor.set_params(**dict.fromkeys(unseeded, 0))
-        gaps = (window.targets() - window.levels_then[:, FAST]) / self.frame.lab_unit
+        gaps = (window.targets() - window.levels_then[:, FAST]) / self.scaler.lab_unit
         regressor.fit(self._rows(window.profiles, window.levels_then), gaps)
         self._bias = 0.0
 
-    def learn(self, window: Window) -> None:
-        error = self.frame.labs(window.values[-1]) - self._raw(window.profiles[-1:], window.levels_then[-1])[0]
+    def learn(self, window: TrainingSet) -> None:
+        error = self.scaler.labs(window.values[-1]) - self._raw(window.profiles[-1:], window.levels_then[-1])[0]
         if not np.isfinite(error):
             raise FloatingPointError("the regressor gives no finite forecast")
         self._bias += _BIAS_GAIN * window.trust[-1] * (error - self._bias)
         self._levels = window.levels[-1].copy()
 
     def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
-        return self.frame.undo(self._raw(profiles, self._levels) + self._bias)
+        return self.scaler.undo(self._raw(profiles, self._levels) + self._bias)
 
     @property
     def bias(self) -> float:
-        return self._bias * self.frame.lab_unit
+        return self._bias * self.scaler.lab_unit
 
     def _raw(self, profiles: Floats, levels: Floats) -> Floats:
         predict = getattr(self._regressor, "predict_array", self._regressor.predict)
-        return np.ravel(predict(self._rows(profiles, levels))) + self.frame.labs(levels[FAST])
+        return np.ravel(predict(self._rows(profiles, levels))) + self.scaler.labs(levels[FAST])
 
 
-class Incremental(_Adapted):
+class IncrementalRegressor(_Adapted):
     """A river regressor. It learns every result, and at a fit starts afresh on the window, with new scales."""
 
-    def __init__(self, window: Window, keep: int | None = None, *, regressor: Any) -> None:
+    def __init__(self, window: TrainingSet, keep: int | None = None, *, regressor: Any) -> None:
         super().__init__(window, keep)
         self._regressor = regressor.clone({"seed": 0} if getattr(regressor, "seed", 0) is None else None)
         self._teach(window, window.targets())
 
-    def learn(self, window: Window) -> None:
+    def learn(self, window: TrainingSet) -> None:
         self._teach(window[-1:], window.values[-1:])
         self._levels = window.levels[-1].copy()
         if not np.isfinite(self.predict(window.times[-1:], window.profiles[-1:])[0]):
@@ -81,21 +81,21 @@ class Incremental(_Adapted):
 
     def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
         rows = self._rows(profiles, self._levels).tolist()
-        return self.frame.undo(np.array([self._regressor.predict_one(dict(enumerate(row))) for row in rows], float))
+        return self.scaler.undo(np.array([self._regressor.predict_one(dict(enumerate(row))) for row in rows], float))
 
-    def _teach(self, window: Window, values: Floats) -> None:
+    def _teach(self, window: TrainingSet, values: Floats) -> None:
         rows = self._rows(window.profiles, window.levels_then).tolist()
-        for row, value in zip(rows, self.frame.labs(values).tolist(), strict=True):
+        for row, value in zip(rows, self.scaler.labs(values).tolist(), strict=True):
             self._regressor.learn_one(dict(enumerate(row)), value)
 
 
-def afsa_bp(window: Window, keep: int | None) -> Refitted:
+def afsa_bp(window: TrainingSet, keep: int | None) -> RefittedRegressor:
     from tagcast.models.afsa_bp import AFSABPRegressor
 
-    return Refitted(window, keep, regressor=AFSABPRegressor())
+    return RefittedRegressor(window, keep, regressor=AFSABPRegressor())
 
 
-def partition(window: Window, keep: int | None) -> Refitted:
+def partition(window: TrainingSet, keep: int | None) -> RefittedRegressor:
     from tagcast.models.partition import PartitionRegressor
 
-    return Refitted(window, keep, regressor=PartitionRegressor())
+    return RefittedRegressor(window, keep, regressor=PartitionRegressor())

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from tagcast.models.arrays import Scale
 from tagcast.models.base import Floats
-from tagcast.models.online.history import Window
+from tagcast.models.online.history import TrainingSet
 
 MARGIN = 0.8  # a model follows an input this share of its learned range beyond that range, and no further
 BANDS = (1, 3, 6, 10)  # the columns at which the bands of a coarse profile begin
 
 
 @dataclass(frozen=True, slots=True)
-class Frame:
+class FeatureScaler:
     """The inputs that one fit uses, with their scales and bounds, and the lab's scale."""
 
     inputs: NDArray[np.intp]
@@ -28,7 +28,7 @@ class Frame:
     lab_unit: float
 
     @classmethod
-    def of(cls, window: Window, inputs: NDArray[np.intp] | None = None) -> "Frame":
+    def of(cls, window: TrainingSet, inputs: NDArray[np.intp] | None = None) -> "FeatureScaler":
         """Inputs that never varied are left out."""
         _, count, columns = window.profiles.shape
         inputs = np.arange(count) if inputs is None else inputs

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
 from tagcast.models.gm11 import GM11
-from tagcast.models.online.history import LAST, Window
+from tagcast.models.online.history import LAST, TrainingSet
 
 GREY_LABS = 6
 
@@ -15,17 +15,17 @@ def grey_level(values: list[float]) -> float:
     return min(max(float(GM11().fit(values).forecast(1)[0]), min(values)), max(values))
 
 
-def latest_labs(window: Window, count: int) -> tuple[Floats, NDArray[np.int64]]:
+def latest_labs(window: TrainingSet, count: int) -> tuple[Floats, NDArray[np.int64]]:
     """The values and times of the newest samples, oldest first."""
     rows = np.flatnonzero(window.newest)[-count:]
     return window.values[rows], window.times[rows]
 
 
 class LastLab:
-    def __init__(self, window: Window, keep: int | None = None) -> None:
+    def __init__(self, window: TrainingSet, keep: int | None = None) -> None:
         self.learn(window)
 
-    def learn(self, window: Window) -> None:
+    def learn(self, window: TrainingSet) -> None:
         self._value = window.levels[-1, LAST]
 
     def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
@@ -35,10 +35,10 @@ class LastLab:
 class RollingGrey:
     """GM(1,1) on the last labs at their true spacing, held inside their range."""
 
-    def __init__(self, window: Window, keep: int | None = None) -> None:
+    def __init__(self, window: TrainingSet, keep: int | None = None) -> None:
         self.learn(window)
 
-    def learn(self, window: Window) -> None:
+    def learn(self, window: TrainingSet) -> None:
         values, times = latest_labs(window, GREY_LABS)
         self._grey, self._low, self._high = GM11().fit(values, times), values.min(), values.max()
 

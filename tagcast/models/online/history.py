@@ -18,7 +18,7 @@ LEVELS = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Window:
+class TrainingSet:
     """A row per result, in order of arrival. Rows never change once written, so a fit may read them at leisure."""
 
     profiles: Floats  # with lost inputs filled in
@@ -37,8 +37,8 @@ class Window:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: slice) -> "Window":
-        return Window(*[getattr(self, name)[rows] for name in self.__slots__])
+    def __getitem__(self, rows: slice) -> "TrainingSet":
+        return TrainingSet(*[getattr(self, name)[rows] for name in self.__slots__])
 
     def targets(self) -> Floats:
         """The values to fit, with the benefit of hindsight on what was an outlier."""
@@ -64,7 +64,7 @@ class Window:
         return latest
 
 
-class History:
+class TrainingBuffer:
     """Holds the last `HISTORY` rows in arrays that grow with them."""
 
     def __init__(self, inputs: int, columns: int, members: int) -> None:
@@ -77,10 +77,10 @@ class History:
             "drift": bool,
         }
         self._arrays: dict[str, Any] = {
-            name: np.empty((0, *shapes.get(name, ())), kinds.get(name, float)) for name in Window.__slots__
+            name: np.empty((0, *shapes.get(name, ())), kinds.get(name, float)) for name in TrainingSet.__slots__
         }
         self._end = 0
-        self.window = Window(**self._arrays)
+        self.window = TrainingSet(**self._arrays)
 
     def append(self, **row: Any) -> None:
         if self._end == len(self._arrays["values"]):
@@ -89,13 +89,13 @@ class History:
             array[self._end] = row[name]
         self._end += 1
         held = slice(max(0, self._end - HISTORY), self._end)
-        self.window = Window(*[array[held] for array in self._arrays.values()])
+        self.window = TrainingSet(*[array[held] for array in self._arrays.values()])
 
     def backfill(self, inputs: NDArray[np.bool_], values: Floats) -> None:
         """Takes inputs that appear for the first time to have stood at `values` until now."""
         self._move()
         self._arrays["profiles"][: self._end, inputs] = values[:, None]
-        self.window = Window(**self._arrays)[: self._end]
+        self.window = TrainingSet(**self._arrays)[: self._end]
 
     def _move(self) -> None:
         """To new arrays, which leaves the windows that were handed out as they are."""

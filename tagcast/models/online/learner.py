@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tagcast.model_catalog import AUTO
 from tagcast.models.arrays import ModelError
 from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Prediction
-from tagcast.models.online.combination import Combination
+from tagcast.models.online.combination import MemberWeights
 from tagcast.models.online.history import HISTORY, LAST
-from tagcast.models.online.intake import Intake
 from tagcast.models.online.member import Member
+from tagcast.models.online.preprocess import ExamplePreprocessor
 from tagcast.models.online.registry import methods_of
 from tagcast.models.online.summary import Summary, summarise
 
@@ -49,10 +50,12 @@ class Learner:
         self._lags, self._horizon, self._keep = np.asarray(lags), horizon, keep_inputs
         self._fitter = fitter or InlineFitter()
         self._members = [Member(method, self._fitter, keep_inputs) for method in methods.values()]
-        auto = isinstance(model, str) and model == "auto"
+        auto = isinstance(model, str) and model == AUTO
         fitted = np.array([method.period is not None for method in methods.values()])
-        self._combination = Combination(fitted) if auto else None
-        self._intake = Intake(inputs, len(lags) - 1, self.members, tempers=len(methods) > 1, watches=auto)
+        self._combination = MemberWeights(fitted) if auto else None
+        self._preprocessor = ExamplePreprocessor(
+            inputs, len(lags) - 1, self.members, clip_outliers=len(methods) > 1, detect_drift=auto
+        )
         self._since_drift: int | None = None
         self._weights = np.zeros(len(methods))
         self._bounds = -math.inf, math.inf
@@ -64,7 +67,7 @@ class Learner:
         with np.errstate(all="ignore"):  # a member that overflows is dropped
             self._take(example)
             for member in self._members:
-                member.learn(self._intake.history.window, self.count, self._since_drift)
+                member.learn(self._preprocessor.history.window, self.count, self._since_drift)
             self._settle()
 
     def rebuild(self, examples: Sequence[Example], count: int, resets: Sequence[int] = ()) -> None:
@@ -81,36 +84,36 @@ class Learner:
                 self._take(example)
                 since_drift.append(self._since_drift)
             for member in self._members:
-                member.rebuild(self._intake.history.window, self.count, since_drift)
+                member.rebuild(self._preprocessor.history.window, self.count, since_drift)
             self._settle()
 
     def reset_bias(self, time: int) -> None:
         """The lab was recalibrated at `time`. The first sample from then on sets the level afresh."""
-        self._intake.reset_bias(time)
+        self._preprocessor.reset_bias(time)
 
     def predict(self, times: NDArray[np.int64], profiles: Floats) -> Prediction:
         """A row per tick. It changes nothing, and never waits for a fit."""
         members = np.full((len(times), len(self.members)), np.nan)
         outside = np.zeros(profiles.shape[:2], bool)
-        if not len(self._intake.history.window):
+        if not len(self._preprocessor.history.window):
             return Prediction(np.full(len(times), np.nan), math.nan, members, outside)
         with np.errstate(all="ignore"):
             for start in range(0, len(times), _BLOCK):
                 rows = slice(start, start + _BLOCK)
-                self._ask(times[rows] + self._horizon, self._intake.imputer.fill(profiles[rows]), members[rows])
+                self._ask(times[rows] + self._horizon, self._preprocessor.imputer.fill(profiles[rows]), members[rows])
             value = self._blend(members)
         if self._watched is not None:
             inputs, low, high = self._watched
             watched = profiles.take(inputs, axis=1)
             if (beyond := (watched < low) | (watched > high)).any():
                 outside[:, inputs] = beyond.any(axis=2)
-        offset = self._intake.offset
-        return Prediction(value + offset, self._intake.interval.margin, members + offset, outside)
+        offset = self._preprocessor.offset
+        return Prediction(value + offset, self._preprocessor.interval.margin, members + offset, outside)
 
     def summary(self) -> Summary:
         if self._summary is None:
             members = dict(zip(self.members, self._members, strict=True))
-            window, bias = self._intake.history.window, self._intake.offset
+            window, bias = self._preprocessor.history.window, self._preprocessor.offset
             ages = self._lags + self._horizon
             self._summary = summarise(window, members, self._weights, self._influence(), ages, self._keep, bias)
         return self._summary
@@ -119,15 +122,15 @@ class Learner:
         if not abs(example.value) < 1e100:
             raise ModelError(f"a lab result must be a finite number, not {example.value}")
         self.count += 1
-        self._intake.add(example, self.count)
-        if self._intake.history.window.drift[-1]:
+        self._preprocessor.add(example, self.count)
+        if self._preprocessor.history.window.drift[-1]:
             self._since_drift = 0
         elif self._since_drift is not None:
             self._since_drift += 1
 
     def _settle(self) -> None:
         """Works out what holds until the next result."""
-        window = self._intake.history.window
+        window = self._preprocessor.history.window
         able = np.array([member.model is not None for member in self._members])
         if self._combination is not None:
             self._weights = self._combination.weights(window, able, self.count, self._since_drift)
@@ -147,7 +150,7 @@ class Learner:
 
     def _influence(self) -> Floats:
         """Each input's share. Every fitted member has a say, as the weights can turn to it at any time."""
-        influence = np.zeros(len(self._intake.appeared))
+        influence = np.zeros(len(self._preprocessor.appeared))
         for member, weight in zip(self._members, self._weights, strict=True):
             if member.influence is not None:
                 influence += (weight + 0.02) * member.influence

@@ -9,17 +9,17 @@ from scipy.linalg import blas
 from tagcast.models.base import Floats
 from tagcast.models.online.evidence import HUBER, regress
 from tagcast.models.online.features import beside, coarse, flat
-from tagcast.models.online.history import GREY, Window
+from tagcast.models.online.history import GREY, TrainingSet
 from tagcast.models.online.selection import choose_inputs
 
 _MOST_GROWTH = 16.0  # of a new row's weight, should a refit be long overdue
 
 
-class Linear:
+class RecursiveRegression:
     """Unlike gradient descent it has no step size, and its prior returns at every fit, so it cannot diverge.
 
-    gain: 0 models the lab's level. Otherwise it models the gap to an average of the last labs, from the inputs' gaps
-        to their values at those labs. That is a model plus a bias which takes up this share of each error.
+    bias_gain: 0 models the lab's level. Otherwise it models the gap to an average of the last labs, from the inputs'
+        gaps to their values at those labs. That is a model plus a bias which takes up this share of each error.
     bands: sees these bands of the profile, and not every column.
     with_labs: the recent labs are inputs too.
     past_drift: the weight of rows from before a drift.
@@ -27,19 +27,19 @@ class Linear:
 
     def __init__(
         self,
-        window: Window,
+        window: TrainingSet,
         keep: int | None = None,
         *,
-        gain: float = 0.0,
+        bias_gain: float = 0.0,
         bands: tuple[int, ...] | None = None,
         with_labs: bool = True,
         half_life: float = 200.0,
         past_drift: float = 1.0,
     ) -> None:
-        self.frame = choose_inputs(window, keep)
+        self.scaler = choose_inputs(window, keep)
         self._bands, self._with_labs, self._half_life = bands, with_labs, half_life
-        self._memory = _memory(gain)
-        inputs, labs = self._inputs(window.profiles), self.frame.labs(window.targets())
+        self._memory = _memory(bias_gain)
+        inputs, labs = self._inputs(window.profiles), self.scaler.labs(window.targets())
         anchors = self._anchors(window, np.arange(len(window)) - window.unseen)
         rows = beside(flat(inputs) - anchors[:, :-1], self._levels(window.levels_then, anchors[:, -1:]))
         fit = regress(rows, labs - anchors[:, -1], window.weights(half_life, past_drift), *inputs.shape[1:])
@@ -47,12 +47,12 @@ class Linear:
         self._weight = 1.0
         self._settle(window)
 
-    def learn(self, window: Window) -> None:
+    def learn(self, window: TrainingSet) -> None:
         unseen = window.unseen[-1:]
         anchor = self._anchors(window, len(window) - 1 - unseen)[0] if unseen[0] else self._anchor
         inputs = self._inputs(window.profiles[-1:]).ravel() - anchor[:-1]
         row = np.concatenate([inputs, self._levels(window.levels_then[-1], anchor[-1:])])
-        error = float(self.frame.labs(window.values[-1]) - anchor[-1] - row @ self._slopes)
+        error = float(self.scaler.labs(window.values[-1]) - anchor[-1] - row @ self._slopes)
         gain = self._covariance @ row
         doubt = float(row @ gain)
         # Giving each new row more weight forgets the old ones, without winding up the covariance.
@@ -67,35 +67,35 @@ class Linear:
         values: Floats = np.vecdot(flat(self._inputs(profiles)), self._input_slopes) + self._constant
         return values
 
-    def _settle(self, window: Window) -> None:
+    def _settle(self, window: TrainingSet) -> None:
         """Folds everything that stays the same until the next result into one constant."""
         self._anchor = anchor = self._anchors(window, np.array([len(window)]))[0]
         slopes, others = self._slopes[: len(anchor) - 1], self._slopes[len(anchor) - 1 :]
         constant = anchor[-1] - anchor[:-1] @ slopes + self._levels(window.levels[-1], anchor[-1:]) @ others
-        self._input_slopes, self._constant = slopes * self.frame.lab_unit, self.frame.undo(constant)
+        self._input_slopes, self._constant = slopes * self.scaler.lab_unit, self.scaler.undo(constant)
         if not math.isfinite(self._constant):
             raise FloatingPointError("the regression has lost its precision")
 
     def _inputs(self, profiles: Floats) -> Floats:
-        scaled = self.frame.scaled(profiles)
+        scaled = self.scaler.scaled(profiles)
         return scaled if self._bands is None else coarse(scaled, self._bands)
 
     def _levels(self, levels: Floats, anchor: Floats) -> Floats:
         """The recent labs, the long-run mean and a constant, as columns."""
         columns = np.zeros((*levels.shape[:-1], GREY + 2))
         if self._with_labs:
-            columns[..., :GREY] = self.frame.labs(levels[..., :GREY])
+            columns[..., :GREY] = self.scaler.labs(levels[..., :GREY])
             columns[..., :-1] -= anchor
         columns[..., -1] = 1.0 if not len(self._memory) else 0.1
         return columns
 
-    def _anchors(self, window: Window, known: NDArray[np.int64]) -> Floats:
+    def _anchors(self, window: TrainingSet, known: NDArray[np.int64]) -> Floats:
         """For each number of known results, the inputs' and (last) the lab's average over the latest of them."""
         if not len(self._memory):
-            return np.zeros((len(known), self._inputs(window.profiles[:0]).shape[2] * len(self.frame.inputs) + 1))
+            return np.zeros((len(known), self._inputs(window.profiles[:0]).shape[2] * len(self.scaler.inputs) + 1))
         rows = window.latest(known, len(self._memory))
         span = slice(rows[0, -1], rows[0, 0] + 1) if len(known) == 1 else slice(0, len(window))
-        table = beside(flat(self._inputs(window.profiles[span])), self.frame.labs(window.values[span, None]))
+        table = beside(flat(self._inputs(window.profiles[span])), self.scaler.labs(window.values[span, None]))
         return self._memory @ table[rows - span.start]
 
 

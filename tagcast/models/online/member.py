@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.models.base import Fitter, Floats, InlineFitter
-from tagcast.models.online.history import Window
+from tagcast.models.online.history import TrainingSet
 
 FIRST_FIT = 6
 _AFTER_DRIFT = (0, 4, 10, 20, 40)  # results after a drift at which a method that forgets is fitted again
@@ -17,13 +17,13 @@ _RETRY = 16
 _PROBES = 48
 
 
-class Model(Protocol):
+class OnlineModel(Protocol):
     """A fitted method. A window always ends with the newest result.
 
-    One that uses inputs has a `frame`, and one that filters the lab's bias has a `bias`.
+    One that uses inputs has a `scaler`, and one that filters the lab's bias has a `bias`.
     """
 
-    def learn(self, window: Window) -> None:
+    def learn(self, window: TrainingSet) -> None:
         """Takes in the window's last row."""
 
     def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
@@ -34,7 +34,7 @@ class Model(Protocol):
 class Method:
     """`fit(window, keep_inputs)` gives a model. It may run in another process."""
 
-    fit: Callable[[Window, int | None], Model]
+    fit: Callable[[TrainingSet, int | None], OnlineModel]
     rows: int  # the most that a fit sees
     period: int | None = None  # the most results between fits. None: it needs one fit, which is instant
     forgets: bool = False  # is fitted again after a drift
@@ -47,7 +47,7 @@ class Method:
         return count % step == 0 or (self.forgets and since_drift in _AFTER_DRIFT)
 
 
-def fit_and_probe(method: Method, window: Window, keep: int | None) -> tuple[Model, Floats]:
+def fit_and_probe(method: Method, window: TrainingSet, keep: int | None) -> tuple[OnlineModel, Floats]:
     """The model, and how far its forecasts move when each input in turn is swapped for its value at another time."""
     with np.errstate(all="ignore"):
         model = method.fit(window, keep)
@@ -56,7 +56,7 @@ def fit_and_probe(method: Method, window: Window, keep: int | None) -> tuple[Mod
         usual = model.predict(times, profiles)
         influence = np.zeros(profiles.shape[1])
         others = np.random.default_rng(0).permutation(profiles)
-        for index in model.frame.inputs if hasattr(model, "frame") else ():
+        for index in model.scaler.inputs if hasattr(model, "scaler") else ():
             changed = profiles.copy()
             changed[:, index] = others[:, index]
             influence[index] = np.abs(model.predict(times, changed) - usual).mean()
@@ -73,14 +73,14 @@ class Member:
 
     def __init__(self, method: Method, fitter: Fitter, keep: int | None) -> None:
         self.method = method
-        self.model: Model | None = None
+        self.model: OnlineModel | None = None
         self.influence: Floats | None = None
         self.failure: str | None = None
         self._fitter, self._keep = fitter, keep
-        self._fitting: tuple[Future[tuple[Model, Floats]], int] | None = None
+        self._fitting: tuple[Future[tuple[OnlineModel, Floats]], int] | None = None
         self._wanted = False
 
-    def learn(self, window: Window, count: int, since_drift: int | None) -> None:
+    def learn(self, window: TrainingSet, count: int, since_drift: int | None) -> None:
         if self._fitting is not None and (self._fitter.waits or self._fitting[0].done()):
             self._guarded(self._adopt, window, count)
         elif self.model is not None:
@@ -95,7 +95,7 @@ class Member:
         if self._wanted and self._fitting is None and len(window) >= FIRST_FIT:
             self._guarded(self._start, self._fitter, window, count)
 
-    def rebuild(self, window: Window, count: int, since_drift: list[int | None]) -> None:
+    def rebuild(self, window: TrainingSet, count: int, since_drift: list[int | None]) -> None:
         """Repeats the fit that would be serving now. `since_drift` has an entry per row.
 
         That fit is done on the spot: it takes less time than starting a worker, and the next result may be hours away.
@@ -115,14 +115,14 @@ class Member:
         if len(window) in due:
             self._guarded(self._start, self._fitter, window, count)
 
-    def _fit_at_once(self, window: Window) -> None:
+    def _fit_at_once(self, window: TrainingSet) -> None:
         self.model, self.failure = self.method.fit(window, self._keep), None
 
-    def _start(self, fitter: Fitter, window: Window, count: int) -> None:
+    def _start(self, fitter: Fitter, window: TrainingSet, count: int) -> None:
         self._wanted = False
         self._fitting = fitter.submit(fit_and_probe, self.method, window[-self.method.rows :], self._keep), count
 
-    def _adopt(self, window: Window, count: int) -> None:
+    def _adopt(self, window: TrainingSet, count: int) -> None:
         assert self._fitting is not None
         (future, started), self._fitting = self._fitting, None
         model, influence = future.result()

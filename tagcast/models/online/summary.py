@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
 from tagcast.models.gm11 import GM11
-from tagcast.models.online.features import Frame
+from tagcast.models.online.features import FeatureScaler
 from tagcast.models.online.grey import GREY_LABS, latest_labs
-from tagcast.models.online.history import Window
+from tagcast.models.online.history import TrainingSet
 from tagcast.models.online.member import FIRST_FIT, Member
 from tagcast.models.online.selection import choose_inputs, regress_level, relational_degrees
 
@@ -47,7 +47,7 @@ class Summary:
 
 
 def summarise(
-    window: Window,
+    window: TrainingSet,
     members: Mapping[str, Member],
     weights: Floats,
     influence: Floats,
@@ -65,8 +65,8 @@ def summarise(
     grade = None
     if len(window) >= FIRST_FIT:
         recent = window[-_ROWS:]
-        frame = Frame.of(recent)
-        degrees[frame.inputs] = relational_degrees(frame, recent)
+        scaler = FeatureScaler.of(recent)
+        degrees[scaler.inputs] = relational_degrees(scaler, recent)
         dead_times = _dead_times(recent, ages, keep)
         grade = GM11().fit(*latest_labs(window, GREY_LABS)).grade
     order = np.lexsort((-degrees, -influence)).tolist()
@@ -83,14 +83,14 @@ def _rmse(errors: Floats) -> float:
     return float(np.sqrt(np.mean(errors**2))) if errors.size else math.nan
 
 
-def _dead_times(window: Window, ages: NDArray[np.int64], keep: int | None) -> dict[int, int]:
+def _dead_times(window: TrainingSet, ages: NDArray[np.int64], keep: int | None) -> dict[int, int]:
     """The age at which an input's effect on the lab peaks, for those inputs whose effect stands out from the noise."""
-    frame = choose_inputs(window, keep)
-    scaled = frame.scaled(window.profiles)
+    scaler = choose_inputs(window, keep)
+    scaled = scaler.scaled(window.profiles)
     _, inputs, lags = scaled.shape
     if lags == 1:
         return {}
-    fit = regress_level(frame, window, scaled)
+    fit = regress_level(scaler, window, scaled)
     centres = np.append(ages[0], (ages[1:-1] + ages[2:]) / 2 - (ages[1] - ages[0]) / 2)
     found = {}
     for place in range(inputs):
@@ -100,5 +100,5 @@ def _dead_times(window: Window, ages: NDArray[np.int64], keep: int | None) -> di
         near = slice(max(peak - 1, 0), peak + 2)  # neighbouring lags move together, and share an effect
         if abs(slopes[near].sum()) > _SIGNIFICANT * math.sqrt(covariance[near, near].sum()):
             shares = np.maximum(slopes[near] / slopes[peak], 0)
-            found[int(frame.inputs[place])] = round(float(shares @ centres[near] / shares.sum()))
+            found[int(scaler.inputs[place])] = round(float(shares @ centres[near] / shares.sum()))
     return found

@@ -110,7 +110,7 @@ def test_a_real_step_is_followed_within_a_few_results():
 def test_notices_a_drift_and_recovers_faster_for_it(monkeypatch):
     flipped = PLANT.changed(labs=PLANT.labs - 1.5 * PLANT.profiles[:, 0, 3] * (np.arange(300) >= 200))
     watchful = run("auto", flipped)
-    monkeypatch.setattr(drift.DriftWatch, "notices", lambda *_: False)
+    monkeypatch.setattr(drift.DriftDetector, "notices", lambda *_: False)
     assert watchful.learner.summary().drifts >= 1
     assert watchful.rmse(215) < 0.7 * run("auto", flipped).rmse(215)
 

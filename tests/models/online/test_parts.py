@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tagcast.models.online import lag_edges
 from tagcast.models.online.interval import Interval
-from tagcast.models.online.machine import Kernel, Machine, _evidence_slope
+from tagcast.models.online.tuned_lssvm import CompositeKernel, TunedLSSVM, _evidence_slope
 
 
 @settings(derandomize=True, deadline=None)
@@ -64,20 +64,20 @@ def test_the_slope_of_the_evidence_matches_finite_differences():
     rows, times, target, weights = problem(30)
 
     def evidence(logs):
-        kernel = Kernel.of(logs)
+        kernel = CompositeKernel.of(logs)
         system = system_of(kernel, rows, times) + kernel.noise * np.eye(30)
         return -0.5 * (target @ np.linalg.solve(system, target) + np.linalg.slogdet(system)[1])
 
     logs = np.random.default_rng(1).normal(size=8)
-    slope = _evidence_slope(Kernel.of(logs), rows, np.abs(times[:, None] - times), target, weights)
+    slope = _evidence_slope(CompositeKernel.of(logs), rows, np.abs(times[:, None] - times), target, weights)
     differences = [(evidence(logs + step) - evidence(logs - step)) / 2e-6 for step in 1e-6 * np.eye(8)]
     assert slope == pytest.approx(differences, rel=1e-3)
 
 
 def test_a_machine_grown_sample_by_sample_equals_a_fresh_solve(monkeypatch):
-    monkeypatch.setattr("tagcast.models.online.machine._OUTLIER", np.inf)
+    monkeypatch.setattr("tagcast.models.online.tuned_lssvm._OUTLIER", np.inf)
     rows, times, target, weights = problem(150)
-    machine = Machine(rows[:40], times[:40], target[:40], weights[:40], np.full(3, 0.2))
+    machine = TunedLSSVM(rows[:40], times[:40], target[:40], weights[:40], np.full(3, 0.2))
     for row in range(40, 140):
         machine.add(rows[row], times[row], target[row], 1.0)
     system = system_of(machine._kernel, rows, times)

@@ -24,7 +24,7 @@ _OUTLIER = 2.0  # deviations, from which a sample is allowed more noise
 
 
 @dataclass(frozen=True, slots=True)
-class Kernel:
+class CompositeKernel:
     stretch: Floats
     curved: float
     straight: float
@@ -33,7 +33,7 @@ class Kernel:
     noise: float
 
     @classmethod
-    def of(cls, logs: Floats) -> "Kernel":
+    def of(cls, logs: Floats) -> "CompositeKernel":
         curved, straight, bias, memory, noise = np.exp(logs[-5:]).tolist()
         return cls(np.exp(logs[:-5] / 2), curved, straight, bias, memory, noise + _LEAST_NOISE)
 
@@ -51,14 +51,14 @@ class Kernel:
         return whole, curved, straight, fading
 
 
-def tune(rows: Floats, times: Floats, target: Floats, weights: Floats, relevance: Floats) -> Kernel:
+def tune(rows: Floats, times: Floats, target: Floats, weights: Floats, relevance: Floats) -> CompositeKernel:
     """Climbs the evidence from a first guess of each feature's `relevance`, by a fixed number of steps."""
     rows, times, target, weights = (array[-_TUNE_ROWS:] for array in (rows, times, target, weights))
     gaps = np.abs(np.subtract.outer(times, times))
     start = np.append(np.log(relevance), _START)
     logs, steps, previous = start.copy(), np.full(len(start), 0.5), np.zeros(len(start))
     for _ in range(_ROUNDS):
-        slope = _evidence_slope(Kernel.of(logs), rows, gaps, target, weights)
+        slope = _evidence_slope(CompositeKernel.of(logs), rows, gaps, target, weights)
         moved = logs - start
         shared = moved[:-5].mean()  # all relevances may move together more freely than one alone
         slope[:-5] -= _RELEVANCE_PULL * (moved[:-5] - shared) + 0.3 * shared / len(relevance)
@@ -67,10 +67,10 @@ def tune(rows: Floats, times: Floats, target: Floats, weights: Floats, relevance
         steps *= np.where(slope * previous > 0, 1.2, np.where(slope * previous < 0, 0.5, 1.0))
         logs += steps * slope / np.hypot(slope, 1.0)
         previous = slope
-    return Kernel.of(logs)
+    return CompositeKernel.of(logs)
 
 
-def _evidence_slope(kernel: Kernel, rows: Floats, gaps: Floats, target: Floats, weights: Floats) -> Floats:
+def _evidence_slope(kernel: CompositeKernel, rows: Floats, gaps: Floats, target: Floats, weights: Floats) -> Floats:
     """Of the log evidence, by the logarithm of each relevance and of the five sizes."""
     rows = rows * kernel.stretch
     system, curved, straight, fading = kernel.parts(rows, gaps)
@@ -95,7 +95,7 @@ def _evidence_slope(kernel: Kernel, rows: Floats, gaps: Floats, target: Floats, 
     return slope
 
 
-class Machine:
+class TunedLSSVM:
     """`times` count in typical gaps between samples. Features and target should have a deviation near 1."""
 
     def __init__(self, rows: Floats, times: Floats, target: Floats, weights: Floats, relevance: Floats) -> None:

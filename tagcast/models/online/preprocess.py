@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from tagcast.models.base import Example, Floats
-from tagcast.models.online.drift import DriftWatch
+from tagcast.models.online.drift import DriftDetector
 from tagcast.models.online.grey import GREY_LABS, grey_level
-from tagcast.models.online.history import FAST, HISTORY, LAST, SLOW, History
+from tagcast.models.online.history import FAST, HISTORY, LAST, SLOW, TrainingBuffer
 from tagcast.models.online.impute import Imputer
 from tagcast.models.online.interval import Interval
 
@@ -21,17 +21,19 @@ _OPENING = 12  # results
 _WILD = 10.0  # times the range of the middle two thirds of those
 
 
-class Intake:
-    """Fills in lost inputs, tempers outliers, follows the lab's level, and keeps the interval.
+class ExamplePreprocessor:
+    """Fills in lost inputs, clips outliers, follows the lab's level, and keeps the interval.
 
     After a recalibration the history stays on the lab's old scale, so no model has to unlearn anything.
     `offset` leads from that scale to the present one.
     """
 
-    def __init__(self, inputs: int, columns: int, members: Sequence[str], *, tempers: bool, watches: bool) -> None:
+    def __init__(
+        self, inputs: int, columns: int, members: Sequence[str], *, clip_outliers: bool, detect_drift: bool
+    ) -> None:
         self.offset = 0.0
-        self._shape, self._members, self._tempers = (inputs, columns), members, tempers
-        self._watch = DriftWatch() if watches else None
+        self._shape, self._members, self._clip_outliers = (inputs, columns), members, clip_outliers
+        self._drift = DriftDetector() if detect_drift else None
         self._resets: list[int] = []
         self._recalibrated, self._old_offset = -math.inf, 0.0
         self._opening: list[Example] = []
@@ -39,7 +41,7 @@ class Intake:
         self._clear()
 
     def _clear(self) -> None:
-        self.history = History(*self._shape, len(self._members))
+        self.history = TrainingBuffer(*self._shape, len(self._members))
         self.imputer = Imputer(self.history.window.profiles)
         self.interval = Interval()
         self.appeared = np.zeros(self._shape[0], bool)
@@ -47,14 +49,14 @@ class Intake:
         self._offsets: deque[float] = deque(maxlen=HISTORY)
         self._latest: deque[float] = deque(maxlen=GREY_LABS)
         self._latest_time, self._samples = -math.inf, 0
-        self._surprise = 0.0  # the last error, if it was large enough to be tempered
+        self._surprise = 0.0  # the last error, if it was large enough to be clipped
 
     def reset_bias(self, time: int) -> None:
         insort(self._resets, time)
 
     def add(self, example: Example, count: int) -> None:
         self._append(example, count)
-        if self._tempers and len(self._opening) < _OPENING:
+        if self._clip_outliers and len(self._opening) < _OPENING:
             self._opening.append(example)
             if len(self._opening) == _OPENING and not self.offset:
                 self._review_opening(count)
@@ -122,13 +124,13 @@ class Intake:
         error, usual = value - forecast, self.interval.usual
         settled = self.interval.count >= _LEAST_ERRORS
         self.interval.learn(error, unseen)
-        limit = _OUTLIER * usual if settled and self._tempers else math.inf
+        limit = _OUTLIER * usual if settled and self._clip_outliers else math.inf
         # A second surprise like the first is a real shift.
         confirms = self._surprise != 0 and error / self._surprise > 0.4
         if confirms:
             limit = max(limit, 2 * abs(self._surprise))
         self._surprise = error if limit < math.inf and abs(error) > _OUTLIER * usual else 0.0
-        drift = self._watch is not None and self._watch.notices(
+        drift = self._drift is not None and self._drift.notices(
             error / usual if settled and usual else 1.0, unseen, count
         )
         # A result like the last one is no outlier, however wrong the forecast was.

@@ -1,0 +1,47 @@
+"""Every streaming method, by name. To add a model, write its class and give it a line here.
+
+The classes are named as text and imported on first use, so the config and the command line can list the models
+without loading any numerical library.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+FIT_ROWS = 800  # results; a fit's cost and a sensor's memory grow with it
+
+
+@dataclass(frozen=True, slots=True)
+class CatalogEntry:
+    """Where a method's code is, and how often it is fitted."""
+
+    code: str  # "module:callable" within tagcast.models.online
+    options: Mapping[str, Any] = field(default_factory=dict)
+    rows: int = FIT_ROWS  # the most results that a fit sees
+    period: int | None = None  # the most results between fits. None: it needs one fit, which is instant
+    forgets: bool = False  # it is fitted again after a drift
+    in_auto: bool = False
+    selectable: bool = True  # a config may ask for it alone
+
+
+AUTO, LAST_LAB = "auto", "last-lab"
+_REGRESSION = "linear:RecursiveRegression"
+CATALOG = {
+    LAST_LAB: CatalogEntry("grey:LastLab", rows=1, in_auto=True),
+    "gm11": CatalogEntry("grey:RollingGrey", rows=1),
+    "linear": CatalogEntry(_REGRESSION, {"past_drift": 0.01}, period=128, forgets=True, in_auto=True),
+    "linear-change": CatalogEntry(_REGRESSION, {"bias_gain": 1.0}, period=128, in_auto=True, selectable=False),
+    "linear-bias": CatalogEntry(
+        _REGRESSION,
+        {"bias_gain": 0.25, "bands": (1,), "with_labs": False, "half_life": 400},
+        period=128,
+        in_auto=True,
+        selectable=False,
+    ),
+    "lssvm": CatalogEntry("lssvm:StreamingLSSVM", period=256, in_auto=True),
+    "grey-lssvm": CatalogEntry("lssvm:StreamingGreyLSSVM", period=256, in_auto=True),
+    "grey-lssvm-literal": CatalogEntry("lssvm:LiteralGreyLSSVM", rows=200, period=32),
+    "afsa-bp": CatalogEntry("estimators:afsa_bp", period=64),
+    "partition": CatalogEntry("estimators:partition", period=64),
+}
+MODEL_NAMES = (AUTO, *(name for name, entry in CATALOG.items() if entry.selectable))
