@@ -1,5 +1,8 @@
 """Options and habits that the commands share."""
 
+import dataclasses
+import functools
+import inspect
 import logging
 import signal
 from collections.abc import Callable, Coroutine, Iterator
@@ -11,6 +14,7 @@ import typer
 from typer import Argument, Option
 
 from tagcast.errors import UserError
+from tagcast.read_options import ReadOptions
 from tagcast.times import parse_duration
 
 if TYPE_CHECKING:
@@ -29,6 +33,24 @@ Sheet = Annotated[str | None, option("The sheet of a workbook.", _FILES)]
 TimeColumn = Annotated[str | None, option("The column that holds the time.", _FILES, "COLUMN")]
 ConfigFile = Annotated[Path, Argument(metavar="PLANT.TOML", help="The config.")]
 Sensors = Annotated[list[str] | None, option("Only these sensors. Repeat it, or use commas.", metavar="NAMES")]
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command one option for each field of `ReadOptions`, in place of its parameter `reading`."""
+    fields = dataclasses.fields(ReadOptions)
+
+    @functools.wraps(command)
+    def with_options(**given: Any) -> None:
+        reading = ReadOptions(**{field.name: given.pop(field.name) for field in fields})
+        command(**given, reading=reading)
+
+    parameters = [each for each in inspect.signature(command).parameters.values() if each.name != "reading"]
+    for field in fields:
+        kind = Annotated[field.type, option(field.metadata["help"], _FILES, field.metadata["metavar"])]  # type: ignore[name-defined]
+        parameters.append(inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind))
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_options
 
 
 def say(text: str) -> None:

@@ -16,10 +16,10 @@ from tagcast.adapters.files.instants import NO_TIME
 from tagcast.adapters.files.keys import Keys, find_keys
 from tagcast.adapters.files.numbers import read_numbers
 from tagcast.adapters.files.quality import bad_cells, is_quality
-from tagcast.adapters.files.reading import Reading
 from tagcast.adapters.files.tables import Table
 from tagcast.adapters.files.timing import Block, blocks, pairs
 from tagcast.errors import UserError
+from tagcast.read_options import ReadOptions
 
 MAX_TAGS = 5_000
 
@@ -37,7 +37,7 @@ class _Tag:
     wide: bool
 
 
-def read_columns(table: Table, order: str, asked: Asked, reading: Reading) -> list[Column]:
+def read_columns(table: Table, order: str, asked: Asked, reading: ReadOptions) -> list[Column]:
     paired = bool(pairs(table))
     keys = Keys() if paired else find_keys(table, asked.labs, asked.names, asked.exclude)
     names = keys.names(table)

@@ -11,13 +11,13 @@ from tagcast.adapters.files import words
 from tagcast.adapters.files.columns import EMPTY, LATE, Asked, Column, plain_name
 from tagcast.adapters.files.labs import fresh_results
 from tagcast.adapters.files.merge import merge
-from tagcast.adapters.files.reading import Reading
 from tagcast.adapters.files.sources import Source, read_sources
 from tagcast.errors import UserError
 from tagcast.events import Record, Series
+from tagcast.read_options import ReadOptions
 from tagcast.times import format_time
 
-_AS_FOUND = Reading()
+_AS_FOUND = ReadOptions()
 
 
 def read_record(
@@ -27,7 +27,7 @@ def read_record(
     inputs: Sequence[str] | None = None,
     exclude: Sequence[str] = (),
     labels: Sequence[str] = (),
-    reading: Reading = _AS_FOUND,
+    reading: ReadOptions = _AS_FOUND,
 ) -> Record:
     """Read historian and LIMS exports as one record. Its series are the inputs, then the labs, then the labels.
 

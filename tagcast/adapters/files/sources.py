@@ -13,10 +13,10 @@ from tagcast.adapters.files.grids import Grid, read_grids
 from tagcast.adapters.files.header import NoTableError
 from tagcast.adapters.files.instants import check_zone, date_order
 from tagcast.adapters.files.layouts import read_columns
-from tagcast.adapters.files.reading import Reading
 from tagcast.adapters.files.stamps import Day
 from tagcast.adapters.files.tables import Table, find_tables
 from tagcast.errors import UserError
+from tagcast.read_options import ReadOptions
 
 
 @dataclass(eq=False)
@@ -40,7 +40,7 @@ class Source:
         return bool({plain_name(column.heading.name) for column in self.columns} & set(map(plain_name, names)))
 
 
-def read_sources(paths: Sequence[Path], asked: Asked, reading: Reading) -> list[Source]:
+def read_sources(paths: Sequence[Path], asked: Asked, reading: ReadOptions) -> list[Source]:
     if not paths:
         raise UserError("name at least one file to read")
     check_zone(reading.timezone)
@@ -69,7 +69,7 @@ def read_sources(paths: Sequence[Path], asked: Asked, reading: Reading) -> list[
     return sources
 
 
-def _open(path: Path, grid: Grid, asked: Asked, reading: Reading) -> Source:
+def _open(path: Path, grid: Grid, asked: Asked, reading: ReadOptions) -> Source:
     source = Source(path, grid.where, grid.sheet, grid.hidden)
     if grid.sheet is not None and grid.cells.width and asked.labs:
         source.names_lab = grid.cells.select(pl.any_horizontal(pl.all().is_in(list(asked.labs)).any())).item()
@@ -83,7 +83,7 @@ def _open(path: Path, grid: Grid, asked: Asked, reading: Reading) -> Source:
     return source
 
 
-def _read(source: Source, elsewhere: list[Day], asked: Asked, reading: Reading) -> None:
+def _read(source: Source, elsewhere: list[Day], asked: Asked, reading: ReadOptions) -> None:
     tables, source.waiting = source.waiting, []
     try:
         order, note = date_order(source.days, elsewhere, reading.date_order, source.where)
@@ -97,7 +97,7 @@ def _read(source: Source, elsewhere: list[Day], asked: Asked, reading: Reading) 
         source.error = error
 
 
-def _choose(sheets: list[Source], asked: Asked, reading: Reading, alone: bool) -> list[Source]:
+def _choose(sheets: list[Source], asked: Asked, reading: ReadOptions, alone: bool) -> list[Source]:
     chosen = [sheet for sheet in sheets if sheet.sheet == reading.sheet] if len(sheets) > 1 else sheets
     if not chosen:
         tables = [sheet for sheet in sheets if not isinstance(sheet.error, NoTableError)] or sheets

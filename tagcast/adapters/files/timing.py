@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from tagcast.adapters.files import words
 from tagcast.adapters.files.instants import NO_TIME, instants
 from tagcast.adapters.files.numbers import plain
-from tagcast.adapters.files.reading import Reading
 from tagcast.adapters.files.tables import Clock, Table
 from tagcast.errors import UserError
+from tagcast.read_options import ReadOptions
 from tagcast.times import DAY
 
 Times = NDArray[np.int64]
@@ -66,7 +66,7 @@ def _tagged(clock: Clock, table: Table) -> bool:
     )
 
 
-def blocks(table: Table, order: str, reading: Reading, groups: NDArray[np.int64] | None) -> list[Block]:
+def blocks(table: Table, order: str, reading: ReadOptions, groups: NDArray[np.int64] | None) -> list[Block]:
     def times(clock: Clock) -> Times:
         return instants(clock.stamps, order, reading.timezone, groups, table.where, table.notes)
 

@@ -1,12 +1,12 @@
 import openpyxl
 import pytest
 
-from tagcast.adapters.files import Reading, read_record
+from tagcast.adapters.files import ReadOptions, read_record
 
 
 @pytest.fixture
 def read(tmp_path):
-    """Read texts, bytes or paths as files. Options that are not `read_record`'s own go to `Reading`."""
+    """Read texts, bytes or paths as files. Options that are not `read_record`'s own go to `ReadOptions`."""
 
     def read(*files, labs=("lab",), inputs=None, exclude=(), labels=(), **options):
         paths = []
@@ -16,7 +16,7 @@ def read(tmp_path):
                 paths[-1].write_bytes(file.encode() if isinstance(file, str) else file)
             else:
                 paths.append(file)
-        return read_record(paths, labs, inputs=inputs, exclude=exclude, labels=labels, reading=Reading(**options))
+        return read_record(paths, labs, inputs=inputs, exclude=exclude, labels=labels, reading=ReadOptions(**options))
 
     return read
 

@@ -1,0 +1,23 @@
+"""What a user may state about an export, where the file itself does not say.
+
+Each field becomes an option of every command that reads files. It stands apart from the reader, which is slow to
+import, so that `tagcast --help` stays quick.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+def _option(text: str, metavar: str | None = None) -> Any:
+    return field(default=None, metadata={"help": text, "metavar": metavar})
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read an export. What is None is worked out from the file."""
+
+    timezone: str | None = _option("The zone of local times, such as Europe/Berlin. Default: UTC.", "ZONE")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = _option("The order within dates, if ambiguous.")
+    decimal: Literal["point", "comma"] | None = _option("The decimal sign, if ambiguous.")
+    sheet: str | None = _option("The sheet of a workbook.", "NAME")
+    time_column: str | None = _option("The column that holds the time.", "COLUMN")
