@@ -10,11 +10,12 @@ from tagcast.models.arrays import Indices, ModelError, as_series, check_counts, 
 from tagcast.models.base import Floats
 
 Cost = Callable[[Floats], Floats]  # takes a row per position and gives a cost for each
+_JUMP_ONE_IN = 5  # of a stalled swarm, enough to find new ground while the rest hold the old
 
 
 @dataclass(frozen=True, slots=True)
 class Bulletin:
-    """The best that any fish has seen."""
+    """A search's result: the best place that any fish has seen."""
 
     position: Floats
     cost: float
@@ -61,7 +62,7 @@ class FishSwarm:
             record = pond.best_cost
             places = self._swim(pond, places, costs, reach, random)
             if stalled >= self.patience:
-                worst = np.argsort(costs)[self.fish - max(1, self.fish // 5) :]
+                worst = np.argsort(costs)[self.fish - max(1, self.fish // _JUMP_ONE_IN) :]
                 places[worst] = _jump(pond.best, len(worst), random)
                 stalled, jumps = 0, jumps + 1
             costs = pond.taste(places)

@@ -11,9 +11,13 @@ from tagcast.models.network import ACTIVATIONS, Network
 from tagcast.models.regressor import ScaledRegressor
 
 _DECAYS = (0.001, 0.015, 0.06, 0.2, 0.6, 2.0)  # each over the root of the number of rows, as noise in a gradient is
-_SWARM_ROWS = 128
-_SELECT_ROWS = 300
-_LEAST_TO_HOLD_OUT = 10
+_SWARM_ROWS = 128  # the swarm finds only a start, for which few rows suffice
+_SELECT_ROWS = 300  # each candidate is trained, so the search needs a small table
+_LEAST_TO_HOLD_OUT = 10  # rows; with fewer, a quarter of them judges nothing
+_CLEAR_RISE = 1.5  # times the best held-out error, from which a stronger decay will not recover
+_TRIAL_DECAY, _TRIAL_EPOCHS = 0.003, 80  # brief training, enough to rank candidates
+_INPUT_COST, _UNIT_COST = 0.05, 0.002  # shares of the error, so that ties go to the smaller network
+_NEGLIGIBLE = 0.01  # of the target's variance; added so that those costs count for a perfect fit too
 
 
 class AFSABPRegressor(ScaledRegressor):
@@ -86,7 +90,7 @@ class AFSABPRegressor(ScaledRegressor):
             misses = network.predict(weights, inputs[held]) - target[held]
             if (error := float(np.mean(misses**2))) < best:
                 best, self.decay_, self.weights_, best_misses = error, decay, weights, misses
-            elif error > 1.5 * best:
+            elif error > _CLEAR_RISE * best:
                 break
         self.holdout_error_ = float(np.sqrt(best) * self.target_scale_.deviation)
         swarm_misses = network.predict(self.swarm_weights_, inputs[held]) - target[held]
@@ -128,9 +132,9 @@ class AFSABPRegressor(ScaledRegressor):
             into, biases, out, bias = largest.unpack(common)
             units = slice(network.hidden)
             start = np.concatenate([into[columns, units].ravel(), biases[units], out[units], bias])
-            weights = network.train(start, chosen[learned], target[learned], 0.003, 80, self.rate)
+            weights = network.train(start, chosen[learned], target[learned], _TRIAL_DECAY, _TRIAL_EPOCHS, self.rate)
             error = network.errors(weights[None], chosen[held], target[held])[0]
-            return float((error + 0.01) * (1 + 0.05 * len(columns) + 0.002 * network.hidden))  # ties go to the smaller
+            return float((error + _NEGLIGIBLE) * (1 + _INPUT_COST * len(columns) + _UNIT_COST * network.hidden))
 
         swarm = FishSwarm(fish=16, tries=2, iterations=self.iterations, shrink=0.7, patience=2, seed=self.random_state)
         ones = np.ones(inputs.shape[1] + 2)

@@ -11,7 +11,7 @@ from tagcast.errors import UserError
 from tagcast.models.base import Floats
 
 Indices = NDArray[np.intp]
-FOLDS = 4
+FOLDS = 4  # each fit learns three quarters of the rows
 
 
 class ModelError(UserError, ValueError):

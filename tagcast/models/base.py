@@ -30,7 +30,7 @@ class Example:
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
-    """A row per tick."""
+    """What a learner forecasts for a block of ticks, a row per tick."""
 
     value: Floats  # finite from the first result on
     margin: float  # half the width of the 90% interval; NaN until errors exist

@@ -12,6 +12,7 @@ from tagcast.models.base import Floats
 
 GRADES = (("good", 0.95, 0.35), ("qualified", 0.80, 0.50), ("just", 0.70, 0.65))  # the least P and the greatest C
 _MAX_EXPONENT = 700.0  # math.exp overflows beyond
+_PROBABLE_ERROR = 0.6745  # deviations within which half of all normal errors lie
 
 
 class GM11:
@@ -114,7 +115,7 @@ class GM11:
     def p(self) -> float:
         """The share of residuals within 0.6745 of the data's standard deviation from their mean."""
         residuals = self._relative_residuals()
-        return float(np.mean(np.abs(residuals - residuals.mean()) < 0.6745))
+        return float(np.mean(np.abs(residuals - residuals.mean()) < _PROBABLE_ERROR))
 
     @property
     def grade(self) -> str:

@@ -13,7 +13,7 @@ from tagcast.models.gm11 import GM11
 from tagcast.models.kernel import Expansion, rbf, solve, tune
 
 MAX_VALUES = 2000  # the solve is cubic
-_TUNE_VALUES = 200
+_TUNE_VALUES = 200  # tuning solves once for each width and gamma
 _WIDTHS = (0.25, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 3.0, 5.0, 8.0)  # in steps
 _GAMMAS = (10.0, 100.0, 1e4)  # all high: as in the paper, the fit passes close to every sample
 

@@ -12,8 +12,11 @@ from scipy.linalg import cho_solve, cholesky, eigh, lapack, solve_triangular
 from tagcast.models.arrays import rowwise, spread_rows
 from tagcast.models.base import Floats
 
-GAMMAS = np.logspace(-2, 7, 19)
+GAMMAS = np.logspace(-2, 7, 19)  # from nearly the mean to nearly interpolation
 _COARSE_WIDTHS = (4.0, 1.0, 0.25, 0.0625)  # times the samples' distance from their centre
+LEAST_EXPONENT = -100.0  # beyond it lie subnormal numbers, which are slow
+_UNTUNED_GAMMA = 10.0  # a moderate fit, for too few samples to tune on
+_BLOCK = 2048  # rows mapped at once, which bounds the memory
 
 
 def rbf(rows: Floats, centres: Floats, width: float) -> Floats:
@@ -22,7 +25,7 @@ def rbf(rows: Floats, centres: Floats, width: float) -> Floats:
     exponent = rows @ centres.T
     exponent -= 0.5 * np.einsum("ij,ij->i", rows, rows)[:, None]
     exponent -= 0.5 * np.einsum("ij,ij->i", centres, centres)
-    kernel: Floats = np.exp(np.clip(exponent, -100.0, 0.0, out=exponent), out=exponent)  # subnormal numbers are slow
+    kernel: Floats = np.exp(np.clip(exponent, LEAST_EXPONENT, 0.0, out=exponent), out=exponent)
     return kernel
 
 
@@ -53,11 +56,13 @@ class Expansion:
         exponent = rowwise(rows, self._centres)
         exponent -= self._halves
         exponent -= 0.5 * np.vecdot(rows, rows)[:, None]
-        return np.exp(np.maximum(exponent, -100.0, out=exponent), out=exponent)
+        return np.exp(np.maximum(exponent, LEAST_EXPONENT, out=exponent), out=exponent)
 
 
 @dataclass(frozen=True, slots=True)
 class Solution:
+    """A solved LS-SVM."""
+
     centres: Floats
     alpha: Floats
     bias: float
@@ -66,6 +71,8 @@ class Solution:
 
 @dataclass(frozen=True, slots=True, order=True)
 class Tuning:
+    """A width and a gamma, ordered by their error."""
+
     error: float  # mean squared, leave-one-out
     width: float
     gamma: float
@@ -93,8 +100,8 @@ def solve_fixed_size(
     root = cholesky(rbf(centres, centres, width) + 1e-10 * np.eye(size), lower=True, check_finite=False)
 
     def blocks() -> Iterator[tuple[slice, Floats]]:
-        for start in range(0, len(target), 2048):
-            rows = slice(start, start + 2048)
+        for start in range(0, len(target), _BLOCK):
+            rows = slice(start, start + _BLOCK)
             mapped = solve_triangular(root, rbf(inputs[rows], centres, width).T, lower=True, check_finite=False)
             yield rows, np.vstack([mapped, np.ones(mapped.shape[1])]) * np.sqrt(weights[rows])
 
@@ -138,7 +145,7 @@ def tune(
     """The width and gamma of least leave-one-out error. One that is given stays; `near` is a width to start from."""
     radius = float(np.sqrt(inputs.var(axis=0).sum())) or 1.0
     if len(target) < 3:
-        return Tuning(0.0, width or radius, gamma or 10.0)
+        return Tuning(0.0, width or radius, gamma or _UNTUNED_GAMMA)
     shares = np.ones(len(target)) if weights is None else weights
     gammas = GAMMAS if gamma is None else np.array([gamma])
 

@@ -7,8 +7,10 @@ from tagcast.models.base import Floats
 from tagcast.models.kernel import Expansion, Solution, Tuning, solve, solve_fixed_size, tune
 from tagcast.models.regressor import ScaledRegressor
 
-_RELEVANCE_ROUNDS = 3
-_ROBUST_ROUNDS = 3
+_RELEVANCE_ROUNDS = 3  # each costs a tuning
+_ROBUST_ROUNDS = 3  # each exposes outliers that larger ones hid
+_GROSS = 10  # deviations from the median, which no honest sample reaches
+_MAD_TO_DEVIATION = 1.4826  # for normal errors
 
 
 class LSSVMRegressor(ScaledRegressor):
@@ -51,7 +53,7 @@ class LSSVMRegressor(ScaledRegressor):
         self.weights_ = np.ones(len(target))
         if self.robust:
             # A gross outlier would spoil the first tuning, and with it the errors that should expose it.
-            self.weights_ = outlier_weights(target, limit=10)
+            self.weights_ = outlier_weights(target, limit=_GROSS)
         solution = self._tune_and_solve(inputs, target)
         for remaining in reversed(range(_ROBUST_ROUNDS if self.robust else 0)):
             self.weights_ = outlier_weights(solution.loo)
@@ -101,7 +103,7 @@ class LSSVMRegressor(ScaledRegressor):
 def outlier_weights(errors: Floats, limit: float = 2.5) -> Floats:
     """Suykens' weights: 1 up to `limit` robust deviations, falling to nearly 0 a fifth further out."""
     distance = np.abs(errors - np.median(errors))
-    deviation = 1.4826 * float(np.median(distance))
+    deviation = _MAD_TO_DEVIATION * float(np.median(distance))
     if deviation == 0:
         return np.ones(len(errors))
     weights: Floats = np.clip(6 - 5 * distance / (limit * deviation), 1e-6, 1.0)

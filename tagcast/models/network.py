@@ -21,12 +21,18 @@ ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]
     "sigmoid": (lambda net: 0.5 * np.tanh(0.25 * net), lambda out: 0.125 - 0.5 * out * out),
     "relu": (lambda net: np.maximum(net, 0), np.sign),
 }
-_MOMENTUM = 0.9
+_MOMENTUM = 0.9  # the textbook's
 _USUAL_RATE = 0.03  # below this the rate grows faster, so that a timid start costs few epochs
+_GROW, _GROW_FAST, _SHRINK, _SHRINK_FAST = 1.05, 1.2, 0.9, 0.7  # the rate falls faster than it rises, for stability
+_TOLERATED_RISE = 1.5  # of the loss in one step, since momentum overshoots a little on its way down
+_POWER_GAIN = 0.02  # a gradient's size is averaged over about 50 steps
+_FLAT = 1e-5  # a gradient that single precision can hardly follow
 
 
 @dataclass(frozen=True, slots=True)
 class Network:
+    """The shape of a network, and the arithmetic on any weights of that shape."""
+
     inputs: int
     hidden: int
     activation: str
@@ -80,16 +86,16 @@ class Network:
         loss, gradient = self.loss(weights, rows, wanted, decay)
         velocity, power = np.zeros_like(weights), gradient**2
         for _ in range(epochs):
-            power += 0.02 * (gradient**2 - power)
+            power += _POWER_GAIN * (gradient**2 - power)
             velocity = _MOMENTUM * velocity - rate * 0.01 * gradient / (np.sqrt(power) + 1e-4)
             trial = weights + velocity
             trial_loss, trial_gradient = self.loss(trial, rows, wanted, decay)
-            if trial_loss <= loss * 1.5:
-                rate *= (1.05 if rate >= _USUAL_RATE else 1.2) if trial_loss <= loss else 0.9
+            if trial_loss <= loss * _TOLERATED_RISE:
+                rate *= (_GROW if rate >= _USUAL_RATE else _GROW_FAST) if trial_loss <= loss else _SHRINK
                 weights, loss, gradient = trial, trial_loss, trial_gradient
             else:  # a bad step is taken back
-                rate *= 0.7
+                rate *= _SHRINK_FAST
                 velocity[:] = 0
-            if np.abs(gradient).max() < 1e-5:
+            if np.abs(gradient).max() < _FLAT:
                 break
         return weights.astype(np.float64)

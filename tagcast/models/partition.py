@@ -9,12 +9,13 @@ from sklearn.utils.validation import check_is_fitted
 from tagcast.models.arrays import ModelError, check_counts
 from tagcast.models.base import Floats
 from tagcast.models.partition_models import MODELS, LocalModel
-from tagcast.models.partition_select import Choice, challenge, choose, clearly_lower
+from tagcast.models.partition_select import WORTH_HAVING, Choice, challenge, choose, clearly_lower
 from tagcast.models.partition_split import find_split
 from tagcast.models.regressor import ScaledRegressor
 
 Limits = dict[int, tuple[float, float]]
 _CLOSE = 1e-4  # of the target's variance. Without noise, pieces of a curve always fit a little better than the whole.
+_SPLIT_DEVIATIONS = 1.5  # by which a split must win, as it was picked for its fit
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +104,7 @@ class PartitionRegressor(ScaledRegressor):
         close = whole.curved and whole.errors.mean() < _CLOSE
         branch = self._divide(models, inputs, target, whole, depth) if depth and not close else None
         if branch is not None:
-            if clearly_lower(branch.errors, whole.errors, deviations=1.5, share=0.03):
+            if clearly_lower(branch.errors, whole.errors, deviations=_SPLIT_DEVIATIONS, share=WORTH_HAVING):
                 return branch
             # Straight lines that do as well as a curve are easier to read, and safer beyond the data.
             if whole.curved and not branch.curved and branch.errors.mean() <= whole.errors.mean():

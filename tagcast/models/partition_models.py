@@ -14,9 +14,13 @@ from tagcast.models.arrays import Scale, rowwise
 from tagcast.models.base import Floats
 from tagcast.models.kernel import Expansion, rbf
 
+_FREEDOM_COST = 1.2  # for each degree of freedom; keeps a fit with more inputs than rows from interpolating
+_SVR_PENALTY, _SVR_TUBE = 3.0, 0.1  # in deviations of the target, whose range is about three of them
+_TREE_DEPTH = 12  # bounds the steps of a prediction
+
 
 class LocalModel(ABC):
-    """Tuning and fitting are separate steps, so that the folds of a cross-validation can share one tuning."""
+    """A subspace's model. It is tuned and fitted in separate steps, so that folds can share one tuning."""
 
     name: ClassVar[str]
 
@@ -57,8 +61,7 @@ class LocalLinear(LocalModel):
         ridges = len(target) * np.logspace(-8, 2, 21)
         shrink = 1 / (np.maximum(values, 0)[:, None] + ridges)
         misses = target[:, None] - inputs @ (vectors @ ((target @ inputs @ vectors)[:, None] * shrink))
-        # Counting each degree of freedom as 1.2 keeps a fit with more inputs than rows from interpolating.
-        freedom = np.maximum(len(target) - 1 - 1.2 * (values @ shrink), 1e-9)
+        freedom = np.maximum(len(target) - 1 - _FREEDOM_COST * (values @ shrink), 1e-9)
         self.ridge = float(ridges[np.argmin(((misses**2).sum(axis=0) + 1e-12) / freedom**2)])
 
     def _fit(self, inputs: Floats, target: Floats) -> None:
@@ -160,7 +163,7 @@ class SupportVectors(LocalModel):
 
     def _fit(self, inputs: Floats, target: Floats) -> None:
         width, unit = float(np.sqrt(inputs.var(axis=0).sum())) or 1.0, float(target.std()) or 1.0
-        machine = SVR(C=3.0, epsilon=0.1, gamma=0.5 / width**2, tol=0.01).fit(inputs, target / unit)
+        machine = SVR(C=_SVR_PENALTY, epsilon=_SVR_TUBE, gamma=0.5 / width**2, tol=0.01).fit(inputs, target / unit)
         alpha = np.zeros(len(target))
         alpha[machine.support_] = machine.dual_coef_[0] * unit
         self._curve = Expansion(inputs, alpha, float(machine.intercept_[0] * unit), width)
@@ -181,7 +184,7 @@ class Trees(LocalModel):
 
     def _fit(self, inputs: Floats, target: Floats) -> None:
         random, rows = np.random.RandomState(self.seed), np.asfortranarray(inputs, dtype=np.float32)
-        grower = ExtraTreeRegressor(max_features=None, max_depth=12, min_samples_leaf=2, random_state=random)
+        grower = ExtraTreeRegressor(max_features=None, max_depth=_TREE_DEPTH, min_samples_leaf=2, random_state=random)
         trees = [grower.fit(rows, target, check_input=False).tree_ for _ in range(self.count)]
         sizes = [tree.node_count for tree in trees]
         self._roots = np.cumsum([0, *sizes[:-1]])

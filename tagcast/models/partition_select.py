@@ -12,10 +12,15 @@ from tagcast.models.partition_models import LocalLinear, LocalModel
 _LEAST_TO_BEND = 15  # rows; fewer cannot tell a curve from noise
 _FINAL_ROWS = 5  # times the rows of the search: what a curved model learns from once its inputs are chosen
 NEGLIGIBLE = 1e-8  # a squared error, as a share of the target's variance
+WORTH_HAVING = 0.03  # the share of the squared error that a more complex model must save
+_CURVE_DEVIATIONS = 2.0  # by which a curve must beat a line, which is safer beyond the data
+_SMALL_GAP, _LARGE_GAP = 0.01, 0.2  # shares of the squared error: never worth an input, and always worth one
 
 
 @dataclass(frozen=True, slots=True)
 class Choice:
+    """The model and inputs chosen for one subspace."""
+
     model: LocalModel
     columns: Indices
     errors: Floats  # squared, for each row, from the fold that did not learn it
@@ -49,7 +54,9 @@ def choose(models: Sequence[LocalModel], inputs: Floats, target: Floats, search_
     if first.curved or len(models) == 1 or count < _LEAST_TO_BEND or first.errors.mean() < NEGLIGIBLE:
         return first
     scout = eliminate(models[1], inputs, target, offered, search_rows)
-    return scout if clearly_lower(scout.errors, first.errors, deviations=2.0, share=0.03) else first
+    return (
+        scout if clearly_lower(scout.errors, first.errors, deviations=_CURVE_DEVIATIONS, share=WORTH_HAVING) else first
+    )
 
 
 def challenge(best: Choice, models: Sequence[LocalModel], inputs: Floats, target: Floats, search_rows: int) -> Choice:
@@ -58,7 +65,7 @@ def challenge(best: Choice, models: Sequence[LocalModel], inputs: Floats, target
         offered = [ranking[: len(best.columns) + 2] for ranking in best.rankings]
         for model in [model for model in models if model.name not in (LocalLinear.name, best.model.name)]:
             trial = eliminate(model, inputs, target, offered, search_rows)
-            if clearly_lower(trial.errors, best.errors, share=0.03):
+            if clearly_lower(trial.errors, best.errors, share=WORTH_HAVING):
                 best = trial
     return best
 
@@ -100,7 +107,7 @@ def eliminate(model: LocalModel, inputs: Floats, target: Floats, offered: list[I
 
 def _as_good(errors: Floats, least: Floats) -> bool:
     """Close enough that the smaller model is preferred. The cap is for a few wild rows, which make any gap unclear."""
-    return not clearly_lower(least, errors, 1.0, share=0.01) and not clearly_lower(least, errors, 0.0, share=0.2)
+    return not clearly_lower(least, errors, 1.0, _SMALL_GAP) and not clearly_lower(least, errors, 0.0, _LARGE_GAP)
 
 
 def _test(

@@ -10,12 +10,14 @@ from tagcast.models.base import Floats
 from tagcast.models.partition_models import LocalLinear
 from tagcast.models.partition_select import clearly_lower, folds
 
-_SCREEN_ROWS = 2000
-_SCREEN_CUTS = 12
+_SCREEN_ROWS = 2000  # enough to shortlist the variables
+_SCREEN_CUTS = 12  # tried for each variable, while shortlisting
 _FINALISTS = 3  # variables whose split point is searched exactly
-_ROWS_PER_CURVE = 50
-_MOST_LEVELS = 6
-_ZOOM_CUTS = 12
+_ROWS_PER_CURVE = 50  # so that the bumps do not fit noise
+_ROWS_PER_SLOPE = 15  # the same for the slopes
+_WORTH_SEARCHING = 0.02  # the share of the squared error that a trial split must save
+_MOST_LEVELS = 6  # a variable with more is taken as continuous
+_ZOOM_CUTS = 12  # tried at each step of the exact search
 _MOST_SLOPES = 10  # that may differ between the two sides, during the search
 
 
@@ -34,6 +36,8 @@ class Terms:
 
 @dataclass(frozen=True, slots=True)
 class Split:
+    """A cut of one variable, and the squared error that it leaves."""
+
     column: int
     point: float
     terms: Terms
@@ -61,7 +65,7 @@ def find_split(inputs: Floats, target: Floats, min_rows: int) -> Split | None:
             for side, test_side in ((low, test_low), (~low, ~test_low)):
                 local = LocalLinear().fitted(known[side], left_over[side], tune=True)
                 divided[test[test_side]] -= local.predict(unseen[test_side])
-    if not clearly_lower(divided**2, whole**2, share=0.02):
+    if not clearly_lower(divided**2, whole**2, share=_WORTH_SEARCHING):
         return None
     return _search(inputs, target - line.predict(inputs), min_rows)
 
@@ -73,7 +77,7 @@ def _search(inputs: Floats, misses: Floats, min_rows: int) -> Split | None:
     rows = spread_rows(len(misses), max(_SCREEN_ROWS, 2 * min_rows))
     evidence = _instability(inputs[rows], misses[rows], min_rows)
     strength = np.sort(evidence, axis=2)[:, :, -3:].sum(axis=2)
-    most = int(np.clip(len(misses) // 15, 1, _MOST_SLOPES))
+    most = int(np.clip(len(misses) // _ROWS_PER_SLOPE, 1, _MOST_SLOPES))
     splits = []
     finalists = np.argsort(-strength.max(axis=1), kind="stable")[:_FINALISTS]
     # A variable of a few levels, such as a steel grade, has regimes and no curve.

@@ -6,17 +6,17 @@ from numpy.typing import NDArray
 from tagcast.models.base import Floats
 from tagcast.models.online.history import TrainingSet
 
-_ROWS = 600
-_HALF_LIFE = 200.0
-_PAST_DRIFT = 0.1
+_HALF_LIFE = 200.0  # results; a covariance of six members needs many
+_ROWS = 600  # three half-lives
+_PAST_DRIFT = 0.1  # the weight of errors from before a drift
 _RIDGE = 0.05  # by which the covariance's diagonal is raised
 _TAIL = 25.0  # times the usual squared error, from which a result counts for less
 _SETTLED = 64  # results, from the start or from a drift, after which the weights move slowly
-_STRIDE = 8
+_STRIDE = 8  # results between updates of settled weights
 
 
 class MemberWeights:
-    """Once settled, works the weights out afresh only at every eighth result."""
+    """The weight of each member of `auto`. Once settled, they are worked out only at every eighth result."""
 
     def __init__(self, fitted: NDArray[np.bool_]) -> None:
         self._fitted = fitted

@@ -1,7 +1,9 @@
 """Notices when forecasts have become lastingly worse."""
 
-_RESTART = 256
-_PRIMING = 30
+_RESTART = 256  # results
+_PRIMING = 30  # usual errors shown to a fresh test, so that it knows their size
+_TOLERANCE = 0.8  # usual errors by which errors may grow without counting as a drift
+_THRESHOLD = 10.0  # usual errors of excess in all: about three large misses in a row
 _CAP = 5.0  # one wild result is no drift
 
 
@@ -11,7 +13,7 @@ class DriftDetector:
     def __init__(self) -> None:
         from river.drift import PageHinkley  # takes a second to load, which the plain models can spare
 
-        self._test = PageHinkley(min_instances=0, delta=0.8, threshold=10.0, alpha=1.0, mode="up")
+        self._test = PageHinkley(min_instances=0, delta=_TOLERANCE, threshold=_THRESHOLD, alpha=1.0, mode="up")
         self._restart()
 
     def notices(self, relative_error: float, unseen: int, count: int) -> bool:

@@ -10,11 +10,11 @@ from tagcast.models.online.features import beside
 from tagcast.models.online.history import FAST, SLOW, TrainingSet
 from tagcast.models.online.selection import choose_inputs, dead_time_filters, strongest
 
-_MOST_SIGNALS = 10
-_BIAS_GAIN = 0.05
+_MOST_SIGNALS = 10  # inputs that are also given through their dead times
+_BIAS_GAIN = 0.05  # the share of each error that the bias takes up; slow, as refits do the rest
 
 
-class _Adapted:
+class _FewFeatures:
     """Gives a regressor few, standardised features: the strongest inputs now and through their dead times, and labs."""
 
     def __init__(self, window: TrainingSet, keep: int | None) -> None:
@@ -30,7 +30,7 @@ class _Adapted:
         return beside(inputs, self.scaler.labs(levels[..., : SLOW + 1]))
 
 
-class RefittedRegressor(_Adapted):
+class RefittedRegressor(_FewFeatures):
     """A scikit-learn regressor. It learns the gap to the lab's recent level. Between fits it carries a bias."""
 
     def __init__(self, window: TrainingSet, keep: int | None = None, *, regressor: Any) -> None:
@@ -65,7 +65,7 @@ class RefittedRegressor(_Adapted):
         return np.ravel(predict(self._rows(profiles, levels))) + self.scaler.labs(levels[FAST])
 
 
-class IncrementalRegressor(_Adapted):
+class IncrementalRegressor(_FewFeatures):
     """A river regressor. It learns every result, and at a fit starts afresh on the window, with new scales."""
 
     def __init__(self, window: TrainingSet, keep: int | None = None, *, regressor: Any) -> None:

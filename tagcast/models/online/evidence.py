@@ -8,12 +8,19 @@ from scipy.linalg import lapack
 from tagcast.models.base import Floats
 
 HUBER = 1.2  # an error beyond this many deviations counts in proportion, and no longer by its square
-_ROUNDS = 4
-_LEAST_NOISE = 1e-6
+_ROUNDS = 4  # of MacKay's updates; more would fit the priors to the noise
+_LEAST_NOISE = 1e-6  # keeps the system solvable when the labs are exact
+_LEAST_FREEDOM = 0.2  # the share of the rows that is always left to judge the noise by
+_LAB_PRIOR = 0.1  # the variance of a slope on a recent lab, before any evidence
+# By axis (all, each lag, each input, each column): how many slopes' worth of evidence the level above counts for.
+_PULLS = ((None, 0.5), (0, 1.0), (1, 2.0), ((), 3.0))
+_LAB_PULL = 0.1  # the same for the labs' slopes
 
 
 @dataclass(frozen=True, slots=True)
 class Posterior:
+    """A fitted regression, with the uncertainty of its slopes."""
+
     slopes: Floats
     covariance: Floats
     noise: float  # a variance
@@ -41,23 +48,23 @@ def regress(rows: Floats, target: Floats, weights: Floats, inputs: int, lags: in
     noise = float(weights @ target**2) / total / 2 + _LEAST_NOISE
     start = np.tile(1 / np.arange(1.0, lags + 1), (inputs, 1))
     start *= noise / (float(start.ravel() @ gram.diagonal()[:size]) / total + 1e-3)
-    prior = np.append(start, np.full(rows.shape[1] - size, 0.1))
+    prior = np.append(start, np.full(rows.shape[1] - size, _LAB_PRIOR))
     robust = weights
     for done in range(_ROUNDS):
         covariance = invert(gram / noise + np.diag(1 / prior))
         slopes = covariance @ moment / noise
         earned = np.maximum(1 - covariance.diagonal() / prior, 0)  # how far the data, not the prior, set each slope
         errors = target - rows @ slopes
-        noise = float(robust @ errors**2) / max(total - float(earned.sum()), 0.2 * total) + _LEAST_NOISE
+        noise = float(robust @ errors**2) / max(total - float(earned.sum()), _LEAST_FREEDOM * total) + _LEAST_NOISE
         if done == 1:
             robust = weights / np.maximum(1, np.abs(errors) / (HUBER * np.sqrt(noise)))
             gram, moment = _normal_equations(rows, target, robust)
         squares, shares = slopes[:size].reshape(inputs, lags) ** 2, earned[:size].reshape(inputs, lags)
         profile = start
-        for axis, pull in ((None, 0.5), (0, 1.0), (1, 2.0), ((), 3.0)):
+        for axis, pull in _PULLS:
             found = (squares / profile).sum(axis, keepdims=True) + pull
             profile = profile * found / (shares.sum(axis, keepdims=True) + pull)
-        prior = np.append(profile, (slopes[size:] ** 2 + 0.01) / (earned[size:] + 0.1))
+        prior = np.append(profile, (slopes[size:] ** 2 + _LAB_PULL * _LAB_PRIOR) / (earned[size:] + _LAB_PULL))
     covariance = invert(gram / noise + np.diag(1 / prior))
     return Posterior(covariance @ moment / noise, covariance, noise)
 

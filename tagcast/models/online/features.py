@@ -13,6 +13,7 @@ from tagcast.models.online.history import TrainingSet
 
 MARGIN = 0.8  # a model follows an input this share of its learned range beyond that range, and no further
 BANDS = (1, 3, 6, 10)  # the columns at which the bands of a coarse profile begin
+_RARE = 200  # one value in this many, at each end, may be a spike
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +59,7 @@ class FeatureScaler:
 def learned_range(values: Floats) -> tuple[Floats, Floats]:
     """Each column's range with its margin. A rare spike does not stretch it, unless nothing else ever moved."""
     ordered = np.sort(values, axis=0)
-    rare = (len(values) + 150) // 200
+    rare = int(len(values) / _RARE + 0.75)
     low, high = ordered[rare], ordered[-1 - rare]
     low, high = np.where(high > low, low, ordered[0]), np.where(high > low, high, ordered[-1])
     return low - MARGIN * (high - low), high + MARGIN * (high - low)

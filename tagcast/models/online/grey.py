@@ -7,7 +7,7 @@ from tagcast.models.base import Floats
 from tagcast.models.gm11 import GM11
 from tagcast.models.online.history import LAST, TrainingSet
 
-GREY_LABS = 6
+GREY_LABS = 6  # GM(1,1) is made for a handful of values
 
 
 def grey_level(values: list[float]) -> float:
@@ -22,6 +22,8 @@ def latest_labs(window: TrainingSet, count: int) -> tuple[Floats, NDArray[np.int
 
 
 class LastLab:
+    """Repeats the newest result."""
+
     def __init__(self, window: TrainingSet, keep: int | None = None) -> None:
         self.learn(window)
 

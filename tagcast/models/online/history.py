@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tagcast.models.base import Floats
 
 HISTORY = 1280  # the longest window, the longest wait for a refit, and time for the running averages to settle
-_SLACK = 64
+_SLACK = 64  # rows of room made at a time
 _DRIFT_ONSET = 5  # a drift is noticed some results after it began
 
 # The columns of `levels` and `levels_then`
@@ -19,7 +19,10 @@ LEVELS = 5
 
 @dataclass(frozen=True, slots=True)
 class TrainingSet:
-    """A row per result, in order of arrival. Rows never change once written, so a fit may read them at leisure."""
+    """What models learn from: a row per result, in order of arrival.
+
+    Rows never change once written, so a fit may read them at leisure.
+    """
 
     profiles: Floats  # with lost inputs filled in
     times: NDArray[np.int64]  # of the samples

@@ -6,7 +6,9 @@ from numpy.typing import NDArray
 from tagcast.models.arrays import Scale
 from tagcast.models.base import Floats
 
-_ROWS = 200
+_ROWS = 200  # recent enough to show how the inputs move together now
+_LEAST_RIDGE = 0.02  # so that twins do not make the system singular
+_GIVEN_REACH, _ESTIMATE_REACH = 5, 4  # deviations; a spike in one input must not be copied into another
 _HUGE = 1e100  # so that squares stay finite
 
 
@@ -48,11 +50,12 @@ class Imputer:
             past = scale.apply(self._past)
             given = past[:, ~lost]
             # The fewer the results for the number of inputs, the nearer the estimate stays to the mean.
-            ridge = np.eye(given.shape[1]) * (0.02 + given.shape[1] ** 3 / len(past) ** 1.5 / 4)
+            ridge = np.eye(given.shape[1]) * (_LEAST_RIDGE + given.shape[1] ** 3 / len(past) ** 1.5 / 4)
             self._solved = lost.tobytes(), scale, np.linalg.solve(given.T @ given + ridge, given.T @ past[:, lost]).T
         _, scale, slopes = self._solved
-        scaled = ((others - scale.mean[~lost, None]) * scale.factor[~lost, None]).clip(-5, 5)
-        estimates: Floats = (slopes @ scaled).clip(-4, 4) * scale.deviation[lost, None] + scale.mean[lost, None]
+        scaled = ((others - scale.mean[~lost, None]) * scale.factor[~lost, None]).clip(-_GIVEN_REACH, _GIVEN_REACH)
+        scaled = (slopes @ scaled).clip(-_ESTIMATE_REACH, _ESTIMATE_REACH)
+        estimates: Floats = scaled * scale.deviation[lost, None] + scale.mean[lost, None]
         return estimates
 
 

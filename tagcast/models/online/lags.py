@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-_MOST_COLUMNS = 18
-_WIDENING = 1.28
+_MOST_COLUMNS = 18  # a fit's cost grows with their cube
+_WIDENING = 1.28  # from one edge to the next, which places a dead time to within about an eighth
+_REACH_TICKS, _REACH_DELAYS = 32, 6  # a plant's dead times are seldom longer than both
 
 
 def lag_edges(cadence: int, lab_delay: int, at_least: int = 0) -> NDArray[np.int64]:
@@ -13,7 +14,7 @@ def lag_edges(cadence: int, lab_delay: int, at_least: int = 0) -> NDArray[np.int
     >>> lag_edges(cadence=60, lab_delay=120) // 60
     array([ 0,  1,  2,  3,  4,  5,  7,  9, 12, 16, 20, 25, 32])
     """
-    reach = max(32, -(-max(6 * lab_delay, at_least) // cadence))
+    reach = max(_REACH_TICKS, -(-max(_REACH_DELAYS * lab_delay, at_least) // cadence))
     widening = _WIDENING
     while True:
         edges = [reach]

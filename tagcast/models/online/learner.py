@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.model_catalog import AUTO
+from tagcast.model_catalog import AUTO, FIT_ROWS
 from tagcast.models.arrays import ModelError
 from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Prediction
 from tagcast.models.online.combination import MemberWeights
@@ -17,15 +17,18 @@ from tagcast.models.online.preprocess import ExamplePreprocessor
 from tagcast.models.online.registry import methods_of
 from tagcast.models.online.summary import Summary, summarise
 
-_RANGE_ROWS = 800
-_LEAST_FOR_RANGE = 20
+_RANGE_ROWS = FIT_ROWS
+_LEAST_FOR_RANGE = 20  # results; a range of fewer is left all the time
+_STANDBY_WEIGHT = 0.02  # the say of a member that has no weight now
 _OUTSIDE = 0.5  # of the learned range, beyond it
 _INFLUENTIAL = 0.25  # of the strongest input's influence
 _BLOCK = 256  # ticks computed at once, which bounds the memory
 
 
 class Learner:
-    """`model` is one of `MODEL_NAMES`, or a river or scikit-learn regressor. `lags` are from `lag_edges`.
+    """Learns from lab results one at a time, and forecasts the lab from its inputs' profiles.
+
+    `model` is one of `MODEL_NAMES`, or a river or scikit-learn regressor. `lags` are from `lag_edges`.
 
     >>> learner = Learner("linear", inputs=1, lags=np.array([0, 1]))
     >>> for time in range(50):
@@ -153,7 +156,7 @@ class Learner:
         influence = np.zeros(len(self._preprocessor.appeared))
         for member, weight in zip(self._members, self._weights, strict=True):
             if member.influence is not None:
-                influence += (weight + 0.02) * member.influence
+                influence += (weight + _STANDBY_WEIGHT) * member.influence
         return influence / (influence.sum() or 1.0)
 
     def _ask(self, times: NDArray[np.int64], profiles: Floats, answers: Floats) -> None:

@@ -13,10 +13,12 @@ from tagcast.models.online.history import GREY, TrainingSet
 from tagcast.models.online.selection import choose_inputs
 
 _MOST_GROWTH = 16.0  # of a new row's weight, should a refit be long overdue
+_DRIFT_COLUMN = 0.1  # in a model of changes the constant is a steady drift, which is unlikely
+_MOST_ANCHORS, _FADED = 40, 0.02  # an average of the last labs ends at this many, or at this weight
 
 
 class RecursiveRegression:
-    """Unlike gradient descent it has no step size, and its prior returns at every fit, so it cannot diverge.
+    """Bayesian ridge regression that learns each result. With no step size to set, it cannot diverge.
 
     bias_gain: 0 models the lab's level. Otherwise it models the gap to an average of the last labs, from the inputs'
         gaps to their values at those labs. That is a model plus a bias which takes up this share of each error.
@@ -86,7 +88,7 @@ class RecursiveRegression:
         if self._with_labs:
             columns[..., :GREY] = self.scaler.labs(levels[..., :GREY])
             columns[..., :-1] -= anchor
-        columns[..., -1] = 1.0 if not len(self._memory) else 0.1
+        columns[..., -1] = 1.0 if not len(self._memory) else _DRIFT_COLUMN
         return columns
 
     def _anchors(self, window: TrainingSet, known: NDArray[np.int64]) -> Floats:
@@ -103,6 +105,6 @@ def _memory(gain: float) -> Floats:
     """The weights of an exponential average, newest first, cut off where they fade."""
     if not gain:
         return np.zeros(0)
-    weights = (1 - gain) ** np.arange(40.0)
-    weights = weights[weights > 0.02]
+    weights = (1 - gain) ** np.arange(_MOST_ANCHORS)
+    weights = weights[weights > _FADED]
     return weights / float(weights.sum())

@@ -13,9 +13,12 @@ from tagcast.models.online.selection import choose_inputs, dead_time_filters, re
 from tagcast.models.online.tuned_lssvm import TunedLSSVM
 
 _MOST_SAMPLES = 800  # should a refit be long overdue
-_ACCUMULATED = 30
-_LAB_RELEVANCE = 0.03
-_SAMPLES = 416
+_SAMPLES = 416  # at a fit; memory grows with their square
+_ACCUMULATED = 30  # samples of the literal recipe, which is made for short series
+# First guesses of relevance, which tuning refines: all inputs together, each recent lab, and GM(1,1)'s level.
+_INPUTS_RELEVANCE, _LAB_RELEVANCE, _GREY_RELEVANCE = 0.5, 0.03, 0.2
+_DEGREE_POWER = 4  # relational degrees lie close together, and a power spreads them
+_EVEN_SHARE = 0.1  # of the relevance, spread over all inputs so that tuning can raise any
 
 
 class _Streaming(ABC):
@@ -68,7 +71,7 @@ class StreamingLSSVM(_Streaming):
     def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
         _, inputs, bands = coarse(scaled[:1], BANDS).shape
         relevance = np.tile(1 / np.arange(1.0, bands + 1), inputs)
-        return np.append(0.5 * relevance / (relevance.sum() or 1.0), np.full(GREY, _LAB_RELEVANCE))
+        return np.append(_INPUTS_RELEVANCE * relevance / (relevance.sum() or 1.0), np.full(GREY, _LAB_RELEVANCE))
 
     def _rows(self, profiles: Floats, levels: Floats) -> Floats:
         return beside(flat(coarse(self.scaler.scaled(profiles), BANDS)), self.scaler.labs(levels[..., :GREY]))
@@ -85,9 +88,9 @@ class StreamingGreyLSSVM(_Streaming):
 
     def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
         self._filters, shares = dead_time_filters(self.scaler, window, scaled)
-        degrees = relational_degrees(self.scaler, window) ** 4 + 1e-6
-        inputs = np.append(degrees / degrees.sum(), shares + 0.1 / max(len(shares), 1))
-        return np.concatenate([0.25 * inputs, np.full(GREY, _LAB_RELEVANCE), [0.2]])
+        degrees = relational_degrees(self.scaler, window) ** _DEGREE_POWER + 1e-6
+        inputs = np.append(degrees / degrees.sum(), shares + _EVEN_SHARE / max(len(shares), 1))
+        return np.concatenate([_INPUTS_RELEVANCE / 2 * inputs, np.full(GREY, _LAB_RELEVANCE), [_GREY_RELEVANCE]])
 
     def _rows(self, profiles: Floats, levels: Floats) -> Floats:
         scaled = self.scaler.scaled(profiles)

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from tagcast.models.base import Fitter, Floats, InlineFitter
 from tagcast.models.online.history import TrainingSet
 
-FIRST_FIT = 6
+FIRST_FIT = 6  # results; fewer say nothing about the inputs
 _AFTER_DRIFT = (0, 4, 10, 20, 40)  # results after a drift at which a method that forgets is fitted again
-_RETRY = 16
-_PROBES = 48
+_RETRY = 16  # results between tries of a fit that failed
+_PROBES = 48  # rows on which each input's influence is measured
 
 
 class OnlineModel(Protocol):
@@ -32,7 +32,7 @@ class OnlineModel(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Method:
-    """`fit(window, keep_inputs)` gives a model. It may run in another process."""
+    """A kind of model, and when to fit it. `fit(window, keep_inputs)` may run in another process."""
 
     fit: Callable[[TrainingSet, int | None], OnlineModel]
     rows: int  # the most that a fit sees

@@ -19,6 +19,10 @@ _OUTLIER = 6.0  # times the usual error: about five standard deviations
 _LEAST_ERRORS = 8  # before their usual size means anything
 _OPENING = 12  # results
 _WILD = 10.0  # times the range of the middle two thirds of those
+_FLAT_SPREAD = 0.05  # of the median; stands in for that range where those results are all alike
+_CONFIRMING = 0.4  # the share of a surprise that the next result must repeat, to show a real shift
+_FAST_GAIN, _SLOW_GAIN = 0.3, 0.08  # the lab's level is averaged over about 3 and 12 results
+_LEAST_TRUST = 0.01  # a result with no input still says something about the level
 
 
 class ExamplePreprocessor:
@@ -65,7 +69,7 @@ class ExamplePreprocessor:
         """The first results had nothing to be judged against. If one was wild, starts again with it set right."""
         values = np.array([example.value for example in self._opening])
         ordered, median = np.sort(values), float(np.median(values))
-        spread = ordered[-3] - ordered[2] or 0.05 * abs(median)
+        spread = ordered[-3] - ordered[2] or _FLAT_SPREAD * abs(median)
         wild = np.abs(values - median) > _WILD * spread
         if spread and wild.any():
             self._clear()
@@ -126,7 +130,7 @@ class ExamplePreprocessor:
         self.interval.learn(error, unseen)
         limit = _OUTLIER * usual if settled and self._clip_outliers else math.inf
         # A second surprise like the first is a real shift.
-        confirms = self._surprise != 0 and error / self._surprise > 0.4
+        confirms = self._surprise != 0 and error / self._surprise > _CONFIRMING
         if confirms:
             limit = max(limit, 2 * abs(self._surprise))
         self._surprise = error if limit < math.inf and abs(error) > _OUTLIER * usual else 0.0
@@ -145,8 +149,8 @@ class ExamplePreprocessor:
         fast, slow = window.levels[-1, FAST : SLOW + 1].tolist() if self._latest else (value, value)
         self._latest.append(value)
         self._samples += 1
-        fast += (value - fast) * max(0.3, 1 / self._samples)
-        slow += (value - slow) * max(0.08, 1 / self._samples)
+        fast += (value - fast) * max(_FAST_GAIN, 1 / self._samples)
+        slow += (value - slow) * max(_SLOW_GAIN, 1 / self._samples)
         return [value, previous, fast, slow, grey_level(list(self._latest))]
 
     def _complete(self, profile: Floats) -> tuple[Floats, float]:
@@ -158,4 +162,4 @@ class ExamplePreprocessor:
             self.appeared = self.appeared | first
         if present.all() or not self.appeared.any():
             return filled, 1.0
-        return filled, max(0.01, float(present.sum() / self.appeared.sum()) ** 2)
+        return filled, max(_LEAST_TRUST, float(present.sum() / self.appeared.sum()) ** 2)

@@ -10,8 +10,9 @@ from tagcast.models.online.history import GREY, TrainingSet
 from tagcast.models.relational import pointwise_degrees
 
 MOST_INPUTS = 28  # of one fit, whose cost would otherwise grow with their cube
-_MOST_SCREENED = 150
-_SCREEN_BANDS = (1, 4, 10, 30)
+_MOST_SCREENED = 150  # inputs of the rough fit
+_SCREEN_BANDS = (1, 4, 10, 30)  # few and wide, so that the rough fit stays cheap
+_HALF_LIFE = 1000  # results; which inputs matter changes slowly
 
 
 def choose_inputs(window: TrainingSet, keep: int | None) -> FeatureScaler:
@@ -44,7 +45,7 @@ def relational_degrees(scaler: FeatureScaler, window: TrainingSet) -> Floats:
 def regress_level(scaler: FeatureScaler, window: TrainingSet, scaled: Floats) -> Posterior:
     """The lab's level on the profiles and its own recent levels."""
     levels = beside(scaler.labs(window.levels_then[:, :GREY]), np.ones(1))
-    weights = window.weights(half_life=1000)
+    weights = window.weights(_HALF_LIFE)
     return regress(beside(flat(scaled), levels), scaler.labs(window.targets()), weights, *scaled.shape[1:])
 
 

@@ -8,23 +8,29 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
 from tagcast.models.base import Floats
 from tagcast.models.online.evidence import invert
+from tagcast.models.rolling_system import RollingSystem
 
-_TUNE_ROWS = 300
-_ROUNDS = 10
+_TUNE_ROWS = 300  # the cost of tuning is cubic in this
+_ROUNDS = 10  # enough for the steps to settle
 _START = np.log([0.5, 1.5, 0.07, 30.0, 0.12])  # curved, straight, bias, its memory in samples, noise
 _PULL = np.array([0.3, 0.3, 0.3, 0.5, 0.1])  # towards those values
-_RELEVANCE_PULL = 0.45
-_CONSTANT = 0.5
-_LEAST_NOISE = 1e-4
+_RELEVANCE_PULL = 0.45  # of each relevance towards its first guess
+_SHARED_PULL = 0.3  # the same for all of them together
+_FIRST_STEP, _STEP_GROWTH, _STEP_CUT = 0.5, 1.2, 0.5  # the usual settings of resilient propagation
+_FADED = -30  # the least exponent of the fading part: subnormal numbers are slow
+_CONSTANT = 0.5  # the prior variance of the target's mean
+_LEAST_NOISE = 1e-4  # keeps the system solvable when the labs are exact
 _OUTLIER = 2.0  # deviations, from which a sample is allowed more noise
 
 
 @dataclass(frozen=True, slots=True)
 class CompositeKernel:
+    """The sizes of the kernel's parts, and a stretch for each feature."""
+
     stretch: Floats
     curved: float
     straight: float
@@ -44,7 +50,7 @@ class CompositeKernel:
         curved = np.add.outer(halves, halves)
         curved -= straight
         np.reciprocal(curved, out=curved)
-        fading = np.exp(np.maximum(gaps / -self.memory, -30))
+        fading = np.exp(np.maximum(gaps / -self.memory, _FADED))
         whole = np.full_like(curved, _CONSTANT)
         for size, part in ((self.curved, curved), (self.straight, straight), (self.bias, fading)):
             blas.daxpy(part.ravel(), whole.ravel(), a=size)
@@ -56,15 +62,15 @@ def tune(rows: Floats, times: Floats, target: Floats, weights: Floats, relevance
     rows, times, target, weights = (array[-_TUNE_ROWS:] for array in (rows, times, target, weights))
     gaps = np.abs(np.subtract.outer(times, times))
     start = np.append(np.log(relevance), _START)
-    logs, steps, previous = start.copy(), np.full(len(start), 0.5), np.zeros(len(start))
+    logs, steps, previous = start.copy(), np.full(len(start), _FIRST_STEP), np.zeros(len(start))
     for _ in range(_ROUNDS):
         slope = _evidence_slope(CompositeKernel.of(logs), rows, gaps, target, weights)
         moved = logs - start
         shared = moved[:-5].mean()  # all relevances may move together more freely than one alone
-        slope[:-5] -= _RELEVANCE_PULL * (moved[:-5] - shared) + 0.3 * shared / len(relevance)
+        slope[:-5] -= _RELEVANCE_PULL * (moved[:-5] - shared) + _SHARED_PULL * shared / len(relevance)
         slope[-5:] -= _PULL * moved[-5:]
         # Resilient propagation: a step grows while its slope keeps its sign.
-        steps *= np.where(slope * previous > 0, 1.2, np.where(slope * previous < 0, 0.5, 1.0))
+        steps *= np.where(slope * previous > 0, _STEP_GROWTH, np.where(slope * previous < 0, _STEP_CUT, 1.0))
         logs += steps * slope / np.hypot(slope, 1.0)
         previous = slope
     return CompositeKernel.of(logs)
@@ -96,7 +102,10 @@ def _evidence_slope(kernel: CompositeKernel, rows: Floats, gaps: Floats, target:
 
 
 class TunedLSSVM:
-    """`times` count in typical gaps between samples. Features and target should have a deviation near 1."""
+    """Tunes a `CompositeKernel` on the first samples, and then learns one sample at a time.
+
+    `times` count in typical gaps between samples. Features and target should have a deviation near 1.
+    """
 
     def __init__(self, rows: Floats, times: Floats, target: Floats, weights: Floats, relevance: Floats) -> None:
         self._kernel = kernel = tune(rows, times, target, weights, relevance)
@@ -108,9 +117,7 @@ class TunedLSSVM:
         precision = inverse.diagonal()
         surprise = np.abs(inverse @ target) / np.sqrt(precision)
         system.flat[:: len(rows) + 1] += np.maximum(surprise / _OUTLIER - 1, 0) / precision
-        # In packed form, a new sample's column of the Cholesky factor simply goes on the end.
-        self._factor = lapack.dtrttp(np.linalg.cholesky(system).T)[0]
-        self._whitened = blas.dtpsv(len(rows), self._factor, target, trans=1)
+        self._system = RollingSystem(system, target)
         self._centres, self._times = _as_centres(rows), times
         self._solve()
 
@@ -118,22 +125,19 @@ class TunedLSSVM:
         return len(self._times)
 
     def add(self, row: Floats, time: float, target: float, weight: float) -> None:
-        kernel, count = self._kernel, len(self)
+        kernel = self._kernel
         row = row * kernel.stretch
         centre = _as_centres(row[None])
         straight = self._centres[:, :-2] @ row
         column = kernel.curved / (self._centres[:, -1] + centre[0, -1] - 1 - straight)
         column += kernel.straight * straight + kernel.bias * self._fading(time) + _CONSTANT
-        column = blas.dtpsv(count, self._factor, column, trans=1)
+        link, forecast = self._system.foresee(column)
         own = kernel.curved + kernel.straight * float(row @ row) + kernel.bias + _CONSTANT
-        variance = max(own - float(column @ column), 0.0) + kernel.noise / weight
-        error = target - float(column @ self._whitened)
+        variance = max(own - float(link @ link), 0.0) + kernel.noise / weight
+        error = target - forecast
         deviation = math.sqrt(variance * max(1.0, abs(error) / (_OUTLIER * math.sqrt(variance))))
-        start = count * (count + 1) // 2
-        if len(self._factor) <= start + count:
-            self._factor = np.append(self._factor[:start], np.empty(32 * (count + 1)))
-        self._factor[start : start + count], self._factor[start + count] = column, deviation
-        self._whitened, self._times = np.append(self._whitened, error / deviation), np.append(self._times, time)
+        self._system.add(link, deviation, target)
+        self._times = np.append(self._times, time)
         self._centres = np.concatenate([self._centres, centre])
         self._solve()
 
@@ -150,10 +154,10 @@ class TunedLSSVM:
         return values
 
     def _fading(self, time: float) -> Floats:
-        return np.exp(np.maximum(np.abs(self._times - time) / -self._kernel.memory, -30))
+        return np.exp(np.maximum(np.abs(self._times - time) / -self._kernel.memory, _FADED))
 
     def _solve(self) -> None:
-        self._alpha = alpha = blas.dtpsv(len(self), self._factor, self._whitened)
+        self._alpha = alpha = self._system.solve()
         self._newest = float(self._times.max())
         sums = alpha @ self._centres
         self._slopes, self._constant = self._kernel.straight * sums[:-2], _CONSTANT * float(sums[-2])
