@@ -23,6 +23,7 @@ class Sample(NamedTuple):
     # "historical": filed under its own time, never as the current value.
     kind: Literal["live", "initial", "historical"] = "live"
     heat: str | None = None  # set when a lab message names its heat
+    reported: int | None = None  # a row of a lab's table: when it was known. `time` is then its sample time
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ class Sensor:
 
     def add(self, sample: Sample, now: int) -> list[LabResult]:
         """Takes a sample of any of its tags, a number unless the tag is a label. Gives the results it completes."""
-        tag, time, value, kind, _ = sample
+        tag, time, value, kind = sample[:4]
         time = now if time is None else time
         if feed := self.inputs.feeds.get(tag):
             if tag == self.config.grade and value == value:

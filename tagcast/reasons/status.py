@@ -1,0 +1,47 @@
+"""The codes of forecasts, inputs and lab results."""
+
+from enum import StrEnum
+
+
+class Cause(StrEnum):
+    """Why a forecast is not good, apart from a fault of an input."""
+
+    LINE_STOPPED = "line-stopped"
+    NO_LAB_YET = "no-lab-yet"
+    INPUTS_LOST = "inputs-lost"
+    MODEL_FAILED = "model-failed"
+    SENSOR_FAILED = "sensor-failed"  # detail: the exception
+    SERVICE_STOPPED = "service-stopped"
+    STARTING = "starting"
+    NO_FORECAST_YET = "no-forecast-yet"
+    NO_HEAT_YET = "no-heat-yet"
+    EXPIRED = "expired"
+    CONNECTION_LOST = "connection-lost"  # detail: the connection
+    WARMING_UP = "warming-up"  # numbers: the results so far, and those needed
+    LABS_OVERDUE = "labs-overdue"
+    LAB_HELD = "lab-held"
+    LAB_SHIFTED = "lab-shifted"
+    WORSE_THAN_LAST_LAB = "worse-than-last-lab"
+    BEHIND = "behind"  # detail: the connection
+    CLOCK_SKEW = "clock-skew"  # detail: the connection; numbers: by how many ms its clock is ahead
+
+
+class InputFault(StrEnum):
+    """What is wrong with an input. As a reason, it comes with the tags that have it."""
+
+    BAD_QUALITY = "bad-quality"
+    OUT_OF_RANGE = "out-of-range"
+    SENTINEL = "sentinel"
+    SPIKE = "spike"
+    FROZEN = "frozen"
+    STALE = "stale"
+    NO_DATA = "no-data"
+    OUTSIDE_WHAT_WAS_LEARNED = "outside-what-was-learned"
+
+
+class LabNote(StrEnum):
+    """Why a lab result is held."""
+
+    OUTSIDE_LIMITS = "outside-limits"
+    NOT_MEASURED = "not-measured"
+    FAR_FROM_FORECAST = "far-from-forecast"

@@ -1,0 +1,16 @@
+"""What instruments, gateways and lab systems send in place of a value."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+# Runs of nines, and the ends of the 16-bit and 32-bit integers. In rising order.
+SENTINELS = np.array([-(2**31), -999999, -99999, -32768, -32767, -9999, -999.25, -999, 9999, 32767, 65535, 99999,
+                      999999, 2**31 - 1, 2**32 - 1])  # fmt: skip
+HUGE = 1e18  # no plant measures anything this large
+
+
+def is_sentinel(values: ArrayLike) -> NDArray[Any]:
+    """Whether each value is on the list. Some are honest numbers too, so callers ask only about unusual values."""
+    return np.asarray(SENTINELS[SENTINELS.searchsorted(values).clip(max=len(SENTINELS) - 1)] == values)
