@@ -9,20 +9,22 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument
 
 from tagcast.cli import common
-from tagcast.cli.common import DateOrder, Decimal, Sensors, Sheet, TimeColumn, Timezone, names, option, say
+from tagcast.cli.common import Sensors, names, option, say
 from tagcast.errors import UserError
+from tagcast.model_catalog import MODEL_NAMES
+from tagcast.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from tagcast.adapters.files import Reading
     from tagcast.config import Plant, SensorConfig
     from tagcast.events import Record
 
 _ONE, _PLANT, _OUT = "One sensor, from the file alone", "The sensors of a config", "Results"
-_MODELS = "auto (default), last-lab, gm11, linear, lssvm, grey-lssvm, grey-lssvm-literal, afsa-bp or partition."
+_MODELS = f"One of {', '.join(MODEL_NAMES)}. Default: auto."
 
 
+@common.reads_files
 def replay(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Historian and lab exports: CSV, xlsx or Parquet.")],
     target: Annotated[str | None, option("The lab value to forecast.", _ONE, "COLUMN")] = None,
@@ -40,21 +42,16 @@ def replay(
     out: Annotated[Path | None, option("Write the forecasts to this CSV file.", _OUT, "FILE")] = None,
     advice: Annotated[Path | None, option("Write the advice to this CSV file.", _OUT, "FILE")] = None,
     report: Annotated[Path | None, option("Write a report to this HTML file.", _OUT, "FILE")] = None,
-    timezone: Timezone = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
-    time_column: TimeColumn = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Run sensors on recorded history, just as they would have run live."""
     _check_outputs([*files, *filter(None, [config])], [path for path in (out, advice, report) if path])
 
-    from tagcast.adapters.files import Reading
     from tagcast.adapters.store import Store
     from tagcast.cli.scores import print_scores
     from tagcast.replay import backtest, backtest_plant, output
 
-    reading = Reading(timezone, date_order, decimal, sheet, time_column)
     if config:
         one = {"lab_delay": lab_delay, "model": model, "horizon": horizon, "inputs": inputs, "exclude": exclude}
         common.refuse("a replay without --config", target=target, heat=heat, **one)
@@ -94,7 +91,11 @@ def replay(
 
 
 def read_sensor(
-    files: list[Path], settings: dict[str, Any], inputs: list[str] | None, exclude: list[str] | None, reading: "Reading"
+    files: list[Path],
+    settings: dict[str, Any],
+    inputs: list[str] | None,
+    exclude: list[str] | None,
+    reading: ReadOptions,
 ) -> tuple["SensorConfig", "Record"]:
     """A sensor on a file's own columns. `settings` are its keys, None where no option gave them."""
     import numpy as np
@@ -104,6 +105,7 @@ def read_sensor(
     from tagcast.cli.scores import say_what_was_read
     from tagcast.config import SensorConfig
     from tagcast.config.load import explain
+    from tagcast.replay.lab_columns import delay_lab_columns
 
     def sensor(**found: Any) -> SensorConfig:
         try:
@@ -117,19 +119,22 @@ def read_sensor(
     sensor(lab_delay="0s", inputs=inputs or ())  # a mistyped option should not wait for the files
     target, labels = settings["lab"], list(filter(None, [settings.get("heat")]))
     record = read_record(files, [target], inputs=inputs, exclude=exclude or (), labels=labels, reading=reading)
-    say_what_was_read(record, [target])
     lab = record.series[target]
     if not len(lab.times):
         raise UserError(f"{target} holds no lab results")
     if lab.arrived is None and settings["lab_delay"] is None:
         raise UserError("--lab-delay is needed, such as --lab-delay 2h: the file does not say when results were known")
     usual = 0 if lab.arrived is None else max(int(np.median(lab.arrived - lab.times)), 0)
-    return sensor(lab_delay=f"{usual}ms", inputs=[tag for tag in record.series if tag not in (target, *labels)]), record
+    config = sensor(lab_delay=f"{usual}ms", inputs=[tag for tag in record.series if tag not in (target, *labels)])
+    record = delay_lab_columns(record, [config])
+    say_what_was_read(record, [target])
+    return config, record
 
 
-def _read_plant(files: list[Path], plant: "Plant", reading: "Reading") -> "Record":
+def _read_plant(files: list[Path], plant: "Plant", reading: ReadOptions) -> "Record":
     from tagcast.adapters.files import read_record
     from tagcast.cli.scores import say_what_was_read
+    from tagcast.replay.lab_columns import delay_lab_columns
 
     sensors = plant.sensors.values()
     labs = list(dict.fromkeys(sensor.lab for sensor in sensors))
@@ -145,6 +150,7 @@ def _read_plant(files: list[Path], plant: "Plant", reading: "Reading") -> "Recor
         # Many exports file each result under its sample time already, and leave the companion tags out.
         record = read_record(files, labs, inputs=inputs, labels=labels, reading=reading)
         record.notes.append(f"Without {', '.join(companions)}, each result counts as sampled at its row's time.")
+    record = delay_lab_columns(record, list(sensors))
     say_what_was_read(record, labs)
     return record
 

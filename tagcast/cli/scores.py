@@ -22,7 +22,7 @@ def say_what_was_read(record: Record, labs: Collection[str]) -> None:
     inputs = [name for name in record.series if name not in labs]
     say(f"Inputs ({len(inputs)}): {_listed(inputs, 40) or 'none'}")
     say("Labs: " + _listed([f"{lab} ({len(record.series[lab].times):,} results)" for lab in labs]))
-    for note in (*record.notes, *record.doubts):
+    for note in record.notes:
         say(note)
 
 
@@ -57,8 +57,6 @@ def _findings(backtest: Backtest) -> list[str]:
             ranked.append(f"{names[each.index]} {each.influence:.0%}{after}")
     if ranked:
         lines.append(f"influence: {_listed(ranked, 5)}")
-    if summary.grade:
-        lines.append(f"GM(1,1) posterior test on the last labs: {summary.grade}")
     aside = Counter(f"labs {result.state}" for result in backtest.results if result.state != "learned")
     if aside := aside + Counter(backtest.counts):
         lines.append("set aside: " + ", ".join(f"{count:,} {what}" for what, count in aside.items()))
