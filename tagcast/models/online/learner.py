@@ -11,8 +11,8 @@ from tagcast.model_catalog import AUTO, FIT_ROWS
 from tagcast.models.arrays import ModelError
 from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Prediction
 from tagcast.models.online.combination import MemberWeights
-from tagcast.models.online.history import HISTORY, LAST
-from tagcast.models.online.member import Member
+from tagcast.models.online.history import HISTORY, LAST, TrainingSet
+from tagcast.models.online.member import Member, OnlineModel
 from tagcast.models.online.preprocess import ExamplePreprocessor
 from tagcast.models.online.registry import methods_of
 from tagcast.models.online.summary import Summary, summarise
@@ -50,7 +50,8 @@ class Learner:
         methods = methods_of(model)
         self.members = tuple(methods)
         self.count = 0
-        self._lags, self._horizon, self._keep = np.asarray(lags), horizon, keep_inputs
+        self.ages = np.asarray(lags) + horizon  # the profile's edges, counted back from the sample
+        self._horizon, self._keep = horizon, keep_inputs
         self._fitter = fitter or InlineFitter()
         self._members = [Member(method, self._fitter, keep_inputs) for method in methods.values()]
         auto = isinstance(model, str) and model == AUTO
@@ -113,12 +114,33 @@ class Learner:
         offset = self._preprocessor.offset
         return Prediction(value + offset, self._preprocessor.interval.margin, members + offset, outside)
 
+    def values(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+        """The forecasts of `predict`, with nothing else."""
+        return self.predict(times, profiles).value
+
+    def filled(self, profiles: Floats) -> Floats:
+        """The profiles as the models see them, with an estimate for each lost input."""
+        return self._preprocessor.imputer.fill(profiles)
+
+    def to_lab(self, values: Floats) -> Floats:
+        """From the training set's scale to the lab's present one."""
+        return values + self._preprocessor.offset
+
+    @property
+    def training_set(self) -> TrainingSet:
+        return self._preprocessor.history.window
+
+    @property
+    def models(self) -> dict[str, OnlineModel]:
+        """The members that are serving now, by name."""
+        members = zip(self.members, self._members, strict=True)
+        return {name: member.model for name, member in members if member.model is not None}
+
     def summary(self) -> Summary:
         if self._summary is None:
             members = dict(zip(self.members, self._members, strict=True))
             window, bias = self._preprocessor.history.window, self._preprocessor.offset
-            ages = self._lags + self._horizon
-            self._summary = summarise(window, members, self._weights, self._influence(), ages, self._keep, bias)
+            self._summary = summarise(window, members, self._weights, self.influence(), self.ages, self._keep, bias)
         return self._summary
 
     def _take(self, example: Example) -> None:
@@ -144,14 +166,14 @@ class Learner:
         low, high = min(float(values.min()), last), max(float(values.max()), last)
         self._bounds = low - (high - low), high + (high - low)
         self._watched, self._summary = None, None
-        influence = self._influence()
+        influence = self.influence()
         if len(window) >= _LEAST_FOR_RANGE and influence.any():
             inputs = np.flatnonzero(influence >= _INFLUENTIAL * influence.max())
             seen = window.profiles[-_RANGE_ROWS:, :, 0].T[inputs]
             least, most = seen.min(axis=1)[:, None], seen.max(axis=1)[:, None]
             self._watched = inputs, least - _OUTSIDE * (most - least), most + _OUTSIDE * (most - least)
 
-    def _influence(self) -> Floats:
+    def influence(self) -> Floats:
         """Each input's share. Every fitted member has a say, as the weights can turn to it at any time."""
         influence = np.zeros(len(self._preprocessor.appeared))
         for member, weight in zip(self._members, self._weights, strict=True):
