@@ -1,18 +1,30 @@
-"""What every live connection looks like to the service."""
+"""What every live connection looks like to the service and to the commands."""
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar, runtime_checkable
 
+from tagcast.adapters.offers import Listing, Search
+from tagcast.config.connection import ConnectionConfig
 from tagcast.config.tags import Output, Tag
-from tagcast.events import Advice, Forecast, Sample
+from tagcast.events import Advice, Forecast, Sample, Series
+from tagcast.reasons import Reason
+from tagcast.reasons.connections import AWAITED, UP, LinkState
+from tagcast.wording import describe
+
+Config = TypeVar("Config", bound=ConnectionConfig)
 
 
 def wall_time() -> int:
     return time.time_ns() // 1_000_000
+
+
+def at_once(callback: Callable[[], None]) -> None:
+    """A `Wiring.when_stored` for where nothing is stored."""
+    callback()
 
 
 @dataclass(frozen=True)
@@ -40,29 +52,42 @@ class Wiring:
     instance: str = ""  # tells apart the processes that share one config, for client ids
     lateness: dict[str, int] = field(default_factory=dict)  # by lab tag: how long after its stamp it usually comes
     stopped_at: int | None = None  # when the last run ended, so that history can fill the time since
+    # Calls back, perhaps from another thread, once all that was delivered so far is on disk.
+    when_stored: Callable[[Callable[[], None]], None] = at_once
+    checking: bool = False  # for `tagcast check`: write nothing, and leave a running service undisturbed
 
 
 @dataclass
 class Health:
-    """Written by the connection; read by the service, the page and `check`."""
+    """How a connection stands. It is written by the connection, and read by the service, the page and `check`."""
 
-    up: bool = False
-    detail: str = "not connected yet"  # the cause of an outage, and what to do about it
+    state: Reason = field(default=Reason(LinkState.NOT_CONNECTED_YET))
     skew: int | None = None  # the peer's clock less ours, in ms
     swamped_at: int = 0  # the wall time at which it last could not keep up with its peer
     counts: Counter[str] = field(default_factory=Counter)  # received, malformed, dropped, reconnects, ...
-    problems: dict[str, str] = field(default_factory=dict)  # by tag or output address: what is wrong now
+    problems: dict[str, Reason] = field(default_factory=dict)  # by tag or output address: what is wrong now
 
+    @property
+    def up(self) -> bool:
+        return self.state.code in UP
 
-def is_awaited(problem: str) -> bool:
-    """Whether a connection's problem with a tag is only that nothing has come for it so far."""
-    return any(
-        words in problem for words in ("has had this field yet", "no value for it yet", "no usable value (None)")
-    )
+    @property
+    def has_tried(self) -> bool:
+        """Whether the first attempt to connect has ended, one way or the other."""
+        return self.state.code != LinkState.NOT_CONNECTED_YET
+
+    @property
+    def detail(self) -> str:
+        """The state in words, to be shown and never compared."""
+        return describe(self.state)
+
+    def real_problems(self, labs: Collection[str]) -> dict[str, Reason]:
+        """The problems, except that of a lab which has sent nothing so far: labs are often silent for hours."""
+        return {key: why for key, why in self.problems.copy().items() if not (key in labs and why.code in AWAITED)}
 
 
 class Connection(Protocol):
-    """Owns its reconnect loop. On losing the link or a tag, it delivers NaN with no time for each tag lost."""
+    """A live link that reconnects by itself. On losing the link or a tag, it delivers NaN with no time for each."""
 
     health: Health
 
@@ -71,3 +96,37 @@ class Connection(Protocol):
 
     def publish(self, outlet: Outlet, message: Forecast | Advice) -> None:
         """Send in order without blocking. While the link is down the message is dropped and counted."""
+
+
+@runtime_checkable
+class WritableConnection(Connection, Protocol):
+    """A connection of a kind with `Capability.WRITE`, through which a loop can be closed."""
+
+    async def read(self, tags: Sequence[str]) -> dict[str, float]:
+        """These tags as the server has them now, in one call; NaN where bad. Raises ConnectionError."""
+
+    async def move(self, tag: str, value: float) -> float:
+        """Write to a tag's own address, and return what that then holds. Raises ConnectionError."""
+
+    def show(self, outlet: Outlet, number: float, valid_for: int) -> None:
+        """Put a number on an output without blocking. Unless renewed, it is withdrawn after `valid_for` wall ms."""
+
+
+class Driver(Generic[Config]):
+    """The work of one kind of connection. `tagcast/adapters/KIND/driver.py` sets `DRIVER` to one."""
+
+    def open(self, config: Config, wiring: Wiring) -> Connection:
+        """Connects nothing yet. Raises UserError for what could never work, such as a missing secret."""
+        raise NotImplementedError
+
+    async def browse(self, config: Config, search: Search) -> Listing:
+        """What the source offers. Needed with `Capability.BROWSE`."""
+        raise NotImplementedError
+
+    async def read_history(self, config: Config, wiring: Wiring, start: int, end: int) -> dict[str, Series]:
+        """The wired tags' values from `start` to `end`. Needed with `Capability.HISTORY`."""
+        raise NotImplementedError
+
+    async def probe_outputs(self, config: Config, wiring: Wiring) -> dict[str, Reason | None]:
+        """For each output address that can be tested without writing to it: what is wrong, or None."""
+        return {}

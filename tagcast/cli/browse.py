@@ -24,7 +24,9 @@ def browse(
     """List a server's nodes or a broker's topics, ready to paste into plant.toml. Reads only."""
     import asyncio
 
-    from tagcast.commissioning.listing import Listing, bare_connection, paste_lines, survey
+    from tagcast.adapters.offers import Listing, Search
+    from tagcast.commissioning.listing import bare_connection, paste_lines, survey
+    from tagcast.config.connection import Capability
     from tagcast.config.plant import nearest
     from tagcast.config.write import printable
 
@@ -38,15 +40,17 @@ def browse(
         if connection and connection not in plant.connections:
             raise UserError(f"--connection: {source} has no {connection!r}; {nearest(connection, plant.connections)}")
         chosen = {name: config for name, config in plant.connections.items() if connection in (None, name)}
+        # One that cannot be browsed is passed over, unless there is no other.
+        chosen = {name: config for name, config in chosen.items() if config.can(Capability.BROWSE)} or chosen
     else:
         common.refuse("a config, not to a URL", connection=connection)
         name, listing.needed[name], config = bare_connection(source)
         chosen = {name: config}
     failures = []
     for name, config in chosen.items():
-        say(f"Reading {config.url}." if config.kind == "opcua" else f"Listening to {config.url} for {wait}.")
+        say(f"Looking at {config.location}.")
         try:
-            found = asyncio.run(survey(name, config, plant.state_dir if plant else Path(), listen, limit))
+            found = asyncio.run(survey(config, Search(name, plant.state_dir if plant else Path(), listen, limit)))
         except UserError as error:
             failures.append(printable(str(error)))
             continue
@@ -55,7 +59,7 @@ def browse(
         if len(found.offers) >= limit:
             say(f"Stopped at {limit:,}; there may be more. Raise --limit to see them.")
         elif not found.offers:
-            longer = "" if config.kind == "opcua" else ", or listen longer with --wait"
+            longer = ", or listen longer with --wait" if found.listened else ""
             say(f"Found nothing. Check the user's right to read{longer}.")
     if listing.offers:
         typer.echo("\n".join(paste_lines(listing, plant)).encode())  # TOML is UTF-8, whatever the console's code page

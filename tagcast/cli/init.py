@@ -5,14 +5,22 @@ from typing import Annotated
 
 from typer import Argument
 
-from tagcast.cli.common import DateOrder, Decimal, Sheet, TimeColumn, Timezone, duration, names, option, say
+from tagcast.cli.common import (
+    duration,
+    names,
+    option,
+    reads_files,
+    say,
+)
 from tagcast.cli.replay import read_sensor
 from tagcast.errors import UserError
+from tagcast.read_options import ReadOptions
 
 _MOST_OFFERS = 20_000
 _CONNECT = "Matching columns to live tags"
 
 
+@reads_files
 def init(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Historian and lab exports: CSV, xlsx or Parquet.")],
     target: Annotated[str, option("The lab value to forecast.", None, "COLUMN")],
@@ -24,11 +32,8 @@ def init(
     opcua: Annotated[str | None, option("A server, such as opc.tcp://127.0.0.1:4840.", _CONNECT, "URL")] = None,
     mqtt: Annotated[str | None, option("A broker, such as mqtt://127.0.0.1:1883.", _CONNECT, "URL")] = None,
     wait: Annotated[str, option("How long to listen to the broker. Default: 5s.", _CONNECT, "DURATION")] = "5s",
-    timezone: Timezone = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
-    time_column: TimeColumn = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Write a commented plant.toml for the sensor that an export makes."""
     if opcua and mqtt:
@@ -38,23 +43,22 @@ def init(
 
     import asyncio
 
-    from tagcast.adapters.files import Reading
+    from tagcast.adapters.offers import Listing, Search
     from tagcast.commissioning.draft import Draft
-    from tagcast.commissioning.listing import Listing, bare_connection, survey
+    from tagcast.commissioning.listing import bare_connection, survey
     from tagcast.config.write import printable, write_config
 
     listen = duration("--wait", wait)
     connection = bare_connection(url) if (url := opcua or mqtt) else None
-    reading = Reading(timezone, date_order, decimal, sheet, time_column)
     settings = {"lab": target, "lab_delay": lab_delay, "heat": heat}
     sensor, record = read_sensor(files, settings, names(inputs), names(exclude), reading)
     listing = Listing()
     state_dir = "state" if out.stem == "plant" else f"state-{out.stem}"  # two configs in a folder must not share one
     if connection:
         name, table, config = connection
-        say(f"Looking for the columns' names on {config.url}.")
+        say(f"Looking for the columns' names on {config.location}.")
         try:
-            listing = asyncio.run(survey(name, config, out.parent / state_dir, listen, _MOST_OFFERS))
+            listing = asyncio.run(survey(config, Search(name, out.parent / state_dir, listen, _MOST_OFFERS)))
         except UserError as error:
             say(f"No addresses could be filled in: {printable(str(error))}")
         if len(listing.offers) >= _MOST_OFFERS:  # a name that is unique among these may not be on the whole server

@@ -9,22 +9,18 @@ import typer
 from typer import Argument, Option
 
 from tagcast.cli.common import (
-    DateOrder,
-    Decimal,
-    Sheet,
-    TimeColumn,
-    Timezone,
     duration,
     option,
+    reads_files,
     refuse,
     run_until_stopped,
     say,
 )
 from tagcast.errors import UserError
+from tagcast.read_options import ReadOptions
 from tagcast.times import DAY, MINUTE, SECOND
 
 if TYPE_CHECKING:
-    from tagcast.adapters.files import Reading
     from tagcast.simulator import Plant
 
 MOST_DAYS = 730
@@ -33,6 +29,7 @@ _PLANT, _SERVING, _FILE = "Sinter and converter", "Serving", "Playing a file"
 _FAULT_HELP = "stuck, spike, bad-quality, stop, lab-typo, late-lab, missing-lab or all. May be repeated."
 
 
+@reads_files
 def simulate(
     source: Annotated[str, Argument(metavar="sinter|converter|FILE", help="A simulated plant, or a record to play.")],
     out: Annotated[Path | None, option("Write the plant's history to this CSV file.", _PLANT)] = None,
@@ -54,14 +51,11 @@ def simulate(
         list[str] | None, option("A lab column; may be repeated. Default: the last of numbers.", _FILE, "COLUMN")
     ] = None,
     lab_delay: Annotated[str | None, option("From sample to result. Default: 1h.", _FILE, "DURATION")] = None,
-    timezone: Timezone = None,
-    date_order: DateOrder = None,
-    decimal: Decimal = None,
-    sheet: Sheet = None,
-    time_column: TimeColumn = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Simulate a plant or play a record: to a file, as an OPC UA server, or as MQTT messages."""
-    from tagcast.adapters.files import Reading, write_record
+    from tagcast.adapters.files import write_record
     from tagcast.config.write import write_config
     from tagcast.simulator import PLANTS
     from tagcast.simulator.addresses import OPCUA_URL, Endpoints
@@ -70,7 +64,6 @@ def simulate(
 
     serving = bool(opcua or mqtt or broker)
     pause = None if wait is None else duration("--wait", wait)
-    reading = Reading(timezone, date_order, decimal, sheet, time_column)
     plant: Plant
     if source in PLANTS:
         refuse(f"a file, not to {source}", target=target, lab_delay=lab_delay, **vars(reading))
@@ -119,7 +112,7 @@ def simulate(
         offer_config(Endpoints(opcua=OPCUA_URL))
 
 
-def _playback(path: Path, labs: list[str] | None, lab_delay: int | None, reading: "Reading") -> "Plant":
+def _playback(path: Path, labs: list[str] | None, lab_delay: int | None, reading: ReadOptions) -> "Plant":
     from tagcast.adapters.files import read_record
     from tagcast.simulator.playback import Playback, numeric_columns
 

@@ -8,13 +8,14 @@ from typing import Literal
 
 import numpy as np
 
-from tagcast.adapters.base import is_awaited
-from tagcast.commissioning.listing import shown
+from tagcast.adapters.offers import shown
 from tagcast.commissioning.visit import Visit, loop_setpoints, may_be_silent
 from tagcast.config import Output, Plant
 from tagcast.events import Sample
 from tagcast.live.clock import AHEAD, SKEW
+from tagcast.reasons.connections import AWAITED, LinkState
 from tagcast.times import DAY, HOUR, MINUTE, SECOND, format_duration, format_time
+from tagcast.wording import describe
 
 Level = Literal["ok", "note", "fault"]
 _Verdict = tuple[Level, str, str]  # how bad, a word or two for the table, and what to do
@@ -59,7 +60,7 @@ class Checkup:
         name, health = visit.wiring.name, visit.health
         skew = "not used" if visit.wiring.data_clock else "unknown"
         verdict: _Verdict = ("ok", "connected", "") if health.up else ("fault", "not connected", health.detail)
-        if health.up and ", but " in health.detail:
+        if health.state.code == LinkState.SLOW:
             verdict = "note", "connected", health.detail
         if health.up and health.skew is not None:
             skew = f"{_span(abs(health.skew))} {'ahead' if health.skew > 0 else 'behind'}"
@@ -71,7 +72,7 @@ class Checkup:
             if any(abs(health.skew) > max(SKEW, sensor.every or 0) for sensor in readers):
                 advice = f"its clock is {skew}, which makes forecasts uncertain; set both machines by one time server"
                 verdict = "fault", "clock is off", f"{advice}, or, {_SIMULATED}"
-        return Finding("connection", name, *verdict, (self._plant.connections[name].url, skew))
+        return Finding("connection", name, *verdict, (self._plant.connections[name].location, skew))
 
     def _tag(self, name: str) -> Finding:
         tag, sample = self._plant.tags[name], self._samples.get(name)
@@ -102,11 +103,11 @@ class Checkup:
         visit = self._visits[tag.source]
         if not visit.health.up:
             return "ok", "not read", ""  # the connection's fault covers it
-        problem = visit.health.problems.get(name, "")
-        if name in self._labs and (is_awaited(problem) or not (problem or sample)):
+        problem = visit.health.problems.get(name)
+        if name in self._labs and (problem.code in AWAITED if problem else not sample):
             return "ok", "no result yet, which is normal", ""
         if problem:
-            return "fault", "bad", problem
+            return "fault", "bad", describe(problem)
         if sample is None:
             wait, longer = format_duration(self._wait), format_duration(max(2 * MINUTE, 5 * self._wait))
             advice = f"check its address and the user's right to read it, or listen longer, as with --wait {longer}"
@@ -145,10 +146,10 @@ class Checkup:
     def _outputs(self, visit: Visit) -> Iterator[Finding]:
         def node(address: str, owner: str, doubt: str = "") -> Finding:
             verdict: _Verdict = ("note", "writable", doubt) if doubt else ("ok", "writable", "")
-            if address not in visit.nodes:
+            if address not in visit.outputs:
                 verdict = "ok", "not tested", ""
-            elif visit.nodes[address]:
-                verdict = "fault", "not writable", visit.nodes[address]
+            elif problem := visit.outputs[address]:
+                verdict = "fault", "not writable", describe(problem)
             return Finding("output", address, *verdict, (owner,))
 
         for outlet in visit.wiring.outlets:
@@ -159,14 +160,14 @@ class Checkup:
                     "once tagcast runs, watch it with `tagcast browse`"
                 )
                 yield Finding("output", address, "note", "not tested", advice, (owner,))
-            for address in filter(None, (output.node, output.lower_node, output.upper_node)):
+            for address in output.number_nodes:
                 yield node(address, owner, _unmarked(output))
             if output.status_node:
                 yield node(output.status_node, owner)
         for address, sensor in loop_setpoints(self._plant, visit.wiring.name).items():
             yield node(address, f"{sensor} closed loop")
-        if heartbeat := getattr(self._plant.connections[visit.wiring.name], "heartbeat", None):
-            yield node(heartbeat, "heartbeat")
+        for key, address in self._plant.connections[visit.wiring.name].own_outputs.items():
+            yield node(address, key)
 
     def _whole_plant(self) -> Iterator[Finding]:
         plant = self._plant

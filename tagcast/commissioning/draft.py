@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tagcast.commissioning.listing import Listing, Offer, matches
+from tagcast.adapters.offers import Listing, Offer
+from tagcast.commissioning.listing import matches
 from tagcast.config import SensorConfig
+from tagcast.config.kinds import KINDS
 from tagcast.config.write import comment, toml_duration, toml_key, toml_line, toml_table, toml_value
 from tagcast.events import Record
 from tagcast.times import DAY, HOUR, MINUTE, SECOND
@@ -20,8 +22,7 @@ _ROUND = [
     *(DAY, 7 * DAY),
 ]
 _EXAMPLES: dict[str, dict[str, Any]] = {
-    "plc": {"kind": "opcua", "url": "opc.tcp://192.168.0.10:4840", "security": "encrypt"},
-    "broker": {"kind": "mqtt", "url": "mqtt://192.168.0.11:1883"},
+    each.name: {"kind": name, "url": each.url, **each.keys} for name, kind in KINDS.items() if (each := kind.example)
 }
 
 
@@ -95,8 +96,8 @@ class Draft:
         for name, table in (self.listing.needed or _EXAMPLES).items():
             lines = toml_table(("connections", name), table)
             yield from lines if self.listing.needed else map(comment, lines)
-            if table.get("security") == "none":
-                yield '# "none" lets others on the network read and alter the traffic; use "encrypt" if the server can.'
+            if self.listing.needed and (example := KINDS[table["kind"]].example) and example.caution:
+                yield comment(example.caution)
             yield '# username = "tagcast"'
             yield f'# password = {{ env = "{name.upper()}_PASSWORD" }}  # the environment variable that holds it'
 
@@ -135,12 +136,8 @@ class Draft:
     def _outputs(self) -> Iterator[str]:
         yield "# Nothing is written to the plant until you set publish, for example:"
         for name, table in (self.listing.needed or _EXAMPLES).items():
-            address = {
-                "opcua": {"node": "nsu=urn:plant;s=Forecast", "status_node": "nsu=urn:plant;s=Forecast.Status"},
-                "mqtt": {"topic": "tagcast/forecast"},
-            }.get(table["kind"])
-            if address:
-                yield comment(f"publish = [{toml_value({'to': name} | address)}]")
+            if (example := KINDS[table["kind"]].example) and example.output:
+                yield comment(f"publish = [{toml_value({'to': name, **example.output})}]")
 
     def _advice(self) -> Iterator[str]:
         yield "# For setpoint advice, fill in this table from what you know of the process:"

@@ -5,12 +5,15 @@ import time
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
-from tagcast.adapters.base import Connection, Health, Outlet, Wiring, is_awaited
+from tagcast.adapters.base import Connection, Health, Outlet, Wiring
+from tagcast.adapters.registry import driver_for
 from tagcast.config import Output, Plant
-from tagcast.config.opcua import OpcUaConnection
+from tagcast.config.connection import Capability
 from tagcast.errors import UserError
 from tagcast.events import Sample
-from tagcast.live.wiring import open_connection, wire
+from tagcast.live.wiring import wire
+from tagcast.reasons import Reason
+from tagcast.reasons.connections import UNSETTLED, LinkState
 from tagcast.times import SECOND
 
 _CONNECT = 60  # seconds; the connections give up sooner, unless a name look-up hangs
@@ -25,7 +28,7 @@ class Visit:
     wiring: Wiring
     health: Health = field(default_factory=Health)
     samples: dict[str, Sample] = field(default_factory=dict)  # the newest of each tag
-    nodes: dict[str, str] = field(default_factory=dict)  # for each node that is written: what is wrong, or ""
+    outputs: dict[str, Reason | None] = field(default_factory=dict)  # what is wrong with each that could be tested
 
 
 async def visit_plant(plant: Plant, wait: int) -> list[Visit]:
@@ -34,7 +37,7 @@ async def visit_plant(plant: Plant, wait: int) -> list[Visit]:
     nowhere = {"source": "?" + "".join(plant.connections)}
     tags = {name: tag if tag.source else tag.model_copy(update=nowhere) for name, tag in plant.tags.items()}
     wirings = wire(plant.model_copy(update={"tags": tags}), lambda _: None, instance="check")
-    visits = [Visit(wiring) for wiring in wirings]
+    visits = [Visit(replace(wiring, checking=True)) for wiring in wirings]
     await asyncio.gather(*(_visit(plant, visit, wait) for visit in visits))
     return visits
 
@@ -62,45 +65,42 @@ async def _visit(plant: Plant, visit: Visit, wait: int) -> None:
         if sample.kind != "historical":
             samples[sample.tag] = sample
 
-    quiet = config.model_copy(update={"heartbeat": None}) if isinstance(config, OpcUaConnection) else config
+    driver = driver_for(config)
     try:
-        open_connection(plant, wiring)  # never run, but it refuses what the service would refuse at its start
-        connection = open_connection(
-            plant.model_copy(update={"connections": {wiring.name: quiet}}), replace(wiring, outlets=(), deliver=keep)
-        )
+        driver.open(config, wiring)  # never run, but it refuses what the service would refuse at its start
+        connection = driver.open(config, replace(wiring, outlets=(), deliver=keep))
     except UserError as error:
-        visit.health.detail = str(error)
+        visit.health.state = Reason(LinkState.DOWN, detail=str(error))
         return
-    # Only a plain broker stays silent about a tag that exists.
-    expected = set(wiring.tags) - (may_be_silent(plant) if config.kind == "mqtt" else set())
+    # A source that vouches for silence has told of every tag that it has. Another may say nothing about a lab.
+    vouches = config.can(Capability.VOUCHES_FOR_SILENCE)
+    expected = set(wiring.tags) - (set() if vouches else may_be_silent(plant))
     task = asyncio.create_task(connection.run())
     try:
-        await _listen(connection, expected, samples, wait / SECOND, _RETAINED if config.kind == "mqtt" else 0)
+        await _listen(connection, expected, samples, wait / SECOND, 0 if vouches else _RETAINED)
         visit.health, visit.samples = deepcopy(connection.health), samples.copy()
     finally:
         task.cancel()
         await asyncio.wait([task])
-    if isinstance(config, OpcUaConnection) and visit.health.up:
-        from tagcast.adapters.opcua import probe_outputs
-
+    if visit.health.up:
         looped = [Outlet(Output(to=wiring.name, node=node), "") for node in loop_setpoints(plant, wiring.name)]
         # After the first session has closed, as a PLC has few.
-        visit.nodes = await probe_outputs(config, replace(wiring, outlets=[*wiring.outlets, *looped]))
+        visit.outputs = await driver.probe_outputs(config, replace(wiring, outlets=[*wiring.outlets, *looped]))
 
 
 async def _listen(
     connection: Connection, expected: set[str], samples: dict[str, Sample], most: float, least: float
 ) -> None:
     health, began = connection.health, time.monotonic()
-    while not health.up and health.detail == Health().detail:
+    while not health.has_tried:
         if time.monotonic() - began > _CONNECT:
-            health.detail = f"no answer in {_CONNECT} s; check the url, the network and the firewall"
+            cause = f"no answer in {_CONNECT} s; check the url, the network and the firewall"
+            health.state = Reason(LinkState.DOWN, detail=cause)
         await asyncio.sleep(_POLL)
 
     def known(tag: str) -> bool:
-        problem = health.problems.get(tag, "")
-        # A Sparkplug node's tags have a problem until it has answered the request for its birth.
-        return tag in samples or bool(problem and not is_awaited(problem) and "has sent no birth" not in problem)
+        problem = health.problems.get(tag)
+        return tag in samples or (problem is not None and problem.code not in UNSETTLED)
 
     began = time.monotonic()
     while health.up and (spent := time.monotonic() - began) < most and (spent < least or not all(map(known, expected))):

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from tagcast.config.base import Table
+from tagcast.config.kinds import KINDS
 from tagcast.config.plant import Plant, nearest
 from tagcast.config.write import printable
 from tagcast.errors import UserError
@@ -155,7 +156,7 @@ def _explain(problem: ErrorDetails) -> tuple[str, str]:
         choices = [repr(choice) for choice in get_args(field.annotation) if isinstance(choice, str)]
         return where, f"missing{'; expected ' + ' or '.join(choices) if choices else ''}. {field.description}"
     if kind.startswith("union_tag"):
-        return f"{where}.kind", "expected 'opcua', 'mqtt' or 'sparkplug'"
+        return f"{where}.kind", f"expected one of {', '.join(map(repr, KINDS))}"
     for start, expected in _EXPECTED.items():
         if kind.startswith(start) and not kind.endswith(("_long", "_short", "_mismatch")):
             return where, f"expected {expected}"

@@ -7,25 +7,12 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from tagcast.config.base import FilePath, Period, Table, default, required
-from tagcast.config.mqtt import MqttConnection, SparkplugConnection
-from tagcast.config.opcua import OpcUaConnection, OwnServer
+from tagcast.config.connection import Capability
+from tagcast.config.kinds import OUTPUT_KEYS, TAG_KEYS, AnyConnection
 from tagcast.config.page import PageConfig
 from tagcast.config.sensors import SensorConfig
+from tagcast.config.server import OwnServer
 from tagcast.config.tags import Output, Tag
-
-AnyConnection = Annotated[OpcUaConnection | MqttConnection | SparkplugConnection, Field(discriminator="kind")]
-
-# By kind of connection: the keys that an entry needs, and those it may have.
-_TAG_KEYS = {
-    "opcua": ({"node"}, set()),
-    "mqtt": ({"topic"}, {"field", "path", "time_path"}),
-    "sparkplug": ({"metric", "device"}, set()),
-}
-_OUTPUT_KEYS = {
-    "opcua": ({"node"}, {"status_node", "lower_node", "upper_node", "horizon", "fail_value"}),
-    "mqtt": ({"topic"}, set()),
-    "sparkplug": ({"metric"}, set()),
-}
 
 
 def nearest(name: str, known: Collection[str]) -> str:
@@ -84,7 +71,7 @@ class Plant(Table):
 
         Where a connection reports a lost link, silence means unchanged. Plain MQTT cannot vouch for that.
         """
-        vouching = {name for name, config in self.connections.items() if config.kind != "mqtt"}
+        vouching = {name for name, config in self.connections.items() if config.can(Capability.VOUCHES_FOR_SILENCE)}
         return {
             name: tag.model_copy(update={"on_change": True}) if tag.source in vouching else tag
             for name, tag in self.tags.items()
@@ -101,23 +88,25 @@ class Plant(Table):
                 yield f"{where}.calc: no tag {name!r}; {nearest(name, self.tags)}"
             elif self.tags[name].calc:
                 yield f"{where}.calc: {name!r} is itself calculated; write its formula here"
-        yield from self._check_address(where, "from", tag.source, tag, _TAG_KEYS)
+        yield from self._check_address(where, "from", tag.source, tag)
 
-    def _check_address(
-        self, where: str, key: str, to: str | None, entry: Table, keys: dict[str, tuple[set[str], set[str]]]
-    ) -> Iterator[str]:
-        if to is not None and to not in self.connections:
+    def _check_address(self, where: str, key: str, to: str | None, entry: Tag | Output) -> Iterator[str]:
+        given = entry.model_fields_set & {*TAG_KEYS, *OUTPUT_KEYS, "name"}
+        if to is None:
+            yield from (f"{where}.{name}: expected `from` too" for name in sorted(given))
+            return
+        if to not in self.connections:
             yield f"{where}.{key}: no connection {to!r}; {nearest(to, self.connections)}"
             return
-        kind = self.connections[to].kind if to is not None else ""
-        needed, allowed = keys.get(kind, (set(), set()))
-        addresses = {name for pair in keys.values() for name in pair[0] | pair[1]}
-        for name in sorted(needed - entry.model_fields_set):
-            yield f"{where}.{name}: missing; expected for the {kind} connection {to!r}"
-        for name in sorted(entry.model_fields_set & addresses - needed - allowed):
-            yield f"{where}.{name}: " + (
-                f"not a key for the {kind} connection {to!r}" if kind else "expected `from` too"
-            )
+        config = self.connections[to]
+        keys = config.tag_keys if isinstance(entry, Tag) else config.output_keys
+        if keys is None:
+            yield f"{where}.{key}: the {config.kind} connection {to!r} only reads; expected one that can publish"
+            return
+        for name in sorted(set(keys.needed) - given):
+            yield f"{where}.{name}: missing; expected for the {config.kind} connection {to!r}"
+        for name in sorted(given.difference(*keys)):
+            yield f"{where}.{name}: not a key for the {config.kind} connection {to!r}"
 
     def _check_sensor(self, name: str) -> Iterator[str]:
         sensor, where = self.sensors[name], f"sensors.{name}"
@@ -145,7 +134,7 @@ class Plant(Table):
             where, watched = f"sensors.{name}.advice.closed_loop", self.watched_tags(name)
             moved = [move.tag for move in sensor.moves] if watched else []
             for tag in (*moved, *watched):
-                if (source := self.tags[tag].source) is None or self.connections[source].kind != "opcua":
+                if (source := self.tags[tag].source) is None or not self.connections[source].can(Capability.WRITE):
                     yield f"{where}: expected {tag!r} on an OPC UA connection, which reports a lost link"
             for tag in moved:
                 if written.setdefault(tag, name) != name:
@@ -153,7 +142,7 @@ class Plant(Table):
 
     def _server_of(self, connection: str | None) -> str | None:
         """Two connections may lead to one server."""
-        return self.connections[connection].url if connection in self.connections else None
+        return self.connections[connection].location if connection in self.connections else None
 
     def _check_outputs(self) -> Iterator[str]:
         tags = {name: tag for name, tag in self.tags.items() if not tag.metric}
@@ -166,26 +155,25 @@ class Plant(Table):
         read |= steering
         written: dict[tuple[str, str], str] = {}
         for name, connection in self.connections.items():
-            if connection.kind == "opcua" and connection.heartbeat:
-                written[name, connection.heartbeat] = where = f"connections.{name}.heartbeat"
-                if tag := steering.get((connection.url, connection.heartbeat)):
-                    yield f"{where}: {connection.heartbeat!r} is the tag {tag!r}; expected a node of its own"
+            for key, address in connection.own_outputs.items():
+                written[name, address] = where = f"connections.{name}.{key}"
+                if tag := steering.get((connection.location, address)):
+                    yield f"{where}: {address!r} is the tag {tag!r}; expected an address of its own"
         for sensor, config in self.sensors.items():
             for output, advised in self.outputs(sensor):
                 where = f"sensors.{sensor}{'.advice' if advised else ''}.publish"
                 if advised in self.watched_tags(sensor):
                     where = f"sensors.{sensor}.advice.closed_loop"
-                yield from self._check_address(where, "to", output.to, output, _OUTPUT_KEYS)
+                yield from self._check_address(where, "to", output.to, output)
                 if output.horizon not in ((0,) if advised else config.all_horizons):
                     yield f"{where}.horizon: expected one of the sensor's `horizons`"
-                nodes = [output.node, output.status_node, output.lower_node, output.upper_node]
-                for address in filter(None, [*nodes, output.topic]):
+                for address in filter(None, [*output.nodes, output.topic]):
                     tag = read.get((self._server_of(output.to), address))
                     if tag and (tag == config.lab or tag in self.process_tags(sensor) or tag in steering.values()):
                         yield (
                             f"{where}: {address!r} is the tag {tag!r}, which tagcast reads; expected an output "
                             "of its own. Only `closed_loop` may write to a setpoint"
                         )
-                    if address in nodes and (output.to, address) in written:
+                    if address in output.nodes and (output.to, address) in written:
                         yield f"{where}: {address!r} is already written by {written[output.to, address]}"
                     written[output.to, address] = where

@@ -6,8 +6,8 @@ from pydantic import AfterValidator, Field
 
 from tagcast.config.base import Duration, Period, Range, Table, default, required
 from tagcast.config.expression import Formula
-from tagcast.config.mqtt import check_device, check_topic
-from tagcast.config.opcua import check_node
+from tagcast.config.kinds.mqtt import check_device, check_topic
+from tagcast.config.kinds.opcua import check_node
 
 Node = Annotated[str, AfterValidator(check_node)]
 Device = Annotated[str, AfterValidator(check_device)]
@@ -25,6 +25,7 @@ class Tag(Table):
     time_path: str | None = default(None, "MQTT: the way to its time stamp, beside `path`.")
     metric: str | None = default(None, "Sparkplug: the metric's name.")
     device: Device | None = default(None, "Sparkplug: who sends it, as `group/node` or `group/node/device`.")
+    name: str | None = default(None, "Databases and folders: its name there.")
     calc: Formula | None = default(None, "Arithmetic on other tags, such as `cao / sio2`.")
     unit: str = default("", "Shown beside the value.")
     description: str = default("", "Shown on the page.")
@@ -52,3 +53,11 @@ class Output(Table):
     upper_node: Node | None = default(None, "OPC UA: receives the upper bound.")
     horizon: Duration = default("0s", "OPC UA: the horizon that these nodes receive.")
     fail_value: float | None = default(None, "OPC UA: written in place of a Bad status code when there is no value.")
+
+    @property
+    def number_nodes(self) -> list[str]:
+        return [node for node in (self.node, self.lower_node, self.upper_node) if node]
+
+    @property
+    def nodes(self) -> list[str]:
+        return self.number_nodes + ([self.status_node] if self.status_node else [])

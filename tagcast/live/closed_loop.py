@@ -6,16 +6,13 @@ import math
 import time
 from collections import deque
 from contextlib import suppress
-from typing import TYPE_CHECKING, cast
 
-from tagcast.adapters.base import Outlet, wall_time
+from tagcast.adapters.base import Outlet, WritableConnection
 from tagcast.events import Advice, Forecast, Sample
 from tagcast.live.loop_guard import LoopGuard, Mode
 from tagcast.live.service import Service
 from tagcast.times import SECOND
-
-if TYPE_CHECKING:
-    from tagcast.adapters.opcua import OpcUaClient
+from tagcast.wording import describe
 
 log = logging.getLogger("tagcast")
 
@@ -77,9 +74,9 @@ class _Loop:
         now = await self._catch_up()
         if (value := self._guard.next_write(advice, now)) is None:
             return
-        client = cast("OpcUaClient", self._service.connections[self._service.plant.tags[advice.tag].source or ""])
+        connection = self._connection(self._service.plant.tags[advice.tag].source)
         try:
-            read_back = await client.move(advice.tag, value)
+            read_back = await connection.move(advice.tag, value)
         except ConnectionError as error:
             self._guard.drop(str(error))
             return
@@ -88,19 +85,23 @@ class _Loop:
         self._wrote_at = time.monotonic()
 
     def _show(self) -> None:
-        guard, wall = self._guard, wall_time()
-        connection = self._service.connections[self._outlets[0].output.to]
+        guard = self._guard
+        connection = self._connection(self._outlets[0].output.to)
         # Whoever supervises the loop goes by these two nodes, so it does not run without them.
         troubles = (connection.health.problems.get(outlet.output.node or "") for outlet in self._outlets)
         if guard.mode == Mode.CLOSED and (trouble := next(filter(None, troubles), None)):
-            guard.drop(f"its status or heartbeat cannot be written ({trouble})")
+            guard.drop(f"its status or heartbeat cannot be written ({describe(trouble)})")
         self._service.loops[self._sensor] = guard.words
         if guard.mode == self._shown and time.monotonic() - self._beat_at < _BEAT:
             return
         self._shown, self._beats, self._beat_at = guard.mode, self._beats % _BEATS + 1, time.monotonic()
         for outlet, number in zip(self._outlets, (guard.mode, self._beats), strict=True):
-            shown = Advice(wall, self._sensor, guard.enable, None, float(number), "good", "", "", wall + _SHOWN_FOR)
-            connection.publish(outlet, shown)
+            connection.show(outlet, number, _SHOWN_FOR)
+
+    def _connection(self, name: str | None) -> WritableConnection:
+        connection = self._service.connections[name or ""]
+        assert isinstance(connection, WritableConnection), "the config admits no other in a loop"
+        return connection
 
 
 async def close_loops(service: Service) -> None:

@@ -5,7 +5,8 @@ import logging
 import time
 from collections.abc import Collection, Mapping
 
-from tagcast.adapters.base import Health, is_awaited
+from tagcast.adapters.base import Health
+from tagcast.wording import describe
 
 log = logging.getLogger("tagcast")
 
@@ -16,24 +17,24 @@ _LOSSES = ("malformed", "bad_stamps", "overflows", "refused", "gaps_unfilled")
 
 
 def problems(health: Health, labs: Collection[str]) -> dict[str, str]:
-    """A lab that has sent nothing so far has none: it is often silent for hours."""
-    return {key: why for key, why in health.problems.copy().items() if not (key in labs and is_awaited(why))}
+    """The connection's real problems, in words."""
+    return {key: describe(why) for key, why in health.real_problems(labs).items()}
 
 
 class Journal:
-    """One connection's. Time is an argument, in seconds."""
+    """Logs the changes in one connection's health. Time is an argument, in seconds."""
 
     def __init__(self, name: str, labs: Collection[str]) -> None:
         self._name, self._labs = name, labs
-        self._state = (False, Health().detail)
+        self._state = Health().state
         self._told: dict[tuple[str, str], tuple[float, object]] = {}  # by subject: when, and what
 
     def look(self, health: Health, now: float) -> None:
-        if self._state != (state := (health.up, health.detail)):
+        if self._state != (state := health.state):
             self._state = state
-            log.log(logging.INFO if health.up else logging.WARNING, "%s: %s", self._name, health.detail)
-        found = problems(health, self._labs) if health.up else {}
-        news = [f"{key}: {why}" for key, why in found.items() if self._is_news("problem", key, why, now)]
+            log.log(logging.INFO if health.up else logging.WARNING, "%s: %s", self._name, describe(state))
+        found = health.real_problems(self._labs) if health.up else {}
+        news = [f"{key}: {describe(why)}" for key, why in found.items() if self._is_news("problem", key, why, now)]
         for line in news[:_LINES]:
             log.warning("%s: %s", self._name, line)
         if len(news) > _LINES:

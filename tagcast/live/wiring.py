@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from tagcast.adapters.base import Connection, Outlet, Wiring
+from tagcast.adapters.base import Connection, Outlet, Wiring, at_once
+from tagcast.adapters.registry import driver_for
 from tagcast.config import Plant, Tag
 from tagcast.errors import UserError
 from tagcast.events import Sample
@@ -10,7 +11,11 @@ from tagcast.times import SECOND
 
 
 def wire(
-    plant: Plant, deliver: Callable[[Sample], None], instance: str = "", stopped_at: int | None = None
+    plant: Plant,
+    deliver: Callable[[Sample], None],
+    instance: str = "",
+    stopped_at: int | None = None,
+    when_stored: Callable[[Callable[[], None]], None] = at_once,
 ) -> list[Wiring]:
     """Only what the plant's sensors use is wired."""
     used: dict[str, Tag] = {}
@@ -31,23 +36,26 @@ def wire(
     for name, config in plant.connections.items():
         tags = {key: tag for key, tag in used.items() if tag.source == name}
         own = [outlet for outlet in outlets if outlet.output.to == name]
-        if tags or own or getattr(config, "heartbeat", None) or getattr(config, "status_topic", None):
-            shared = (plant.state_dir, frozenset(lateness), interval, plant.clock == "data", instance, lateness)
-            wirings.append(Wiring(name, tags, own, deliver, *shared, stopped_at))
+        if tags or own or config.own_outputs:
+            wiring = Wiring(
+                name,
+                tags,
+                own,
+                deliver,
+                plant.state_dir,
+                stamped=frozenset(lateness),
+                interval=interval,
+                data_clock=plant.clock == "data",
+                instance=instance,
+                lateness=lateness,
+                stopped_at=stopped_at,
+                when_stored=when_stored,
+            )
+            wirings.append(wiring)
     return wirings
 
 
 def open_connection(plant: Plant, wiring: Wiring) -> Connection:
     """Connects nothing yet. Each protocol's library is loaded only if it is used."""
     config = plant.connections[wiring.name]
-    if config.kind == "opcua":
-        from tagcast.adapters.opcua import OpcUaClient
-
-        return OpcUaClient(config, wiring)
-    if config.kind == "mqtt":
-        from tagcast.adapters.mqtt import MqttClient
-
-        return MqttClient(config, wiring)
-    from tagcast.adapters.sparkplug import SparkplugClient
-
-    return SparkplugClient(config, wiring)
+    return driver_for(config).open(config, wiring)

@@ -11,7 +11,7 @@ import paho.mqtt.client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 from pydantic_core import to_json
 
-from tagcast.config.mqtt import split_url
+from tagcast.config.kinds.mqtt import split_url
 from tagcast.errors import UserError
 from tagcast.events import Sample
 from tagcast.simulator import addresses

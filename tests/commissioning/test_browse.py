@@ -74,8 +74,8 @@ def test_a_config_supplies_the_login_and_its_tags_are_not_repeated(monkeypatch):
 @pytest.mark.parametrize(
     ("url", "cause"),
     [
-        ("http://127.0.0.1:{}", "opc.tcp://, mqtt:// or mqtts://"),
-        ("anna:hunter2@127.0.0.1:{}", "opc.tcp://, mqtt:// or mqtts://"),
+        ("http://127.0.0.1:{}", "mqtts:// or opc.tcp://"),
+        ("anna:hunter2@127.0.0.1:{}", "mqtts:// or opc.tcp://"),
         ("mqtt://anna:hunter2@127.0.0.1:{}", "does not belong in the URL"),
         ("opc.tcp://127.0.0.1:{}", "nothing listens"),
         ("mqtt://127.0.0.1:{}", "refused the connection"),

@@ -118,7 +118,7 @@ def test_other_ways_of_saving_give_the_same_plant(path, saved):
         ("model =", "clock =", "sensors.basicity.clock", "top level"),
         ('security = "none"', "", "connections.plc.security", "missing; expected 'none' or 'encrypt'"),
         ('lab_stamp = "sampled"', "", "sensors.basicity.lab_stamp", "missing; expected 'sampled' or 'reported'"),
-        ('kind = "mqtt"', 'kind = "modbus"', "connections.broker.kind", "expected 'opcua', 'mqtt' or"),
+        ('kind = "mqtt"', 'kind = "modbus"', "connections.broker.kind", "'mqtt', 'opcua', 'sparkplug'"),
         ('"ore_sio2"]', '"ore_si02"]', "sensors.basicity.inputs", "no tag 'ore_si02' in [tags]; did you mean"),
         ('tag = "lime_pct"', 'tag = "lime"', "sensors.basicity.advice.tag", "no tag 'lime'"),
         ('from = "plc"', 'from = "plcs"', "tags.lime_pct.from", "did you mean 'plc'?"),

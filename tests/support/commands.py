@@ -11,6 +11,8 @@ from typer.testing import CliRunner
 from tagcast.adapters.base import Health
 from tagcast.cli import app
 from tagcast.errors import UserError
+from tagcast.reasons import Reason
+from tagcast.reasons.connections import LinkState
 from tests.support.mosquitto import free_port
 
 
@@ -60,5 +62,5 @@ class SmallServer:
             CallbackType.PreWrite, lambda event, _: event.is_external and self.writes.append(event.request_params)
         )
         async with server:
-            self.health.up = True
+            self.health.state = Reason(LinkState.CONNECTED)
             await asyncio.Future()

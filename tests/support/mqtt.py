@@ -15,9 +15,11 @@ from tagcast.adapters.base import Health, Wiring
 from tagcast.adapters.mqtt.board import Board
 from tagcast.adapters.mqtt.intake import Intake
 from tagcast.adapters.mqtt.reader import TopicReader
-from tagcast.config.mqtt import MqttConnection
+from tagcast.config.kinds.mqtt import MqttConnection
 from tagcast.config.tags import Tag
 from tagcast.events import Advice, Forecast
+from tagcast.reasons import Reason
+from tagcast.reasons.connections import LinkState
 from tests.support.mosquitto import free_port
 
 
@@ -178,7 +180,7 @@ class Amqtt:
         listeners = {"default": {"type": "tcp", "bind": f"127.0.0.1:{self.port}"}}
         broker = Broker({"listeners": listeners, "plugins": self._plugins})
         await broker.start()
-        self.health.up = True
+        self.health.state = Reason(LinkState.CONNECTED)
         try:
             await asyncio.Future()
         finally:

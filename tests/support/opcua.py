@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tagcast.adapters.base import Outlet, Wiring
 from tagcast.adapters.opcua import OpcUaClient
-from tagcast.config.opcua import OpcUaConnection
+from tagcast.config.kinds.opcua import OpcUaConnection
 from tagcast.config.tags import Output, Tag
 from tagcast.events import Forecast
 from tests.support.mosquitto import find_program, free_port, need

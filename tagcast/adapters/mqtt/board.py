@@ -4,6 +4,8 @@ import threading
 from collections import Counter
 
 from tagcast.adapters.base import Health
+from tagcast.reasons import Reason
+from tagcast.reasons.connections import UP
 
 # All are there from the start, so that the table never changes size under a reader.
 _COUNTS = ("received", "published", "malformed", "bad_stamps", "dropped", "reconnects", "errors")
@@ -14,26 +16,25 @@ class Board:
 
     def __init__(self, *more_counts: str) -> None:
         self.health = Health(counts=Counter(dict.fromkeys(_COUNTS + more_counts, 0)))
-        self._links: dict[object, tuple[bool, str]] = {}
+        self._links: dict[object, Reason] = {}
         self._lock = threading.Lock()
 
-    def link(self, link: object, up: bool, detail: str) -> None:
+    def link(self, link: object, state: Reason) -> None:
         with self._lock:
-            self._links[link] = (up, detail)
-            worst_up, self.health.detail = min(self._links.values())
-            self.health.up = worst_up
+            self._links[link] = state
+            self.health.state = min(self._links.values(), key=lambda each: (each.code in UP, each.code))
 
     def count(self, what: str, many: int = 1) -> None:
         with self._lock:
             self.health.counts[what] += many
 
-    def problem(self, text: str | None, *keys: str) -> None:
+    def problem(self, why: Reason | None, *keys: str) -> None:
         """Say what is wrong with these tags or outputs, or with None that nothing is."""
         with self._lock:
             known = self.health.problems
-            if any(known.get(key) != text for key in keys):
+            if any(known.get(key) != why for key in keys):
                 # A new table each time, for the same reason.
-                changed = known | dict.fromkeys(keys, text or "")
-                for key in () if text else set(keys):
-                    del changed[key]
+                changed = known | dict.fromkeys(keys, why) if why else known.copy()
+                for key in () if why else keys:
+                    changed.pop(key, None)
                 self.health.problems = changed

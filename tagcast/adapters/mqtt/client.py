@@ -10,12 +10,13 @@ from tagcast.adapters.base import Outlet, Wiring, wall_time
 from tagcast.adapters.mqtt.board import Board
 from tagcast.adapters.mqtt.intake import Intake, Kind
 from tagcast.adapters.mqtt.link import Link
-from tagcast.adapters.mqtt.login import CHECK, Login, client_id, for_instance
+from tagcast.adapters.mqtt.login import Login, client_id, for_instance
 from tagcast.adapters.mqtt.reader import TopicReader
-from tagcast.config.mqtt import MqttConnection
+from tagcast.config.kinds.mqtt import MqttConnection
 from tagcast.config.tags import Tag
 from tagcast.errors import UserError
 from tagcast.events import Advice, Forecast
+from tagcast.reasons import Reason
 from tagcast.times import SECOND, format_time
 
 HEARTBEAT_SECONDS = 10
@@ -40,7 +41,7 @@ class MqttClient(Link):
         self.status_topic = _status_topic(config, wiring, self.name)
         # The broker keeps lab results for us through an outage. Not so for a played record: mixing QoS levels would
         # let inputs overtake labs.
-        keeping = not wiring.data_clock and wiring.instance != CHECK
+        keeping = not wiring.data_clock and not wiring.checking
         self._kept = {t: 1 for t, reader in self._readers.items() if keeping and wiring.stamped & set(reader.tags)}
         self.keep_session = bool(self._kept)
         self._last_kept: dict[str, bytes] = {}
@@ -62,7 +63,7 @@ class MqttClient(Link):
         self.accepting = True
         self.subscribe(dict.fromkeys(self._readers, 0) | self._kept)
 
-    def answered(self, topic: str, denial: str | None) -> None:
+    def answered(self, topic: str, denial: Reason | None) -> None:
         if denial or topic in self._denials:
             self.board.problem(denial, *self._readers[topic].tags)
             (self._denials.add if denial else self._denials.discard)(topic)
@@ -74,7 +75,7 @@ class MqttClient(Link):
             self.subscribe(dict([next(iter(self._kept.items()))]))
         else:
             self._rounds = 0
-            self.report(True)
+            self.report_up()
 
     def receive(self, message: paho.MQTTMessage) -> None:
         topic, payload = message.topic, bytes(message.payload)
@@ -149,7 +150,7 @@ def _topic_of(outlet: Outlet) -> str:
 
 
 def _status_topic(config: MqttConnection, wiring: Wiring, name: str) -> str | None:
-    if config.status_topic is False or wiring.instance == CHECK:
+    if config.status_topic is False or wiring.checking:
         return None
     if config.status_topic:
         return for_instance(config.status_topic, wiring, "/")

@@ -10,6 +10,8 @@ from tagcast.adapters.base import Wiring, wall_time
 from tagcast.adapters.mqtt.board import Board
 from tagcast.adapters.mqtt.values import Malformed
 from tagcast.events import Sample
+from tagcast.reasons import Reason
+from tagcast.reasons.connections import TagProblem
 from tagcast.times import DAY, format_time
 
 Kind = Literal["live", "initial", "historical"]
@@ -44,7 +46,7 @@ class Intake:
 
     def refuse(self, count: str, where: str, error: Malformed, *tags: str) -> None:
         self._board.count(count)
-        self._board.problem(f"a message on {where} was not used: {error}", *tags)
+        self._board.problem(Reason(TagProblem.MESSAGE_REFUSED, (where,), detail=str(error)), *tags)
 
     def lose(self, tags: Iterable[str]) -> None:
         for tag in tags:

@@ -19,6 +19,8 @@ from tagcast.adapters.mqtt.board import Board
 from tagcast.adapters.mqtt.login import CONNECT_SECONDS, Login
 from tagcast.adapters.mqtt.readahead import ReadAheadClient
 from tagcast.events import Advice, Forecast
+from tagcast.reasons import Reason
+from tagcast.reasons.connections import LinkState, TagProblem
 
 log = logging.getLogger(__name__)
 
@@ -52,8 +54,8 @@ class Link:
         self._asked: dict[int | None, dict[str, int]] = {}
         self._denied: dict[str, int] = {}
         self._connected = self._was_connected = False
-        self._ending: str | None = None
-        self.report(False, "not connected yet")
+        self._ending: Reason | None = None
+        self.report(Reason(LinkState.NOT_CONNECTED_YET))
 
     async def run(self) -> None:
         thread = threading.Thread(target=self._stay_connected, name=f"mqtt-{self.name}", daemon=True)
@@ -65,7 +67,7 @@ class Link:
             self._wake()
             if self._connected:  # otherwise it may sit in a name look-up, and has nothing to say anyway
                 await asyncio.to_thread(thread.join, 2 * LEAVE_SECONDS + 1)
-            self.report(False, "stopped")
+            self.report(Reason(LinkState.STOPPED))
 
     def publish(self, outlet: Outlet, message: Forecast | Advice) -> None:
         if not self.accepting:
@@ -79,8 +81,11 @@ class Link:
         if len(self._outbox) == 1:
             self._wake()
 
-    def report(self, up: bool, detail: str = "") -> None:
-        self.board.link(self, up, detail or f"connected to {self.login.config.url}")
+    def report(self, state: Reason) -> None:
+        self.board.link(self, state)
+
+    def report_up(self) -> None:
+        self.report(Reason(LinkState.CONNECTED, detail=self.login.config.url))
 
     def subscribe(self, topics: Mapping[str, int]) -> None:
         """Ask for these topics, each at its QoS; `subscribed` follows once all are answered."""
@@ -91,7 +96,7 @@ class Link:
         if not wanted:
             self.subscribed()
 
-    def hang_up(self, why: str) -> None:
+    def hang_up(self, why: Reason) -> None:
         """End this connection in good order, and start another."""
         self._ending = why
 
@@ -107,14 +112,14 @@ class Link:
             try:
                 why = self._connect_and_serve()
             except OSError as error:
-                why = self.login.explain_error(error)
+                why = _down(self.login.explain_error(error))
             except Exception as error:
                 why = self._fault(error)
             was_up, self._connected, self.accepting = self._connected, False, False
             self._drop_waiting()
             if self._stop.is_set():
                 break
-            self.report(False, why)
+            self.report(why)
             if was_up:
                 try:
                     self.lost()
@@ -124,9 +129,9 @@ class Link:
             wait = RETRY_SECONDS[0] if was_up and lasted > RETRY_SECONDS[1] else wait
             self._stop.wait(wait - lasted)
             wait = min(2 * wait, RETRY_SECONDS[1])
-        self.report(False, "stopped")
+        self.report(Reason(LinkState.STOPPED))
 
-    def _connect_and_serve(self) -> str:
+    def _connect_and_serve(self) -> Reason:
         """Returns why the connection ended."""
         # A played record may run far ahead of us. Live values that wait are ageing, so few are let in.
         most_ahead = 128 << 20 if self.data_clock else 1 << 20
@@ -141,7 +146,7 @@ class Link:
         self.dialled()
         wire = client.socket()
         if not isinstance(wire, socket.socket):
-            return self.login.explain_hang_up()
+            return _down(self.login.explain_hang_up())
         woken, self._waker = socket.socketpair()
         with wire, woken, self._waker, selectors.DefaultSelector() as selector:
             wire.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -152,8 +157,8 @@ class Link:
             if self._connected and client.socket():
                 self._leave(wire)
         if not self._connected:
-            return self._ending or self.login.explain_hang_up()
-        return self._ending or (
+            return self._ending or _down(self.login.explain_hang_up())
+        return self._ending or _down(
             f"lost the link to {self.login.config.url}; if this repeats, check the network, and that no other client "
             f"uses the id {self.name}"
         )
@@ -238,15 +243,15 @@ class Link:
         self.board.count("dropped", len(self._outbox))
         self._outbox.clear()
 
-    def _fault(self, error: Exception) -> str:
+    def _fault(self, error: Exception) -> Reason:
         self.board.count("errors")
         if self.board.health.counts["errors"] <= 10:  # one fault could otherwise fill the log at every message
             log.error("unexpected fault on the link to %s: %r", self.login.config.url, error)
-        return f"unexpected fault ({type(error).__name__}); see the log"
+        return _down(f"unexpected fault ({type(error).__name__}); see the log")
 
     def _on_connect(self, _client: Any, _data: Any, flags: paho.ConnectFlags, reason: ReasonCode, _more: Any) -> None:
         if reason.is_failure:
-            self._ending = self.login.explain_refusal(str(reason))
+            self._ending = _down(self.login.explain_refusal(str(reason)))
             return
         self.board.count("reconnects", int(self._was_connected))
         self._connected = self._was_connected = True
@@ -262,7 +267,7 @@ class Link:
                 self._denied.pop(topic, None)
                 if reason.is_failure:
                     self._denied[topic] = qos
-                denial = f"the broker denied the subscription to {topic}; give this user the right to read it"
+                denial = Reason(TagProblem.SUBSCRIPTION_DENIED, detail=topic)
                 self.answered(topic, denial if reason.is_failure else None)
             if not self._asked:
                 self.subscribed()
@@ -284,12 +289,12 @@ class Link:
     def connected(self, resumed: bool) -> None:
         """The broker let us in: subscribe. `resumed` says that it kept our session."""
 
-    def answered(self, topic: str, denial: str | None) -> None:
+    def answered(self, topic: str, denial: Reason | None) -> None:
         """The broker granted or denied one subscription. A denied one is asked for again and again."""
 
     def subscribed(self) -> None:
         """No subscription is waiting for its answer. This may happen more than once on a connection."""
-        self.report(True)
+        self.report_up()
 
     def receive(self, message: paho.MQTTMessage) -> None:
         """A message came in."""
@@ -305,6 +310,10 @@ class Link:
 
     def lost(self) -> None:
         """A connection that had been accepted has ended, and we are not stopping."""
+
+
+def _down(cause: str) -> Reason:
+    return Reason(LinkState.DOWN, detail=cause)
 
 
 def _await_close(wire: socket.socket) -> None:

@@ -8,11 +8,10 @@ from urllib.parse import quote
 
 from tagcast.adapters.base import Wiring
 from tagcast.adapters.mqtt.readahead import ReadAheadClient
-from tagcast.config.mqtt import Broker, split_url
+from tagcast.config.kinds.mqtt import Broker, split_url
 from tagcast.errors import UserError
 from tagcast.times import SECOND
 
-CHECK = "check"  # the instance that only looks, and leaves nothing behind on the broker
 CONNECT_SECONDS = 8.0
 
 
@@ -23,7 +22,7 @@ def for_instance(name: str, wiring: Wiring, joint: str = "-") -> str:
 
 def client_id(config: Broker, wiring: Wiring) -> str:
     """The same after a restart, so that the broker can hand over what it kept for us."""
-    passing = secrets.token_hex(3) if wiring.instance == CHECK else ""
+    passing = secrets.token_hex(3) if wiring.checking else ""
     if config.client_id:
         return for_instance(config.client_id, wiring) + passing
     where = (socket.gethostname(), str(wiring.state_dir.resolve()), wiring.name, wiring.instance, passing)

@@ -20,9 +20,11 @@ from tagcast.adapters.mqtt.values import (
     to_time,
     to_value,
 )
-from tagcast.config.mqtt import MqttConnection, Shape
+from tagcast.config.kinds.mqtt import MqttConnection, Shape
 from tagcast.config.tags import Tag
 from tagcast.errors import UserError
+from tagcast.reasons import Reason
+from tagcast.reasons.connections import TagProblem
 
 
 @dataclass(slots=True)
@@ -92,7 +94,7 @@ class TopicReader:
                 self._take(wanted, document, raw, None, kind, undated)
             elif wanted.tag in self._unseen:
                 self._board.problem(
-                    f"messages on {self._topic} have nothing at {wanted.address}; check path", wanted.tag
+                    Reason(TagProblem.NOTHING_AT_PATH, (wanted.address,), detail=self._topic), wanted.tag
                 )
 
     def _take(self, wanted: _Wanted, document: Any, raw: Any, stamp: Any, kind: Kind, undated: Kind) -> None:
@@ -131,10 +133,8 @@ class TopicReader:
         self._next_naming = time.monotonic() + 1
         tags = [tag for tag, wanted in self._unseen.items() if not wanted.path]
         if tags:
-            held = ", ".join([repr(reading[0])[:60] for reading in readings if reading[0]][:5]) or "no field"
-            self._board.problem(
-                f"no message on {self._topic} has had this field yet (one held {held}); check field", *tags
-            )
+            held = tuple(reading[0][:60] for reading in readings if reading[0])[:5]
+            self._board.problem(Reason(TagProblem.FIELD_NOT_SEEN, held, detail=self._topic), *tags)
 
 
 def _heat(raw: Any) -> str | None:

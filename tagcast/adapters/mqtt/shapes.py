@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tagcast.adapters.mqtt.values import ABSENT, LONGEST_TEXT, Malformed, Path, follow
-from tagcast.config.mqtt import Shape, TimeUnit
+from tagcast.config.kinds.mqtt import Shape, TimeUnit
 
 # The field (None for a topic's only value), its value (None if of bad quality), its stamp (None if it has none),
 # and its source, where one topic can carry the same field from several.

@@ -17,8 +17,10 @@ from tagcast.adapters.mqtt.link import Link
 from tagcast.adapters.mqtt.login import CONNECT_SECONDS, Login
 from tagcast.adapters.mqtt.shapes import DECODERS, at_path
 from tagcast.adapters.mqtt.values import LONGEST_TEXT, Malformed, load, parse_path, to_value
-from tagcast.config.mqtt import Broker, Shape, check_topic, split_url
+from tagcast.config.kinds.mqtt import Broker, Shape, check_topic, split_url
 from tagcast.errors import UserError
+from tagcast.reasons import Reason
+from tagcast.wording import describe
 
 _TIME_KEYS = ("ts", "timestamp", "time")
 
@@ -43,11 +45,10 @@ async def browse(url: str, config: Broker | None = None, seconds: float = 5, lim
     task = asyncio.create_task(survey.run())
     try:
         health, deadline = survey.board.health, time.monotonic() + 2 * CONNECT_SECONDS
-        untried = health.detail
-        while health.detail == untried and time.monotonic() < deadline:
+        while not health.has_tried and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
         if not health.up or survey.denial:
-            raise UserError(survey.denial or health.detail)
+            raise UserError(describe(survey.denial or health.state))
         await asyncio.sleep(seconds)
     finally:
         task.cancel()
@@ -59,7 +60,7 @@ class _Survey(Link):
     def __init__(self, login: Login, limit: int) -> None:
         prefix = f"{login.config.client_id}-" if login.config.client_id else "tagcast"
         super().__init__(login, f"{prefix}browse{secrets.token_hex(4)}", Board())
-        self.denial: str | None = None
+        self.denial: Reason | None = None
         self._limit = limit
         self._seen: dict[tuple[tuple[str, str], ...], dict[str, tuple[float | str, str]]] = {}  # by keys and source
         self._count = 0
@@ -69,7 +70,7 @@ class _Survey(Link):
     def connected(self, resumed: bool) -> None:
         self.subscribe({"#": 0})
 
-    def answered(self, topic: str, denial: str | None) -> None:
+    def answered(self, topic: str, denial: Reason | None) -> None:
         self.denial = denial
 
     def receive(self, message: paho.MQTTMessage) -> None:

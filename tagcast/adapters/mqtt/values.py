@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic_core import from_json
 
-from tagcast.config.mqtt import TimeUnit
+from tagcast.config.kinds.mqtt import TimeUnit
 
 MOST_BYTES = 1 << 20
 LONGEST_TEXT = 256

@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from tagcast.adapters.opcua.certificates import Identity, load_certificate, save_offered, thumbprint
 from tagcast.adapters.opcua.explain import Fault, explain
 from tagcast.adapters.opcua.session import Session
-from tagcast.config.opcua import OpcUaConnection
+from tagcast.config.kinds.opcua import OpcUaConnection
 from tagcast.errors import UserError
 from tagcast.times import SECOND
 

@@ -9,11 +9,12 @@ from asyncua.ua.object_ids import ObjectIds
 from tagcast.adapters.base import Wiring
 from tagcast.adapters.opcua.dialer import Dialer
 from tagcast.adapters.opcua.nodes import Variable, describe, find_targets
-from tagcast.adapters.opcua.outputs import all_nodes, number_nodes
 from tagcast.adapters.opcua.session import Session, node_id
 from tagcast.adapters.opcua.values import NOT_GOOD, code_of, decode, encode
-from tagcast.config.opcua import OpcUaConnection, check_url
+from tagcast.config.kinds.opcua import OpcUaConnection, check_url
 from tagcast.errors import UserError
+from tagcast.reasons import Reason
+from tagcast.reasons.connections import OutputProblem
 from tagcast.times import format_time
 
 _VISITS_PER_FIND = 10  # bounds the walk through a server that is mostly folders
@@ -32,10 +33,10 @@ class Found:
     writable: bool
 
 
-async def probe_outputs(config: OpcUaConnection, wiring: Wiring) -> dict[str, str]:
-    """For each output node and the heartbeat: "" if tagcast can write to it, else what is wrong and what to do."""
+async def probe_outputs(config: OpcUaConnection, wiring: Wiring) -> dict[str, Reason | None]:
+    """For each output node and the heartbeat: None if tagcast can write to it, else what is wrong and what to do."""
     outputs = [outlet.output for outlet in wiring.outlets]
-    addresses = [address for output in outputs for address in all_nodes(output)]
+    addresses = [address for output in outputs for address in output.nodes]
     beat = [config.heartbeat] if config.heartbeat else []
     if not addresses + beat:
         return {}
@@ -44,15 +45,18 @@ async def probe_outputs(config: OpcUaConnection, wiring: Wiring) -> dict[str, st
         async with dialer.visit() as session:
             targets = await find_targets(session, beat, may_be_boolean=True) | await find_targets(session, addresses)
     except UserError as error:
-        return dict.fromkeys(addresses + beat, str(error))
-    verdicts = {address: found if isinstance(found := targets[address], str) else "" for address in addresses + beat}
+        return dict.fromkeys(addresses + beat, Reason(OutputProblem.UNWRITABLE, detail=str(error)))
+    verdicts = {
+        address: Reason(OutputProblem.UNWRITABLE, detail=found) if isinstance(found := targets[address], str) else None
+        for address in addresses + beat
+    }
     for output in outputs:
-        for address in number_nodes(output):
+        for address in output.number_nodes:
             if isinstance(target := targets[address], Variable) and output.fail_value is not None:
                 try:
                     encode(output.fail_value, target.kind)
                 except ValueError as error:
-                    verdicts[address] = f"the fail_value {error}"
+                    verdicts[address] = Reason(OutputProblem.DOES_NOT_FIT, detail=f"the fail_value {error}")
     return verdicts
 
 

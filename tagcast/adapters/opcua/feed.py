@@ -12,6 +12,8 @@ from tagcast.adapters.opcua.explain import explain_status
 from tagcast.adapters.opcua.history import Points
 from tagcast.adapters.opcua.values import NOT_GOOD, code_of, decode, millis
 from tagcast.events import Sample
+from tagcast.reasons import Reason
+from tagcast.reasons.connections import TagProblem
 from tagcast.times import DAY, MINUTE
 
 LONGEST_GAP = 7 * DAY
@@ -78,13 +80,16 @@ class Feed:
         self._fresh, self.gone = True, False
         return [Sample(tag, None, math.nan) for tag in self.tags]
 
-    def report(self, problem: str | None) -> None:
+    def report(self, problem: Reason | None) -> None:
         self._troubled = problem is not None
         for tag in self.tags:
             if problem is None:
                 self._health.problems.pop(tag, None)
             else:
-                self._health.problems[tag] = f"{self.address}: {problem}"
+                self._health.problems[tag] = problem
+
+    def unreadable(self, cause: str) -> None:
+        self.report(Reason(TagProblem.UNREADABLE, detail=f"{self.address}: {cause}"))
 
     def recall(self, points: Points) -> list[Sample]:
         """The samples for the next stored values of the gap, less those already delivered."""
@@ -120,16 +125,21 @@ class Feed:
         self.gone = code in _GONE
         if code & NOT_GOOD:
             self._health.counts["bad_quality"] += 1
-            self.report(explain_status(code))
+            if code & 0xFFFF0000 == StatusCodes.BadWaitingForInitialData:
+                self.report(Reason(TagProblem.NO_VALUE_YET, detail=f"{self.address} (BadWaitingForInitialData)"))
+            else:
+                self.unreadable(explain_status(code))
             return
         self._health.counts["malformed"] += 1
         held = data.Value or ua.Variant()
         if isinstance(held.Value, list):
-            self.report("the node holds an array; use a node that holds one value")
-        elif held.Value is None or isinstance(held.Value, float):
-            self.report(f"the node holds no usable value ({held.Value}); check its source")
+            self.unreadable("the node holds an array; use a node that holds one value")
+        elif held.Value is None:
+            self.report(Reason(TagProblem.NO_VALUE_YET, detail=self.address))
+        elif isinstance(held.Value, float):
+            self.unreadable(f"the node holds no usable value ({held.Value}); check its source")
         else:
-            self.report(f"the node's type is {held.VariantType.name}; use one that holds a number, text or time")
+            self.unreadable(f"the node's type is {held.VariantType.name}; use one that holds a number, text or time")
 
     def _is_restamp(self, time: int | None, value: float | str) -> bool:
         """Some gateways stamp an unchanged value anew at every poll."""

@@ -13,7 +13,7 @@ from tagcast.adapters.opcua.dialer import Dialer
 from tagcast.adapters.opcua.explain import Fault, explain_status
 from tagcast.adapters.opcua.session import Session
 from tagcast.adapters.opcua.values import BAD, code_of, decode, millis
-from tagcast.config.opcua import OpcUaConnection
+from tagcast.config.kinds.opcua import OpcUaConnection
 from tagcast.errors import UserError
 from tagcast.events import Series
 from tagcast.times import HOUR, format_duration, to_datetime

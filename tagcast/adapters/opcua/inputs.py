@@ -14,7 +14,7 @@ from tagcast.adapters.opcua.history import windows
 from tagcast.adapters.opcua.outputs import RETRY
 from tagcast.adapters.opcua.session import Session
 from tagcast.adapters.opcua.values import NOT_GOOD, code_of
-from tagcast.config.opcua import OpcUaConnection
+from tagcast.config.kinds.opcua import OpcUaConnection
 from tagcast.events import Sample
 from tagcast.times import SECOND
 
@@ -36,7 +36,7 @@ def in_time_order(samples: list[Sample], lateness: Mapping[str, int]) -> list[Sa
     """
     latest: dict[str, float] = {}
     keys = []
-    for tag, stamp, _, _, _ in samples:
+    for tag, stamp, *_ in samples:
         late = lateness[tag] + 0.5 if tag in lateness else 0
         keys.append(latest.get(tag, 0) if stamp is None else stamp + late)
         latest[tag] = max(keys[-1], latest.get(tag, 0))
@@ -181,7 +181,7 @@ class Subscriber:
             self._note_missing(handle, explain_status(code))
 
     def _note_missing(self, handle: int, problem: str) -> None:
-        self._feeds[handle].report(problem)
+        self._feeds[handle].unreadable(problem)
         if handle not in self._missing:
             self._missing.add(handle)
             self._deliver(self._feeds[handle].lose(self._session.now()))

@@ -14,11 +14,21 @@ from tagcast.times import SECOND
 DEEPEST = 100_000
 
 
+class Indication(NamedTuple):
+    """A plain number for an output, such as a loop's status."""
+
+    value: float
+    valid_for: int  # in wall ms, under either clock
+
+
+Message = Forecast | Advice | Indication
+
+
 class Letter(NamedTuple):
-    message: Forecast | Advice | None  # None: there is nothing current to show
+    message: Message | None  # None: there is nothing current to show
     deadline: float = math.inf  # by the monotonic clock, so that setting the machine's clock back revives nothing
 
-    def current(self) -> Forecast | Advice | None:
+    def current(self) -> Message | None:
         return self.message if time.monotonic() < self.deadline else None
 
 
@@ -33,10 +43,13 @@ class Mailbox:
         self.waiting: deque[Letter] = deque(maxlen=DEEPEST if data_clock else 1)
         self.shown = NOTHING
 
-    def put(self, message: Forecast | Advice) -> bool:
+    def put(self, message: Message) -> bool:
         """False if an older message had to make room."""
         room = len(self.waiting) != self.waiting.maxlen
-        life = math.inf if self._data_clock else message.valid_until / SECOND - time.time()
+        if isinstance(message, Indication):
+            life = message.valid_for / SECOND
+        else:
+            life = math.inf if self._data_clock else message.valid_until / SECOND - time.time()
         self.waiting.append(Letter(message, time.monotonic() + life))
         return room
 

@@ -10,28 +10,26 @@ from asyncua.ua.status_codes import StatusCodes
 
 from tagcast.adapters.base import Health, Outlet, Wiring
 from tagcast.adapters.opcua.explain import explain_status
-from tagcast.adapters.opcua.mailbox import NOTHING, Mailbox, until_due
+from tagcast.adapters.opcua.mailbox import NOTHING, Indication, Mailbox, Message, until_due
 from tagcast.adapters.opcua.nodes import Variable, find_targets
 from tagcast.adapters.opcua.session import Session
 from tagcast.adapters.opcua.values import BAD, NOT_GOOD, code_of, encode, wrap
 from tagcast.config.tags import Output
 from tagcast.events import STATUSES, Advice, Forecast
+from tagcast.reasons import Reason
+from tagcast.reasons.connections import OutputProblem
 
 RETRY = 3.0  # seconds between looks for a node that is missing or refuses
 _GOOD, _UNCERTAIN, _BAD = range(3)
 _NOT_CURRENT = ua.StatusCode(ua.UInt32(StatusCodes.BadNoData))
-_CANNOT_MARK = (
-    "the node does not take a Bad status, so an old number would look current; "
-    "add a status_node or a fail_value to this output"
-)
+_CANNOT_MARK = Reason(OutputProblem.CANNOT_MARK)
 
 
-def number_nodes(output: Output) -> list[str]:
-    return [address for address in (output.node, output.lower_node, output.upper_node) if address]
-
-
-def all_nodes(output: Output) -> list[str]:
-    return number_nodes(output) + ([output.status_node] if output.status_node else [])
+def _numbers_of(message: Message) -> tuple[float | None, ...]:
+    """In the order of `node`, `lower_node` and `upper_node`."""
+    if isinstance(message, Forecast):
+        return message.value, message.lower, message.upper
+    return (message.advised,) if isinstance(message, Advice) else (message.value,)
 
 
 @dataclass(eq=False)
@@ -54,12 +52,12 @@ class Writer:
         self._slots = {outlet: _Slot(outlet.output, Mailbox(wiring.data_clock)) for outlet in wiring.outlets}
         self._posted = asyncio.Event()
         self._targets: dict[str, Variable] = {}
-        self._suspect = {address for outlet in wiring.outlets for address in all_nodes(outlet.output)}
+        self._suspect = {address for outlet in wiring.outlets for address in outlet.output.nodes}
         self._marked: set[str] = set()  # a Bad status was tried since the last number
         self._unmarkable: set[str] = set()
         self._stop_by: float | None = None
 
-    def post(self, outlet: Outlet, message: Forecast | Advice) -> None:
+    def post(self, outlet: Outlet, message: Message) -> None:
         if not self._slots[outlet].box.put(message):
             self._health.counts["dropped"] += 1
         self._posted.set()
@@ -98,7 +96,7 @@ class Writer:
         for address, target in (await find_targets(self._session, sorted(self._suspect))).items():
             known = self._targets.pop(address, None)
             if isinstance(target, str):
-                self._health.problems[address] = target
+                self._health.problems[address] = Reason(OutputProblem.UNWRITABLE, detail=target)
                 continue
             self._targets[address] = target
             self._suspect.discard(address)
@@ -106,7 +104,7 @@ class Writer:
                 self._health.problems.pop(address, None)
             found.add(address)
         self._marked -= found
-        await self._show([slot for slot in self._slots.values() if found.intersection(all_nodes(slot.output))])
+        await self._show([slot for slot in self._slots.values() if found.intersection(slot.output.nodes)])
 
     async def _show_due(self) -> None:
         due = [slot for slot in self._slots.values() if slot.box.due()]
@@ -131,9 +129,9 @@ class Writer:
         refused = await self._write(numbers)
         keep = set(numbers)
         for slot in slots:
-            if refused.intersection(number_nodes(slot.output)):
+            if refused.intersection(slot.output.number_nodes):
                 slot.status = _BAD
-                keep.difference_update(number_nodes(slot.output))
+                keep.difference_update(slot.output.number_nodes)
         await self._write_status([slot for slot in slots if slot.status == _BAD and slot.status_shown != _BAD])
         await self._mark(slots, keep)
         await self._write_status([slot for slot in slots if slot not in worse])
@@ -142,16 +140,17 @@ class Writer:
         message = slot.box.shown.current()
         if message is None:
             return _BAD
-        value = message.value if isinstance(message, Forecast) else message.advised
+        value = _numbers_of(message)[0]
         usable = value is not None and (slot.output.node is None or self._fits(slot.output.node, value))
-        return STATUSES.index(message.status) if usable else _BAD
+        if not usable:
+            return _BAD
+        return _GOOD if isinstance(message, Indication) else STATUSES.index(message.status)
 
     def _numbers(self, slot: _Slot) -> dict[str, float]:
         message, output = slot.box.shown.message, slot.output
         if message is None or slot.status == _BAD:
             return {}
-        values = (message.value, message.lower, message.upper) if isinstance(message, Forecast) else (message.advised,)
-        pairs = zip((output.node, output.lower_node, output.upper_node), values, strict=False)
+        pairs = zip((output.node, output.lower_node, output.upper_node), _numbers_of(message), strict=False)
         return {
             address: value for address, value in pairs if address and value is not None and self._fits(address, value)
         }
@@ -162,7 +161,7 @@ class Writer:
         try:
             encode(number, self._targets[address].kind)
         except ValueError as error:
-            self._health.problems[address] = str(error)
+            self._health.problems[address] = Reason(OutputProblem.DOES_NOT_FIT, detail=str(error))
             return False
         return True
 
@@ -192,7 +191,7 @@ class Writer:
         by_status: dict[str, _Slot] = {}
         for slot in slots:
             fail_value = slot.output.fail_value
-            for address in number_nodes(slot.output):
+            for address in slot.output.number_nodes:
                 if address in keep or address in self._marked or address not in self._targets:
                     continue
                 if fail_value is not None and self._fits(address, fail_value):
@@ -200,7 +199,7 @@ class Writer:
                 else:
                     by_status[address] = slot
         # That a mark lands does not mend the number that failed.
-        failed = {address for slot in slots if slot.box.shown.message for address in number_nodes(slot.output)}
+        failed = {address for slot in slots if slot.box.shown.message for address in slot.output.number_nodes}
         standing = {a: self._health.problems[a] for a in failed if a in fail_values and a in self._health.problems}
         refused = await self._write(fail_values)
         self._health.problems |= {address: standing[address] for address in standing.keys() - refused}
@@ -232,7 +231,7 @@ def note_write(health: Health, address: str, code: int) -> bool:
     """Record how a write went. True if it landed."""
     if code & NOT_GOOD:
         health.counts["refused"] += 1
-        health.problems[address] = f"a write was refused: {explain_status(code)}"
+        health.problems[address] = Reason(OutputProblem.WRITE_REFUSED, detail=explain_status(code))
         return False
     health.counts["written"] += 1
     health.problems.pop(address, None)
@@ -252,7 +251,7 @@ class Heartbeat:
         while True:
             target = (await find_targets(session, [self._address], may_be_boolean=True))[self._address]
             if isinstance(target, str):
-                self._health.problems[self._address] = target
+                self._health.problems[self._address] = Reason(OutputProblem.UNWRITABLE, detail=target)
             else:
                 while await self._beat(session, target):
                     await asyncio.sleep(self._period)

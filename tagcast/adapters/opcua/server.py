@@ -17,9 +17,9 @@ from asyncua.ua.status_codes import StatusCodes
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from tagcast.adapters.opcua.certificates import Identity, load_certificate
-from tagcast.adapters.opcua.mailbox import Mailbox, until_due
+from tagcast.adapters.opcua.mailbox import Indication, Mailbox, until_due
 from tagcast.adapters.opcua.session import node_id
-from tagcast.config.opcua import OwnServer
+from tagcast.config.server import OwnServer
 from tagcast.errors import UserError
 from tagcast.events import STATUSES, Advice, Forecast
 from tagcast.times import format_duration, parse_duration, to_datetime
@@ -138,7 +138,9 @@ class OwnOpcUaServer:
                 await until_due(self._boxes.values(), self._posted, 60)
                 for key, box in self._boxes.items():
                     if box.due():
-                        await self._show(server, *key, box.take().message, "the last value has expired")
+                        message = box.take().message
+                        assert not isinstance(message, Indication)
+                        await self._show(server, *key, message, "the last value has expired")
         finally:
             self.ready.clear()
             await server.stop()

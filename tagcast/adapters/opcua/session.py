@@ -17,11 +17,11 @@ from asyncua.ua.uaerrors import UaStatusCodeError
 
 from tagcast.adapters.opcua.explain import Fault
 from tagcast.adapters.opcua.values import code_of, good_value
-from tagcast.config.opcua import parse_node
+from tagcast.config.kinds.opcua import parse_node
 from tagcast.times import SECOND, from_datetime
 
 Request = TypeVar("Request")
-LabResult = TypeVar("LabResult")
+Answer = TypeVar("Answer")
 
 _IDS = ObjectIds
 _LIMITS = {
@@ -115,10 +115,10 @@ class Session:
         return f"nsu={self._namespaces[node.NamespaceIndex].replace('%', '%25').replace(';', '%3B')};{name}"
 
     async def batched(
-        self, kind: str, call: Callable[[list[Request]], Awaitable[list[LabResult]]], requests: Sequence[Request]
-    ) -> list[LabResult]:
+        self, kind: str, call: Callable[[list[Request]], Awaitable[list[Answer]]], requests: Sequence[Request]
+    ) -> list[Answer]:
         """One result for each request. The calls shrink further if the server's stated limit is not its real one."""
-        results: list[LabResult] = []
+        results: list[Answer] = []
         while batch := list(requests[len(results) : len(results) + self._limits[kind]]):
             try:
                 answers = await call(batch)

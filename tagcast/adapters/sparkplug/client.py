@@ -7,7 +7,7 @@ from tagcast.adapters.mqtt.board import Board
 from tagcast.adapters.mqtt.login import Login, client_id
 from tagcast.adapters.sparkplug.edge import Edge
 from tagcast.adapters.sparkplug.host import Host
-from tagcast.config.mqtt import SparkplugConnection
+from tagcast.config.kinds.sparkplug import SparkplugConnection
 from tagcast.events import Advice, Forecast
 
 

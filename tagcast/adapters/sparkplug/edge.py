@@ -11,9 +11,11 @@ from tagcast.adapters.sparkplug import codec
 from tagcast.adapters.sparkplug.codec import Metric
 from tagcast.adapters.sparkplug.outputs import folder, to_metrics, void
 from tagcast.adapters.sparkplug.state import read_state
-from tagcast.config.mqtt import SparkplugConnection
+from tagcast.config.kinds.sparkplug import SparkplugConnection
 from tagcast.errors import UserError
 from tagcast.events import Advice, Forecast
+from tagcast.reasons import Reason
+from tagcast.reasons.connections import LinkState
 
 _BIRTH_SECONDS = 1.0  # at most one birth in this long, however many hosts ask
 
@@ -52,7 +54,7 @@ class Edge(Link):
         topics = [codec.topic(self._node, "NCMD"), *([codec.state_topic(self._primary)] if self._primary else [])]
         self.subscribe(dict.fromkeys(topics, 1))
 
-    def answered(self, topic: str, denial: str | None) -> None:
+    def answered(self, topic: str, denial: Reason | None) -> None:
         self.board.problem(denial, topic)
 
     def subscribed(self) -> None:
@@ -102,18 +104,18 @@ class Edge(Link):
         elif self._born:
             self.hang_up(self._waiting())
 
-    def _waiting(self) -> str:
-        return f"waiting for the primary host {self._primary} to come online; check it, or remove primary_host"
+    def _waiting(self) -> Reason:
+        return Reason(LinkState.AWAITING_PRIMARY_HOST, detail=self._primary or "")
 
     def _begin(self) -> None:
         if self._born or not self._listening:
             return
         if self._primary and not self._primary_online:
-            self.report(False, self._waiting())
+            self.report(self._waiting())
             return
         self._birth()
         self._born = self.accepting = True
-        self.report(True)
+        self.report_up()
 
     def _birth(self) -> None:
         self._seq, self._asked_again, time = 0, False, wall_time()

@@ -8,12 +8,14 @@ from tagcast.adapters.base import Wiring, wall_time
 from tagcast.adapters.mqtt.board import Board
 from tagcast.adapters.mqtt.intake import Intake
 from tagcast.adapters.mqtt.link import Link
-from tagcast.adapters.mqtt.login import CHECK, Login, for_instance
+from tagcast.adapters.mqtt.login import Login, for_instance
 from tagcast.adapters.sparkplug import codec
 from tagcast.adapters.sparkplug.node import Node
 from tagcast.adapters.sparkplug.state import read_state, write_state
-from tagcast.config.mqtt import SparkplugConnection, check_device
+from tagcast.config.kinds.mqtt import check_device
+from tagcast.config.kinds.sparkplug import SparkplugConnection
 from tagcast.errors import UserError
+from tagcast.reasons import Reason
 
 
 class Host(Link):
@@ -34,8 +36,8 @@ class Host(Link):
         # All of a node's devices, wanted or not: they share one sequence number.
         self._filters = {codec.topic(key, "+") + tail: node for key, node in self._nodes.items() for tail in ("", "/+")}
         host_id = for_instance(config.host_id, wiring) if config.host_id else name
-        self._state = codec.state_topic(host_id) if self._nodes and wiring.instance != CHECK else None
-        self._denials: dict[str, str] = {}
+        self._state = codec.state_topic(host_id) if self._nodes and not wiring.checking else None
+        self._denials: dict[str, Reason] = {}
         self._since = 0
         self._listening = self._must_announce = False
 
@@ -50,7 +52,7 @@ class Host(Link):
             node.start()
         self.subscribe(dict.fromkeys([*self._filters, *filter(None, [self._state])], 1))
 
-    def answered(self, topic: str, denial: str | None) -> None:
+    def answered(self, topic: str, denial: Reason | None) -> None:
         if node := self._filters.get(topic):
             if denial:
                 self._denials[topic] = denial
@@ -62,7 +64,7 @@ class Host(Link):
     def subscribed(self) -> None:
         self._listening = True
         self.tick(time.monotonic())
-        self.report(True)
+        self.report_up()
 
     def receive(self, message: paho.MQTTMessage) -> None:
         topic = message.topic

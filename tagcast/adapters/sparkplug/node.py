@@ -9,6 +9,8 @@ from tagcast.adapters.mqtt.intake import Intake, Kind
 from tagcast.adapters.mqtt.values import Malformed
 from tagcast.adapters.sparkplug import codec
 from tagcast.adapters.sparkplug.codec import Catalogue
+from tagcast.reasons import Reason
+from tagcast.reasons.connections import TagProblem
 
 REORDER_SECONDS = 2.0
 REBIRTH_SECONDS = (5.0, 300.0)  # between requests: at first, and when they do not help
@@ -50,7 +52,7 @@ class Node:
             payload = codec.decode(data)
             if verb == "NDEATH":
                 if self._born and self._bd_seq in (None, codec.find(payload, codec.BD_SEQ)):
-                    self._forget(f"the edge node {self.name} has gone offline; check it and its link to the broker")
+                    self._forget(Reason(TagProblem.NODE_OFFLINE, detail=self.name))
                 return
             if verb == "NBIRTH":
                 self._reborn(payload, now)
@@ -90,14 +92,11 @@ class Node:
         self._next_request, self._wait = now + self._wait, min(2 * self._wait, REBIRTH_SECONDS[1])
         return True
 
-    def _unborn(self) -> str:
-        return (
-            f"the edge node {self.name} has sent no birth yet; check device, that the node is online, and that this "
-            f"user may publish to {codec.topic(self.name, 'NCMD')}"
-        )
+    def _unborn(self) -> Reason:
+        return Reason(TagProblem.NODE_UNBORN, (codec.topic(self.name, "NCMD"),), detail=self.name)
 
-    def _unborn_device(self, device: str) -> str:
-        return f"the device {self.name}/{device} has sent no birth; check device, and that it is online"
+    def _unborn_device(self, device: str) -> Reason:
+        return Reason(TagProblem.DEVICE_UNBORN, detail=f"{self.name}/{device}")
 
     def _stop_awaiting(self) -> None:
         while self._awaited:
@@ -107,9 +106,9 @@ class Node:
 
     def _give_up_waiting(self) -> None:
         self._board.count("gaps")
-        self._forget(f"messages from {self.name} were lost; waiting for the rebirth that was asked for")
+        self._forget(Reason(TagProblem.MESSAGES_LOST, detail=self.name))
 
-    def _forget(self, why: str | None) -> None:
+    def _forget(self, why: Reason | None) -> None:
         self._stop_awaiting()
         for device in self._born:
             self._intake.lose(self.tags(device))
@@ -134,7 +133,7 @@ class Node:
             self._born.pop(device, None)
             self._awaited.discard(device)
             self._intake.lose(self.tags(device))
-            self._board.problem(f"the device {self.name}/{device} has gone offline; check it", *self.tags(device))
+            self._board.problem(Reason(TagProblem.DEVICE_OFFLINE, detail=f"{self.name}/{device}"), *self.tags(device))
         elif verb.endswith("BIRTH"):
             self._awaited.discard(device)
             if device:
@@ -152,8 +151,8 @@ class Node:
         for metric, tags in missing:
             affordable = len(missing) * len(declared) < 20_000
             near = difflib.get_close_matches(metric, declared, 1) if affordable else []
-            hint = f"the nearest is {near[0]!r}" if near else "tagcast browse lists those it has"
-            self._board.problem(f"{f'{self.name}/{device}'.rstrip('/')} has no metric {metric!r}; {hint}", *tags)
+            sender = f"{self.name}/{device}".rstrip("/")
+            self._board.problem(Reason(TagProblem.NO_SUCH_METRIC, (metric, *near), detail=sender), *tags)
             self._intake.lose(tags)
 
     def _deliver(self, device: str, payload: Any, kind: Kind) -> None:

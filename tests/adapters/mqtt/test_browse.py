@@ -4,7 +4,7 @@ import json
 import pytest
 
 from tagcast.adapters.mqtt import browse
-from tagcast.config.mqtt import Broker
+from tagcast.config.kinds.mqtt import Broker
 from tagcast.errors import UserError
 from tests.support.mqtt import Peer, sample_reader
 

@@ -7,10 +7,11 @@ import pytest
 from tagcast.adapters.base import Outlet, wall_time
 from tagcast.adapters.mqtt import MqttClient, link
 from tagcast.adapters.mqtt import client as client_module
-from tagcast.config.mqtt import MqttConnection
+from tagcast.config.kinds.mqtt import MqttConnection
 from tagcast.config.tags import Output
 from tagcast.events import Sample
 from tagcast.times import format_time
+from tagcast.wording import describe
 from tests.support.mqtt import Amqtt, Cable, Peer, advice, forecast, running, until, wire
 
 OUT = Outlet(Output(to="broker", topic="out"), "basicity", (0, 3_600_000))
@@ -222,7 +223,7 @@ def test_check_and_other_processes_do_not_disturb_the_service(broker):
     service, _ = make(broker.url, settings, stamped=LAB)
     with Peer(broker.port, "status/#") as peer, running(service):
         for instance in ("check", "second"):
-            with running(make(broker.url, settings, stamped=LAB, instance=instance)[0]):
+            with running(make(broker.url, settings, stamped=LAB, instance=instance, checking=instance == "check")[0]):
                 pass
         until(lambda: peer.on("status/second") and peer.on("status"))
         assert {message.topic for message in peer.seen} == {"status", "status/second"}
@@ -253,4 +254,4 @@ def test_a_denied_subscription_is_named_while_the_rest_flow():
             peer.send("a", 1)
             assert until(lambda: got) == [Sample("a", None, 1)]
             assert list(client.health.problems) == ["lab"]
-            assert "denied the subscription to lab" in client.health.problems["lab"]
+            assert "denied the subscription to lab" in describe(client.health.problems["lab"])

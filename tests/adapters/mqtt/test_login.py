@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from tagcast.adapters.base import Outlet
 from tagcast.adapters.mqtt import MqttClient
-from tagcast.config.mqtt import MqttConnection, check_topic
+from tagcast.config.kinds.mqtt import MqttConnection, check_topic
 from tagcast.config.tags import Output
 from tagcast.errors import UserError
 from tests.support.mosquitto import Mosquitto
@@ -26,8 +26,8 @@ def make(url, wiring=None, **settings):
 def outcome(url, **settings):
     """None if the broker lets us in; otherwise what the engineer is told."""
     with running(make(url, **settings), up=False) as client:
-        until(lambda: client.health.detail != "not connected yet")
-        return None if "connected to" in client.health.detail else client.health.detail
+        until(lambda: client.health.has_tried)
+        return None if client.health.up else client.health.detail
 
 
 def certify(folder, name, address="127.0.0.1", password=None):
@@ -152,7 +152,10 @@ def test_bad_topics(topic):
 
 
 def test_client_ids_are_stable_and_apart():
-    names = [make("mqtt://127.0.0.1", wire(instance=each)[0]).name for each in ("", "", "a", "b", "check", "check")]
+    names = [
+        make("mqtt://127.0.0.1", wire(instance=each, checking=each == "check")[0]).name
+        for each in ("", "", "a", "b", "check", "check")
+    ]
     assert names[0] == names[1]
     assert len(set(names)) == 5
     assert all(name.isalnum() and len(name) <= 23 for name in names)

@@ -11,6 +11,7 @@ from tagcast.adapters.base import wall_time
 from tagcast.adapters.mqtt.shapes import DECODERS
 from tagcast.errors import UserError
 from tagcast.events import Sample
+from tagcast.wording import describe
 from tests.support.mqtt import sample_reader
 
 T = 1_700_000_000_250
@@ -104,7 +105,7 @@ def test_two_instruments_with_one_field_name_are_not_mixed():
     assert read(one) == [Sample("mixed", None, 1)]
     assert read(two) == [Sample("mixed", None, None), Sample("two", None, 2)]
     assert read(one) == []
-    assert "t@kiln,n=1 or t@kiln,n=2" in health.problems["mixed"]
+    assert "t@kiln,n=1 or t@kiln,n=2" in describe(health.problems["mixed"])
 
 
 @pytest.mark.parametrize(
@@ -130,7 +131,7 @@ def test_what_cannot_be_used_is_counted_and_named_until_it_is_mended(payload, co
     read, health = sample_reader({"TI": {}})
     assert read(payload) == []
     assert health.counts[count] == 1
-    assert cause in health.problems["TI"]
+    assert cause in describe(health.problems["TI"])
     assert read(b"1") == [Sample("TI", None, 1)]
     assert health.problems == {}
 
@@ -139,14 +140,14 @@ def test_local_stamps_need_a_zone_and_one_meaning():
     read, health = sample_reader({"a": {}}, timezone="Europe/Berlin")
     assert read({"value": 1, "time": "2023-11-14 23:13:20.25"}) == [Sample("a", T, 1)]
     assert read({"value": 1, "time": "2023-10-29 02:30:00"}) == []
-    assert "clock change" in health.problems["a"]
+    assert "clock change" in describe(health.problems["a"])
 
 
 def test_a_mistyped_field_or_path_is_named():
     read, health = sample_reader({"a": {"field": "T1101"}, "b": {"path": "TI101[0]"}})
     assert read({"TI101": "abc"}) == []
-    assert "'TI101'" in health.problems["a"]
-    assert "check path" in health.problems["b"]
+    assert "'TI101'" in describe(health.problems["a"])
+    assert "check path" in describe(health.problems["b"])
     with pytest.raises(UserError, match=r"tags\.a: expected a path"):
         sample_reader({"a": {"path": "data[x"}})
 

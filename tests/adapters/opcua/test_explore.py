@@ -2,6 +2,7 @@ import pytest
 
 from tagcast.adapters.opcua import Found, browse, probe_outputs, read_history
 from tagcast.errors import UserError
+from tagcast.wording import describe
 from tests.support.opcua import connection, free_port, in_loop, node, now, outlet, wiring
 
 
@@ -19,11 +20,11 @@ async def test_probing_names_each_fault_and_writes_nothing(plc, tmp_path):
     ]
     plc.writes()
     found = await probe_outputs(connection(plc.url, heartbeat=node("p.beat")), wiring(tmp_path, outlets=outlets))
-    assert (found.pop(node("p.fine")), found.pop(node("p.beat"))) == ("", "")
+    assert (found.pop(node("p.fine")), found.pop(node("p.beat"))) == (None, None)
     causes = {"locked": "read-only", "text": "String", "array": "Double[]", "byte": "fail_value", "absent": "no such"}
     assert len(found) == len(causes)
     for name, cause in causes.items():
-        assert cause in found[node(f"p.{name}")]
+        assert cause in describe(found[node(f"p.{name}")])
     assert plc.writes() == []
 
 
@@ -37,7 +38,9 @@ async def test_browsing_gives_ids_ready_to_paste_and_stops_at_the_limit(plc, tmp
     assert found["Ofen;Tür"] == Found("Ofen;Tür", address, "Float", "71.4", False)
     assert found["b.broken"].value == "(BadSensorFailure)"
     assert not any(path.startswith("Server") for path in found)
-    assert "read-only" in (await probe_outputs(connection(plc.url, heartbeat=address), wiring(tmp_path)))[address]
+    assert "read-only" in describe(
+        (await probe_outputs(connection(plc.url, heartbeat=address), wiring(tmp_path)))[address]
+    )
     assert len(await browse(plc.url, None, tmp_path, 1)) == 1
 
 
@@ -65,4 +68,6 @@ async def test_a_server_that_is_down_is_the_users_to_mend(tmp_path):
         await browse(config.url, None, tmp_path, 10)
     with pytest.raises(UserError, match="nothing listens"):
         await read_history(config, wiring(tmp_path, ["a"]), 0, 1)
-    assert "nothing listens" in (await probe_outputs(config, wiring(tmp_path, outlets=[outlet(node="a")])))[node("a")]
+    assert "nothing listens" in describe(
+        (await probe_outputs(config, wiring(tmp_path, outlets=[outlet(node="a")])))[node("a")]
+    )

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from tagcast.wording import describe
 from tests.support.opcua import (
     Plc,
     Watched,
@@ -30,7 +31,7 @@ async def test_each_type_comes_as_a_float_or_text(plc, tmp_path):
     assert {tag: client.values(tag, "initial") for tag in tags} == {tag: [value] for tag, value in expected.items()}
     assert {type(sample.value) for sample in client.samples} == {float, str}
     assert client.health.counts["malformed"] == 2
-    assert "array" in client.health.problems["array"]
+    assert "array" in describe(client.health.problems["array"])
     assert abs(client.health.skew) < 10_000
 
 
@@ -43,7 +44,7 @@ async def test_a_number_with_a_bad_status_is_no_number(plc, tmp_path, status):
         await client.sees(status, 1)
         plc.set(status, 42, status=status, times=[5000])
         await client.sees(status, None)
-        assert status in client.health.problems[status]
+        assert status in describe(client.health.problems[status])
         assert client.samples[-1].time is None  # under the old stamp it would pass for old news
         plc.set(status, 2)
         await client.sees(status, 2)
@@ -58,8 +59,8 @@ async def test_many_tags_go_in_batches_and_missing_ones_are_named_and_retried(pl
     late = {"late": node("late"), "elsewhere": "nsu=urn:late;s=x"}
     async with Watched(connection(plc.url), tmp_path, late | tags) as client:
         await until(lambda: all(client.values(name) == [7] for name in tags))
-        assert "no such node" in client.health.problems["late"]
-        assert "no namespace urn:late" in client.health.problems["elsewhere"]
+        assert "no such node" in describe(client.health.problems["late"])
+        assert "no namespace urn:late" in describe(client.health.problems["elsewhere"])
         plc.add("late", value=1)
         plc.add("x", uri="urn:late", value=2)
         await client.sees("late", 1)

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from tagcast.events import STATUSES, Advice
+from tagcast.wording import describe
 from tests.support.opcua import Watched, cable_to, connection, forecast, in_loop, node, now, outlet, until
 
 
@@ -44,7 +45,7 @@ async def test_a_lone_node_gets_only_good_values_that_fit_and_are_current(plc, t
             assert not client.health.problems
             client.publish(out, message)
             await shows(plc, "lone", status="BadNoData")
-        assert "does not fit" in client.health.problems[node("lone")]
+        assert "does not fit" in describe(client.health.problems[node("lone")])
         client.publish(out, forecast(2, life=2000))
         await until(lambda: 2 in written(plc, "lone"))
         await shows(plc, "lone", status="BadNoData")
@@ -66,7 +67,7 @@ async def test_an_output_that_cannot_show_bad_is_named_and_keeps_its_number(plc,
         assert list(client.health.problems) == [node(quirk)]
         client.publish(alone, forecast(1))
         await until(lambda: client.health.counts["written"] > 1 and plc.get(quirk)[0] == 1)
-        assert "add a status_node or a fail_value" in client.health.problems[node(quirk)]
+        assert "add a status_node or a fail_value" in describe(client.health.problems[node(quirk)])
 
 
 @in_loop
@@ -107,7 +108,7 @@ async def test_refused_writes_are_reported_and_never_leave_a_good_status(plc, tm
         plc.quirk("guarded", quirk="refuses")
         client.publish(out, forecast(2))
         await shows(plc, "guarded.status", 2)
-        assert "BadUserAccessDenied" in client.health.problems[node("guarded")]
+        assert "BadUserAccessDenied" in describe(client.health.problems[node("guarded")])
         plc.quirk("guarded", quirk=None)
         client.publish(out, forecast(3))
         await shows(plc, "guarded.status", 0)
@@ -142,7 +143,7 @@ async def test_horizons_and_advice_reach_their_own_nodes_and_a_late_node_is_foun
     advice = Advice(now(), "basicity", "lime", 9.2, 9.4, "good", "", "", now() + 600_000)
     async with Watched(connection(plc.url), tmp_path, outlets=[ahead, advised]) as client:
         await client.up()
-        assert "no such node" in client.health.problems[node("advised")]
+        assert "no such node" in describe(client.health.problems[node("advised")])
         client.publish(ahead, forecast(2, horizon=3_600_000))
         client.publish(ahead, forecast(1))
         client.publish(advised, advice)

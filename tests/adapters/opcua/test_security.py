@@ -7,7 +7,8 @@ from pydantic import ValidationError
 
 from tagcast.adapters.opcua import browse
 from tagcast.adapters.opcua.certificates import Identity, load_certificate, thumbprint
-from tagcast.config.opcua import OwnServer, check_node
+from tagcast.config.kinds.opcua import check_node
+from tagcast.config.server import OwnServer
 from tagcast.errors import UserError
 from tests.support.opcua import Plc, Watched, connection, in_loop, until
 
@@ -36,7 +37,7 @@ def trusted(plc, state_dir, **settings):
 
 async def refusal(plc, state_dir, **settings):
     async with Watched(connection(plc.url, **settings), state_dir, ["secret"]) as client:
-        await until(lambda: client.health.detail != "not connected yet")
+        await until(lambda: client.health.has_tried)
         assert not client.health.up
         assert not client.samples
         return client.health.detail

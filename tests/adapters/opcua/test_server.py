@@ -7,7 +7,7 @@ from asyncua import Client, ua
 
 from tagcast.adapters.opcua import OwnOpcUaServer, Published, browse
 from tagcast.adapters.opcua.certificates import Identity
-from tagcast.config.opcua import OwnServer
+from tagcast.config.server import OwnServer
 from tagcast.errors import UserError
 from tagcast.events import Advice
 from tagcast.times import HOUR

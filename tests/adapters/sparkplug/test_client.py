@@ -7,10 +7,11 @@ import pytest
 from tagcast.adapters.base import Outlet, wall_time
 from tagcast.adapters.mqtt import browse
 from tagcast.adapters.sparkplug import SparkplugClient
-from tagcast.config.mqtt import SparkplugConnection
+from tagcast.config.kinds.sparkplug import SparkplugConnection
 from tagcast.config.tags import Output
 from tagcast.errors import UserError
 from tagcast.events import Sample
+from tagcast.wording import describe
 from tests.support.mosquitto import Mosquitto
 from tests.support.mqtt import Amqtt, Cable, Peer, advice, forecast, running, until, wire
 
@@ -47,7 +48,7 @@ def test_a_host_announces_itself_asks_for_a_birth_and_hears_of_a_death(plant, re
     with running(host):
         request = reference.decode(until(lambda: peer.on(KILN_COMMAND))[0])
         assert request["metrics"]["Node Control/Rebirth"]["value"] is True
-        assert "no birth yet" in host.health.problems["ti"]
+        assert "no birth yet" in describe(host.health.problems["ti"])
         with Peer(broker.port) as kiln:
             kiln.send("spBv1.0/acme/NBIRTH/kiln", reference.encode(BD_SEQ, TI, seq=0))
             kiln.send("spBv1.0/acme/NDEATH/kiln", reference.encode(BD_SEQ))
@@ -166,7 +167,7 @@ def test_a_host_asks_again_after_a_broker_restart():
 
 def test_check_leaves_no_state(plant):
     broker, peer = plant
-    with running(make(broker.url, TAGS, instance="check")[0]):
+    with running(make(broker.url, TAGS, instance="check", checking=True)[0]):
         until(lambda: peer.seen)
     peer.send("spBv1.0/end", 1)
     until(lambda: peer.on("spBv1.0/end"))

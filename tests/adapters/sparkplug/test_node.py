@@ -12,6 +12,7 @@ from tagcast.adapters.sparkplug.node import Node
 from tagcast.adapters.sparkplug.schema import Payload
 from tagcast.adapters.sparkplug.state import read_state
 from tagcast.events import Sample
+from tagcast.wording import describe
 from tests.support.mqtt import wire
 
 T = 1_700_000_000_000
@@ -135,7 +136,7 @@ def test_only_the_death_that_matches_the_birth_counts(kiln):
     kiln.born()
     assert kiln.send("NDEATH", None, metric("bdSeq", 2, "Int64")) == []
     assert kiln.send("NDEATH", None, metric("bdSeq", 3, "Int64")) == LOST
-    assert "offline" in kiln.health.problems["fi"]
+    assert "offline" in describe(kiln.health.problems["fi"])
 
 
 def test_a_device_dies_alone(kiln):
@@ -154,7 +155,7 @@ def test_a_rebirth_is_no_outage_unless_a_device_stays_away(kiln):
 
 def test_a_missing_metric_is_named_with_the_nearest(kiln):
     assert kiln.send("NBIRTH", 0, metric("TI1", 1)) == LOST[:1]
-    assert "the nearest is 'TI1'" in kiln.health.problems["ti"]
+    assert "the nearest is 'TI1'" in describe(kiln.health.problems["ti"])
 
 
 def nested(depth):
@@ -175,7 +176,7 @@ def test_an_unreadable_message_may_have_held_a_change(kiln, data):
 def test_an_unusable_stamp_does_not_leave_the_old_value_standing(kiln):
     kiln.born()
     assert kiln.send("NDATA", 2, metric(7, 5, timestamp=T // 1000)) == LOST[:1]
-    assert "clock" in kiln.health.problems["ti"]
+    assert "clock" in describe(kiln.health.problems["ti"])
 
 
 METRICS = st.fixed_dictionaries(

@@ -1,4 +1,4 @@
-"""OPC UA connections, and tagcast's own server."""
+"""OPC UA connections, and the text form of a node id."""
 
 import re
 from base64 import b64decode
@@ -8,7 +8,8 @@ from uuid import UUID
 
 from pydantic import AfterValidator, Field, model_validator
 
-from tagcast.config.base import Duration, FilePath, Period, Secret, Table, default, required
+from tagcast.config.base import Duration, FilePath, Period, Secret, default, required
+from tagcast.config.connection import AddressKeys, Capability, ConnectionConfig, Example
 
 _NODE = re.compile(r"(?:nsu=(?P<uri>[^;]+);|ns=(?P<index>[0-9]{1,5});)?(?P<kind>[isgb])=(?P<name>.{1,4096})")
 _NODE_FORMS = 'expected a node id such as "nsu=urn:plant;s=Kiln.Temp" or "ns=2;i=1001" (`tagcast browse` lists them)'
@@ -70,8 +71,21 @@ def check_url(url: str) -> str:
 Url = Annotated[str, AfterValidator(check_url)]
 
 
-class OpcUaConnection(Table):
+class OpcUaConnection(ConnectionConfig):
     """A `[connections.NAME]` table with `kind = "opcua"`."""
+
+    capabilities = Capability.VOUCHES_FOR_SILENCE | Capability.HISTORY | Capability.WRITE | Capability.BROWSE
+    tag_keys = AddressKeys(("node",))
+    output_keys = AddressKeys(("node",), ("status_node", "lower_node", "upper_node", "horizon", "fail_value"))
+    url_schemes = ("opc.tcp",)
+    example = Example(
+        "plc",
+        "opc.tcp://192.168.0.10:4840",
+        keys={"security": "encrypt"},
+        anonymous={"security": "none"},
+        caution='"none" lets others on the network read and alter the traffic; use "encrypt" if the server can.',
+        output={"node": "nsu=urn:plant;s=Forecast", "status_node": "nsu=urn:plant;s=Forecast.Status"},
+    )
 
     kind: Literal["opcua"] = required("The protocol.")
     url: Url = required("The server, as `opc.tcp://host:port`.")
@@ -113,21 +127,13 @@ class OpcUaConnection(Table):
             )
         return self
 
+    @property
+    def location(self) -> str:
+        return self.url
 
-class OwnServer(Table):
-    """The `[server]` table: tagcast's own read-only OPC UA server."""
+    @property
+    def own_outputs(self) -> dict[str, str]:
+        return {"heartbeat": self.heartbeat} if self.heartbeat else {}
 
-    url: Url = default("opc.tcp://127.0.0.1:4841", "Where it listens.")
-    security: Literal["none", "encrypt"] = default(
-        "none", "`encrypt` signs, encrypts and admits only `trusted_clients`. Must be stated unless on loopback."
-    )
-    trusted_clients: tuple[FilePath, ...] = default((), "The certificates (DER or PEM) of the clients that may read.")
 
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        local = re.fullmatch(r"localhost|::1|127(\.[0-9]+){3}", urlsplit(self.url).hostname or "")
-        if not local and "security" not in self.model_fields_set:
-            raise ValueError('other machines can reach this url, so state security = "encrypt" or "none"')
-        if (self.security == "encrypt") != bool(self.trusted_clients):
-            raise ValueError('security = "encrypt" and trusted_clients go together')
-        return self
+TABLE = OpcUaConnection

@@ -1,4 +1,4 @@
-"""MQTT and Sparkplug B connections."""
+"""Plain MQTT connections, and what Sparkplug B shares with them."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -7,7 +7,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, model_validator
 
-from tagcast.config.base import FilePath, Period, Secret, Table, default, required
+from tagcast.config.base import FilePath, Period, Secret, default, required
+from tagcast.config.connection import AddressKeys, Capability, ConnectionConfig, Example
 from tagcast.times import HOUR, SECOND
 
 Shape = Literal["value", "flat", "thingsboard", "kepware", "umh", "telegraf", "opcua"]
@@ -85,9 +86,10 @@ def _check_keepalive(millis: int) -> int:
 Id = Annotated[str, AfterValidator(_check_id)]
 
 
-class Broker(Table):
+class Broker(ConnectionConfig):
     """How to reach a broker and log in."""
 
+    kind: str = "mqtt"
     url: Annotated[str, AfterValidator(_check_url)] = required(
         "The broker, as `mqtt://host:port`, or `mqtts://host:port` for TLS."
     )
@@ -115,9 +117,19 @@ class Broker(Table):
             raise ValueError("certificates are given, but the url does not use TLS; begin it with mqtts://")
         return self
 
+    @property
+    def location(self) -> str:
+        return self.url
+
 
 class MqttConnection(Broker):
     """A `[connections.NAME]` table with `kind = "mqtt"`."""
+
+    capabilities = Capability.BROWSE
+    tag_keys = AddressKeys(("topic",), ("field", "path", "time_path"))
+    output_keys = AddressKeys(("topic",))
+    url_schemes = tuple(_PORTS)
+    example = Example("broker", "mqtt://192.168.0.11:1883", output={"topic": "tagcast/forecast"})
 
     kind: Literal["mqtt"] = required("The protocol.")
     payload: Shape = default("value", "The shape of incoming messages.")
@@ -130,18 +142,9 @@ class MqttConnection(Broker):
         None, "Receives the heartbeat and the last will; `false` for none. Default: `tagcast/status/CLIENT_ID`."
     )
 
+    @property
+    def own_outputs(self) -> dict[str, str]:
+        return {"status_topic": self.status_topic} if self.status_topic else {}
 
-class SparkplugConnection(Broker):
-    """A `[connections.NAME]` table with `kind = "sparkplug"`."""
 
-    kind: Literal["sparkplug"] = required("The protocol.")
-    host_id: Id | None = default(None, "Reading: our id as a host, never the SCADA's. Default: the client id.")
-    group: Id | None = default(None, "Publishing: the group of our edge node.")
-    edge_node: Id = default("tagcast", "Publishing: the id of our edge node, unique in its group.")
-    primary_host: Id | None = default(None, "Publishing: send only while the host with this id is online.")
-
-    @model_validator(mode="after")
-    def _own_host_id(self) -> Self:
-        if self.host_id and self.host_id == self.primary_host:
-            raise ValueError("host_id must differ from primary_host, or stopping tagcast would mark that host offline")
-        return self
+TABLE = MqttConnection
