@@ -1,7 +1,7 @@
-"""Is a sensor better than repeating the last lab, or could the difference be chance?"""
+"""Do a sensor's inputs help? It is judged against the best forecast that can be made from the lab results alone."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,26 +9,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.events import LabResult
+from tagcast.models.base import Floats
+from tagcast.models.insight.error_ratio import FEWEST, NEGLIGIBLE, ratio_range, rmse
+from tagcast.models.insight.labs_only import labs_only_forecasts
 from tagcast.streamer import Score, score
 
-FEWEST = 30  # samples
-_BATCHES, _STUDENT = 15, 2.145  # the 97.5% point of Student's t with 14 degrees of freedom
-_NEGLIGIBLE = 0.02
+__all__ = ["FEWEST", "HEADLINES", "Kind", "Verdict", "judge", "scored"]
 
-Kind = Literal["better", "worse", "same", "unknown"]
+# The rival is picked with hindsight, and a sensor pays a little for finding out that its inputs are of no use.
+_CLEARLY_WORSE = 1.1
+_ROUNDING = 1e-9  # of the lab's value: an error this small is none
+
+Kind = Literal["inputs-help", "labs-only", "worse", "too-few"]
 HEADLINES: dict[Kind, str] = {
-    "better": "Better than the last lab",
-    "worse": "Worse than the last lab",
-    "same": "Not clearly different from the last lab",
-    "unknown": "Too few lab results to tell",
+    "inputs-help": "The inputs help",
+    "labs-only": "The inputs add nothing clear",
+    "worse": "Worse than the labs alone",
+    "too-few": "Too few lab results to tell",
 }
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether a sensor is worth running. `labs_only_error` is the RMSE of the best forecast that sees no input."""
+
     kind: Kind
     score: Score
-    ratio_range: tuple[float, float] | None  # 95% confidence
+    labs_only_error: float
+    ratio_range: tuple[float, float] | None  # the 95% range of `ratio`
+
+    @property
+    def ratio(self) -> float:
+        """Below 1, the sensor beats the labs alone."""
+        return self.score.error / self.labs_only_error if self.labs_only_error else math.nan
 
     @property
     def headline(self) -> str:
@@ -36,24 +49,23 @@ class Verdict:
 
     @property
     def sentence(self) -> str:
-        samples, ratio = self.score.samples, self.score.ratio
+        samples, ratio = self.score.samples, self.ratio
         counted = f"{samples:,} lab result{'s' * (samples != 1)}"
-        if self.kind == "unknown":
+        if self.kind == "too-few":
             return f"{counted} could be compared with a forecast; a verdict needs {FEWEST}."
         if not math.isfinite(ratio):
             return f"Over {counted} the lab value never changed, so repeating it made no error."
-        found = f"Over {counted}, its error is {_in_words(ratio)} that of repeating the last lab."
-        if self.kind != "same" or abs(ratio - 1) < _NEGLIGIBLE:
-            return found
-        return f"{found} A difference of this size could be chance."
+        found = f"Over {counted}, its error is {_in_words(ratio)} that of the best forecast from lab results alone."
+        if self.kind == "labs-only" and ratio < 1 - NEGLIGIBLE:
+            return f"{found} A difference of this size could be chance."
+        return found
 
 
 def _in_words(ratio: float) -> str:
     if ratio >= 2:
         return f"{ratio:.1f} times"
-    return (
-        "the same as" if abs(ratio - 1) < 0.005 else f"{abs(ratio - 1):.0%} {'lower' if ratio < 1 else 'higher'} than"
-    )
+    percent = round(100 * abs(ratio - 1))
+    return f"{percent}% {'lower' if ratio < 1 else 'higher'} than" if percent else "the same as"
 
 
 def scored(results: Iterable[LabResult], horizon: int) -> list[LabResult]:
@@ -64,24 +76,48 @@ def scored(results: Iterable[LabResult], horizon: int) -> list[LabResult]:
 
 
 def judge(results: Iterable[LabResult], horizon: int = 0) -> Verdict:
-    results = scored(results, horizon)
-    found = score(results, horizon)
+    """The verdict on what was issued for these results."""
+    learned = [each for each in results if each.state == "learned"]
+    counted = scored(learned, horizon)
+    found = score(counted, horizon)
+    if not counted:
+        return Verdict("too-few", found, math.nan, None)
+    ours = np.array([each.value - each.issued[horizon].value for each in counted])
+    theirs = min(_labs_only_errors(learned, counted, horizon).T, key=rmse)
+    best = rmse(theirs)
     if found.samples < FEWEST:
-        return Verdict("unknown", found, None)
-    if not found.last_lab_error:
-        return Verdict("worse" if found.error > 1e-9 * abs(results[0].value) else "same", found, None)
-    errors = np.array([(r.value - r.issued[horizon].value, r.value - r.issued[horizon].last_lab) for r in results])
-    low, high = _ratio_range(errors)
-    if low <= 1 <= high or abs(found.ratio - 1) < _NEGLIGIBLE:
-        return Verdict("same", found, (low, high))
-    return Verdict("better" if high < 1 else "worse", found, (low, high))
+        return Verdict("too-few", found, best, None)
+    if best <= (nothing := _ROUNDING * abs(counted[0].value)):
+        return Verdict("worse" if found.error > nothing else "labs-only", found, 0.0, None)
+    low, high = ratio_range(ours, theirs)
+    kind: Kind = "worse" if low > _CLEARLY_WORSE else "labs-only"
+    if high < 1 and found.error < (1 - NEGLIGIBLE) * best:
+        kind = "inputs-help"
+    return Verdict(kind, found, best, (low, high))
 
 
-def _ratio_range(errors: NDArray[np.float64]) -> tuple[float, float]:
-    """Fieller's interval, on sums over stretches of time because neighbouring errors go together. It may be open."""
-    batches = np.array([batch.sum(axis=0) for batch in np.array_split((errors / abs(errors).max()) ** 2, _BATCHES)])
-    means = batches.mean(axis=0)
-    (ours, both), (_, theirs) = (np.outer(means, means) - _STUDENT**2 * np.cov(batches.T) / _BATCHES).tolist()
-    root = both + math.sqrt(max(both**2 - ours * theirs, 0))
-    low = math.sqrt(ours / root) if ours > 0 and root > 0 else 0.0
-    return low, math.sqrt(max(root, 0) / theirs) if theirs > 0 else math.inf
+def _labs_only_errors(learned: Sequence[LabResult], counted: Sequence[LabResult], horizon: int) -> Floats:
+    """A row per counted result and a column per method. Each grade has its own history, as in the sensor."""
+    grades: dict[float, list[LabResult]] = {}
+    for result in sorted(learned, key=lambda each: (each.arrived, each.sampled)):
+        grades.setdefault(result.grade, []).append(result)
+    by_result: dict[LabResult, Floats] = {}
+    for results in grades.values():
+        values = np.array([each.value for each in results])
+        by_result.update(zip(results, labs_only_forecasts(values, _known(results, values, horizon)), strict=True))
+    last_lab = np.array([[each.issued[horizon].last_lab] for each in counted])
+    forecasts = np.array([by_result[each] for each in counted])
+    forecasts = np.hstack([last_lab, np.where(np.isnan(forecasts), last_lab, forecasts)])
+    return np.array([[each.value] for each in counted]) - forecasts
+
+
+def _known(results: Sequence[LabResult], values: Floats, horizon: int) -> NDArray[np.intp]:
+    """How many of the results had arrived when the forecast for each was issued."""
+    due = [each.sampled - horizon for each in results]
+    known = np.minimum(np.searchsorted([each.arrived for each in results], due, "right"), np.arange(len(results)))
+    # A forecast dates from the tick before its sample. Its last lab shows whether a result arrived in between.
+    last_lab = np.array([each.issued[horizon].last_lab if horizon in each.issued else math.nan for each in results])
+    unseen: NDArray[np.bool_] = (
+        (known > 1) & (values[known - 1] != last_lab) & (values[np.maximum(known - 2, 0)] == last_lab)
+    )
+    return known - unseen

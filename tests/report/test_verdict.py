@@ -5,64 +5,101 @@ import pytest
 from scipy.signal import lfilter
 
 from tagcast.events import Issued, LabResult
+from tagcast.models.insight.error_ratio import ratio_range
+from tagcast.models.insight.labs_only import labs_only_forecasts
+from tagcast.replay import backtest
 from tagcast.report.verdict import judge
+from tests.support.planted import NO_SIGNAL, config_for, without_signal
+
+NOISE = np.random.default_rng(0).normal(size=300)
 
 
-def results(errors, last_lab_errors):
-    return [
-        LabResult(place, place, 5.0, state="learned", issued={0: Issued(5 - ours, 1.0, 5 - theirs, {})})
-        for place, (ours, theirs) in enumerate(zip(errors, last_lab_errors, strict=True))
-    ]
+def results(values, forecasts, delay=1):
+    """A sample every ten ticks, each with the forecast and the last lab of its time."""
+    made = []
+    for place, (value, forecast) in enumerate(zip(values, forecasts, strict=True)):
+        last = [each.value for each in made if each.arrived <= 10 * place][-1:] or [math.nan]
+        issued = {0: issued_with(forecast, last[0])}
+        made.append(LabResult(10 * place, 10 * place + delay, value, state="learned", issued=issued))
+    return made
+
+
+def issued_with(value, last_lab):
+    return Issued(value, 1.0, last_lab, {})
 
 
 @pytest.mark.parametrize(
-    ("samples", "ratio", "kind", "words"),
+    ("samples", "explained", "kind", "words"),
     [
-        (300, 0.5, "better", "Over 300 lab results, its error is 50% lower than that of repeating the last lab."),
-        (300, 1.5, "worse", "50% higher than"),
-        (300, 3, "worse", "3.0 times that of"),
-        (300, 1, "same", "the same as"),
-        (300, 0.99, "same", "1% lower"),
-        (300, 0, "better", "100% lower"),
-        (29, 0.1, "unknown", "29 lab results could be compared"),
-        (0, 1, "unknown", "0 lab results"),
+        (300, 0.5, "inputs-help", "Over 299 lab results, its error is 50% lower than that of the best forecast from"),
+        (300, -0.5, "worse", "49% higher than"),
+        (300, -2, "worse", "3.0 times that of"),
+        (300, 0, "labs-only", "1% lower"),
+        (300, 1, "inputs-help", "100% lower"),
+        (30, 0.9, "too-few", "29 lab results could be compared"),
+        (0, 1, "too-few", "0 lab results"),
     ],
 )
-def test_the_verdict_in_words(samples, ratio, kind, words):
-    errors = np.random.default_rng(0).normal(size=samples)
-    verdict = judge(results(ratio * errors, errors))
+def test_the_verdict_in_words(samples, explained, kind, words):
+    verdict = judge(results(5 + NOISE[:samples], 5 + explained * NOISE[:samples]))
     assert verdict.kind == kind
     assert words in verdict.sentence
+
+
+def test_an_average_that_beats_a_noisy_last_lab_gets_no_credit():
+    verdict = judge(results(5 + NOISE, [5] * 300))
+    assert verdict.score.ratio < 0.75
+    assert (verdict.kind, verdict.labs_only_error) == ("labs-only", pytest.approx(NOISE.std(), rel=0.03))
+
+
+@pytest.mark.parametrize("kind", NO_SIGNAL)
+def test_a_sensor_on_inputs_without_signal_is_told_so(kind):
+    record = without_signal(kind, seed=0, results=200)
+    assert judge(backtest("y", config_for(record), record).results).kind == "labs-only"
+
+
+def test_the_labs_only_forecasts_see_no_result_before_it_arrives():
+    known = np.maximum(np.arange(300) - 4, 0)
+    changed = np.concatenate([NOISE[:200], 9 * NOISE[200:]])
+    before, after = labs_only_forecasts(NOISE, known), labs_only_forecasts(changed, known)
+    np.testing.assert_array_equal(before[:205], after[:205])
+    assert (before[205] != after[205]).all()
+
+
+def test_a_late_lab_handicaps_both_sides_alike():
+    walk = np.cumsum(NOISE)
+    prompt, late = (judge(results(walk, walk, delay)) for delay in (1, 85))
+    assert late.labs_only_error > 2.5 * prompt.labs_only_error
+
+
+def test_each_grade_has_its_own_level():
+    given = results(NOISE + np.arange(300) // 7 % 2 * 100, np.arange(300) // 7 % 2 * 100)
+    for result in given:
+        result.grade = float(result.value > 50)
+    given[7].issued = {}
+    assert judge(given).kind == "labs-only"
 
 
 @pytest.mark.parametrize(("samples", "memory"), [(30, 0), (100, 0.5), (600, 0.9)])
 def test_chance_is_seldom_called_better(samples, memory):
     """Two equally good forecasters, whose errors linger from one result to the next."""
-    random = np.random.default_rng(1)
-    kinds = [judge(results(*lfilter([1], [1, -memory], random.normal(size=(2, samples))))).kind for _ in range(200)]
-    assert kinds.count("better") <= 10
+    errors = lfilter([1], [1, -memory], np.random.default_rng(1).normal(size=(200, 2, samples)))
+    assert sum(ratio_range(*pair)[1] < 1 for pair in errors) <= 10
 
 
 def test_a_gain_that_rests_on_one_sample_could_be_chance():
-    ours, theirs = np.random.default_rng(0).normal(size=(2, 100))
-    theirs[40] = 20
-    verdict = judge(results(ours, theirs))
-    assert verdict.score.ratio < 0.6
-    assert (verdict.kind, "could be chance" in verdict.sentence) == ("same", True)
-
-
-def test_one_early_miss_does_not_hide_a_clear_gain():
-    ours, theirs = np.random.default_rng(0).normal(size=(2, 50)) * [[0.02], [1]]
-    ours[0] = theirs[0] = 1.5
-    assert judge(results(ours, theirs)).kind == "better"
+    upset = 20 * (np.arange(100) == 40)
+    verdict = judge(results(NOISE[:100] + upset, upset))
+    assert verdict.ratio < 0.6
+    assert (verdict.kind, "could be chance" in verdict.sentence) == ("labs-only", True)
 
 
 def test_a_lab_that_never_changes_cannot_be_beaten():
-    assert judge(results([0.1] * 40, [0] * 40)).kind == "worse"
-    assert judge(results([0] * 40, [0] * 40)).kind == "same"
+    assert judge(results([5] * 40, [5.1] * 40)).kind == "worse"
+    assert judge(results([5] * 40, [5] * 40)).kind == "labs-only"
 
 
 def test_only_learned_results_with_a_forecast_count():
-    given = results([0.1] * 40 + [math.nan], [1] * 41)
-    given[0].state = "held"
+    given = results(NOISE[:42], [0.1] * 41 + [math.nan])
+    given[5].state = "held"
     assert judge(given).score.samples == 39

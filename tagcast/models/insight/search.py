@@ -1,0 +1,153 @@
+"""Finds the inputs whose effect on the lab stands out from chance, each with its response over time and its curve."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import chdtri
+
+from tagcast.models.base import Floats
+from tagcast.models.insight.disturbance import fit_disturbance
+from tagcast.models.insight.shapes import Shapes
+
+FALSE_FIND = 0.01  # the chance that any of a sensor's useless inputs passes for a useful one
+_SQUARE_HANDICAP = 6.0  # of evidence; squares have long tails, and an effect with no slope at all is rare
+_ROWS_PER_TERM, _MOST_TERMS = 10, 20
+_ROUNDS = 3  # of fitting the disturbance, then the terms
+# The curves tried besides a straight line, by the quantiles of their knots (none: a parabola), with the evidence that
+# each needs. It is little, since a curve that is missed biases the gain, and one too many only widens its range.
+_CURVES = (((), 4.0), ((0.05, 0.35, 0.65, 0.95), 7.0), ((0.03, 0.2, 0.4, 0.6, 0.8, 0.97), 12.0))
+_LEAST_KNOT_GAP = 0.05  # deviations of the input
+_EXACT = 1e-9  # a share of a sum of squares that is only rounding
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """One input in the regression."""
+
+    input: int
+    squared: bool  # it was found by its square: the lab has a peak or a trough near the usual point
+    belief: Floats  # the probability of each of the `Shapes`
+    weights: Floats  # their mean, which turns a profile into the signal that acts on the lab
+    shape_doubt: float  # the variance that not knowing the shape adds to the slope
+    knots: tuple[float, ...] | None = None  # None: a straight line. Empty: a parabola. Else a natural cubic spline
+
+    def basis(self, signal: Floats) -> Floats:
+        """The signal, then columns that bend its line. Those have no value and no slope at 0, the usual point."""
+        if self.knots is None:
+            return signal[:, None]
+        if not self.knots:
+            return np.column_stack([signal, signal**2])
+        knots = np.array(self.knots)
+        at_usual = np.maximum(-knots, 0)
+        cubes = np.maximum(signal[:, None] - knots, 0) ** 3 - at_usual**3 - 3 * at_usual**2 * signal[:, None]
+        scaled = (cubes[:, :-1] - cubes[:, -1:]) / (knots[-1] - knots[:-1])
+        return np.column_stack([signal, scaled[:, :-1] - scaled[:, -1:]])
+
+
+class TermSearch:
+    """A stepwise regression of `values` on standardised profiles, in time order. `run` fills `terms`."""
+
+    def __init__(self, profiles: Floats, values: Floats, times: Floats, shapes: Shapes) -> None:
+        self.profiles, self.values, self.shapes, self._times = profiles, values, shapes, times
+        self.terms: dict[int, Term] = {}
+        self._needed = float(chdtri(1, FALSE_FIND / profiles.shape[1]))
+        self._whiten()
+
+    def run(self) -> None:
+        for done in range(_ROUNDS):
+            if done:
+                self._whiten()
+            while len(self.terms) < min(len(self.values) // _ROWS_PER_TERM, _MOST_TERMS) and self._add_best():
+                pass
+            if not self.terms:
+                return
+            for term in list(self.terms.values()):
+                self._reconsider(term)
+
+    def columns(self, term: Term) -> Floats:
+        return term.basis(self.profiles[:, term.input] @ term.weights)
+
+    def design(self, without: int | None = None) -> Floats:
+        """A constant, then the columns of the terms."""
+        terms = (self.columns(term) for term in self.terms.values() if term.input != without)
+        return np.column_stack([np.ones(len(self.values)), *terms])
+
+    def _whiten(self) -> None:
+        """The candidates are each input's profile, then each one's squares."""
+        rows, inputs, columns = self.profiles.shape
+        self.disturbance = fit_disturbance(self._times, self.design(), self.values)
+        flat = self.profiles.reshape(rows, -1)
+        white = self.disturbance.whiten(np.hstack([flat, flat**2]))
+        self._candidates = white.T.reshape(2 * inputs, columns, rows)
+        self._grams = self._candidates @ self._candidates.mT
+        self.white_values = self.disturbance.whiten(self.values[:, None])[:, 0]
+
+    def _add_best(self) -> bool:
+        inputs = self.profiles.shape[1]
+        evidence, beliefs, slopes = self._scan(slice(None), self._span(self.design()))
+        evidence[inputs:] -= _SQUARE_HANDICAP
+        evidence[[place + shift for place in self.terms for shift in (0, inputs)]] = -math.inf
+        if evidence[best := int(evidence.argmax())] < self._needed:
+            return False
+        self.terms[best % inputs] = self._term(best, beliefs[best], slopes[best])
+        return True
+
+    def _reconsider(self, term: Term) -> None:
+        """Chooses a term's shape and curve afresh, given all the others. It goes if they now explain its effect."""
+        inputs, others = self.profiles.shape[1], self.design(without=term.input)
+        span = self._span(others)
+        evidence, beliefs, slopes = self._scan(slice(term.input, None, inputs), span)
+        evidence[1] -= _SQUARE_HANDICAP
+        if evidence[best := int(evidence.argmax())] < self._needed:
+            del self.terms[term.input]
+            return
+        if term.knots is not None and not best:  # a bend that is left in the errors would blur the shape
+            bent = self._span(np.hstack([others, self.columns(term)[:, 1:]]))
+            _, beliefs, slopes = self._scan(slice(term.input, term.input + 1), bent)
+        self.terms[term.input] = self._curved(self._term(term.input + best * inputs, beliefs[best], slopes[best]), span)
+
+    def _term(self, candidate: int, belief: Floats, slopes: Floats) -> Term:
+        squared, place = divmod(candidate, self.profiles.shape[1])
+        doubt = 0.0 if squared else float(belief @ (slopes - belief @ slopes) ** 2)
+        return Term(place, bool(squared), belief, belief @ self.shapes.weights, doubt, () if squared else None)
+
+    def _curved(self, term: Term, span: Floats) -> Term:
+        signal = self.profiles[:, term.input] @ term.weights
+        options = [(replace(term, knots=None), 0.0)]
+        for quantiles, needed in _CURVES:
+            knots = np.quantile(signal, quantiles)
+            if (np.diff(knots) > _LEAST_KNOT_GAP).all():
+                options.append((replace(term, knots=tuple(knots.tolist())), needed))
+        errors = self.white_values - span @ (span.T @ self.white_values)
+
+        def cost(option: tuple[Term, float]) -> float:
+            columns = self.disturbance.whiten(option[0].basis(signal))
+            columns -= span @ (span.T @ columns)
+            left = errors - columns @ np.linalg.lstsq(columns, errors, rcond=math.sqrt(_EXACT))[0]
+            return (len(errors) - span.shape[1]) * math.log(left @ left + _EXACT) + option[1]
+
+        return min(options, key=cost)[0]
+
+    def _span(self, design: Floats) -> Floats:
+        span: Floats = np.linalg.qr(self.disturbance.whiten(design))[0]
+        return span
+
+    def _scan(self, which: slice, span: Floats) -> tuple[Floats, Floats, Floats]:
+        """Tries every shape of some candidates beside what `span` explains.
+
+        Gives each candidate's evidence (twice the log of its likelihood ratio, averaged over the shapes, which is
+        about chi-squared for a useless one), and each shape's probability and slope.
+        """
+        candidates, grams, weights = self._candidates[which], self._grams[which], self.shapes.weights
+        errors = self.white_values - span @ (span.T @ self.white_values)
+        shared = candidates @ span
+        floor = _EXACT * (np.trace(grams, axis1=1, axis2=2)[:, None] + 1)
+        sizes = np.vecdot(weights @ (grams - shared @ shared.mT), weights).clip(0) + floor
+        slopes = (candidates @ errors) @ weights.T / sizes
+        explained = slopes**2 * sizes / (errors @ errors + _EXACT * (self.white_values @ self.white_values))
+        logs = -(len(errors) - span.shape[1] - 1) / 2 * np.log((1 - explained).clip(_EXACT)) + np.log(self.shapes.prior)
+        best = logs.max(axis=1, keepdims=True)
+        odds = np.exp(logs - best)
+        total = odds.sum(axis=1, keepdims=True)
+        return 2 * (best + np.log(total))[:, 0], odds / total, slopes
