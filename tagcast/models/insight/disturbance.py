@@ -5,15 +5,16 @@ A regression that ignores the drift finds effects in any input that happens to w
 
 import math
 from functools import cache
+from itertools import product
 
 import numpy as np
 from scipy.linalg import lapack
 
 from tagcast.models.base import Floats
 
-_DURATIONS = np.geomspace(0.7, 1500, 12)  # how long a drift lingers, in usual gaps between samples
+_DURATIONS = np.geomspace(0.7, 1500, 18)  # how long a drift lingers, in usual gaps between samples
 _STRENGTHS = np.geomspace(1e-4, 300, 18)  # the variance that it adds in one such gap, over that of the scatter
-_STARTS = [(duration, strength) for duration in (2, 8) for strength in (2, 8, 14)]
+_STARTS = [(duration, strength) for duration in (3, 12) for strength in (2, 8, 14)]
 _TINY = 1e-12
 
 
@@ -60,8 +61,7 @@ def fit_disturbance(times: Floats, design: Floats, values: Floats) -> Disturbanc
 
     best = min(_STARTS, key=deviance)
     while True:
-        row, column = best
-        near = min([best, (row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)], key=deviance)
+        near = min(((best[0] + down, best[1] + across) for down, across in product((0, -1, 1), repeat=2)), key=deviance)
         if near == best:
             return at(best)
         best = near

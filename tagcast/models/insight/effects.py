@@ -21,6 +21,7 @@ FEWEST_RESULTS = 20
 _RARE = 0.005  # this share of an input's values, at each end, may be spikes
 _SPIKE_MARGIN = 0.5  # of the range between those ends; a value further out is clipped
 _SHAPE_ERROR = 0.015  # of a gain. No candidate shape is exact, however clean the data
+_LEEWAY = 0.3  # the share of an effect that may well lie in the columns next to those of its shape
 _ROWS_PER_RIVAL, _MOST_RIVALS = 10, 30
 _CLEAR = 2.5  # standard errors, by which an effect must still stand out once its errors are taken as they come
 _CLEAR_AMONG_RIVALS = 3.5  # the same, where rivals have more than doubled the error
@@ -85,7 +86,7 @@ def estimate_effects(
     ages: NDArray[np.int64],
     to_lab: Callable[[Floats], Floats] = np.asarray,
 ) -> tuple[Effect, ...]:
-    """An effect per input. `ages` are the edges of the profiles' columns, and `to_lab` leads from `values` to lab units.
+    """An effect per input. `ages` are the edges of the profiles' columns. `to_lab` turns `values` into lab units.
 
     >>> random = np.random.default_rng(0)
     >>> profiles = random.normal(size=(200, 2, 1))
@@ -163,7 +164,9 @@ def _fit(search: TermSearch, term: Term) -> _Fit:
     # Before the evidence, a rival's effect may be as large as the one that was found.
     found = float(np.sum((design[:, :own] @ alone[:own]) ** 2))
     ridge = np.append(np.zeros(design.shape[1]), np.full(len(rivals), noise / found))
-    slopes, covariance, _ = _regress(np.hstack([design, signals[:, rivals]]), values, ridge)
+    leeway, leeway_ridge = _leeway(search, noise)
+    everything = np.hstack([design, signals[:, rivals], leeway])
+    slopes, covariance, _ = _regress(everything, values, np.append(ridge, leeway_ridge))
     slopes, covariance = slopes[:own], covariance[:own, :own]
     stands_out = math.sqrt(max(slopes @ np.linalg.pinv(covariance) @ slopes - (own - 1), 0))
     blurred = covariance[0, 0] > 4 * alone_covariance[0, 0]
@@ -176,6 +179,18 @@ def _fit(search: TermSearch, term: Term) -> _Fit:
     level = -float(np.delete(plain.mean(axis=0) * alone, own).sum())
     student = float(stdtrit(len(values) - design.shape[1] - len(rivals), 0.975))
     return _Fit(slopes, covariance, student, level, stands_out >= _CLEAR, is_tangled, named)
+
+
+def _leeway(search: TermSearch, noise: float) -> tuple[Floats, Floats]:
+    """Columns that let each term's response shift and sharpen without a change in its gain, and their ridge."""
+    columns, ridge = [], []
+    for term in search.terms.values():
+        profiles = search.profiles[:, term.input]
+        shift = np.diff(term.weights[:-1] + term.weights[1:], prepend=0, append=0) / 2
+        sharpen = np.diff(np.diff(term.weights), prepend=0, append=0)
+        columns += [profiles @ shift, profiles @ sharpen]
+        ridge += [noise / ((_LEEWAY * term.slope) ** 2 + 1e-12)] * 2
+    return search.disturbance.whiten(np.column_stack(columns)), np.array(ridge)
 
 
 def _regress(design: Floats, values: Floats, ridge: Floats) -> tuple[Floats, Floats, float]:

@@ -14,10 +14,10 @@ FALSE_FIND = 0.01  # the chance that any of a sensor's useless inputs passes for
 _SQUARE_HANDICAP = 6.0  # of evidence; squares have long tails, and an effect with no slope at all is rare
 _ROWS_PER_TERM, _MOST_TERMS = 10, 20
 _ROUNDS = 3  # of fitting the disturbance, then the terms
-# The curves tried besides a straight line, by the quantiles of their knots (none: a parabola), with the evidence that
-# each needs. It is little, since a curve that is missed biases the gain, and one too many only widens its range.
-_CURVES = (((), 4.0), ((0.05, 0.35, 0.65, 0.95), 7.0), ((0.03, 0.2, 0.4, 0.6, 0.8, 0.97), 12.0))
-_LEAST_KNOT_GAP = 0.05  # deviations of the input
+# The curves tried, by their columns of `_bends`, each with the evidence that it needs: a straight line, a parabola, two
+# that level off, and a free one. A curve that is missed biases the gain, and a needless free one makes it noisy.
+_LINE, _PARABOLA = (), (0,)
+_CURVES = {_LINE: 0.0, _PARABOLA: 4.0, (0, 1): 10.0, (0, 2): 12.0, (0, 1, 2, 3): 30.0}
 _EXACT = 1e-9  # a share of a sum of squares that is only rounding
 
 
@@ -26,23 +26,21 @@ class Term:
     """One input in the regression."""
 
     input: int
-    squared: bool  # it was found by its square: the lab has a peak or a trough near the usual point
     belief: Floats  # the probability of each of the `Shapes`
     weights: Floats  # their mean, which turns a profile into the signal that acts on the lab
+    slope: float  # a first estimate of its strength
     shape_doubt: float  # the variance that not knowing the shape adds to the slope
-    knots: tuple[float, ...] | None = None  # None: a straight line. Empty: a parabola. Else a natural cubic spline
+    curve: tuple[int, ...]
 
     def basis(self, signal: Floats) -> Floats:
-        """The signal, then columns that bend its line. Those have no value and no slope at 0, the usual point."""
-        if self.knots is None:
-            return signal[:, None]
-        if not self.knots:
-            return np.column_stack([signal, signal**2])
-        knots = np.array(self.knots)
-        at_usual = np.maximum(-knots, 0)
-        cubes = np.maximum(signal[:, None] - knots, 0) ** 3 - at_usual**3 - 3 * at_usual**2 * signal[:, None]
-        scaled = (cubes[:, :-1] - cubes[:, -1:]) / (knots[-1] - knots[:-1])
-        return np.column_stack([signal, scaled[:, :-1] - scaled[:, -1:]])
+        """The signal, then the columns that bend its line."""
+        return np.column_stack([signal, _bends(signal)[:, self.curve]]) if self.curve else signal[:, None]
+
+
+def _bends(signal: Floats) -> Floats:
+    """A bowl, a gentle and a sharp saturation, and a kink. None has a value or a slope at 0, the usual point."""
+    gentle, sharp = 2 * np.tanh(signal / 2) - signal, np.tanh(signal) - signal
+    return np.column_stack([signal**2, gentle, sharp, np.hypot(signal, 0.5) - 0.5])
 
 
 class TermSearch:
@@ -102,32 +100,30 @@ class TermSearch:
         if evidence[best := int(evidence.argmax())] < self._needed:
             del self.terms[term.input]
             return
-        if term.knots is not None and not best:  # a bend that is left in the errors would blur the shape
+        if term.curve and not best:  # a bend that is left in the errors would blur the shape
             bent = self._span(np.hstack([others, self.columns(term)[:, 1:]]))
             _, beliefs, slopes = self._scan(slice(term.input, term.input + 1), bent)
         self.terms[term.input] = self._curved(self._term(term.input + best * inputs, beliefs[best], slopes[best]), span)
 
     def _term(self, candidate: int, belief: Floats, slopes: Floats) -> Term:
         squared, place = divmod(candidate, self.profiles.shape[1])
-        doubt = 0.0 if squared else float(belief @ (slopes - belief @ slopes) ** 2)
-        return Term(place, bool(squared), belief, belief @ self.shapes.weights, doubt, () if squared else None)
+        slope = float(belief @ slopes)
+        doubt = 0.0 if squared else float(belief @ (slopes - slope) ** 2)
+        return Term(place, belief, belief @ self.shapes.weights, slope, doubt, _PARABOLA if squared else _LINE)
 
     def _curved(self, term: Term, span: Floats) -> Term:
         signal = self.profiles[:, term.input] @ term.weights
-        options = [(replace(term, knots=None), 0.0)]
-        for quantiles, needed in _CURVES:
-            knots = np.quantile(signal, quantiles)
-            if (np.diff(knots) > _LEAST_KNOT_GAP).all():
-                options.append((replace(term, knots=tuple(knots.tolist())), needed))
         errors = self.white_values - span @ (span.T @ self.white_values)
+        columns = self.disturbance.whiten(np.column_stack([signal, _bends(signal)]))
+        columns -= span @ (span.T @ columns)
+        freedom = len(errors) - span.shape[1] - columns.shape[1]
 
-        def cost(option: tuple[Term, float]) -> float:
-            columns = self.disturbance.whiten(option[0].basis(signal))
-            columns -= span @ (span.T @ columns)
-            left = errors - columns @ np.linalg.lstsq(columns, errors, rcond=math.sqrt(_EXACT))[0]
-            return (len(errors) - span.shape[1]) * math.log(left @ left + _EXACT) + option[1]
+        def cost(curve: tuple[int, ...]) -> float:
+            used = columns[:, [0, *(bend + 1 for bend in curve)]]
+            left = errors - used @ np.linalg.lstsq(used, errors, rcond=math.sqrt(_EXACT))[0]
+            return freedom * math.log(left @ left + _EXACT) + _CURVES[curve]
 
-        return min(options, key=cost)[0]
+        return replace(term, curve=min(_CURVES, key=cost))
 
     def _span(self, design: Floats) -> Floats:
         span: Floats = np.linalg.qr(self.disturbance.whiten(design))[0]
