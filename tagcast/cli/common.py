@@ -8,7 +8,7 @@ import signal
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -26,11 +26,6 @@ def option(text: str, panel: str | None = None, metavar: str | None = None, *nam
 
 
 _FILES = "Reading the files"
-Timezone = Annotated[str | None, option("The zone of local times, such as Europe/Berlin. Default: UTC.", _FILES)]
-DateOrder = Annotated[Literal["dmy", "mdy", "ymd"] | None, option("The order within dates, if ambiguous.", _FILES)]
-Decimal = Annotated[Literal["point", "comma"] | None, option("The decimal sign, if ambiguous.", _FILES)]
-Sheet = Annotated[str | None, option("The sheet of a workbook.", _FILES)]
-TimeColumn = Annotated[str | None, option("The column that holds the time.", _FILES, "COLUMN")]
 ConfigFile = Annotated[Path, Argument(metavar="PLANT.TOML", help="The config.")]
 Sensors = Annotated[list[str] | None, option("Only these sensors. Repeat it, or use commas.", metavar="NAMES")]
 

@@ -64,7 +64,7 @@ def _delays(sensor: SensorConfig, record: Record) -> Times:
     """How long after its stamp each of the sensor's results was known."""
     lab = record.series[sensor.lab]
     if lab.arrived is not None:
-        return np.maximum(lab.arrived - lab.times, 0)
+        return np.asarray(lab.arrived - lab.times).clip(min=0)
     stamped_on_arrival = sensor.lab_stamp == "reported" or sensor.lab_time in record.series
     return np.full(len(lab.times), 0 if stamped_on_arrival else sensor.lab_delay)
 

@@ -1,8 +1,6 @@
 """One tag as one table gives it, and whether it is fit to be an input."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -11,51 +9,20 @@ from numpy.typing import NDArray
 from tagcast.adapters.files import words
 from tagcast.adapters.files.header import Heading
 from tagcast.adapters.files.instants import NO_TIME
-from tagcast.adapters.files.numbers import Numbers
+from tagcast.adapters.files.numbers import NumberColumn
 from tagcast.adapters.files.stamps import numeric_time
-from tagcast.adapters.files.timing import Block
+from tagcast.adapters.files.timing import TimedColumns
+from tagcast.adapters.files.wanted import WantedNames
+
+_MIN_ON_LAB_ROWS = 0.6  # of a column's values, for it to be a lab result too
+_MIN_RISING = 0.8  # of the steps of a heat or batch number, which wraps now and then
 
 EMPTY = "empty"
 LATE = "lab results, not known at their sample time"
 
 
-def plain_name(name: str) -> str:
-    """What a user might type for a heading: any case, and no unit."""
-    return words.folded(words.split_unit(name)[0])
-
-
 @dataclass(frozen=True)
-class Asked:
-    """The names that the caller gave."""
-
-    labs: Sequence[str]
-    inputs: Sequence[str] | None
-    exclude: Sequence[str]
-    labels: Sequence[str]
-
-    @cached_property
-    def names(self) -> list[str]:
-        return list(dict.fromkeys([*(self.inputs or ()), *self.labs, *self.labels]))
-
-    @cached_property
-    def _plain(self) -> set[str]:
-        return set(map(plain_name, self.names))
-
-    def wants(self, heading: str) -> bool:
-        return plain_name(heading) in self._plain
-
-    def is_lab(self, heading: str) -> bool:
-        return plain_name(heading) in map(plain_name, self.labs)
-
-    def is_label(self, heading: str) -> bool:
-        return plain_name(heading) in map(plain_name, self.labels)
-
-    def may_need(self, heading: str) -> bool:
-        return self.wants(heading) or (self.inputs is None and heading not in self.exclude)
-
-
-@dataclass(frozen=True)
-class Column:
+class TagColumn:
     """A tag's entries in the order of the file, turned round if the newest came first."""
 
     where: str
@@ -73,12 +40,12 @@ def build_column(
     where: str,
     heading: Heading,
     cells: pl.Series,
-    numbers: Numbers,
+    numbers: NumberColumn,
     bad: NDArray[np.bool_] | None,
-    block: Block,
+    block: TimedColumns,
     wide: bool,
-    asked: Asked,
-) -> Column:
+    asked: WantedNames,
+) -> TagColumn:
     values, filled = numbers.values, cells.is_not_null().to_numpy()
     times, arrived = block.times, block.arrived
     lab = asked.is_lab(heading.name)
@@ -104,17 +71,17 @@ def build_column(
         arrived = None
     heading = Heading(heading.name, heading.unit or numbers.unit, heading.description)
     unfit = unfit or (LATE if arrived is not None else "")
-    return Column(where, heading, times, values, rows if wide else times, labels, arrived, numbers.limits, unfit)
+    return TagColumn(where, heading, times, values, rows if wide else times, labels, arrived, numbers.limits, unfit)
 
 
-def _comes_with_labs(filled: NDArray[np.bool_], marker: NDArray[np.int64], block: Block) -> bool:
+def _comes_with_labs(filled: NDArray[np.bool_], marker: NDArray[np.int64], block: TimedColumns) -> bool:
     """In a table of both tags and labs, a tag also has values on the rows that hold no lab result."""
     has_lab = marker != NO_TIME
     if block.sampled is not None and has_lab.mean() > 0.9 and block.arrived is block.times:
         return False  # the row's own time is when these values were known
     fresh = has_lab & np.append(True, marker[1:] != marker[:-1])
     held = block.sampled is not None and fresh.sum() < 0.5 * has_lab.sum()
-    return bool((fresh if held else has_lab)[filled].sum() > 0.6 * filled.sum())
+    return bool((fresh if held else has_lab)[filled].sum() > _MIN_ON_LAB_ROWS * filled.sum())
 
 
 def _labels(cells: pl.Series, bad: NDArray[np.bool_] | None) -> pl.Series:
@@ -148,6 +115,10 @@ def _unfit(
     if len(numbers) > 4 and any((steps == 1).all() or (steps == -1).all() for steps in (in_file, in_time)):
         return "only counts the rows"
     numbered = words.NUMBERING.within(name) or name.endswith(("#", "№"))
-    if words.ID.within(name) or (numbered and len(in_time) and (in_time >= 0).mean() > 0.8 and in_time.any()):
+    if (
+        words.ID.within(name)
+        or name.rpartition("/")[2] in words.PLACE
+        or (numbered and len(in_time) and (in_time >= 0).mean() > _MIN_RISING and in_time.any())
+    ):
         return "an id"
     return ""

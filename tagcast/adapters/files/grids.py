@@ -8,7 +8,7 @@ import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 import fastexcel
 import numpy as np
 import polars as pl
@@ -21,10 +21,8 @@ MAX_CELLS = 100_000_000
 MAX_COLUMNS = 5_000
 
 _SEPARATORS = "\t;|,"
-_ENCODINGS = [
-    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "gb18030", "big5", "cp932", "cp949"),
-]
+_RUN_OF_NUMBERS = re.compile(rb"[0-9][-+0-9TZ.,;:/|\" \t\r\n]{8,}")
+_SAMPLE_BYTES = 200_000  # enough to tell the encoding and the separator
 _DAMAGED = (pl.exceptions.PolarsError, pl.exceptions.PanicException, fastexcel.FastExcelError, csv.Error)
 _DAMAGED_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 _DATUM = re.compile(r"[-+]?\d[\d.,]*|\d+[-/. ]\w+[-/. ]\d+(?:[ T]+[\d:.,+Z-]+)?(?: [AP]M)?")
@@ -32,6 +30,8 @@ _DATUM = re.compile(r"[-+]?\d[\d.,]*|\d+[-/. ]\w+[-/. ]\d+(?:[ T]+[\d:.,+Z-]+)?(
 
 @dataclass(frozen=True)
 class Grid:
+    """The cells of a file or sheet, before anything is known of their layout."""
+
     where: str  # the file and sheet, for messages
     cells: pl.DataFrame  # trimmed text; null where empty
     separator: str = ""  # none where numbers are stored as numbers
@@ -46,7 +46,7 @@ class Grid:
         return replace(self, cells=self.cells[start:stop], fields=fields, first_line=self.first_line + start, notes=())
 
 
-def read_grids(path: Path) -> list[Grid]:
+def read_grids(path: Path, encoding: str | None) -> list[Grid]:
     """The kind of file is told by its first bytes, since exports often carry the wrong extension."""
     try:
         if path.is_dir():
@@ -62,7 +62,7 @@ def read_grids(path: Path) -> list[Grid]:
             return [_parquet(str(path), data)]
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             return _workbook(str(path), data)
-        data, notes = _utf8(str(path), data)
+        data, notes = _utf8(str(path), data, encoding)
         return [_delimited(str(path), data, notes)]
     except _DAMAGED as error:
         cause = str(error).partition("\n")[0][:200]
@@ -86,24 +86,31 @@ def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:
     return cells.select(pl.all().str.strip_chars().replace("", None))
 
 
-def _utf8(where: str, data: bytes) -> tuple[bytes, list[str]]:
-    # The headings are nearly all the prose there is, so the encoding is judged on the top of the file.
-    matches = charset_normalizer.from_bytes(data, steps=1, chunk_size=4096, threshold=100, cp_isolation=_ENCODINGS)
-    # They come best first, judged as prose, which tag names are not. Bytes do not form UTF-8 letters by chance.
-    match = min(matches, key=lambda each: not (each.encoding == "utf_8" and each.multi_byte_usage), default=None)
-    text = "\0" if match is None else str(match).lstrip("\ufeff").rstrip("\0\x1a")
-    if match is None or re.search("[\0-\x08]", text[:4096]):
+def _utf8(where: str, data: bytes, stated: str | None) -> tuple[bytes, list[str]]:
+    encoding = stated or chardet.detect(_prose(data), encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
+    try:
+        text = data.decode(encoding).lstrip("\ufeff").rstrip("\0\x1a") if encoding else "\0"
+    except (LookupError, UnicodeError):
+        raise UserError(f"{where} is not {encoding} text; name its encoding, as in --encoding cp1252") from None
+    if re.search("[\0-\x08]", text[:4096]):
         raise UserError(f"{where} is not CSV text, an Excel workbook or Parquet; save it as CSV in UTF-8")
     if not text or text.isspace():
         raise UserError(f"{where} is empty")
-    note = f"Read as {match.encoding} text; if names look wrong, save the file as UTF-8."
-    return text.encode(), [] if match.encoding.startswith(("utf", "ascii")) else [note]
+    sure = stated or str(encoding).lower().startswith(("utf", "ascii"))
+    return text.encode(errors="replace"), [] if sure else [f"Read as {encoding} text (--encoding says otherwise)."]
+
+
+def _prose(data: bytes) -> bytes:
+    """The words around the first byte that is not ASCII. An export's numbers would drown out its few names."""
+    first = 0 if data.isascii() or b"\0" in data[:100] else int(np.argmax(np.frombuffer(data, np.int8) < 0))
+    start = max(first - 1000, 0) if first > _SAMPLE_BYTES / 2 else 0
+    return _RUN_OF_NUMBERS.sub(b" ", data[start : start + _SAMPLE_BYTES])
 
 
 def _delimited(where: str, data: bytes, notes: list[str]) -> Grid:
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    separator = _separator(data[:200_000].decode(errors="ignore"))
+    separator = _separator(data[:_SAMPLE_BYTES].decode(errors="ignore"))
     mark = separator.encode()
     quoted = b'"' in data
     if quoted:

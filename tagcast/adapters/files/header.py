@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tagcast.adapters.files import words
 from tagcast.adapters.files.grids import Grid
-from tagcast.adapters.files.numbers import plain
+from tagcast.adapters.files.numbers import plain_numbers
 from tagcast.adapters.files.stamps import numeric_time, read_stamps
 from tagcast.errors import UserError
 
@@ -25,6 +25,8 @@ class NoTableError(UserError):
 
 @dataclass(frozen=True)
 class Heading:
+    """What stands above one column."""
+
     name: str
     unit: str = ""
     description: str = ""
@@ -32,13 +34,15 @@ class Heading:
 
 @dataclass(frozen=True)
 class Header:
+    """A table's headings, and where they end."""
+
     headings: list[Heading]
     row: int  # that of the names
     body: int  # the first row of values
 
 
 @dataclass(frozen=True)
-class _Top:
+class _TopRows:
     """The first rows of a grid, cell by cell."""
 
     text: list[list[str]]
@@ -47,13 +51,16 @@ class _Top:
     number: NDArray[np.bool_]
 
 
-def find_header(grid: Grid, asked: Collection[str]) -> Header:
+def find_header(grid: Grid, asked: Collection[str], stated_row: int | None = None) -> Header:
+    """`stated_row` is the line of the names, as the user counts. It passes for a file that has values there."""
+    stated = None if stated_row is None else stated_row - grid.first_line
     for rows in _TOP_ROWS if grid.cells.width > 1 else ():
         for numeric in (False, True):
             top = _look(grid.cells.head(rows), numeric)
             first = _first_data_row(top, whole=rows >= grid.cells.height)
             if first is not None:
-                return _header(grid, top, first, {words.folded(name) for name in asked})
+                above = stated if stated is not None and 0 <= stated < first else None
+                return _header(grid, top, first, {words.folded(name) for name in asked}, above)
     filled = [row for row in grid.cells.head(50).rows() if any(row)]
     if len(filled) < 2:
         raise NoTableError(f"{grid.where} has no rows of values")
@@ -75,7 +82,7 @@ def tidy(cell: str | None) -> str:
     return re.sub(r"^'(?=[=+\-@])", "", name)
 
 
-def _look(cells: pl.DataFrame, numeric: bool) -> _Top:
+def _look(cells: pl.DataFrame, numeric: bool) -> _TopRows:
     flat = pl.concat(cells.get_columns())
 
     def table(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -86,14 +93,14 @@ def _look(cells: pl.DataFrame, numeric: bool) -> _Top:
     maybe = ~flat.str.contains(r"^-?[0-9]{0,7}(?:[.,][0-9]+)?$").fill_null(True).to_numpy()
     stamp[maybe] = read_stamps(flat.filter(maybe)).dated
     if numeric:
-        stamp |= numeric_time(plain(flat))
+        stamp |= numeric_time(plain_numbers(flat))
     else:
         stamp &= ~flat.str.contains(r"^[0-9]+$").fill_null(False).to_numpy()
     text = [[tidy(cell) for cell in row] for row in cells.rows()]
-    return _Top(text, table(flat.is_not_null().to_numpy()), table(stamp), table(number & ~stamp))
+    return _TopRows(text, table(flat.is_not_null().to_numpy()), table(stamp), table(number & ~stamp))
 
 
-def _first_data_row(top: _Top, whole: bool) -> int | None:
+def _first_data_row(top: _TopRows, whole: bool) -> int | None:
     """A title may hold a date too, but it is not followed by rows like itself."""
     rows = np.flatnonzero(top.filled.any(axis=1))
     stamp, number = top.stamp[rows], top.number[rows].any(axis=1)
@@ -107,19 +114,22 @@ def _first_data_row(top: _Top, whole: bool) -> int | None:
     return next((int(rows[np.argmax(test)]) for test in tests if test.any()), None)
 
 
-def _header(grid: Grid, top: _Top, first: int, asked: set[str]) -> Header:
+def _header(grid: Grid, top: _TopRows, first: int, asked: set[str], stated: int | None) -> Header:
     used = top.filled[first:].any(axis=0)
-    clocks = top.stamp[first]
-    values = np.flatnonzero(used & ~clocks)
-    above = [row for row in range(first) if top.filled[row].any() and not (top.stamp[row] & clocks).any()]
+    timed = top.stamp[first]
+    values = np.flatnonzero(used & ~timed)
+    above = [row for row in range(first) if top.filled[row].any() and not (top.stamp[row] & timed).any()]
 
     def merit(row: int) -> float:
+        """About the number of names in the row. One that the user asked for, or `Value` twice, decides."""
         cells = top.text[row]
-        names = {cells[i]: top.number[row, i] for i in values if cells[i]}
+        # Where each tag has its own times, its name may stand above those.
+        places = [i - 1 if not cells[i] and i and timed[i - 1] and timed.sum() > 1 else i for i in values]
+        names = {cells[i]: top.number[row, i] for i in places if cells[i]}
         count = sum(
             0.3 if number or words.is_unit(name) else 1.0 + 0.2 * (" " not in name) for name, number in names.items()
         )
-        labels = [cells[i] for i in np.flatnonzero(clocks)]
+        labels = [cells[i] for i in np.flatnonzero(timed)]
         covers = 2 * len(names) >= len(values)
         return float(
             count
@@ -130,30 +140,34 @@ def _header(grid: Grid, top: _Top, first: int, asked: set[str]) -> Header:
             - 1.5 * (row < above[-1] and not top.filled[row : above[-1]].any(axis=1).all())
         )
 
-    row = max(above, key=merit, default=None)
-    if row is None or not (any(top.text[row][i] for i in values) or top.filled[row, clocks].sum() > 1):
-        raise NoTableError(f"{grid.where} has no row of names above its values; add one, naming each column")
-    body = row + 1
-    while body < first and not (
-        (top.stamp[body] & clocks).any() or 2 * top.number[body].sum() > top.filled[body].sum()
-    ):
-        body += 1
-    return Header(_headings(top, row, body, values, clocks), row, body)
+    row = max(above, key=merit, default=None) if stated is None else stated
+    if row is None or not (any(top.text[row][i] for i in values) or top.filled[row, timed].sum() > 1):
+        raise NoTableError(f"{grid.where} has no row of names above its values; add one, or state --header-row")
+
+    def holds_values(row: int) -> bool:
+        """A query's start time may stand in a row of units."""
+        if (top.stamp[row] & timed).any():
+            return bool(top.number[row].any()) or not any(words.is_unit(top.text[row][i]) for i in values)
+        return bool(2 * top.number[row].sum() > top.filled[row].sum())
+
+    body = next(filter(holds_values, range(row + 1, first)), first)
+    return Header(_headings(top, row, body, values, timed), row, body)
 
 
-def _headings(top: _Top, row: int, body: int, values: NDArray[np.int64], clocks: NDArray[np.bool_]) -> list[Heading]:
-    names, blank = list(top.text[row]), [""] * len(clocks)
+def _headings(top: _TopRows, row: int, body: int, values: NDArray[np.int64], timed: NDArray[np.bool_]) -> list[Heading]:
+    names = ["" if stamp else name for name, stamp in zip(top.text[row], top.stamp[row], strict=True)]
+    blank = [""] * len(timed)
     units, descriptions = blank, blank
     around = [top.text[below] for below in range(row + 1, body)]
     if row and not top.stamp[row - 1].any():
         over = top.text[row - 1]
         if sum(names[i] in words.VALUE for i in values) > 1 and sum(map(bool, over)) > 1:
-            names = _spread(over, names, clocks)
+            names = _spread(over, names, timed)
         elif sum(map(bool, over)) > max(1, len(values) / 2):
             # Over a time and value pair, the description often stands above the time.
-            paired = clocks.sum() > 1
+            paired = timed.sum() > 1
             around.append(
-                [cell or (over[i - 1] if paired and i and clocks[i - 1] else "") for i, cell in enumerate(over)]
+                [cell or (over[i - 1] if paired and i and timed[i - 1] else "") for i, cell in enumerate(over)]
             )
     for cells in around:
         given = [cells[i] for i in values if cells[i] and not cells[i].startswith("--") and cells[i] not in words.VALUE]
@@ -167,7 +181,7 @@ def _headings(top: _Top, row: int, body: int, values: NDArray[np.int64], clocks:
         # The time column is often named in the last row of the header.
         names = [
             cell if clock and cell in words.TIME and name not in words.TIME else name
-            for name, cell, clock in zip(names, cells, clocks, strict=True)
+            for name, cell, clock in zip(names, cells, timed, strict=True)
         ]
     return [
         Heading(name, re.sub(r"^[\[(](.*)[\])]$", r"\1", unit) or words.split_unit(name)[1], description)
@@ -175,10 +189,10 @@ def _headings(top: _Top, row: int, body: int, values: NDArray[np.int64], clocks:
     ]
 
 
-def _spread(over: list[str], names: list[str], clocks: NDArray[np.bool_]) -> list[str]:
+def _spread(over: list[str], names: list[str], timed: NDArray[np.bool_]) -> list[str]:
     """A tag's name stands once above its group of columns."""
     spread, tag = [], ""
-    for upper, name, clock in zip(over, names, clocks, strict=True):
+    for upper, name, clock in zip(over, names, timed, strict=True):
         tag = upper or ("" if clock else tag)
         spread.append(tag if tag and name in words.VALUE else name)
     return spread

@@ -8,19 +8,22 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tagcast.adapters.files.stamps import ORDERS, Day, Stamps, parse_offset
+from tagcast.adapters.files.stamps import ORDERS, DatePart, Stamps, parse_offset
 from tagcast.adapters.files.words import nearest
 from tagcast.errors import UserError
 from tagcast.times import DAY, HOUR, to_datetime
 
 NO_TIME = np.iinfo(np.int64).min
 
-_SAID = {"dmy": "day/month/year", "mdy": "month/day/year", "ymd": "year/month/day"}
+_ORDER_NAMES = {"dmy": "day/month/year", "mdy": "month/day/year", "ymd": "year/month/day"}
+_BREAK_DAYS = 15  # a gap of weeks; days taken for months leave one after every day
 # Clocks go back at the same local hour as in one of these zones nearly everywhere that they do.
 _CHANGING = ("Europe/Berlin", "Europe/London", "Europe/Athens", "America/New_York", "Australia/Sydney")
 
 
-def date_order(days: Sequence[Day], elsewhere: Sequence[Day], given: str | None, where: str) -> tuple[str, str]:
+def date_order(
+    days: Sequence[DatePart], elsewhere: Sequence[DatePart], given: str | None, where: str
+) -> tuple[str, str]:
     """The order that a table's dates are in, and a note on it. The other files' dates may help to tell."""
     open_ = [day for day in days if not day.fixed]
     if not open_:
@@ -28,7 +31,7 @@ def date_order(days: Sequence[Day], elsewhere: Sequence[Day], given: str | None,
     orders = [order for order in ORDERS if all(order in day.dates for day in open_)]
     if given and given not in orders and (not orders or not any(given in day.dates for day in elsewhere)):
         odd = next(day for day in open_ if given not in day.dates)
-        raise UserError(f"{where}: {odd.text!r} is no date in the order {_SAID[given]}; check --date-order")
+        raise UserError(f"{where}: {odd.text!r} is no date in the order {_ORDER_NAMES[given]}; check --date-order")
     if not orders:
         odd_ones = {next(day.text for day in open_ if order not in day.dates) for order in ORDERS[:2]}
         raise UserError(
@@ -46,30 +49,29 @@ def date_order(days: Sequence[Day], elsewhere: Sequence[Day], given: str | None,
         order, why = "dmy", ", as dates with dots are written"
     if not order:
         raise UserError(
-            f"{where}: dates such as {open_[0].text!r} could be {' or '.join(_SAID[order] for order in orders)}; "
+            f"{where}: dates such as {open_[0].text!r} could be {' or '.join(map(_ORDER_NAMES.__getitem__, orders))}; "
             f"say which with {' or '.join(f'--date-order {order}' for order in orders)}"
         )
     _check_swapped(days, order, where)
-    return order, "" if order == given else f"Read dates such as {open_[0].text} as {_SAID[order]}{why}."
+    return order, "" if order == given else f"Read dates such as {open_[0].text} as {_ORDER_NAMES[order]}{why}."
 
 
-def _date(day: Day, order: str) -> int:
+def _date(day: DatePart, order: str) -> int:
     return day.dates.get(order, next(iter(day.dates.values())))
 
 
 def _breaks(dates: Iterable[int]) -> int:
-    """Gaps of weeks. Days taken for months leave one after every day."""
-    return int((np.diff(sorted(set(dates))) > 15).sum())
+    return int((np.diff(sorted(set(dates))) > _BREAK_DAYS).sum())
 
 
-def _continuous(days: Sequence[Day], orders: Sequence[str], ahead: int = 3) -> str | None:
+def _continuous(days: Sequence[DatePart], orders: Sequence[str], ahead: int = 3) -> str | None:
     breaks = {order: _breaks(_date(day, order) for day in days) for order in orders}
     best, second, *_ = sorted(orders, key=breaks.__getitem__)
     clear = breaks[second] > ahead * breaks[best] and (ahead > 1 or not breaks[best])
     return best if clear else None
 
 
-def _check_swapped(days: Sequence[Day], order: str, where: str) -> None:
+def _check_swapped(days: Sequence[DatePart], order: str, where: str) -> None:
     """Excel under another country's settings turns 03/04 into the wrong date, and leaves 13/04 as text."""
     turned = [to_datetime(_date(day, order) * DAY) for day in days if day.fixed]
     if turned and all(moment.day <= 12 for moment in turned):
@@ -82,8 +84,12 @@ def _check_swapped(days: Sequence[Day], order: str, where: str) -> None:
             )
 
 
+def is_zone(zone: str) -> bool:
+    return parse_offset(zone) is not None or zone in available_timezones()
+
+
 def check_zone(zone: str | None) -> None:
-    if zone is not None and parse_offset(zone) is None and zone not in available_timezones():
+    if zone is not None and not is_zone(zone):
         raise UserError(
             f"--timezone {zone} is no time zone; the nearest are "
             f"{', '.join(nearest(zone, sorted(available_timezones()), 3))}, or give an offset such as +01:00"
@@ -96,7 +102,7 @@ def instants(
     """Milliseconds since 1970 UTC, or NO_TIME. Rows of one group, such as a tag, follow one another in time."""
     dated = stamps.dated
     dates = np.array([_date(day, order) if day and day.dates else 0 for day in stamps.days])
-    times: NDArray[np.int64] = dates[stamps.which] * DAY + np.nan_to_num(stamps.clock).astype(np.int64)
+    times: NDArray[np.int64] = dates[stamps.which] * DAY + np.nan_to_num(stamps.time_of_day).astype(np.int64)
     times -= np.array([(day and day.offset) or 0 for day in stamps.days])[stamps.which]
     local = dated & np.array([day is None or day.offset is None for day in stamps.days])[stamps.which]
     if local.any():

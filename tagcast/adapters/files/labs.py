@@ -5,6 +5,11 @@ from numpy.typing import NDArray
 
 from tagcast.times import HOUR
 
+_ON_EVERY_ROW = 0.8  # of the rows, allowing for gaps
+_MAX_CHANGING = 0.25  # of values that come more often than any lab works, for them to be held
+_MAX_CORNERS = 0.55  # of the points; a sample on every other row, and a little more
+_SINGLE_PRECISION = 2e-7  # historians store floats to about this share of their size
+
 
 def fresh_results(
     times: NDArray[np.int64], values: NDArray[np.float64], rows: NDArray[np.int64]
@@ -20,11 +25,11 @@ def fresh_results(
     if len(times) < 8:
         return everything, ""
     between = np.searchsorted(rows, times[-1], "right") - np.searchsorted(rows, times[0])
-    on_every_row = len(times) >= 0.8 * between
+    on_every_row = len(times) >= _ON_EVERY_ROW * between
     changed = np.append(True, values[1:] != values[:-1])
     runs = np.diff(np.flatnonzero(changed))[1:]
     regular = len(runs) >= 10 and np.gcd.reduce(runs) > 1
-    frequent = np.median(np.diff(times)) < HOUR and changed.mean() < 0.25
+    frequent = np.median(np.diff(times)) < HOUR and changed.mean() < _MAX_CHANGING
     if (on_every_row and changed.mean() < 0.5) or regular or frequent:
         return changed, "repeats of the last result"
     if on_every_row and (corners := _corners(times, values)) is not None:
@@ -37,9 +42,9 @@ def _corners(times: NDArray[np.int64], values: NDArray[np.float64]) -> NDArray[n
     share = (times[1:-1] - times[:-2]) / (times[2:] - times[:-2])
     bend = np.abs(values[1:-1] - values[:-2] - share * (values[2:] - values[:-2]))
     exact = (10.0**-digits for digits in range(9) if np.allclose(values, values.round(digits), rtol=1e-13, atol=0))
-    rounding = 1.01 * max(next(exact, 0.0), 2e-7 * float(np.abs(values).max()))
+    rounding = 1.01 * max(next(exact, 0.0), _SINGLE_PRECISION * float(np.abs(values).max()))
     corner = bend > rounding
-    if not (corner.sum() >= 5 and corner.mean() <= 0.55 and np.median(bend[corner]) > 3 * rounding):
+    if not (corner.sum() >= 5 and corner.mean() <= _MAX_CORNERS and np.median(bend[corner]) > 3 * rounding):
         return None
     # A sample between two rows bends the line at both, and more at the nearer one.
     twins = corner[1:] & corner[:-1]

@@ -10,14 +10,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tagcast.adapters.files import words
-from tagcast.adapters.files.columns import Asked, Column, build_column
+from tagcast.adapters.files.columns import TagColumn, build_column
 from tagcast.adapters.files.header import Heading, tidy
 from tagcast.adapters.files.instants import NO_TIME
-from tagcast.adapters.files.keys import Keys, find_keys
+from tagcast.adapters.files.keys import KeyColumns, constant_place, find_keys
 from tagcast.adapters.files.numbers import read_numbers
 from tagcast.adapters.files.quality import bad_cells, is_quality
-from tagcast.adapters.files.tables import Table
-from tagcast.adapters.files.timing import Block, blocks, pairs
+from tagcast.adapters.files.table import ExportTable
+from tagcast.adapters.files.tables import side_by_side
+from tagcast.adapters.files.timing import TimedColumns, blocks, pairs
+from tagcast.adapters.files.wanted import WantedNames
 from tagcast.errors import UserError
 from tagcast.read_options import ReadOptions
 
@@ -27,38 +29,24 @@ _SUFFIX = re.compile(r"(.+?)[ ._:/-]+\(?(value ?y?|quality|status|validity|wert|
 
 
 @dataclass(frozen=True)
-class _Tag:
+class _TagCells:
     """One tag's cells, still as text, in the order of the file."""
 
     heading: Heading
     cells: pl.Series
-    block: Block
+    block: TimedColumns
     bad: NDArray[np.bool_] | None
     wide: bool
+    place: str = ""  # tells it from its namesake in the next table
 
 
-def read_columns(table: Table, order: str, asked: Asked, reading: ReadOptions) -> list[Column]:
-    paired = bool(pairs(table))
-    keys = Keys() if paired else find_keys(table, asked.labs, asked.names, asked.exclude)
-    names = keys.names(table)
-    groups = None if names is None else names.rank("dense").fill_null(0).to_numpy().astype(np.int64)
-    tags: list[_Tag] = []
-    found = blocks(table, order, reading, groups)
-    for block in found:
-        if names is None:
-            tags += _wide(table, block, asked, wide=len(found) == 1)
-        elif keys.tag is not None:
-            tags += _long(table, block, keys, names, asked)
-        else:
-            columns = [i for i in block.columns if i != keys.place]
-            whole = list(_wide(table, replace(block, columns=columns), asked, wide=True))
-            for place, rows in _groups(table, block, names, len(whole)):
-                part = _rows(block, rows)
-                for tag in whole:
-                    heading = replace(tag.heading, name=f"{place}/{tag.heading.name}")
-                    tags.append(
-                        _Tag(heading, tag.cells.gather(rows), part, None if tag.bad is None else tag.bad[rows], True)
-                    )
+def read_columns(table: ExportTable, order: str, asked: WantedNames, reading: ReadOptions) -> list[TagColumn]:
+    parts = side_by_side(table, reading.time_column)
+    tags = [
+        replace(tag, place=constant_place(part) if len(parts) > 1 else "")
+        for part in parts
+        for tag in _tags(part, order, asked, reading, alone=len(parts) == 1)
+    ]
     tags = _named_apart(tags, table)
     numbers = read_numbers(
         [(tag.heading.name, tag.cells) for tag in tags], table.where, table.separator, reading.decimal, asked.may_need
@@ -70,7 +58,29 @@ def read_columns(table: Table, order: str, asked: Asked, reading: ReadOptions) -
     ]
 
 
-def _wide(table: Table, block: Block, asked: Asked, wide: bool) -> Iterator[_Tag]:
+def _tags(table: ExportTable, order: str, asked: WantedNames, reading: ReadOptions, alone: bool) -> Iterator[_TagCells]:
+    keys = KeyColumns() if pairs(table) else find_keys(table, asked, reading)
+    names = keys.names(table)
+    groups = None if names is None else names.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+    found = blocks(table, order, reading, groups)
+    for block in found:
+        if names is None:
+            yield from _wide(table, block, asked, wide=len(found) == 1 and (alone or len(block.columns) > 2))
+        elif keys.tag is not None:
+            yield from _long(table, block, keys, names, asked)
+        else:
+            columns = [i for i in block.columns if i not in keys.places]
+            whole = list(_wide(table, replace(block, columns=columns), asked, wide=True))
+            for place, rows in _groups(table, block, names, len(whole)):
+                part = _rows(block, rows)
+                for tag in whole:
+                    heading = replace(tag.heading, name=f"{place}/{tag.heading.name}")
+                    yield _TagCells(
+                        heading, tag.cells.gather(rows), part, None if tag.bad is None else tag.bad[rows], True
+                    )
+
+
+def _wide(table: ExportTable, block: TimedColumns, asked: WantedNames, wide: bool) -> Iterator[_TagCells]:
     judged = _quality_columns(table, block, asked)
     bad: dict[int, NDArray[np.bool_]] = {}
     for i, columns in judged.items():
@@ -85,7 +95,7 @@ def _wide(table: Table, block: Block, asked: Asked, wide: bool) -> Iterator[_Tag
             if (i in bad or not wide) and not asked.wants(name):
                 name = _stem(name)
             name = name if wide else _pair_name(table, i, name, block)
-            yield _Tag(replace(table.headings[i], name=name), table.cells[i], block, bad.get(i), wide)
+            yield _TagCells(replace(table.headings[i], name=name), table.cells[i], block, bad.get(i), wide)
 
 
 def _stem(name: str) -> str:
@@ -94,7 +104,7 @@ def _stem(name: str) -> str:
     return found[1] if found and found[2] not in words.QUALITY else name
 
 
-def _quality_columns(table: Table, block: Block, asked: Asked) -> dict[int, list[int]]:
+def _quality_columns(table: ExportTable, block: TimedColumns, asked: WantedNames) -> dict[int, list[int]]:
     """Each quality column, with the columns that it speaks of. `Status` may also be a machine's state."""
     owners = {_stem(table.name(i)): i for i in block.columns}
     free = [i for i in block.columns if not asked.wants(table.name(i))]
@@ -113,16 +123,18 @@ def _quality_columns(table: Table, block: Block, asked: Asked) -> dict[int, list
     return judged
 
 
-def _pair_name(table: Table, column: int, name: str, block: Block) -> str:
+def _pair_name(table: ExportTable, column: int, name: str, block: TimedColumns) -> str:
     """PI DataLink heads a pair with the tag over the times, and nothing or a count over the values."""
     over = table.name(column - 1) if column == block.columns[0] else ""
     nameless = not name or name in words.VALUE or name.isdigit()
     return over if nameless and over and over not in words.TIME else name
 
 
-def _long(table: Table, block: Block, keys: Keys, names: pl.Series, asked: Asked) -> Iterator[_Tag]:
+def _long(
+    table: ExportTable, block: TimedColumns, keys: KeyColumns, names: pl.Series, asked: WantedNames
+) -> Iterator[_TagCells]:
     cells = pl.select(pl.coalesce(table.cells[i] for i in keys.values)).to_series()
-    side = [i for i in block.columns if i not in (keys.tag, keys.place, *keys.values)]
+    side = [i for i in block.columns if i not in (keys.tag, *keys.places, *keys.values)]
     free = [i for i in side if table.cells[i].count() and table.name(i) not in (*asked.exclude, *asked.names)]
     marks = [i for i in free if table.name(i) in words.QUALITY or words.QUALITYLIKE.within(table.name(i))]
     marks = marks or [i for i in free if is_quality(table.cells[i]) and 2 * table.cells[i].count() > len(cells)]
@@ -145,10 +157,10 @@ def _long(table: Table, block: Block, keys: Keys, names: pl.Series, asked: Asked
                     f"{table.where}: {name} is given in several units ({', '.join(units[:4])}); export it in one"
                 )
             heading = Heading(name, next(iter(units), ""), next(iter(descriptions), ""))
-            yield _Tag(heading, cells.gather(rows), _rows(block, rows), bad[rows], False)
+            yield _TagCells(heading, cells.gather(rows), _rows(block, rows), bad[rows], False)
     for i in side:
         if asked.wants(table.name(i)):
-            yield _Tag(table.headings[i], table.cells[i], block, None, False)
+            yield _TagCells(table.headings[i], table.cells[i], block, None, False)
     unused = [
         table.name(i) for i in side if i not in (*marks, *about) and table.name(i) and not asked.wants(table.name(i))
     ]
@@ -158,7 +170,9 @@ def _long(table: Table, block: Block, keys: Keys, names: pl.Series, asked: Asked
     )
 
 
-def _groups(table: Table, block: Block, names: pl.Series, each: int) -> list[tuple[str, NDArray[np.int64]]]:
+def _groups(
+    table: ExportTable, block: TimedColumns, names: pl.Series, each: int
+) -> list[tuple[str, NDArray[np.int64]]]:
     rows = pl.DataFrame({"name": names}).with_row_index("row").filter(block.times != NO_TIME)
     if unnamed := rows["name"].null_count():
         table.notes.append(f"Left out rows that name no tag: {unnamed:,}.")
@@ -170,14 +184,14 @@ def _groups(table: Table, block: Block, names: pl.Series, each: int) -> list[tup
     ]
 
 
-def _rows(block: Block, rows: NDArray[np.int64]) -> Block:
+def _rows(block: TimedColumns, rows: NDArray[np.int64]) -> TimedColumns:
     sampled, arrived = (None if times is None else times[rows] for times in (block.sampled, block.arrived))
-    return Block(block.columns, block.times[rows], sampled, arrived)
+    return TimedColumns(block.columns, block.times[rows], sampled, arrived)
 
 
-def _named_apart(tags: list[_Tag], table: Table) -> list[_Tag]:
+def _named_apart(tags: list[_TagCells], table: ExportTable) -> list[_TagCells]:
     """A column exported twice counts once. Different columns under one name are numbered, so none passes for it."""
-    alike: dict[str, list[_Tag]] = {}
+    alike: dict[str, list[_TagCells]] = {}
     kept = []
     for tag in tags:
         earlier = alike.setdefault(tag.heading.name, [])
@@ -191,7 +205,10 @@ def _named_apart(tags: list[_Tag], table: Table) -> list[_Tag]:
     seen: Counter[str] = Counter()
     for i, tag in enumerate(kept):
         name = tag.heading.name
-        if len(alike[name]) > 1:
+        places = {other.place for other in alike[name]} - {""}
+        if len(places) == len(alike[name]) > 1:
+            kept[i] = replace(tag, heading=replace(tag.heading, name=f"{tag.place}/{name}"))
+        elif len(alike[name]) > 1:
             seen[name] += 1
             kept[i] = replace(tag, heading=replace(tag.heading, name=f"{name} #{seen[name]}"))
     table.notes += [
@@ -200,5 +217,9 @@ def _named_apart(tags: list[_Tag], table: Table) -> list[_Tag]:
     return kept
 
 
-def _same(one: _Tag, other: _Tag) -> bool:
-    return one.cells.equals(other.cells) and np.array_equal(one.block.times, other.block.times)
+def _same(one: _TagCells, other: _TagCells) -> bool:
+    return (
+        one.place == other.place
+        and one.cells.equals(other.cells)
+        and np.array_equal(one.block.times, other.block.times)
+    )

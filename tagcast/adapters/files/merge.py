@@ -7,14 +7,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tagcast.adapters.files.columns import Column
+from tagcast.adapters.files.columns import TagColumn
 from tagcast.adapters.files.instants import NO_TIME
 from tagcast.errors import UserError
 from tagcast.events import Series
 from tagcast.times import DAY, format_duration, format_time
 
+_MAX_EARLY_SHARE = 0.2  # of results dated before their samples; more means that the columns are swapped
+_ROUNDING = 0.1  # of a tag's spread; two exports of one tag differ by less
+_MAX_CORRECTIONS, _MAX_CORRECTED_SHARE = 10, 0.2  # more rival values than both are another tag
 
-def merge(name: str, parts: Sequence[Column], notes: list[str], *, lab: bool = False, label: bool = False) -> Series:
+
+def merge(name: str, parts: Sequence[TagColumn], notes: list[str], *, lab: bool = False, label: bool = False) -> Series:
     """A lab keeps its sample times and only real results. Any other tag is stamped when it became known."""
     times, values = _joined([part.times for part in parts]), _joined([part.values for part in parts])
     texts = [part.labels for part in parts if part.labels is not None]
@@ -63,7 +67,7 @@ def _arrivals(
 ) -> NDArray[np.int64]:
     known = arrived >= times
     early = real & ~known & (arrived != NO_TIME)
-    if early.sum() > 0.2 * real.sum() or not known.any():
+    if early.sum() > _MAX_EARLY_SHARE * real.sum() or not known.any():
         raise UserError(
             f"{where}: results of {name} are dated before their samples, as at {format_time(times[np.argmax(early)])}; "
             "check the two time columns, or choose the sample time with --time-column"
@@ -81,7 +85,7 @@ def _arrivals(
 
 def _check_rivals(
     name: str,
-    parts: Sequence[Column],
+    parts: Sequence[TagColumn],
     order: NDArray[np.int64],
     same: NDArray[np.bool_],
     times: NDArray[np.int64],
@@ -96,15 +100,15 @@ def _check_rivals(
             notes.append("Entries that appear twice count once.")
         return
     ends = np.cumsum([len(part.times) for part in parts])
-    apart = np.abs(values[earlier] - values[later]) > 0.1 * np.nanstd(values)
+    apart = np.abs(values[earlier] - values[later]) > _ROUNDING * np.nanstd(values)
     if (np.diff(times[order]) % DAY).any():  # neighbours share a stamp when a spreadsheet has cut off the seconds
         apart &= np.abs(later - earlier) > 1
-    if apart.sum() > max(10, 0.2 * min(len(part.times) for part in parts)):
+    if apart.sum() > max(_MAX_CORRECTIONS, _MAX_CORRECTED_SHARE * min(len(part.times) for part in parts)):
         first = np.argmax(apart)
         places = dict.fromkeys(parts[np.searchsorted(ends, i, "right")].where for i in (earlier[first], later[first]))
         raise UserError(
             f"{' and '.join(places)}: {name} has two different values at {apart.sum():,} times, such as "
-            f"{format_time(times[earlier[first]])}; give each row its full time and each tag its own name, or leave it "
-            "out with --exclude"
+            f"{format_time(times[earlier[first]])}; give each row its full time and each tag its own name, state "
+            "the column of names with --tag-column, or leave it out with --exclude"
         )
     notes.append(f"Where {name} has different values for one time ({differ.sum():,}), the last one stands.")

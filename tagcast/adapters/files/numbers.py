@@ -9,9 +9,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tagcast.errors import UserError
+from tagcast.sentinels import HUGE, is_sentinel
 
-_OVERFLOW = 1e30  # controllers write the largest float for "no value"
-_NO_VALUE = (-9999, -99999, -999999, -999.25)  # and loggers write these
+# A value is garbage from a controller if it is over this size, and this many times its column's median.
+_ABSURD_SIZE, _ABSURD_RATIO = 1e12, 1e6
+_LOWEST_HONEST_SENTINEL = -999  # from here up, only the sensor can tell a sentinel from a measurement
 _OTHER = {"point": "comma", "comma": "point"}
 _MARK = {"point": ".", "comma": ","}
 _FORM = {
@@ -24,7 +26,9 @@ _SUFFIX = r"^([+-]?[0-9.,]*[0-9]) ?([%‰°]\pL?|\pL{1,5}[23]?(?:/\pL{1,4}[23]?)
 _SWITCH = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0, "wahr": 1.0, "falsch": 0.0}
 
 
-class Numbers(NamedTuple):
+class NumberColumn(NamedTuple):
+    """A column of cells as numbers, with what was noticed in reading them."""
+
     values: NDArray[np.float64]  # NaN where the cell is empty or no number
     limits: int = 0  # cells such as <0.05
     unit: str = ""
@@ -32,7 +36,7 @@ class Numbers(NamedTuple):
 
 
 @dataclass
-class _Cells:
+class _BothWays:
     """A column read both ways."""
 
     text: pl.Series
@@ -49,7 +53,7 @@ class _Cells:
         return {mark for mark in _MARK if numeric and self.only(mark).any()}
 
 
-def plain(cells: pl.Series) -> NDArray[np.float64]:
+def plain_numbers(cells: pl.Series) -> NDArray[np.float64]:
     """For codes and counts, where no cell can be taken two ways."""
     return cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
 
@@ -60,21 +64,21 @@ def read_numbers(
     separator: str,
     decimal: str | None,
     needed: Callable[[str], bool] = bool,
-) -> list[Numbers]:
+) -> list[NumberColumn]:
     """Read the columns of one table together, since one of them can show how to take `1,234` in another.
 
     >>> cells = pl.Series(["1.234,5", "<0,05", "Bad"])
     >>> read_numbers([("flow", cells)], "a.csv", ";", None)[0].values.tolist()
     [1234.5, 0.05, nan]
     """
-    done: dict[int, Numbers] = {}
-    both: dict[int, _Cells] = {}
+    done: dict[int, NumberColumn] = {}
+    both: dict[int, _BothWays] = {}
     marks: set[str] = set()
     for i, (_, cells) in enumerate(columns):
         proved = _proved_mark(cells)
         mark = proved or ("point" if separator in ("", ",") else None)
         if mark and (values := _simply(cells, mark)) is not None:
-            done[i] = Numbers(values)
+            done[i] = NumberColumn(values)
             marks |= {proved} if proved and 2 * np.isfinite(values).sum() >= cells.count() else set()
         else:
             both[i] = _both_ways(cells)
@@ -85,7 +89,7 @@ def read_numbers(
         except UserError:
             if needed(columns[i][0]):
                 raise
-            done[i] = Numbers(np.full(len(read.text), np.nan))
+            done[i] = NumberColumn(np.full(len(read.text), np.nan))
     return [done[i] for i in range(len(columns))]
 
 
@@ -110,10 +114,14 @@ def _simply(cells: pl.Series, mark: str) -> NDArray[np.float64] | None:
 
 def _finite(values: pl.Series) -> NDArray[np.float64]:
     numbers = values.to_numpy()
-    return np.where((np.abs(numbers) < _OVERFLOW) & ~np.isin(numbers, _NO_VALUE), numbers, np.nan)
+    sizes = np.abs(numbers)
+    no_value = (sizes >= HUGE) | (numbers < _LOWEST_HONEST_SENTINEL) & is_sentinel(numbers)
+    if (sizes > _ABSURD_SIZE).any() and (usual := sizes[(sizes > 0) & ~no_value]).size:
+        no_value |= sizes > max(_ABSURD_SIZE, _ABSURD_RATIO * np.median(usual))
+    return np.where(no_value, np.nan, numbers)
 
 
-def _both_ways(cells: pl.Series) -> _Cells:
+def _both_ways(cells: pl.Series) -> _BothWays:
     text, limits, unit = cells, 0, ""
     odd = cells.str.contains(r"[^0-9.,]").arg_true()
     if len(odd):
@@ -134,15 +142,17 @@ def _both_ways(cells: pl.Series) -> _Cells:
         fitting = text.set(~text.str.contains(_FORM[name]).fill_null(True), None)
         digits = fitting.str.replace_all(_MARK[_OTHER[name]], "", literal=True).str.replace(mark, ".", literal=True)
         read[name] = _finite(digits.cast(pl.Float64, strict=False))
-    return _Cells(text, read, limits, unit)
+    return _BothWays(text, read, limits, unit)
 
 
-def _settle(cells: _Cells, name: str, where: str, separator: str, marks: set[str], decimal: str | None) -> Numbers:
+def _settle(
+    cells: _BothWays, name: str, where: str, separator: str, marks: set[str], decimal: str | None
+) -> NumberColumn:
     point, comma = cells.read["point"], cells.read["comma"]
     values = np.where(np.isnan(point), comma, point)
     open_ = np.isfinite(point) & np.isfinite(comma) & (point != comma)
     if not open_.any():
-        return Numbers(values, cells.limits, cells.unit)
+        return NumberColumn(values, cells.limits, cells.unit)
     doubtful = cells.text.filter(open_)
     seen = {mark for mark, sign in _MARK.items() if doubtful.str.contains(sign, literal=True).any()}
     sure = np.abs(values[np.isfinite(values) & ~open_ & (values != 0)])
@@ -157,7 +167,7 @@ def _settle(cells: _Cells, name: str, where: str, separator: str, marks: set[str
             "say which sign marks the decimals with --decimal point or --decimal comma"
         )
     values[open_] = cells.read[mark][open_] if mark else np.nan
-    return Numbers(values, cells.limits, cells.unit, note)
+    return NumberColumn(values, cells.limits, cells.unit, note)
 
 
 def _decimal_mark(

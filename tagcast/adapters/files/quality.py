@@ -5,8 +5,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tagcast.adapters.files import words
-from tagcast.adapters.files.numbers import plain
+from tagcast.adapters.files.numbers import plain_numbers
 from tagcast.errors import UserError
+
+_MIN_GOOD_SHARE = 0.7  # of the rows, for the commonest of unknown codes to pass as good
 
 
 def is_quality(cells: pl.Series) -> bool:
@@ -38,7 +40,7 @@ def _code(cell: str) -> int | None:
         return (
             int(cell, 16)
             if cell.lower().startswith("0x")
-            else int(plain(pl.Series([cell]))[0])
+            else int(plain_numbers(pl.Series([cell]))[0])
             if cell[-1].isdigit()
             else None
         )
@@ -47,15 +49,15 @@ def _code(cell: str) -> int | None:
 
 
 def _bad_words(cells: list[str]) -> list[str]:
-    if any(words.spoken(cell).startswith("good") for cell in cells):
+    if any(words.as_words(cell).startswith("good") for cell in cells):
         return [cell for cell in cells if not words.GOOD.within(cell)]
     # In a LIMS, a result that fails its specification is still a true result.
-    verdicts = any(words.spoken(cell).startswith("pass") for cell in cells)
+    verdicts = any(words.as_words(cell).startswith("pass") for cell in cells)
     return [cell for cell in cells if words.BAD.within(cell) and not (verdicts and cell.lower().startswith("fail"))]
 
 
 def _good_codes(name: str, counts: dict[int, int], where: str, notes: list[str]) -> set[int]:
-    said = words.spoken(name)
+    said = words.as_words(name)
     if said.endswith(("valid", "validity", "good", "gültigkeit")) and set(counts) != {0, 192}:
         return {1, 192}
     if said.endswith("questionable"):
@@ -71,7 +73,7 @@ def _good_codes(name: str, counts: dict[int, int], where: str, notes: list[str])
     if 133 in counts:  # Wonderware's first value of a query
         return {0, 133}
     common = max(counts, key=counts.__getitem__)
-    if counts[common] < 0.7 * sum(counts.values()):
+    if counts[common] < _MIN_GOOD_SHARE * sum(counts.values()):
         raise UserError(
             f"{where}: cannot tell which of the codes {', '.join(map(str, sorted(counts)[:6]))} in column {name} mean "
             f"good; replace them with Good and Bad, or ignore the column with --exclude {name!r}"

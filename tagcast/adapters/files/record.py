@@ -8,16 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.adapters.files import words
-from tagcast.adapters.files.columns import EMPTY, LATE, Asked, Column, plain_name
+from tagcast.adapters.files.columns import EMPTY, LATE, TagColumn
 from tagcast.adapters.files.labs import fresh_results
 from tagcast.adapters.files.merge import merge
-from tagcast.adapters.files.sources import Source, read_sources
+from tagcast.adapters.files.sources import ExportSource, read_sources
+from tagcast.adapters.files.wanted import WantedNames, spellings
 from tagcast.errors import UserError
 from tagcast.events import Record, Series
 from tagcast.read_options import ReadOptions
 from tagcast.times import format_time
 
 _AS_FOUND = ReadOptions()
+_OTHER_LAB = "lab results on other samples, and nothing says when they were known"
+_ON_SAME_SAMPLES = 0.9  # of a column's values; a few samples lack the target
+_ON_MOST_ROWS = 0.8  # of a typical input's; a lab that is sparser was not filled in
 
 
 def read_record(
@@ -27,15 +31,18 @@ def read_record(
     inputs: Sequence[str] | None = None,
     exclude: Sequence[str] = (),
     labels: Sequence[str] = (),
+    by_heat: bool = False,
     reading: ReadOptions = _AS_FOUND,
 ) -> Record:
     """Read historian and LIMS exports as one record. Its series are the inputs, then the labs, then the labels.
 
     Without `inputs`, every other numeric column is one, less row counters, ids and other lab results.
+    With `by_heat`, a table that has one of the labels and no times is taken in the order of its rows.
     """
-    asked = Asked(labs, inputs, exclude, labels)
+    asked = WantedNames(labs, inputs, exclude, labels, by_heat)
     sources = read_sources(paths, asked, reading)
     notes = _source_notes(sources)
+    _mark_other_labs(sources, asked)
     found = _by_name(sources, asked, notes)
     chosen = _inputs(found, asked, notes)
     series = {name: merge(name, parts, notes, label=name in labels) for name, parts in chosen.items()}
@@ -58,18 +65,43 @@ def read_record(
         {name: chosen.get(name) or found[name] for name in series if name in labs or name not in labels}
     )
     notes += _overlap_notes(series, labs, rows)
-    doubts = _leak_notes(series, list(chosen), labs) if inputs is None else []
     shared = {
         name: replace(each, times=rows) if np.array_equal(each.times, rows) else each for name, each in series.items()
     }
-    return Record(shared, rows, list(dict.fromkeys(notes)), doubts)
+    record = Record(shared, rows, list(dict.fromkeys(notes)))
+    if sources[0].in_row_order:
+        record.notes.append("There is no time column, so the heats were taken in row order, an hour apart.")
+        return replace(record, time_source="row-order")
+    return replace(record, time_source="zone-assumed") if any(each.zone_assumed for each in sources) else record
 
 
-def _files(sources: Sequence[Source]) -> str:
+def require_true_times(record: Record) -> None:
+    """For a record that is to join a live run, whose times are true ones."""
+    if record.time_source == "row-order":
+        raise UserError("the file has no time column, and a live sensor's history needs times; export it with them")
+    if record.time_source == "zone-assumed":
+        raise UserError(
+            "the files have times that name no zone, and would lie hours off the live values if they are local; "
+            "name the zone, as in --timezone Europe/Berlin, or give --timezone UTC"
+        )
+
+
+def _mark_other_labs(sources: Sequence[ExportSource], asked: WantedNames) -> None:
+    """The rest of a lab report is lab results too. Those on the target's samples can be delayed as it is."""
+    for source in sources:
+        if source.is_lab_report(sources, asked) and source.holds(asked.labs):
+            samples = np.concatenate([c.times for c in source.columns if asked.is_lab(c.heading.name)])
+            source.columns = [
+                c if c.unfit or np.isin(c.times, samples).mean() > _ON_SAME_SAMPLES else replace(c, unfit=_OTHER_LAB)
+                for c in source.columns
+            ]
+
+
+def _files(sources: Sequence[ExportSource]) -> str:
     return ", ".join(source.where for source in sources)
 
 
-def _source_notes(sources: Sequence[Source]) -> list[str]:
+def _source_notes(sources: Sequence[ExportSource]) -> list[str]:
     """A note names its file only where it does not hold for all."""
     said: dict[str, dict[str, None]] = {}
     for source in sources:
@@ -78,9 +110,9 @@ def _source_notes(sources: Sequence[Source]) -> list[str]:
     return [note if len(where) == len(sources) else f"{', '.join(where)}: {note}" for note, where in said.items()]
 
 
-def _by_name(sources: Sequence[Source], asked: Asked, notes: list[str]) -> dict[str, list[Column]]:
+def _by_name(sources: Sequence[ExportSource], asked: WantedNames, notes: list[str]) -> dict[str, list[TagColumn]]:
     """Each name's columns, under the name that the caller used for it."""
-    found: dict[str, list[Column]] = {}
+    found: dict[str, list[TagColumn]] = {}
     for source in sources:
         for column in source.columns:
             found.setdefault(column.heading.name, []).append(column)
@@ -91,12 +123,14 @@ def _by_name(sources: Sequence[Source], asked: Asked, notes: list[str]) -> dict[
         if name in found or (name in headings and name not in asked.names):
             continue
         free = [other for other in found if other not in given and renamed.get(other, name) == name]
-        alike = [other for other in free if words.folded(name) in (words.folded(other), plain_name(other))]
+        alike = [other for other in free if words.folded(name) in spellings(other)]
         if len(alike) != 1:
-            near = ", ".join(map(repr, words.nearest(name, list(found))))
-            garbled = "" if name.isascii() else " If they look garbled, save the file as UTF-8."
+            usable = [other for other, parts in found.items() if any(np.isfinite(p.values).any() for p in parts)]
+            near = ", ".join(map(repr, words.nearest(name, list(found) if name in asked.labels else usable)))
             raise UserError(
-                f"{_files(sources)}: there is no column or tag {name!r}; the nearest are {near or 'none'}.{garbled}"
+                f"{_files(sources)}: there is no column or tag {name!r}; the nearest are {near or 'none'}. "
+                "If those look garbled, give --encoding. If the layout was mistaken, state it with --header-row, "
+                "--time-column, --tag-column or --value-column."
             )
         renamed[alike[0]] = name
         notes.append(f"Took {name} to mean {alike[0]}.")
@@ -106,7 +140,7 @@ def _by_name(sources: Sequence[Source], asked: Asked, notes: list[str]) -> dict[
     return {renamed.get(name, name): parts for name, parts in found.items()}
 
 
-def _on_time(parts: list[Column]) -> list[Column]:
+def _on_time(parts: list[TagColumn]) -> list[TagColumn]:
     """Where both the process data and the lab's file have a name, an input means the process data."""
     filled = [part for part in parts if len(part.times)]
     return (
@@ -116,7 +150,7 @@ def _on_time(parts: list[Column]) -> list[Column]:
     )
 
 
-def _inputs(found: dict[str, list[Column]], asked: Asked, notes: list[str]) -> dict[str, list[Column]]:
+def _inputs(found: dict[str, list[TagColumn]], asked: WantedNames, notes: list[str]) -> dict[str, list[TagColumn]]:
     if asked.inputs is not None:
         chosen = {name: _on_time(found[name]) for name in asked.inputs if name not in (*asked.exclude, *asked.labs)}
         for name, parts in chosen.items():
@@ -142,7 +176,7 @@ def _inputs(found: dict[str, list[Column]], asked: Asked, notes: list[str]) -> d
     return chosen
 
 
-def _lab(name: str, parts: list[Column], typical: NDArray[np.int64] | None, label: bool, notes: list[str]) -> Series:
+def _lab(name: str, parts: list[TagColumn], typical: NDArray[np.int64] | None, label: bool, notes: list[str]) -> Series:
     reported = [part for part in parts if part.arrived is not None]
     if reported:
         # The historian's copy of a result is stamped later than the sample, and would count as a second one.
@@ -157,7 +191,7 @@ def _lab(name: str, parts: list[Column], typical: NDArray[np.int64] | None, labe
     lab = merge(name, parts, notes, lab=True, label=label)
     if not len(lab.times):
         raise UserError(f"{parts[0].where}: {name} holds no good numbers, so there is nothing to learn; check --target")
-    sparse = typical is None or len(lab.times) < 0.8 * len(typical)
+    sparse = typical is None or len(lab.times) < _ON_MOST_ROWS * len(typical)
     if lab.arrived is not None or (sparse and 2 * sum(part.limits for part in parts) > len(lab.times)):
         return lab  # each has a result time of its own, or is truly "below the limit" again
     keep, others = fresh_results(lab.times, lab.values, lab.times if typical is None else typical)
@@ -180,7 +214,7 @@ def _distinct(arrays: Iterable[NDArray[np.int64]]) -> NDArray[np.int64]:
     return np.delete(times, np.flatnonzero(times[1:] == times[:-1]))
 
 
-def _cell_notes(used: dict[str, list[Column]]) -> list[str]:
+def _cell_notes(used: dict[str, list[TagColumn]]) -> list[str]:
     bad = {name: sum(int(np.isnan(part.values).sum()) for part in parts) for name, parts in used.items()}
     limits = {name: sum(part.limits for part in parts) for name, parts in used.items()}
     return [
@@ -190,19 +224,6 @@ def _cell_notes(used: dict[str, list[Column]]) -> list[str]:
             ("Values beyond a limit, such as <0.05, taken as the limit itself", limits),
         )
         if any(counts.values())
-    ]
-
-
-def _leak_notes(series: dict[str, Series], inputs: Sequence[str], labs: Sequence[str]) -> list[str]:
-    """Nothing in a file tells a second lab value from a slow analyser, so only the user can decide."""
-    densest = max((len(series[name].times) for name in inputs), default=0)
-    results = max((len(series[lab].times) for lab in labs), default=0)
-    rare = [name for name in inputs if 0 < len(series[name].times) <= min(4 * results, densest / 2)]
-    if not rare or 2 * results > densest:
-        return []
-    return [
-        f"Inputs about as rare as lab results: {', '.join(rare)}. If one is a lab result too, it was not known at its "
-        "row's time, and makes the forecast look better than it can be: leave it out with --exclude."
     ]
 
 

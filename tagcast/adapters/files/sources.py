@@ -8,44 +8,67 @@ from pathlib import Path
 import polars as pl
 
 from tagcast.adapters.files import words
-from tagcast.adapters.files.columns import Asked, Column, plain_name
+from tagcast.adapters.files.columns import TagColumn
 from tagcast.adapters.files.grids import Grid, read_grids
 from tagcast.adapters.files.header import NoTableError
 from tagcast.adapters.files.instants import check_zone, date_order
 from tagcast.adapters.files.layouts import read_columns
-from tagcast.adapters.files.stamps import Day
-from tagcast.adapters.files.tables import Table, find_tables
+from tagcast.adapters.files.stamps import DatePart
+from tagcast.adapters.files.table import ExportTable
+from tagcast.adapters.files.tables import find_tables
+from tagcast.adapters.files.undated import ROW_ORDER
+from tagcast.adapters.files.wanted import WantedNames, plain_name
 from tagcast.errors import UserError
 from tagcast.read_options import ReadOptions
 
+_RARE_FACTOR = 2  # the tests of one lab report differ in number by less, and process data outnumbers them by more
+
 
 @dataclass(eq=False)
-class Source:
+class ExportSource:
     """A file, or one sheet of it."""
 
     path: Path
     where: str
     sheet: str | None
     hidden: bool
-    columns: list[Column] = field(default_factory=list)
+    columns: list[TagColumn] = field(default_factory=list)
     headings: list[str] = field(default_factory=list)
-    clocks: list[str] = field(default_factory=list)
+    time_columns: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    days: list[Day] = field(default_factory=list)
-    waiting: list[Table] = field(default_factory=list)  # for the other files to show the order of its dates
+    days: list[DatePart] = field(default_factory=list)
+    waiting: list[ExportTable] = field(default_factory=list)  # for the other files to show the order of its dates
     error: UserError | None = None  # matters only if the sheet does
     names_lab: bool = False
+    zone_assumed: bool = False
+
+    @property
+    def in_row_order(self) -> bool:
+        return ROW_ORDER in self.time_columns
+
+    def most_values(self, asked: WantedNames, labs: bool) -> int:
+        """The length of its longest input, or of its longest lab."""
+        fit = (c for c in self.columns if asked.is_lab(c.heading.name) == labs and (labs or not c.unfit))
+        return max((len(column.times) for column in fit), default=0)
+
+    def is_lab_report(self, others: Sequence["ExportSource"], asked: WantedNames) -> bool:
+        """Whether all here is about as rare as the lab, while the process data is in one of the others."""
+        inputs, names = self.most_values(asked, labs=False), [column.heading.name for column in self.columns]
+        return inputs <= _RARE_FACTOR * self.most_values(asked, labs=True) and any(
+            other.most_values(asked, labs=False) > _RARE_FACTOR * inputs and not other.holds(names) for other in others
+        )
 
     def holds(self, names: Sequence[str]) -> bool:
         return bool({plain_name(column.heading.name) for column in self.columns} & set(map(plain_name, names)))
 
 
-def read_sources(paths: Sequence[Path], asked: Asked, reading: ReadOptions) -> list[Source]:
+def read_sources(paths: Sequence[Path], asked: WantedNames, reading: ReadOptions) -> list[ExportSource]:
     if not paths:
         raise UserError("name at least one file to read")
     check_zone(reading.timezone)
     files = [
-        [_open(path, grid, asked, reading) for grid in read_grids(path)] for path in dict.fromkeys(map(Path, paths))
+        [_open(path, grid, asked, reading) for grid in read_grids(path, reading.encoding)]
+        for path in dict.fromkeys(map(Path, paths))
     ]
     everything = [source for sheets in files for source in sheets]
     for source in everything:
@@ -57,24 +80,36 @@ def read_sources(paths: Sequence[Path], asked: Asked, reading: ReadOptions) -> l
         has = f"the sheets are {', '.join(sheets)}" if sheets else "that option is for workbooks"
         raise UserError(f"{', '.join(map(str, paths))}: there is no sheet {reading.sheet!r} for --sheet; {has}")
     sources = [source for sheets_ in files for source in _choose(sheets_, asked, reading, alone=len(files) == 1)]
-    clocks = [name for source in sources for name in source.clocks]
-    if reading.time_column is not None and reading.time_column not in clocks:
-        raise UserError(
-            f"{', '.join(map(str, paths))}: --time-column {reading.time_column!r} is no column of times; "
-            f"those are {', '.join(dict.fromkeys(filter(None, clocks))) or 'unnamed'}"
-        )
+    _check_stated(sources, reading)
+    if len(sources) > 1 and (untimed := next((source for source in sources if source.in_row_order), None)):
+        raise UserError(f"{untimed.where} has no time column, so its rows cannot be matched with other files or sheets")
     if len(sources) > 1:
         for source in sources:
             _name_after_file(source, asked)
     return sources
 
 
-def _open(path: Path, grid: Grid, asked: Asked, reading: ReadOptions) -> Source:
-    source = Source(path, grid.where, grid.sheet, grid.hidden)
+def _check_stated(sources: list[ExportSource], reading: ReadOptions) -> None:
+    """A column that an option names must be in one of the files."""
+    times = [name for source in sources for name in source.time_columns]
+    others = [name for source in sources for name in source.headings if name not in times]
+    for option, name, kind, known in (
+        ("--time-column", reading.time_column, "times", times),
+        ("--tag-column", reading.tag_column, "tag names", others),
+        ("--value-column", reading.value_column, "values", others),
+    ):
+        if name is not None and name not in known:
+            listed = ", ".join(words.nearest(name, list(dict.fromkeys(filter(None, known))), 12)) or "unnamed"
+            files = ", ".join(source.where for source in sources)
+            raise UserError(f"{files}: {option} {name!r} is no column of {kind}; those are {listed}")
+
+
+def _open(path: Path, grid: Grid, asked: WantedNames, reading: ReadOptions) -> ExportSource:
+    source = ExportSource(path, grid.where, grid.sheet, grid.hidden)
     if grid.sheet is not None and grid.cells.width and asked.labs:
         source.names_lab = grid.cells.select(pl.any_horizontal(pl.all().is_in(list(asked.labs)).any())).item()
     try:
-        source.waiting = find_tables(grid, asked.names, reading.time_column)
+        source.waiting = find_tables(grid, asked, reading)
     except UserError as error:
         source.error = error
     source.days = [day for table in source.waiting for day in table.days()]
@@ -83,7 +118,7 @@ def _open(path: Path, grid: Grid, asked: Asked, reading: ReadOptions) -> Source:
     return source
 
 
-def _read(source: Source, elsewhere: list[Day], asked: Asked, reading: ReadOptions) -> None:
+def _read(source: ExportSource, elsewhere: list[DatePart], asked: WantedNames, reading: ReadOptions) -> None:
     tables, source.waiting = source.waiting, []
     try:
         order, note = date_order(source.days, elsewhere, reading.date_order, source.where)
@@ -91,13 +126,14 @@ def _read(source: Source, elsewhere: list[Day], asked: Asked, reading: ReadOptio
         for table in tables:
             source.columns += read_columns(table, order, asked, reading)
             source.headings += [heading.name for heading in table.headings]
-            source.clocks += [name for clock in table.clocks for name in (*clock.names, clock.name)]
+            source.time_columns += [name for clock in table.time_columns for name in (*clock.names, clock.name)]
             source.notes += table.notes
+            source.zone_assumed |= bool(table.zones_assumed)
     except UserError as error:
         source.error = error
 
 
-def _choose(sheets: list[Source], asked: Asked, reading: ReadOptions, alone: bool) -> list[Source]:
+def _choose(sheets: list[ExportSource], asked: WantedNames, reading: ReadOptions, alone: bool) -> list[ExportSource]:
     chosen = [sheet for sheet in sheets if sheet.sheet == reading.sheet] if len(sheets) > 1 else sheets
     if not chosen:
         tables = [sheet for sheet in sheets if not isinstance(sheet.error, NoTableError)] or sheets
@@ -107,8 +143,8 @@ def _choose(sheets: list[Source], asked: Asked, reading: ReadOptions, alone: boo
             _check_apart(chosen, asked.labs[0])
         others = [sheet for sheet in tables if sheet not in chosen]
         lacking = [name for name in asked.names if not any(sheet.holds([name]) for sheet in chosen)]
-        has_inputs = any(not (c.unfit or asked.is_lab(c.heading.name)) for sheet in chosen for c in sheet.columns)
-        if asked.inputs is None and (not chosen or (alone and not has_inputs)):
+        inputs_here = any(s.most_values(asked, labs=False) and not s.is_lab_report(others, asked) for s in chosen)
+        if asked.inputs is None and (not chosen or (alone and not inputs_here)):
             chosen += others  # the labs are kept apart from the process data
         else:
             chosen += [sheet for sheet in others if sheet.holds(lacking)]
@@ -125,7 +161,7 @@ def _choose(sheets: list[Source], asked: Asked, reading: ReadOptions, alone: boo
     return chosen
 
 
-def _check_apart(sheets: list[Source], lab: str) -> None:
+def _check_apart(sheets: list[ExportSource], lab: str) -> None:
     """Sheets that continue one another are one record. Those that overlap may be two lines of the plant."""
     columns = [
         c for sheet in sheets for c in sheet.columns if plain_name(c.heading.name) == plain_name(lab) and len(c.times)
@@ -136,7 +172,7 @@ def _check_apart(sheets: list[Source], lab: str) -> None:
         raise UserError(f"{sheets[0].path}: the sheets {names} hold {lab} for the same period; choose one with --sheet")
 
 
-def _name_after_file(source: Source, asked: Asked) -> None:
+def _name_after_file(source: ExportSource, asked: WantedNames) -> None:
     """Some historians save each tag to its own file or sheet, under the heading `Value`."""
     fit = [column for column in source.columns if column.heading.name in words.VALUE]
     if (

@@ -1,6 +1,7 @@
 """Time stamps as text: each is cut into its day and its time of day, so that any spelling takes one path."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
@@ -49,7 +50,7 @@ _NUMERIC = (  # the range from 1990 to 2100 in each unit, that unit in milliseco
 )
 
 
-class Day(NamedTuple):
+class DatePart(NamedTuple):
     """All of a stamp but its time of day."""
 
     text: str
@@ -62,9 +63,11 @@ class Day(NamedTuple):
 
 @dataclass(frozen=True)
 class Stamps:
-    days: list[Day | None]
+    """A column of stamps. Its few different dates are parsed once each."""
+
+    days: list[DatePart | None]
     which: NDArray[np.int64]  # each row's entry in `days`
-    clock: NDArray[np.float64]  # milliseconds since midnight; NaN where the cell has none
+    time_of_day: NDArray[np.float64]  # milliseconds since midnight; NaN where the cell has none
 
     @property
     def dated(self) -> NDArray[np.bool_]:
@@ -73,28 +76,37 @@ class Stamps:
     @property
     def timed(self) -> NDArray[np.bool_]:
         known: NDArray[np.bool_] = np.array([day is not None for day in self.days])[self.which]
-        return known & np.isfinite(self.clock)
+        return known & np.isfinite(self.time_of_day)
 
     def on(self, dates: "Stamps") -> "Stamps":
         """These times of day on the dates of another column, where a date holds until the next is given."""
         empty = np.array([bool(day and not day.text) for day in dates.days])[dates.which]
         source = np.maximum.accumulate(np.where(empty, 0, np.arange(len(empty))))
-        pairs, which = np.unique(dates.which[source] * len(self.days) + self.which, return_inverse=True)
-        days: list[Day | None] = []
-        for pair in pairs:
-            day, time = dates.days[pair // len(self.days)], self.days[pair % len(self.days)]
-            days.append(day and time and day._replace(half=time.half, offset=time.offset, zone=time.zone))
-        return Stamps([*days, None], np.where(self.timed, which, len(days)), self.clock)
+        days, which = replace(dates, which=dates.which[source])._joined(
+            self, lambda day, time: day and time and day._replace(half=time.half, offset=time.offset, zone=time.zone)
+        )
+        return Stamps([*days, None], np.where(self.timed, which, len(days)), self.time_of_day)
 
-    def in_zone(self, offset: int) -> "Stamps":
-        days = [day._replace(offset=offset) if day and day.offset is None else day for day in self.days]
-        return replace(self, days=days)
+    def in_zones(self, zones: "Stamps") -> "Stamps":
+        """Each stamp that names no zone takes that of the same row of `zones`."""
+        days, which = self._joined(
+            zones,
+            lambda day, to: day._replace(offset=to.offset, zone=to.zone) if day and to and day.offset is None else day,
+        )
+        return Stamps(days, which, self.time_of_day)
+
+    def _joined(
+        self, other: "Stamps", join: Callable[[DatePart | None, DatePart | None], DatePart | None]
+    ) -> tuple[list[DatePart | None], NDArray[np.int64]]:
+        count = len(other.days)
+        pairs, which = np.unique(self.which * count + other.which, return_inverse=True)
+        return [join(self.days[pair // count], other.days[pair % count]) for pair in pairs], which
 
 
 def read_stamps(cells: pl.Series) -> Stamps:
     """
     >>> stamps = read_stamps(pl.Series(["11-Mar-24 1:30 PM", "Total"]))
-    >>> stamps.dated.tolist(), float(stamps.clock[0] / HOUR)
+    >>> stamps.dated.tolist(), float(stamps.time_of_day[0] / HOUR)
     ([True, False], 13.5)
     """
     cells = cells.fill_null("")
@@ -134,11 +146,11 @@ def parse_offset(text: str) -> int | None:
 
 
 @lru_cache(maxsize=8192)
-def _day(rest: str) -> Day | None:
+def _day(rest: str) -> DatePart | None:
     if len(rest) > 64:
         return None
     before, bar, after = rest.lower().strip("='\" ").partition("|")
-    day = Day(rest.partition("|")[0].strip(" T"), {})
+    day = DatePart(rest.partition("|")[0].strip(" T"), {})
     if found := _HALF.search(f"{before} {after}"):
         day = day._replace(half=12 if found[1] == "p" or re.search("[下後후]", found[0]) else 0)
         before, after = _HALF.sub(" ", before), _HALF.sub(" ", after).strip()

@@ -5,12 +5,14 @@ import unicodedata
 from difflib import SequenceMatcher
 from functools import lru_cache
 
+_LONGEST_UNIT = 16  # more in brackets is a remark
+
 
 @lru_cache(maxsize=65536)
-def spoken(name: str) -> str:
+def as_words(name: str) -> str:
     """A name as lower-case words, without the unit in brackets.
 
-    >>> spoken("DateTime (UTC)"), spoken("SAMPLE_ID")
+    >>> as_words("DateTime (UTC)"), as_words("SAMPLE_ID")
     ('date time', 'sample id')
     """
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", split_unit(name)[0])
@@ -22,12 +24,16 @@ def folded(name: str) -> str:
 
 
 def split_unit(name: str) -> tuple[str, str]:
+    """A heading without the unit, or the remark, that follows it in brackets or after a comma.
+
+    >>> split_unit("Bed depth [mm]"), split_unit("Air, °C (logger 42, sensor 7, left)")
+    (('Bed depth', 'mm'), ('Air', '°C'))
     """
-    >>> split_unit("Bed depth [mm]")
-    ('Bed depth', 'mm')
-    """
-    found = re.search(r"[\[(（]([^\[\]()（）]{1,16})[\])）]$", name)
-    return (name[: found.start()].strip(), found[1].strip()) if found and found.start() else (name, "")
+    unit = ""
+    if (found := re.search(r"[\[(（]([^\[\]()（）]+)[\])）]$", name)) and found.start():
+        name, unit = name[: found.start()].strip(), found[1].strip() if len(found[1]) <= _LONGEST_UNIT else ""
+    before, comma, after = name.rpartition(", ")
+    return (before, after) if before and comma and is_unit(after) else (name, unit)
 
 
 def nearest(name: str, known: list[str], count: int = 5) -> list[str]:
@@ -37,64 +43,76 @@ def nearest(name: str, known: list[str], count: int = 5) -> list[str]:
     return sorted(known, key=likeness, reverse=True)[:count]
 
 
-class Words:
+class Vocabulary:
     """A test for a kind of heading. `in` holds for a whole heading, `within` for a part of one."""
 
     def __init__(self, pattern: str) -> None:
         self._pattern = re.compile(pattern)
 
     def __contains__(self, name: str) -> bool:
-        return bool(self._pattern.fullmatch(spoken(name)))
+        return bool(self._pattern.fullmatch(as_words(name)))
 
     def within(self, name: str) -> bool:
-        return bool(self._pattern.search(spoken(name)))
+        return bool(self._pattern.search(as_words(name)))
 
 
-TIME = Words(
+TIME = Vocabulary(
     r"(?:(?:utc|local|event|source|excel|unix|e3) ?)?(?:date ?(?:and )?time|time ?(?:stamp|string)?|date|t ?stamp|epoch"
     r"|zeit(?:stempel|punkt)?|uhrzeit|datum(?: uhrzeit| zeit)?|fecha(?: y)?(?: hora)?|data(?: hora| ora)?|hora|ora"
     r"|heure|horodatage|tijd|tid|czas|aika|tarih|saat|время|дата(?: и)?(?: время)?"
     r"|日期时间|时间戳?|時間|時刻|日時|日期|日付|시간|일시|날짜)(?: ?(?:utc|local))?|ts|t"
 )
-TIMELIKE = Words(r"time|date|stamp|epoch|zeit|datum|fecha|hora|время|дата|时间|時間|日時|^(?:ts|t)$|\bat$")
-HOUR = Words(r"hour|stunde")
-SAMPLED = Words(
+TIMELIKE = Vocabulary(r"time|date|stamp|epoch|zeit|datum|fecha|hora|время|дата|时间|時間|日時|^(?:ts|t)$|\bat$")
+YEAR = Vocabulary(r"year|yr|yy|yyyy|jahr|année|año|ano|anno|год|年")
+MONTH = Vocabulary(r"month|mon?|mm|monat|mois|mes|mês|mese|месяц|月")
+DAY = Vocabulary(r"day(?: of month)?|dd|dy|tag|jour|día|dia|giorno|день|日")
+HOUR = Vocabulary(r"hour|hr|hh|stunde|час|时|時")
+MINUTE = Vocabulary(r"minute|min|mn|mm|minuto|минута|分")
+SECOND = Vocabulary(r"second|sec|ss|sekunde|seconde|segundo|секунда|秒")
+ZONE = Vocabulary(
+    r"(?:utc|gmt|tz|(?:time ?)?zone) ?offset(?: \w+)?|offset (?:from )?(?:utc|gmt)|time ?zone|tz|zeitzone"
+)
+SAMPLED = Vocabulary(
     r"sampl|collect|taken|drawn|probe|entnahme|prélèv|prelev|muestr|amostr|coleta|отбор|проб|[取采]样|[取採]樣|採取|채취"
 )
-REPORTED = Words(
+REPORTED = Vocabulary(
     r"result|report|analy|análi|anali|approv|authori|releas|complet|enter|entry|arriv|availab|tested|validat|known"
     r"|ergebnis|freigabe|befund|résultat|результат|анализ|报告|报出|化验|分析|结果|審|审核|報告|결과|분석"
 )
-TAG = Words(
+TAG = Vocabulary(
     r"(?:tag|var|variable|signal|item|component|analyte|parameter|param|pi point)(?: ?(?:name|id|path))?|point name"
     r"|node id|variablen?name|messstelle|komponente|merkmal|тег|параметр|показатель"
     r"|位号|点名|标签|变量名?|(?:检测|分析)?项目|タグ名?"
 )
-MAYBE_TAG = Words(r"(?:point|sensor|test|analysis|property|attribute|channel|metric)(?: (?:name|id))?|name|path|名称")
-VALUE = Words(
+MAYBE_TAG = Vocabulary(
+    r"(?:point|sensor|test|analysis|property|attribute|channel|metric|field)(?: (?:name|id))?|name|path|名称"
+)
+VALUE = Vocabulary(
     r"(?:(?:var|tag|result|numeric|real|float|int|formatted|reported|measured|process|test) ?)?(?:value|result|entry)"
     r"|value y|val|reading|(?:mess)?wert|ergebnis|valeur|résultat|valor|valore|resultado|waarde|значение|результат"
     r"|数?值|値|(?:检测|分析)?结果|값"
 )
-QUALITY = Words(
+QUALITY = Vocabulary(
     r"(?:(?:data|opc|tag|value|result|sample) ?)?(?:quality|status)(?: ?(?:code|flag|detail))?|validity|(?:is )?valid"
     r"|(?:is )?good|questionable|data ?integrity|qualität|gültigkeit|qualité|calidad|качество|质量码?|品質"
 )
-QUALITYLIKE = Words(r"quality|status|confidence")
-UNIT = Words(
+QUALITYLIKE = Vocabulary(r"quality|status|confidence")
+UNIT = Vocabulary(
     r"(?:eng(?:ineering)? ?|result )?units?(?: of measure| abbreviation)?|uom|eu|einheit|unité|unidad|ед изм|单位|単位"
 )
-DESCRIPTION = Words(r"(?:tag )?descript(?:ion|or)|desc|beschreibung|bezeichnung|descripción|описание|描述")
-PLACE = Words(
-    r"(?:sampl(?:e|ing) |site )(?:point|location)(?: (?:name|id))?|site|location|stream|probe(?:nahme)?(?:stelle|ort)"
-    r"|entnahmestelle|[取采]样地?点"
+DESCRIPTION = Vocabulary(r"(?:tag )?descript(?:ion|or)|desc|beschreibung|bezeichnung|descripción|описание|描述")
+PLACE = Vocabulary(
+    r"(?:sampl(?:e|ing) |site )(?:point|location)(?: (?:name|id))?|(?:site|location)(?: (?:name|code|description))?"
+    r"|stream|probe(?:nahme)?(?:stelle|ort)|entnahmestelle|[取采]样地?点"
 )
-ID = Words(r"(?:^| )(?:id|uid|key)$|^(?:row|index|idx|record|seq|sequence|unnamed \d+|序号|编号|millitm)$")
-NUMBERING = Words(r"(?:^| )(?:no|nr|num|number)$|^(?:n|heat|batch|lot|sample|cast|charge|schmelze|炉号|炉次)$|nummer$")
-AGE = Words(r"(?:^| )(?:age|life|campaign|alter)(?: |$)|[炉枪]龄")
+ID = Vocabulary(r"(?:^| )(?:id|uid|key)$|^(?:row|index|idx|record|seq|sequence|unnamed \d+|序号|编号|millitm)$")
+NUMBERING = Vocabulary(
+    r"(?:^| )(?:no|nr|num|number)$|^(?:n|heat|batch|lot|sample|cast|charge|schmelze|炉号|炉次)$|nummer$"
+)
+AGE = Vocabulary(r"(?:^| )(?:age|life|campaign|alter)(?: |$)|[炉枪]龄")
 
-GOOD = Words(r"^(?:good|ok\b|gut|valid\b|bon|buen|хорош|好|良)")
-BAD = Words(
+GOOD = Vocabulary(r"^(?:good|ok\b|gut|valid\b|bon|buen|хорош|好|良)")
+BAD = Vocabulary(
     r"bad|uncertain|questionable|doubt|suspect|invalid|not |no data|error|fault|fail|stale|time ?out|offline|disabled"
     r"|reject|cancel|void|deleted|schlecht|ungültig|unsicher|mauvais|плох|坏|不良"
 )

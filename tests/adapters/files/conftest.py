@@ -8,7 +8,7 @@ from tagcast.adapters.files import ReadOptions, read_record
 def read(tmp_path):
     """Read texts, bytes or paths as files. Options that are not `read_record`'s own go to `ReadOptions`."""
 
-    def read(*files, labs=("lab",), inputs=None, exclude=(), labels=(), **options):
+    def read(*files, labs=("lab",), inputs=None, exclude=(), labels=(), by_heat=False, **options):
         paths = []
         for i, file in enumerate(files):
             if isinstance(file, str | bytes):
@@ -16,7 +16,9 @@ def read(tmp_path):
                 paths[-1].write_bytes(file.encode() if isinstance(file, str) else file)
             else:
                 paths.append(file)
-        return read_record(paths, labs, inputs=inputs, exclude=exclude, labels=labels, reading=ReadOptions(**options))
+        return read_record(
+            paths, labs, inputs=inputs, exclude=exclude, labels=labels, by_heat=by_heat, reading=ReadOptions(**options)
+        )
 
     return read
 

@@ -92,10 +92,12 @@ def test_sample_times_beside_process_data(read, held):
     assert (hours(record.series["lab"].times), hours(record.series["lab"].arrived)) == ([-1.5, 2.5, 6.5], [0, 4, 8])
 
 
-@pytest.mark.parametrize("rows", ["{1},1.1,8.1\n{5},1.2,8.3", "{1},1.1,\n{2},,8.1\n{5},1.2,\n{7},,8.3"])
-def test_a_second_result_without_result_times_is_pointed_out(read, rows):
-    record = read(PROCESS, "time,lab,feo\n" + rows.format(*map(at, range(8))))
-    assert record.doubts[0].startswith("Inputs about as rare as lab results: feo.")
+def test_other_results_in_a_lab_report_without_result_times(read):
+    same = read(PROCESS, f"time,lab,feo\n{at(1)},1.1,8.1\n{at(5)},1.2,8.3")
+    assert list(same.series) == ["x", "feo", "lab"]  # a replay delays it as it does the target
+    other = read(PROCESS, f"time,lab,feo\n{at(1)},1.1,\n{at(2)},,8.1\n{at(5)},1.2,\n{at(7)},,8.3")
+    assert list(other.series) == ["x", "lab"]
+    assert other.notes[0].startswith("Left out feo: lab results on other samples")
 
 
 def test_sample_points_are_not_mixed(read):

@@ -1,5 +1,6 @@
 """One record, saved as different systems save it, must always read the same."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tagcast.adapters.files import write_record
+from tagcast.adapters.files import require_true_times, write_record
 from tagcast.errors import UserError
 from tagcast.times import HOUR, from_datetime
 
@@ -85,6 +86,17 @@ FORMS = {
     "date and time": "Date,Time,lime,flow,lab\n" + rows("{m:%d/%m/%Y},{m:%I:%M %p},{lime},{flow},{lab}"),
     "time and date": "Time,lime,Date,flow,lab\n" + rows("{m:%H:%M},{lime},{m:%Y-%m-%d},{flow},{lab}"),
     "date and time as digits": "Date,Time,lime,flow,lab\n" + rows("{m:%Y%m%d},{m:%H%M},{lime},{flow},{lab}"),
+    "year, month, day": "Year,Month,Day,Hour,Minute,lime,flow,lab\n" + rows("{m:%Y,%m,%d,%H,%M},{lime},{flow},{lab}"),
+    "day, month, year, time": "Plant 2\nlime,Tag,Monat,Jahr,Zeit,flow,lab\n"
+    + rows("{lime},{m:%d,%b,%y,%H:%M},{flow},{lab}"),
+    "zone in a long heading": '"Date Time, GMT+00:00",lime,flow,lab\n' + rows("{m:%m/%d/%y %H:%M},{lime},{flow},{lab}"),
+    "query's start among the units": ",lime,flow,lab\n2024-03-01 00:00,%,m3/h,\n,S|lime,S|flow,S|lab\n" + rows(),
+    "numbered pairs": f"{ISO[0]},1,,,2,,,3,\n{ISO[-1]},lime,,,flow,,,lab,\n\n"
+    + rows(",{t},{lime},,{t},{flow},,{t},{lab}"),
+    "two tables side by side": "time,lime,flow,,Sample ID,Sampled,lab\n" + rows("{t},{lime},{flow},,S{i},{t},{lab}"),
+    "a list beside a table": "tag,time,value,,time,lab\n"
+    + rows("lime,{t},{lime},,{t},{lab}")
+    + rows("flow,{t},{flow},,,"),
     "counter, id, text, empty": "n,time,Sample ID,shift,spare,lime,flow,lab\n"
     + rows("{i},{t},7{i}3,A,,{lime},{flow},{lab}"),
     "pandas index": ",time,lime,flow,lab\n" + rows("{i},{t},{lime},{flow},{lab}"),
@@ -157,6 +169,9 @@ def test_units_and_descriptions(read, header, labs):
         ("utf-16", "时间,石灰,流量,碱度"),
         ("cp1251", "Время,Известь,Расход,Основность"),
         ("cp1252", "Zeit,Kalk,Größe,Basizität"),
+        ("cp1252", "Heure,Débit m³/h,Première zone °C,Humidité"),
+        ("cp1250", "Czas,Przepływ,Ciśnienie,Wilgotność"),
+        ("gb18030", "时间,料层厚度,机速,烧结矿碱度"),
         ("cp932", "時刻,石灰,ライン速度,塩基度"),
     ],
 )
@@ -168,6 +183,21 @@ def test_names_in_any_script(read, encoding, names):
 @pytest.mark.parametrize("name", ["Baë Bédô-Viçdîlä", "岛羚撤琳", "Vifu 👩‍🔬 ✅", "℃ ㎡ №", "TiO₂"])
 def test_utf8_is_never_taken_for_a_code_page(read, name):
     assert name in read(FORMS["long, OPC DA"].replace("lime", name)).series
+
+
+def test_a_name_far_down_a_long_file_shows_the_encoding(read):
+    text = "tag,time,value\n" + rows("lime,{t},{flow}") * 200 + rows("Humidité,{t},{flow}")
+    assert "Humidité" in read(text, labs=[]).series
+
+
+def test_a_stated_encoding(read):
+    text = CLEAN.replace("lab", "Größe").encode("cp850")
+    with pytest.raises(UserError, match="--encoding"):
+        read(text, labs=["Größe"])
+    assert "Größe" in read(text, labs=["Größe"], encoding="cp850").series
+    for wrong in ("utf-8", "no-such-thing", "hex"):
+        with pytest.raises(UserError, match=f"is not {wrong} text"):
+            read(text, encoding=wrong)
 
 
 def test_files_that_continue_overlap_or_stand_side_by_side(read):
@@ -196,6 +226,81 @@ def test_lines_in_one_table_are_kept_apart(read):
     assert read(text, labs=["A/lab"]).series["B/x"].values.tolist() == VALUES["flow"].tolist()
     text = "time,device,tag,value\n" + rows("{t},1,x,{lime}\n{t},2,x,{flow}")
     assert read(text, labs=[]).series["2/x"].values.tolist() == VALUES["flow"].tolist()
+
+
+INFLUX = "#group,false,false,true,false,false,true,true,true\n,result,table,_start,_time,_value,_field,_measurement,k\n"
+SPLIT = {
+    "InfluxDB, at different times": INFLUX
+    + rows(",,0,2024-03-01T00:00:00Z,{t},{lime},x,kiln,A", range(1, 60, 2))
+    + rows(",,1,2024-03-01T00:00:00Z,{t},{flow},x,kiln,B", range(0, 60, 2)),
+    "unknown headings": "kiedy,gdzie,co,ile\n" + rows("{t},A,x,{lime}\n{t},A,y,1.5\n{t},B,x,{flow}\n{t},B,y,2.5"),
+    "side by side": "Location,time,x,,Location,time,x\n" + rows("A,{t},{lime},,B,{t},{flow}"),
+}
+
+
+@pytest.mark.parametrize("form", SPLIT)
+def test_every_column_that_names_a_series_splits_it(read, form):
+    series = read(SPLIT[form], labs=["B/x"]).series["B/x"]
+    assert len(series.times) >= 30
+    assert series.values.tolist() == VALUES["flow"][TIMES.searchsorted(series.times)].tolist()
+
+
+def test_a_series_named_by_two_columns_and_its_tag(read):
+    lines = [f"{{t}},{site},{line},x,{value}" for site, line, value in ("N11", "N22", "S13", "S24")]
+    record = read("time,works,train,tag,value\n" + rows("\n".join(lines).replace(",1,x", ",A,x")), labs=[])
+    assert {name: s.values[0] for name, s in record.series.items()} == {"N/A/x": 1, "N/2/x": 2, "S/A/x": 3, "S/2/x": 4}
+
+
+@pytest.mark.parametrize("form", [*SPLIT, "plain", "counter, id, text, empty", "long, words", "numbered pairs"])
+def test_a_name_that_an_error_suggests_works(read, form):
+    text = (FORMS | SPLIT)[form]
+    with pytest.raises(UserError, match="the nearest are '") as refusal:
+        read(text, labs=["nothing"])
+    for name in re.findall("'([^']+)'", str(refusal.value).partition("nearest")[2]):
+        assert len(read(text, labs=[name]).series[name].times)
+
+
+def test_names_that_do_not_line_up_are_refused(read):
+    with pytest.raises(UserError, match=r"do not line up .* 'lime' stands above times.*--header-row"):
+        read("Date and time,lime,lab,\n" + rows("{m:%Y-%m-%d},{m:%H:%M},{lime},{flow}"))
+
+
+def test_a_stated_header_row(read, workbook):
+    text = "time,TI1,FI2,AI3\n,lime,flow,lab\n" + rows()
+    assert list(read(text, labs=[]).series) == ["TI1", "FI2", "AI3"]
+    assert_clean(read(text, labs=[], header_row=2))
+    assert_clean(read(CLEAN, header_row=2))  # one option serves all files, and this one has values there
+    book = workbook(Data=[[], ["time", "TI1", "FI2", "AI3"], [None, *VALUES], *sheet(*VALUES)[1:]])
+    assert_clean(read(book, labs=[], header_row=3))
+
+
+def test_stated_tag_and_value_columns(read):
+    text = "kiedy,co,surowe,ile\n" + "".join(f"{t},{n},{len(v)}.{i},{v}\n" for i, (t, n, v) in enumerate(ENTRIES))
+    with pytest.raises(UserError, match=r"no column or tag 'lab'.*--tag-column or --value-column"):
+        read(text)
+    assert_clean(read(text, tag_column="co", value_column="ile"))
+    with pytest.raises(UserError, match="--value-column 'ille' is no column of values; those are ile"):
+        read(text, value_column="ille")
+
+
+def test_a_name_is_found_without_its_unit_or_remark(read):
+    text = CLEAN.replace("lab", '"lab, °C (logger 42, sensor 7, left side)"')
+    assert [read(text, labs=[name]).series[name].unit for name in ("lab", "lab, °C")] == ["°C", "°C"]
+
+
+def test_heats_without_times_keep_their_order(read):
+    text = "Melt shop\nheat,lime,lab\n,t,%\n" + rows("450{i:02},{flow},{lab}") + "Total,61000.5,\n"
+    record = read(text, labels=["heat"], by_heat=True)
+    assert record.time_source == "row-order"
+    assert record.series["lime"].values.tolist() == VALUES["flow"].tolist()
+    assert record.series["heat"].labels == [f"450{i:02}" for i in range(60)]
+    assert record.series["lab"].times.tolist() == record.rows[::4].tolist()
+    with pytest.raises(UserError, match="no time column"):
+        read(text, labels=["heat"])
+    with pytest.raises(UserError, match="cannot be matched with other files"):
+        read(text, CLEAN, labels=["heat"], by_heat=True)
+    with pytest.raises(UserError, match="needs times"):
+        require_true_times(record)
 
 
 def test_rows_with_only_their_date_are_not_folded_into_one(read):
@@ -281,6 +386,11 @@ def test_the_sheet_that_holds_the_target(read, workbook):
 def test_sheets_that_belong_together(read, workbook):
     assert_clean(read(workbook(Process=sheet("lime", "flow"), Lab=sheet("lab", at=range(0, 60, 4)))))
     assert_clean(read(workbook(One=sheet(*VALUES, at=range(30)), Two=sheet(*VALUES, at=range(30, 60)))))
+
+
+def test_another_result_does_not_make_a_lab_sheet_the_process_data(read, workbook):
+    labs = [[*row, None, row[0] + timedelta(minutes=20), 8.5] for row in sheet("lab", at=range(0, 60, 4))[1:]]
+    assert_clean(read(workbook(Online=sheet("lime", "flow"), Lab=[["time", "lab", None, "time", "ash"], *labs])))
 
 
 def test_rival_sheets_need_the_option(read, workbook):

@@ -3,6 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from tagcast.adapters.files import require_true_times
 from tagcast.errors import UserError
 from tagcast.times import format_time, from_datetime
 
@@ -50,10 +51,59 @@ def test_excel_days_are_local_and_epochs_are_not(read):
     assert times(read(table("1710423000"), labs=[], timezone="Asia/Tokyo")) == ["2024-03-14T13:30:00Z"]
 
 
-@pytest.mark.parametrize(("heading", "hour"), [("Time (UTC)", 13), ("Time (UTC+2)", 11), ("time_utc", 13), ("Time", 4)])
+@pytest.mark.parametrize(
+    ("heading", "hour"),
+    [
+        ("Time (UTC)", 13),
+        ("Time (UTC+2)", 11),
+        ("time_utc", 13),
+        ("Time", 4),
+        ("Date Time, GMT-05:00", 18),
+        ("outcome time", 4),
+    ],
+)
 def test_a_zone_in_the_heading_wins(read, heading, hour):
     record = read(table("2024-03-14 13:00", heading=heading), labs=[], timezone="Asia/Tokyo")
     assert times(record) == [f"2024-03-14T{hour:02}:00:00Z"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [
+        *(
+            ("UTC offset", cells)
+            for cells in [("+02:00", "+01:00"), ("+0200", "+0100"), (2, 1), (120, 60), (7200, 3600)]
+        ),
+        ("tz", ("CEST", "CET")),
+        ("Time zone", ("Europe/Berlin", "Europe/Berlin")),
+        ("offset", (2, 1)),
+        ("strefa", ("UTC+2", "UTC+1")),
+    ],
+)
+def test_a_column_of_zones(read, heading, cells):
+    record = read(f"time,{heading},x\n2024-10-27 02:30,{cells[0]},1.5\n2024-10-27 02:30,{cells[1]},2.5\n", labs=[])
+    assert times(record) == ["2024-10-27T00:30:00Z", "2024-10-27T01:30:00Z"]
+    assert list(record.series) == ["x"]
+    require_true_times(record)
+
+
+def test_a_column_of_zones_that_cannot_be_read_is_refused(read):
+    text = "time,time zone,x\n2024-03-14 10:00,W. Europe,1.5\n2024-03-14 11:00,W. Europe,2.5\n"
+    with pytest.raises(UserError, match=r"line 2: column time zone gives no offset.*--exclude"):
+        read(text, labs=[])
+    assert times(read(text, labs=[], timezone="+01:00", exclude=["time zone"]))[0] == "2024-03-14T09:00:00Z"
+
+
+def test_a_furnaces_zone_and_a_controllers_offset_stay_inputs(read):
+    text = "time,offset,zone\n" + "".join(f"2024-03-14 1{i}:00,{i * i % 5},{i % 2 + 1}\n" for i in range(9))
+    assert list(read(text, labs=[]).series) == ["offset", "zone"]
+
+
+def test_a_live_sensor_takes_only_times_with_a_zone(read):
+    with pytest.raises(UserError, match="--timezone"):
+        require_true_times(read(table("2024-03-14T10:00Z"), table("2024-03-14 11:00"), labs=[]))
+    require_true_times(read(table("2024-03-14 11:00"), labs=[], timezone="UTC"))
+    require_true_times(read(table("1710423000"), labs=[]))
 
 
 def test_a_date_holds_until_the_next(read):
