@@ -21,7 +21,7 @@ from tagcast.read_options import ReadOptions
 from tagcast.times import DAY, MINUTE, SECOND
 
 if TYPE_CHECKING:
-    from tagcast.simulator import Plant
+    from tagcast.simulator import PlantSource
 
 MOST_DAYS = 730
 
@@ -64,7 +64,7 @@ def simulate(
 
     serving = bool(opcua or mqtt or broker)
     pause = None if wait is None else duration("--wait", wait)
-    plant: Plant
+    plant: PlantSource
     if source in PLANTS:
         refuse(f"a file, not to {source}", target=target, lab_delay=lab_delay, **vars(reading))
         if not (serving or out):
@@ -112,7 +112,7 @@ def simulate(
         offer_config(Endpoints(opcua=OPCUA_URL))
 
 
-def _playback(path: Path, labs: list[str] | None, lab_delay: int | None, reading: ReadOptions) -> "Plant":
+def _playback(path: Path, labs: list[str] | None, lab_delay: int | None, reading: ReadOptions) -> "PlantSource":
     from tagcast.adapters.files import read_record
     from tagcast.simulator.playback import Playback, numeric_columns
 

@@ -2,7 +2,7 @@
 
 from tagcast.simulator.converter import Converter, static_balance
 from tagcast.simulator.faults import FAULTS
-from tagcast.simulator.plant import Plant, SimulatedPlant, TagInfo
+from tagcast.simulator.plant import PlantSource, SimulatedPlant, TagInfo
 from tagcast.simulator.playback import Playback
 from tagcast.simulator.sinter import Sinter
 
@@ -12,7 +12,7 @@ __all__ = [
     "FAULTS",
     "PLANTS",
     "Converter",
-    "Plant",
+    "PlantSource",
     "Playback",
     "SimulatedPlant",
     "Sinter",

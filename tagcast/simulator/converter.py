@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from tagcast.events import Sample
-from tagcast.simulator.chance import stream, wander
+from tagcast.simulator.chance import Disturbances, stream
 from tagcast.simulator.plant import START, Row, SimulatedPlant, TagInfo
 from tagcast.times import MINUTE
 
@@ -119,7 +119,9 @@ class Converter(SimulatedPlant):
     def __init__(self, seed: int = 1, faults: Iterable[str] = (), start: int = START) -> None:
         super().__init__("converter", TAGS, SENSORS, start, seed, faults)
         self._rng = stream(seed, "heats")
-        self._disturbances = wander(stream(seed, "converter"), _METAL + _READING_ERROR + _READING_DRIFT + _UNMEASURED)
+        self._disturbances = Disturbances(
+            stream(seed, "converter"), _METAL + _READING_ERROR + _READING_DRIFT + _UNMEASURED
+        )
         self._count = 0
         self._furnace = 0
         self._grade = _GRADES[1]

@@ -17,7 +17,7 @@ _EPISODES = {
     "bad-quality": (2 * DAY, 10 * MINUTE, 2 * HOUR),
     "stop": (4 * DAY, HOUR, 6 * HOUR),
 }
-_TYPO_SHARE, _LATE_SHARE, _MISSING_SHARE = 0.02, 0.05, 0.05
+_TYPO_SHARE, _LATE_SHARE, _MISSING_SHARE = 0.02, 0.05, 0.05  # of lab results: a few a month show each
 
 
 class _Episodes:

@@ -15,7 +15,7 @@ from tagcast.config.kinds.mqtt import split_url
 from tagcast.errors import UserError
 from tagcast.events import Sample
 from tagcast.simulator import addresses
-from tagcast.simulator.plant import Plant
+from tagcast.simulator.plant import PlantSource
 from tagcast.times import format_time
 
 # A broker acknowledges a message even when it drops it for a slow subscriber, so acknowledgements alone are no brake.
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 class MqttOutlet:
     """paho calls back on its own thread; whatever touches the plant is handed to the event loop."""
 
-    def __init__(self, plant: Plant, url: str) -> None:
+    def __init__(self, plant: PlantSource, url: str) -> None:
         self.url = url
         self.topics = {name: addresses.topic(plant.name, name) for name in plant.tags}
         self._plant = plant
@@ -128,7 +128,7 @@ def _number(payload: bytes | bytearray) -> float:
 
 
 @asynccontextmanager
-async def open_mqtt(plant: Plant, url: str) -> AsyncIterator[MqttOutlet]:
+async def open_mqtt(plant: PlantSource, url: str) -> AsyncIterator[MqttOutlet]:
     outlet = MqttOutlet(plant, url)
     try:
         await outlet.connect()

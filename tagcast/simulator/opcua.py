@@ -23,7 +23,7 @@ from asyncua.ua.status_codes import StatusCodes
 from tagcast.errors import UserError
 from tagcast.events import Sample
 from tagcast.simulator import addresses
-from tagcast.simulator.plant import Plant, TagInfo
+from tagcast.simulator.plant import PlantSource, TagInfo
 from tagcast.times import to_datetime
 
 HISTORY = 2880  # values kept for each tag
@@ -75,7 +75,7 @@ class _Subscribers:
 class _Setpoints(AttributeService):
     """Hands clients' writes to the plant, which may refuse them."""
 
-    def __init__(self, server: Server, plant: Plant, tags: dict[ua.NodeId, str]) -> None:
+    def __init__(self, server: Server, plant: PlantSource, tags: dict[ua.NodeId, str]) -> None:
         super().__init__(server.iserver.aspace)
         self._plant, self._tags = plant, tags
 
@@ -112,7 +112,7 @@ def _data_value(value: float | str, sampled: int, sent: int) -> ua.DataValue:
 
 
 class OpcUaOutlet:
-    def __init__(self, server: Server, plant: Plant, nodes: dict[str, ua.NodeId], url: str) -> None:
+    def __init__(self, server: Server, plant: PlantSource, nodes: dict[str, ua.NodeId], url: str) -> None:
         self.url = url
         self._server, self._plant, self._nodes = server, plant, nodes
         self._subscribers = _Subscribers(server, set(nodes.values()))
@@ -131,7 +131,7 @@ class OpcUaOutlet:
 
 
 @asynccontextmanager
-async def open_opcua(plant: Plant, url: str) -> AsyncIterator[OpcUaOutlet]:
+async def open_opcua(plant: PlantSource, url: str) -> AsyncIterator[OpcUaOutlet]:
     host, port = _split(url)
     port = addresses.free_port(host, port)
     # It warns that an open server has no certificate, and logs a traceback for errors that are reported here.
@@ -168,7 +168,7 @@ def _split(url: str) -> tuple[str, int]:
     raise UserError(f"--opcua: expected a URL such as {addresses.OPCUA_URL}")
 
 
-async def _add_nodes(server: Server, plant: Plant) -> dict[str, ua.NodeId]:
+async def _add_nodes(server: Server, plant: PlantSource) -> dict[str, ua.NodeId]:
     index: Any = await server.register_namespace(addresses.NAMESPACE)
 
     def names(identifier: Any, shown: str) -> tuple[ua.NodeId, ua.QualifiedName]:

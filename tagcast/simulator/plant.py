@@ -22,6 +22,8 @@ Row = Sequence[float | str | None]  # one value for each tag that is not a lab's
 
 @dataclass(frozen=True)
 class TagInfo:
+    """What a plant tells its clients about one of its tags."""
+
     name: str
     unit: str = ""
     description: str = ""
@@ -38,7 +40,7 @@ class TagInfo:
         return self.role in ("heat", "lab_heat")
 
 
-class Plant(ABC):
+class PlantSource(ABC):
     """A source of rows in time order, and of lab results that come late."""
 
     def __init__(self, name: str, tags: Iterable[TagInfo], sensors: Mapping[str, Mapping[str, Any]], start: int):
@@ -128,7 +130,7 @@ def _series(tag: TagInfo, times: list[Any], values: list[Any], arrived: list[Any
     )
 
 
-class SimulatedPlant(Plant):
+class SimulatedPlant(PlantSource):
     """A plant that is computed: it never ends, takes setpoints, and can have faults."""
 
     def __init__(

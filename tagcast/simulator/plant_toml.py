@@ -5,7 +5,7 @@ from typing import Any
 
 from tagcast.config.write import toml_table
 from tagcast.simulator.addresses import HEARTBEAT, Endpoints, node, output_id, tag_id, topic
-from tagcast.simulator.plant import Plant, TagInfo
+from tagcast.simulator.plant import PlantSource, TagInfo
 
 _HEADER = """\
 # Written by `tagcast simulate`. Start the service with `tagcast run` and the name of this file.
@@ -13,7 +13,7 @@ _HEADER = """\
 """
 
 
-def plant_config(plant: Plant, endpoints: Endpoints) -> dict[str, Any]:
+def plant_config(plant: PlantSource, endpoints: Endpoints) -> dict[str, Any]:
     """The tables of plant.toml. With both protocols, inputs come over OPC UA, labs over MQTT, and outputs go to both.
 
     >>> from tagcast.simulator import Sinter
@@ -36,7 +36,7 @@ def plant_config(plant: Plant, endpoints: Endpoints) -> dict[str, Any]:
     }
 
 
-def _tag(plant: Plant, tag: TagInfo, endpoints: Endpoints) -> dict[str, str]:
+def _tag(plant: PlantSource, tag: TagInfo, endpoints: Endpoints) -> dict[str, str]:
     if endpoints.mqtt and (tag.role == "lab" or not endpoints.opcua):
         keys = {"from": "broker", "topic": topic(plant.name, tag.name)}
     else:
@@ -44,7 +44,7 @@ def _tag(plant: Plant, tag: TagInfo, endpoints: Endpoints) -> dict[str, str]:
     return keys | {key: text for key, text in (("unit", tag.unit), ("description", tag.description)) if text}
 
 
-def _sensor(plant: Plant, name: str, endpoints: Endpoints) -> dict[str, Any]:
+def _sensor(plant: PlantSource, name: str, endpoints: Endpoints) -> dict[str, Any]:
     def publish(level: str, **parts: str) -> list[dict[str, str]]:
         nodes = {"to": "plc"} | {key: node(output_id(name, part)) for key, part in parts.items()}
         message = {"to": "broker", "topic": topic(plant.name, name, level)}
@@ -58,7 +58,7 @@ def _sensor(plant: Plant, name: str, endpoints: Endpoints) -> dict[str, Any]:
     return keys
 
 
-def plant_toml(plant: Plant, endpoints: Endpoints) -> str:
+def plant_toml(plant: PlantSource, endpoints: Endpoints) -> str:
     return _HEADER + _table((), plant_config(plant, endpoints))
 
 

@@ -7,13 +7,13 @@ import numpy as np
 from tagcast.config.write import toml_duration
 from tagcast.errors import UserError
 from tagcast.events import Record, Sample, Series
-from tagcast.simulator.plant import Plant, Row, TagInfo
+from tagcast.simulator.plant import PlantSource, Row, TagInfo
 from tagcast.times import HOUR, MINUTE
 
 _BATCH = 1024  # rows turned into Python values at a time
 
 
-class Playback(Plant):
+class Playback(PlantSource):
     """Plays a record once. A result in one of `labs` arrives when the record says, or else `lab_delay` late (1 h).
 
     Every other column that holds numbers is an input. Nothing can be written: the past does not move.

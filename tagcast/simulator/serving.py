@@ -12,7 +12,7 @@ from tagcast.simulator.addresses import MQTT_URL, Endpoints
 from tagcast.simulator.broker import open_broker
 from tagcast.simulator.mqtt import open_mqtt
 from tagcast.simulator.opcua import open_opcua
-from tagcast.simulator.plant import Plant
+from tagcast.simulator.plant import PlantSource
 from tagcast.times import SECOND, format_time
 
 SETTLE_SECONDS = 2.0  # a client subscribes in several calls, and perhaps on both protocols
@@ -22,7 +22,7 @@ Send = Callable[[list[Sample]], Awaitable[None]]
 
 
 async def serve(
-    plant: Plant,
+    plant: PlantSource,
     *,
     opcua: str | None = None,
     mqtt: str | None = None,
@@ -85,7 +85,7 @@ async def _subscribed(counters: list[Callable[[], int]]) -> None:
         await asyncio.sleep(SETTLE_SECONDS if count else 0.05)
 
 
-async def _play(plant: Plant, send: Send, speed: float, until: float) -> None:
+async def _play(plant: PlantSource, send: Send, speed: float, until: float) -> None:
     clock = asyncio.get_running_loop().time
     due = clock()
     while plant.next_time is not None and plant.next_time < until:

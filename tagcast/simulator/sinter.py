@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tagcast.events import Sample
-from tagcast.simulator.chance import stream, wander
+from tagcast.simulator.chance import Disturbances, stream
 from tagcast.simulator.plant import START, Row, SimulatedPlant, TagInfo
 from tagcast.times import DAY, HOUR, MINUTE
 
@@ -110,7 +110,7 @@ class Sinter(SimulatedPlant):
         self.running = True
         self._operator = operator
         self._setpoints = {"lime_pct": 9.5}
-        self._disturbances = wander(stream(seed, "sinter"), _MEASURED + _UNMEASURED + _DRIFT + _NOISE)
+        self._disturbances = Disturbances(stream(seed, "sinter"), _MEASURED + _UNMEASURED + _DRIFT + _NOISE)
         self._piles, self._crew = stream(seed, "piles"), stream(seed, "crew")
         self._labs = {lab: stream(seed, lab) for lab in _LABS}
         self._due = dict.fromkeys(["pile", "crew"], start) | dict.fromkeys(_LABS, start + 2 * HOUR)
