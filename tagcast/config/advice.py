@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Field,
     NonNegativeFloat,
     PositiveFloat,
     field_validator,
@@ -17,7 +18,8 @@ from tagcast.config.base import Duration, Range, Table, default, required
 from tagcast.config.tags import Node, Output
 from tagcast.times import parse_duration
 
-MAX_MOVES = 8
+MAX_MOVES = 8  # each setpoint adds its own checks to every lab result
+_NOTCHES = 25  # at least this many of the finest moves make up a usual one
 
 
 def _one_sign(gain: tuple[float, float]) -> tuple[float, float]:
@@ -73,14 +75,14 @@ class Move(Table):
     def quantum(self) -> float:
         """The finest move."""
         usual = min(self.max_step, (self.limits[1] - self.limits[0]) / 10, *(self.max_rate or ())[:1])
-        return self.resolution or 10.0 ** math.floor(math.log10(usual / 25))
+        return self.resolution or 10.0 ** math.floor(math.log10(usual / _NOTCHES))
 
 
 class ClosedLoop(Table):
     """The `[sensors.NAME.advice.closed_loop]` table. Its nodes are on the OPC UA server of the advice's `tag`."""
 
     enable: str = required("The operator's switch, a tag. The loop closes when it goes from 0 (false) to 1 (true).")
-    status_node: Node = required("Receives 0 for advisory, 1 for closed, 2 for dropped until it is enabled again.")
+    status_node: Node = required("Receives 0 for advisory, 1 for closed, 2 for dropped, 3 for closed but holding.")
     heartbeat_node: Node = required("Receives a new count each second, and 0 once tagcast stops.")
 
     def outputs(self, connection: str) -> tuple[Output, Output]:
@@ -94,7 +96,10 @@ class ClosedLoop(Table):
 class AdviceConfig(Move):
     """The `[sensors.NAME.advice]` table."""
 
-    target: float = required("The quality to aim at.")
+    target: Annotated[float | str, Field(union_mode="left_to_right")] = required(
+        "The quality to aim at: a number, or a tag that the operator sets."
+    )
+    target_limits: Range | None = default(None, "Needed with a tag: a target outside `[low, high]` withholds advice.")
     deadband: NonNegativeFloat | None = default(
         None, "No move while the expected quality is this near the target. Default: from error and noise."
     )
@@ -110,7 +115,15 @@ class AdviceConfig(Move):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        tags = [*(move.tag for move in self.moves), *self.watched]
+        tags = [*(move.tag for move in self.moves), *self.watched, *filter(None, [self.target_tag])]
+        if self.target_tag and not self.target_limits:
+            raise ValueError(f"the target {self.target!r} is a tag, so it needs `target_limits`, such as [1.8, 2.2]")
+        if (
+            (limits := self.target_limits)
+            and isinstance(self.target, float)
+            and not limits[0] <= self.target <= limits[1]
+        ):
+            raise ValueError(f"the target {self.target:g} lies outside `target_limits`")
         if len(self.moves) > MAX_MOVES:
             raise ValueError(f"expected at most {MAX_MOVES} setpoints")
         if twice := [tag for tag in tags if tags.count(tag) > 1]:
@@ -122,6 +135,10 @@ class AdviceConfig(Move):
     @property
     def moves(self) -> tuple[Move, ...]:
         return (self, *self.also)
+
+    @property
+    def target_tag(self) -> str | None:
+        return self.target if isinstance(self.target, str) else None
 
     @property
     def watched(self) -> tuple[str, ...]:
