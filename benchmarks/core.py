@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from tagcast.adapters.files import write_record
 from tagcast.config import SensorConfig
-from tagcast.events import LabResult, Record, Sample, Series
+from tagcast.events import Record, Sample, Series
 from tagcast.streamer import Sensor
 from tagcast.times import DAY, HOUR, MINUTE, parse_time
 
@@ -75,7 +75,7 @@ class Live:
         self.row += 1440
         times, labs = self.record.rows[rows].tolist(), series["lab"]
         for place in np.flatnonzero((labs.times >= times[0]) & (labs.times <= times[-1])):
-            self.sensor.expect(LabResult(int(labs.times[place]), int(labs.times[place]) + HOUR, labs.values[place]))
+            self.sensor.add(Sample("lab", int(labs.times[place]), labs.values[place]), int(labs.times[place]) + HOUR)
         if not one_by_one:
             for tag in self.inputs:
                 self.sensor.add_series(tag, Series(series[tag].times[rows], series[tag].values[rows]))

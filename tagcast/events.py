@@ -1,13 +1,16 @@
 """What flows between the adapters and the core. Times and durations are whole milliseconds."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tagcast.reasons import InputFault, Reason, Reasons
 from tagcast.times import SECOND, format_time
+from tagcast.wording import describe
 
 Status = Literal["good", "uncertain", "bad"]
 STATUSES: tuple[Status, ...] = ("good", "uncertain", "bad")
@@ -52,6 +55,8 @@ class Record:
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
+    """The quality at `time` plus `horizon`, with its 90% interval. A `bad` one has no numbers."""
+
     time: int
     sensor: str
     horizon: int
@@ -59,24 +64,19 @@ class Forecast:
     lower: float | None
     upper: float | None
     status: Status
-    reason: str
+    reasons: Reasons
     valid_until: int
     heat: str | None = None
+
+    @property
+    def reason(self) -> str:
+        """The reasons in words."""
+        return describe(self.reasons)
 
     def message(self) -> dict[str, Any]:
         """The JSON form."""
         seconds = self.horizon / SECOND
-        return {
-            "time": format_time(self.time),
-            "sensor": self.sensor,
-            "horizon": int(seconds) if seconds.is_integer() else seconds,
-            "value": self.value,
-            "lower": self.lower,
-            "upper": self.upper,
-            "status": self.status,
-            "reason": self.reason,
-            "valid_until": format_time(self.valid_until),
-        } | ({} if self.heat is None else {"heat": self.heat})
+        return _message(self) | {"horizon": int(seconds) if seconds.is_integer() else seconds}
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,23 +89,44 @@ class Advice:
     current: float | None
     advised: float | None
     status: Status
-    reason: str
+    reasons: Reasons
     expects: str  # in words: what the move should do, and by when
     valid_until: int
+    quality_before: float | None = None  # of the material dosed now, with no move
+    quality_after: float | None = None  # and with the moves of all tags
+    due: int | None = None  # when the product will show it
+
+    @property
+    def reason(self) -> str:
+        """The reasons in words."""
+        return describe(self.reasons)
 
     def message(self) -> dict[str, Any]:
         """The JSON form."""
-        return {
-            "time": format_time(self.time),
-            "sensor": self.sensor,
-            "tag": self.tag,
-            "current": self.current,
-            "advised": self.advised,
-            "status": self.status,
-            "reason": self.reason,
-            "expects": self.expects,
-            "valid_until": format_time(self.valid_until),
-        }
+        return _message(self)
+
+
+_TIMES = ("time", "valid_until", "due")
+
+
+def _message(event: Forecast | Advice) -> dict[str, Any]:
+    """Each field under its own name. An optional one is left out where it does not apply."""
+    message: dict[str, Any] = {}
+    for each in fields(event):
+        value = getattr(event, each.name)
+        if each.name == "reasons":
+            message |= {"reason": event.reason, "codes": [reason.message() for reason in value]}
+        elif value is not None or each.default is MISSING:
+            message[each.name] = format_time(value) if each.name in _TIMES else value
+    return message
+
+
+class HealthChange(NamedTuple):
+    """From `time` on, a tag has this fault, or none."""
+
+    time: int
+    tag: str
+    fault: InputFault | None
 
 
 LabState = Literal["received", "learned", "held", "rejected", "excluded", "paused", "stopped"]
@@ -114,10 +135,16 @@ LabState = Literal["received", "learned", "held", "rejected", "excluded", "pause
 class Issued(NamedTuple):
     """What had been forecast for a lab's sample. NaN where nothing had."""
 
-    value: float
-    margin: float  # half the interval's width
-    last_lab: float  # the newest result known then
-    members: dict[str, float]
+    value: float = math.nan
+    lower: float = math.nan
+    upper: float = math.nan
+    last_lab: float = math.nan  # the newest result known then
+    members: Mapping[str, float] = {}
+
+    @property
+    def margin(self) -> float:
+        """Half the interval's width."""
+        return (self.upper - self.lower) / 2
 
 
 @dataclass(slots=True, eq=False)
@@ -129,7 +156,7 @@ class LabResult:
     value: float
     heat: str | None = None
     state: LabState = "received"
-    note: str = ""  # why it is held
+    note: Reason | None = None  # why it is held
     replayed: bool = False  # sent again on subscribing, so perhaps older than a correction
     accepted: bool = False  # an operator, or later results, vouch for it
     earlier: tuple[float, ...] = ()  # values that corrections have replaced
@@ -156,22 +183,3 @@ class Action:
     end: int | None = None
     who: str = ""
     comment: str = ""
-
-
-@dataclass
-class Memory:
-    """A sensor's facts on their way to the store or back from it."""
-
-    state: dict[str, Any] = field(default_factory=dict)  # small and JSON-ready
-    results: list[LabResult] = field(default_factory=list)  # in order of arrival
-    older: dict[float, int] = field(default_factory=dict)  # by grade: learned results before those
-    inputs: tuple[str, ...] = ()
-    rows: dict[str, NDArray[Any]] = field(default_factory=dict)  # the window's columns
-    members: tuple[str, ...] = ()
-    issued: dict[int, dict[str, NDArray[Any]]] = field(default_factory=dict)  # by horizon
-
-
-def by_name(table: NDArray[Any], names: Sequence[str], wanted: Sequence[str], absent: Any) -> NDArray[Any]:
-    """The columns of a stored table, in the order of the names wanted today."""
-    padded = np.column_stack([table, np.full(len(table), absent, table.dtype)])
-    return padded[:, [names.index(name) if name in names else -1 for name in wanted]]

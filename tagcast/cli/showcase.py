@@ -118,9 +118,9 @@ class _Narrator:
     async def tell_labs(self, service: Service) -> None:
 
         def new_results() -> list[tuple[str, LabResult]]:
-            stations = service.engine.stations.values()
-            after, self._told_until = self._told_until, max(self._told_until, min(each.sensor.now for each in stations))
-            results = ((each.name, result) for each in stations for result in each.sensor.labs.ledger.results.values())
+            runners = service.engine.runners.values()
+            after, self._told_until = self._told_until, max(self._told_until, min(each.sensor.now for each in runners))
+            results = ((each.name, result) for each in runners for result in each.sensor.view().results[::-1])
             return [(name, result) for name, result in results if after < result.arrived <= self._told_until]
 
         while True:

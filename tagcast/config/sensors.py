@@ -1,19 +1,24 @@
 """A sensor's table."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import AfterValidator, PositiveInt, model_validator
 
 from tagcast.config.advice import AdviceConfig, Move
 from tagcast.config.base import Duration, Period, Table, default, required
 from tagcast.config.expression import Formula
 from tagcast.config.tags import Output
-from tagcast.times import SECOND
+from tagcast.model_catalog import MODEL_NAMES
+from tagcast.times import MINUTE, SECOND
 
-ModelName = Literal[
-    "auto", "last-lab", "gm11", "linear", "lssvm", "grey-lssvm", "grey-lssvm-literal", "afsa-bp", "partition"
-]  # fmt: skip
 MAX_HORIZONS = 16
+_LEAST_HEAT_VALIDITY = 10 * MINUTE
+
+
+def _known_model(name: str) -> str:
+    if name not in MODEL_NAMES:
+        raise ValueError(f"expected {', '.join(map(repr, MODEL_NAMES))}, got {name!r}")
+    return name
 
 
 class SensorConfig(Table):
@@ -38,7 +43,7 @@ class SensorConfig(Table):
     every: Period | None = default(None, "The time between forecasts. Ticks are whole multiples of it since 1970.")
     heat: str | None = default(None, "In place of `every`: forecast once whenever this heat or batch id changes.")
     grace: Duration | None = default(None, "Wait for inputs this long after a tick. Default: `every` / 2, at most 2 s.")
-    model: ModelName = default("auto", "The model.")
+    model: Annotated[str, AfterValidator(_known_model)] = default("auto", f"The model: {', '.join(MODEL_NAMES)}.")
     horizons: tuple[Duration, ...] = default((), "Also forecast this far ahead. Horizon 0 is always issued.")
     running: Formula | None = default(None, "A condition such as `speed > 0.5`. While it is false, the line is down.")
     grade: str | None = default(None, "The tag that names the product or mode. Each is learned on its own.")
@@ -86,3 +91,8 @@ class SensorConfig(Table):
     @property
     def wait(self) -> int:
         return self.grace if self.grace is not None else min(2 * SECOND, (self.every or 4 * SECOND) // 2)
+
+    @property
+    def valid_for(self) -> int:
+        """How long a forecast stays current: long enough for one tick to go missing."""
+        return 2 * self.every + self.wait if self.every else max(self.lab_delay, _LEAST_HEAT_VALIDITY)

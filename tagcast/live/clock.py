@@ -1,65 +1,131 @@
-"""The service's two clocks. Each says which samples to believe, and when they arrived."""
+"""What the engine asks of a clock, and the machine's own."""
 
+import logging
+import math
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, Protocol
 
+from tagcast.adapters.base import Health
+from tagcast.config import SensorConfig
 from tagcast.events import Sample
-from tagcast.times import DAY, MINUTE, SECOND
+from tagcast.live.runner import SensorRunner
+from tagcast.reasons import Cause, Reason, Reasons
+from tagcast.times import MINUTE, NEVER, SECOND, format_duration
 
-AHEAD = 5 * MINUTE  # under the wall clock, an input stamped further ahead than this is refused
-LEAP = 7 * DAY  # under the data clock, a longer leap is believed only once further stamps follow it
-SKEW = 30 * SECOND  # a peer's clock that is off by more than this, and more than `every`, lowers the status
-_FOLLOWERS = 3
-_MAX_HELD = 100_000
+log = logging.getLogger("tagcast")
+
 FUTURE = "samples stamped far in the future"
+AHEAD = 5 * MINUTE  # an input stamped further ahead than this is refused
+SKEW = 30 * SECOND  # a peer's clock that is off by more than this, and more than `every`, lowers the status
+SWAMPED_FOR = 15 * SECOND  # after the last sign of it
+_LARGE_STEP_BACK = MINUTE  # after a smaller one, ticks just wait
+POLL = 0.05  # seconds
 
 
-class DataClock:
-    """Time is the newest input's stamp. A lab result arrives at the clock's reading, and never moves it."""
+class Arrival(NamedTuple):
+    """A sample that can be used, with the clock's reading when it came."""
 
-    def __init__(self, inputs: Collection[str], counts: Counter[str], now: int | None, leap: int = LEAP) -> None:
-        self.now = now
-        self._inputs, self._counts, self._leap = frozenset(inputs), counts, leap
-        self._held: list[Sample] = []
-        self._stamps: set[int] = set()  # of the held inputs
+    sample: Sample
+    now: int
+    overtaken: bool = False  # the ticks before `now` count as issued, so they must be before this is used
 
-    def take(self, sample: Sample) -> list[tuple[Sample, int]]:
-        """The samples that can now be used, each with the clock's reading at its arrival."""
-        stamp = sample.time if sample.tag in self._inputs else None
-        if self.now is not None and (stamp is None or stamp <= self.now + self._leap):
-            if self._held and stamp is None:
-                return self._hold(sample)
-            # The record has gone on where it was, so what leapt ahead was a wrong stamp.
-            return [*self._release(self.now + self._leap), self._pass(sample)] if self._held else [self._pass(sample)]
-        self._hold(sample)
-        if stamp is None:
-            return []
-        self._stamps.add(stamp)
-        if self.now is None:
-            # A server's standing values may carry its start-up time, so only a live one starts the clock.
-            return self._release(stamp + self._leap) if sample.kind == "live" and sample.value == sample.value else []
-        near = [each for each in self._stamps if abs(each - stamp) <= self._leap]
-        return self._release(max(near)) if len(near) > _FOLLOWERS else []
 
-    def _hold(self, sample: Sample) -> list[tuple[Sample, int]]:
-        if len(self._held) < _MAX_HELD:
-            self._held.append(sample)
-        else:
-            self._counts["samples dropped"] += 1
-        return []
+class Clock(Protocol):
+    """Says what time it is, which samples to believe, and which ticks are worth issuing."""
 
-    def _release(self, until: int) -> list[tuple[Sample, int]]:
-        kept = [each for each in self._held if each.tag not in self._inputs or (each.time or 0) <= until]
-        self._counts[FUTURE] += len(self._held) - len(kept)
-        if self.now is None:
-            stamps = [each for each in kept if each.tag in self._inputs and each.time is not None]
-            standing = [each.time or 0 for each in stamps if each.kind == "initial" and each.value == each.value]
-            self.now = max(standing, default=stamps[-1].time)
-        self._held, self._stamps = [], set()
-        return [self._pass(sample) for sample in kept]
+    behind: int  # how late the last tick was, in ms
 
-    def _pass(self, sample: Sample) -> tuple[Sample, int]:
-        assert self.now is not None
-        if sample.time is not None and sample.time > self.now and sample.tag in self._inputs:
-            self.now = sample.time
-        return sample, self.now
+    @property
+    def now(self) -> int | None:
+        """None until it has started."""
+
+    def resume(self, runners: Iterable[SensorRunner]) -> None:
+        """Has the sensors go back to what the store holds, and goes on from there."""
+
+    def went_back(self) -> bool:
+        """Whether it was set back so far that the sensors must resume."""
+
+    def admit(self, sample: Sample, received: int) -> list[Arrival]:
+        """`received` is by the machine's clock."""
+
+    def wait(self, config: SensorConfig) -> int:
+        """How long after its time a tick is issued."""
+
+    def is_ready(self, runner: SensorRunner, now: int) -> bool:
+        """Whether a sensor can tick. Its models may have to be rebuilt first."""
+
+    def oldest_tick(self, runner: SensorRunner, now: int) -> int:
+        """Ticks before this are left out."""
+
+    def doubts(self, config: SensorConfig, connection: str, health: Health) -> Reasons:
+        """What speaks against the timeliness of a connection's values."""
+
+    def pause(self, until: float) -> float:
+        """The seconds that the engine may sleep, if nothing is due before `until`."""
+
+
+class WallClock:
+    """Time is the machine's. It waits for nobody, so a tick that would be out of date on arrival is left out."""
+
+    def __init__(self, read: Callable[[], int], inputs: frozenset[str], counts: Counter[str]) -> None:
+        self.behind = 0
+        self._read, self._inputs, self._counts = read, inputs, counts
+        self._last = read()
+        self._named: set[str] = set()
+
+    @property
+    def now(self) -> int:
+        return self._read()
+
+    def resume(self, runners: Iterable[SensorRunner]) -> None:
+        now = self.now
+        for runner in runners:
+            runner.load(now)
+            runner.issue_from = now - runner.config.wait
+
+    def went_back(self) -> bool:
+        before, self._last = self._last, self.now
+        if far := self._last < before - _LARGE_STEP_BACK:
+            log.warning("the machine's clock went back by %s", format_duration(before - self._last))
+        return far
+
+    def admit(self, sample: Sample, received: int) -> list[Arrival]:
+        if sample.time is None or sample.time <= received + AHEAD or sample.tag not in self._inputs:
+            return [Arrival(sample, received)]
+        self._counts[FUTURE] += 1
+        if sample.tag not in self._named:
+            self._named.add(sample.tag)
+            log.warning("%s: %s; from here on this is only counted", sample.tag, FUTURE)
+        return [Arrival(Sample(sample.tag, None, math.nan), received)]
+
+    def wait(self, config: SensorConfig) -> int:
+        return config.wait
+
+    def is_ready(self, runner: SensorRunner, now: int) -> bool:
+        if not runner.ready:
+            runner.issue_from = now - runner.config.wait
+        return runner.ready
+
+    def oldest_tick(self, runner: SensorRunner, now: int) -> int:
+        every, oldest = runner.config.every, now - runner.config.valid_for
+        if not every or runner.sensor.now == NEVER or runner.failure:
+            return oldest
+        first, until = (max(runner.sensor.now, runner.issue_from - 1) // every + 1) * every, now - runner.config.wait
+        if first <= until:
+            self.behind = until - first
+        if first < oldest:
+            missed = (oldest - first - 1) // every + 1
+            self._counts["ticks missed"] += missed
+            log.warning("%s: behind by %s; %d ticks left out", runner.name, format_duration(until - first), missed)
+        return oldest
+
+    def doubts(self, config: SensorConfig, connection: str, health: Health) -> Reasons:
+        if abs(self.now - health.swamped_at) < SWAMPED_FOR:
+            return (Reason(Cause.BEHIND, detail=connection),)
+        if abs(skew := health.skew or 0) > max(SKEW, config.every or 0):
+            return (Reason(Cause.CLOCK_SKEW, numbers=(skew,), detail=connection),)
+        return ()
+
+    def pause(self, until: float) -> float:
+        return min(POLL, max(until - self.now, 0) / SECOND)

@@ -65,7 +65,7 @@ class _Loop:
             sample, arrived = self.arrivals.popleft()
             guard.see(sample.tag, math.nan if isinstance(sample.value, str) else sample.value, arrived)
         if time.monotonic() - self._wrote_at > _CONFIRM_WITHIN:
-            guard.expect_confirmed(now - engine.stations[self._sensor].sensor.valid_for)
+            guard.expect_confirmed(now - engine.runners[self._sensor].config.valid_for)
         return now
 
     async def _follow(self, advice: Advice) -> None:
@@ -109,7 +109,7 @@ async def close_loops(service: Service) -> None:
     loops = [_Loop(service, name) for name in service.plant.sensors if service.plant.loop_outputs(name)]
     if not loops:
         return
-    await service.ask(lambda: service.engine.tap([(tag, loop.arrivals) for loop in loops for tag in loop.tags]))
+    await service.ask(lambda: service.engine.router.tap([(tag, loop.arrivals) for loop in loops for tag in loop.tags]))
     service.listeners += [loop.hear for loop in loops]
     try:
         async with asyncio.TaskGroup() as group:

@@ -9,8 +9,8 @@ import numpy as np
 
 from tagcast.config.advice import AdviceConfig, Move
 from tagcast.events import Advice
-from tagcast.streamer.advice.moves import place
-from tagcast.streamer.feed import NEVER
+from tagcast.streamer import place
+from tagcast.times import NEVER
 
 log = logging.getLogger("tagcast")
 

@@ -11,7 +11,7 @@ from typing import Self, TypeVar
 from threadpoolctl import threadpool_limits
 
 from tagcast.adapters.base import Connection, Outlet
-from tagcast.adapters.store import History, Store
+from tagcast.adapters.store import Store, StoreReader
 from tagcast.config import Plant
 from tagcast.errors import UserError
 from tagcast.events import Action, Advice, Forecast
@@ -20,7 +20,7 @@ from tagcast.live.fitter import WorkerFitter
 from tagcast.live.journal import keep_journals
 from tagcast.live.wiring import open_connection, wire
 from tagcast.models.base import Fitter, InlineFitter
-from tagcast.streamer.feed import NEVER
+from tagcast.times import NEVER
 
 log = logging.getLogger("tagcast")
 T = TypeVar("T")
@@ -31,7 +31,7 @@ class Service:
     """A context manager, which holds the state. `subset` says that other processes run the config's other sensors."""
 
     def __init__(self, plant: Plant, subset: bool = False) -> None:
-        self.plant, self.history = plant, History(plant.state_dir)
+        self.plant, self.history = plant, StoreReader(plant.state_dir)
         self.listeners: list[Callable[[Forecast | Advice], None]] = []  # told of all that is published, in the loop
         self.loops: dict[str, str] = {}  # by sensor: the state of its closed loop, in words
         instance = hashlib.sha256(repr(sorted(plant.sensors)).encode()).hexdigest()[:8] if subset else ""
@@ -44,10 +44,11 @@ class Service:
             if plant.clock == "wall":
                 fitter = worker = WorkerFitter()
                 held.callback(worker.close)
-            self.engine = Engine(plant, plant.effective_tags(), store, fitter, self._hand_over)
+            self.engine = Engine(plant, store, fitter, self._hand_over)
             self.engine.load()
-            ends = [station.sensor.now for station in self.engine.stations.values() if station.sensor.now > NEVER]
-            for wiring in wire(plant, self.engine.deliver, instance, min(ends, default=None)):
+            ends = [runner.sensor.now for runner in self.engine.runners.values() if runner.sensor.now > NEVER]
+            router = self.engine.router
+            for wiring in wire(plant, router.deliver, instance, min(ends, default=None), router.when_stored):
                 connection = self.connections[wiring.name] = open_connection(plant, wiring)
                 self.engine.health[wiring.name] = connection.health
                 for outlet in wiring.outlets:
@@ -72,7 +73,7 @@ class Service:
         self._loop = asyncio.get_running_loop()
         jobs: dict[str, Callable[[], Awaitable[None]]] = {name: each.run for name, each in self.connections.items()}
         jobs |= {f"{extra.__name__}()": partial(extra, self) for extra in extras}
-        jobs["the journal"] = partial(keep_journals, self.engine.health, self.engine.labs)
+        jobs["the journal"] = partial(keep_journals, self.engine.health, self.engine.router.labs)
         if self.plant.server:
             jobs["[server]"] = self._own_server()
         engine = self._loop.run_in_executor(None, self.engine.run)

@@ -83,7 +83,7 @@ class Desk:
         return {
             "clock": service.plant.clock,
             "clock_still": round(self._answered - self._clock_moved),
-            "behind": service.engine.behind / SECOND,
+            "behind": service.engine.clock.behind / SECOND,
             "connections": connections(service),
         }
 

@@ -63,7 +63,7 @@ def exposition(desk: Desk, overview: Mapping[str, Any] | None) -> bytes:
     """With no overview, because the engine did not answer, it gives what can be known without it."""
     reading, engine = _Reading(), desk.service.engine
     reading.add("engine_silence_seconds", desk.silence)
-    reading.add("behind_seconds", engine.behind / SECOND)
+    reading.add("behind_seconds", engine.clock.behind / SECOND)
     reading.add("late_fits_total", engine.fitter.late)
     for each in connections(desk.service):
         reading.add("connection_up", each["up"], connection=each["name"])

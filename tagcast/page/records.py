@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from starlette.concurrency import iterate_in_threadpool, run_in_threadpool
 
-from tagcast.adapters.store import History
+from tagcast.adapters.store import StoreReader
 from tagcast.adapters.store.history import Table
 from tagcast.config import SensorConfig
 from tagcast.events import STATUSES
@@ -25,7 +25,7 @@ _CODES = {status: code for code, status in enumerate(STATUSES)}
 class Records:
     """One sensor's. Periods include both ends."""
 
-    def __init__(self, history: History, sensor: str, config: SensorConfig) -> None:
+    def __init__(self, history: StoreReader, sensor: str, config: SensorConfig) -> None:
         self._history, self._sensor, self._config = history, sensor, config
 
     async def trend(self, horizon: int, start: int, end: int) -> dict[str, Any]:

@@ -1,16 +1,18 @@
 """The live state as JSON. `Views` belongs to the engine's thread, so all that it does must be quick."""
 
 import math
-from itertools import islice
 from typing import Any
 
 from tagcast.events import Advice, Forecast, LabResult
 from tagcast.live.journal import problems
+from tagcast.live.runner import SensorRunner
 from tagcast.live.service import Service
-from tagcast.live.station import Station
+from tagcast.reasons import Cause, Reason
 from tagcast.report.verdict import judge
-from tagcast.streamer.checks import Flag
+from tagcast.streamer import SensorView
 from tagcast.times import SECOND, format_time
+from tagcast.wording import describe
+from tagcast.wording.status import FAULT_NAMES
 
 RECENT = 100  # results that are listed, and that make the running score
 _HEATS = 30
@@ -27,62 +29,63 @@ class Views:
         now = self._engine.now
         return {
             "now": _time(now),
-            "sensors": [self._brief(station, now) for station in self._engine.stations.values()],
+            "sensors": [self._brief(runner, now) for runner in self._engine.runners.values()],
             "counts": dict(self._engine.counts),
         }
 
     def sensor(self, name: str) -> View:
-        station, now = self._engine.stations[name], self._engine.now
-        sensor, config = station.sensor, station.config
-        results = [*islice(reversed(sensor.waiting), RECENT), *_recent(station)]
-        return self._brief(station, now) | {
+        runner, now = self._engine.runners[name], self._engine.now
+        view, config = runner.sensor.view(RECENT), runner.config
+        results = [*view.waiting, *view.results]
+        return self._brief(runner, now) | {
             "now": _time(now),
             "model": config.model,
             "lab_delay": config.lab_delay / SECOND,
-            "heats": list(islice(reversed(sensor.schedule.heats), _HEATS)) if config.heat else None,
+            "heats": list(view.heats[:_HEATS]) if config.heat else None,
             "results": [_result(each) for each in sorted(results, key=lambda each: -each.sampled)],
-            "exclusions": [{"start": _time(start), "end": _time(end)} for start, end in sensor.labs.ledger.exclusions],
-            "inputs": self._inputs(station, now),
+            "exclusions": [{"start": _time(start), "end": _time(end)} for start, end in view.exclusions],
+            "inputs": self._inputs(view, now),
         }
 
-    def _brief(self, station: Station, now: int | None) -> View:
-        config, recent = station.config, _recent(station)
+    def _brief(self, runner: SensorRunner, now: int | None) -> View:
+        config, view = runner.config, runner.sensor.view(RECENT)
+        recent = list(view.results)
         tags = self._engine.plant.tags
         learned = [each for each in recent if each.state == "learned"]
         return {
-            "name": station.name,
+            "name": runner.name,
             "unit": tags[config.lab].unit,
             "description": tags[config.lab].description,
             "target": config.advice.target if config.advice else None,
             "forecasts": [
-                _current(station.forecasts.get(horizon) or _no_forecast(station, horizon), now)
+                _current(runner.forecasts.get(horizon) or _no_forecast(runner, horizon), now)
                 for horizon in config.all_horizons
             ],
             "advice": [
                 _current(advice, now) | {"unit": tags[move.tag].unit}
                 for move in config.moves
-                if (advice := station.advice.get(move.tag))
+                if (advice := runner.advice.get(move.tag))
             ],
-            "loop": self._service.loops.get(station.name),
+            "loop": self._service.loops.get(runner.name),
             "last_lab": _result(max(learned, key=lambda each: each.sampled)) if learned else None,
             "held": sum(each.state == "held" for each in recent),
-            "paused": station.sensor.labs.ledger.paused,
-            "scores": self._score(station, recent),
-            "counts": dict(+station.sensor.counts),
+            "paused": view.paused,
+            "scores": self._score(runner, recent),
+            "counts": runner.counts,
         }
 
-    def _score(self, station: Station, recent: list[LabResult]) -> list[View]:
+    def _score(self, runner: SensorRunner, recent: list[LabResult]) -> list[View]:
         basis = [(each.sampled, each.value, each.state) for each in recent]
-        if station.name not in self._scores or self._scores[station.name][0] != basis:
-            self._scores[station.name] = (basis, [_verdict(recent, each) for each in station.config.all_horizons])
-        return self._scores[station.name][1]
+        if runner.name not in self._scores or self._scores[runner.name][0] != basis:
+            self._scores[runner.name] = (basis, [_verdict(recent, each) for each in runner.config.all_horizons])
+        return self._scores[runner.name][1]
 
-    def _inputs(self, station: Station, now: int | None) -> list[View]:
-        inputs, rows = station.sensor.inputs, []
-        used = dict(zip(inputs.names, inputs.window["value"][-1].tolist(), strict=True)) if len(inputs.window) else {}
-        for name, flag in zip(inputs.watched, inputs.flags.tolist(), strict=True):
-            tag, (sample, arrived) = self._engine.plant.tags[name], self._engine.latest.get(name, (None, 0))
-            value = used.get(name) if tag.calc else sample and sample.value
+    def _inputs(self, view: SensorView, now: int | None) -> list[View]:
+        rows = []
+        for each in view.inputs:
+            name = each.tag
+            tag, (sample, arrived) = self._engine.plant.tags[name], self._engine.router.latest.get(name, (None, 0))
+            value = each.used if tag.calc else sample and sample.value
             stamp = sample and (arrived if sample.time is None else sample.time)
             rows.append(
                 {
@@ -91,7 +94,7 @@ class Views:
                     "unit": tag.unit,
                     "value": value if isinstance(value, str) else _number(value),
                     "age": None if stamp is None or now is None else max(now - stamp, 0) / SECOND,
-                    "state": Flag(flag).words,
+                    "state": FAULT_NAMES[each.fault] if each.fault else "ok",
                 }
             )
         return rows
@@ -107,14 +110,10 @@ def connections(service: Service) -> list[View]:
             "detail": health.detail,
             "skew": None if health.skew is None else health.skew / SECOND,
             "counts": dict(health.counts),
-            "problems": problems(health, service.engine.labs),
+            "problems": problems(health, service.engine.router.labs),
         }
         for name, health in service.engine.health.items()
     ]
-
-
-def _recent(station: Station) -> list[LabResult]:
-    return list(islice(reversed(station.sensor.labs.ledger.results.values()), RECENT))
 
 
 def _current(message: Forecast | Advice | View, now: int | None) -> View:
@@ -124,15 +123,16 @@ def _current(message: Forecast | Advice | View, now: int | None) -> View:
     view = message.message() | {"expired": now is not None and now > message.valid_until}
     if view["expired"]:
         numbers = ("value", "lower", "upper") if isinstance(message, Forecast) else ("current", "advised")
-        view |= dict.fromkeys(numbers) | {"status": "bad", "reason": "out of date, and nothing newer has been issued"}
+        why = Reason(Cause.EXPIRED)
+        view |= dict.fromkeys(numbers) | {"status": "bad", "reason": describe(why), "codes": [why.message()]}
         view |= {"expects": ""} if isinstance(message, Advice) else {}
     return view
 
 
-def _no_forecast(station: Station, horizon: int) -> View:
-    awaited = "heat" if station.config.heat else "forecast"
-    reason = f"waiting for the first {awaited}" if station.ready else "starting: rebuilding the models"
-    nothing = Forecast(0, station.name, horizon, None, None, None, "bad", reason, 0)
+def _no_forecast(runner: SensorRunner, horizon: int) -> View:
+    awaited = Cause.NO_HEAT_YET if runner.config.heat else Cause.NO_FORECAST_YET
+    reasons = (Reason(awaited if runner.ready else Cause.STARTING),)
+    nothing = Forecast(0, runner.name, horizon, None, None, None, "bad", reasons, 0)
     return nothing.message() | {"time": None, "valid_until": None, "expired": False}
 
 
@@ -152,7 +152,7 @@ def _result(result: LabResult) -> View:
         "value": result.value,
         "forecast": _number(result.issued[0].value) if 0 in result.issued else None,
         "state": result.state,
-        "note": result.note if result.state == "held" else "",
+        "note": describe(result.note) if result.note and result.state == "held" else "",
         "earlier": list(result.earlier),
     }
 

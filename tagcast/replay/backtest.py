@@ -1,9 +1,10 @@
 """One sensor, or all of a plant's, through a record."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor, as_completed
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,50 +12,61 @@ from threadpoolctl import threadpool_limits
 
 from tagcast.config import Plant, SensorConfig, Tag
 from tagcast.errors import UserError
-from tagcast.events import LabResult, Memory, Record, Series
+from tagcast.events import HealthChange, LabResult, Record
 from tagcast.models.online import Summary
-from tagcast.streamer import ForecastBlock, Score, Sensor, score
-from tagcast.streamer.advice import AdviceBlock
-from tagcast.streamer.intake import SETTLE
-from tagcast.streamer.memory import remember
-from tagcast.times import format_duration, format_time, parse_time
+from tagcast.reasons import InputFault
+from tagcast.replay.messages import arrivals, lab_messages
+from tagcast.snapshot import SensorSnapshot
+from tagcast.streamer import NUMBERS, AdviceBlock, ForecastBlock, Outcome, Score, Sensor, score
+from tagcast.times import format_duration, format_time
+from tagcast.wording import describe
 
 MAX_TICKS = 50_000_000
-_STAGES = 200
+_STAGES = 200  # of the progress bar
 
 Progress = Callable[[float], None]
 
 
+class FaultEpisode(NamedTuple):
+    """A stretch of time over which a tag had one fault, whether or not that lowered the status."""
+
+    tag: str
+    fault: InputFault
+    start: int
+    end: int  # when it was gone, or the record's end
+
+
 @dataclass(frozen=True)
 class Backtest:
+    """All that one sensor issued and learned over a record."""
+
     name: str
     config: SensorConfig
     forecasts: list[ForecastBlock]
     advice: list[AdviceBlock]
     results: list[LabResult]  # in order of arrival, each in its final state
+    faults: list[FaultEpisode]  # by start
     summary: Summary
     counts: dict[str, int]  # of what was set aside, such as repeated labs
-    memory: Memory | None  # what a live sensor would start from
+    snapshot: SensorSnapshot | None  # what a live sensor would start from
 
     def score(self, horizon: int = 0) -> Score:
         return score(self.results, horizon)
 
     def columns(self, horizon: int = 0) -> dict[str, NDArray[Any]]:
-        """time, value, lower, upper, status (a place in STATUSES), reason and, by heat, heat."""
+        """time, value, lower, upper, status (a place in STATUSES), reasons, their words as reason, and any heat."""
         blocks = [block for block in self.forecasts if block.horizon == horizon]
 
         def joined(name: str, kind: type) -> NDArray[Any]:
             return np.concatenate([np.empty(0, kind), *(np.asarray(getattr(block, name), kind) for block in blocks)])
 
-        value = joined("value", float)
-        margin = np.repeat([block.margin for block in blocks], [len(block.times) for block in blocks]) if blocks else 0
+        reasons = joined("reasons", object)
         return {
             "time": joined("times", np.int64),
-            "value": value,
-            "lower": value - margin,
-            "upper": value + margin,
+            **{name: joined(name, float) for name in NUMBERS},
             "status": joined("status", np.int8),
-            "reason": joined("reason", object),
+            "reasons": reasons,
+            "reason": np.array([describe(each) if each else "" for each in reasons], object),
         } | ({"heat": joined("heats", object)} if self.config.heat else {})
 
 
@@ -68,7 +80,7 @@ def backtest(
     keep: bool = False,
     progress: Progress | None = None,
 ) -> Backtest:
-    """A config with neither `every` nor `heat` ticks at the record's rows. `keep` fills `Backtest.memory`."""
+    """A config with neither `every` nor `heat` ticks at the record's rows. `keep` fills `Backtest.snapshot`."""
     if not len(record.rows):
         raise UserError("the record has no process rows")
     start, end = int(record.rows[0]), int(record.rows[-1])
@@ -78,79 +90,73 @@ def backtest(
             f"{format_duration(config.every)} is over the limit of {MAX_TICKS:,} ticks. Is a time stamp wrong?"
         )
     sensor = Sensor(name, config, tags, model=model)
-    for tag in filter(None, [*sensor.inputs.feeds, config.heat]):
-        sensor.add_series(tag, record.series[tag])
-    if not config.every and not config.heat:
-        sensor.schedule.trigger(record.rows)
-    for result in _results(config, record):
-        sensor.expect(result)
-    forecasts, advice, results = [], [], {}
+    feed(sensor, record)
+    outcome = Outcome()
     stages = np.unique(record.rows[np.linspace(0, len(record.rows) - 1, _STAGES).astype(int)]).tolist()
     with threadpool_limits(1):
         sensor.advance(start - 1, issue_from=start)
         for done, until in enumerate(stages, 1):
-            outcome = sensor.advance(until)
-            forecasts += outcome.forecasts
-            advice += outcome.advice
-            for result in outcome.results:
-                results[result.key] = result
+            outcome.extend(sensor.advance(until))
             if progress:
                 progress(done / len(stages))
-        memory = replace(remember(sensor, start), results=list(sensor.waiting)) if keep else None
-        summary = sensor.summary()
-    kept = [result if keep else replace(result, profiles={}) for result in results.values()]
-    return Backtest(name, config, forecasts, advice, kept, summary, dict(+sensor.counts), memory)
+        snapshot, summary = sensor.snapshot() if keep else None, sensor.summary()
+    return Backtest(
+        name=name,
+        config=config,
+        forecasts=outcome.forecasts,
+        advice=outcome.advice,
+        results=list(dict.fromkeys(outcome.results)),
+        faults=_episodes(outcome.health, end),
+        summary=summary,
+        counts=sensor.view().counts,
+        snapshot=snapshot,
+    )
+
+
+def feed(sensor: Sensor, record: Record) -> None:
+    """Hands a sensor all of a record. It uses nothing before its time."""
+    config = sensor.config
+    for tag in sensor.process_tags:
+        sensor.add_series(tag, record.series[tag])
+    if not config.every and not config.heat:
+        sensor.add_ticks(record.rows)
+    for sample, arrived in lab_messages(config, record):
+        sensor.add(sample, arrived)
 
 
 def backtest_plant(
     plant: Plant, record: Record, executor: Executor | None = None, keep: bool = False, progress: Progress | None = None
 ) -> list[Backtest]:
     """Sensors share nothing, so any executor may run them, with the same results."""
-    jobs = []
+    jobs, effective = [], plant.effective_tags()
+    owners = {sensor.lab: sensor for sensor in plant.sensors.values()}
     for name, config in plant.sensors.items():
         used = [tag for tag in (*plant.process_tags(name), *config.lab_tags) if tag in record.series]
-        tags = {tag: plant.tags[tag] for tag in (*used, *config.model_inputs)}
+        tags = {tag: effective[tag] for tag in (*used, *config.model_inputs)}
         series = {tag: record.series[tag] for tag in used}
-        for other in plant.sensors.values():
-            if other.lab in series and other.lab != config.lab:  # as an input, a lab counts from its arrival
-                known = _results(other, record)
-                times, values = [each.arrived for each in known], [each.value for each in known]
-                series[other.lab] = Series(np.array(times, np.int64), np.array(values))
+        for lab in (owners.keys() & series.keys()) - {config.lab}:
+            series[lab] = replace(series[lab], arrived=arrivals(owners[lab], record))
         jobs.append((name, config, Record(series, record.rows), tags))
+    run = partial(backtest, keep=keep)
     report = progress or (lambda _: None)
     if executor is None:
         return [
-            backtest(*job, keep=keep, progress=lambda share, done=done: report((done + share) / len(jobs)))  # type: ignore[misc]
+            run(*job, progress=lambda share, done=done: report((done + share) / len(jobs)))  # type: ignore[misc]
             for done, job in enumerate(jobs)
         ]
-    futures = [executor.submit(backtest, *job, keep=keep) for job in jobs]
+    futures = [executor.submit(run, *job) for job in jobs]
     for done, _ in enumerate(as_completed(futures), 1):
         report(done / len(jobs))
     return [future.result() for future in futures]
 
 
-def _results(config: SensorConfig, record: Record) -> list[LabResult]:
-    lab = record.series[config.lab]
-    sampled = lab.times - (config.lab_delay if config.lab_stamp == "reported" and lab.arrived is None else 0)
-    arrived = sampled + config.lab_delay if lab.arrived is None else np.maximum(lab.arrived, sampled)
-    if config.lab_time in record.series and lab.arrived is None:
-        sampled, arrived = _companion_times(config, record.series[config.lab_time or ""], lab), lab.times
-    heats = _labels_at(record.series.get(config.lab_heat or ""), lab.times)
-    results = zip(sampled.tolist(), arrived.tolist(), lab.values.tolist(), heats, strict=True)
-    return sorted((LabResult(*fields) for fields in results if np.isfinite(fields[2])), key=lambda each: each.arrived)
-
-
-def _companion_times(config: SensorConfig, companion: Series, lab: Series) -> NDArray[np.int64]:
-    """For each result, the sample time that its companion tag gave within moments of it."""
-    index = companion.times.searchsorted(lab.times + SETTLE, "right") - 1
-    try:
-        texts = companion.labels or []
-        times = [parse_time(texts[row]) if np.isnan(companion.values[row]) else companion.values[row] for row in index]
-    except (ValueError, IndexError):
-        raise UserError(f"{config.lab_time}: expected a sample time in ISO 8601 beside each result") from None
-    return np.minimum(np.array(times, np.int64), lab.times)
-
-
-def _labels_at(series: Series | None, times: NDArray[np.int64]) -> list[str | None]:
-    named = dict(zip(series.times.tolist(), series.labels, strict=True)) if series and series.labels else {}
-    return [named.get(time) or None for time in times.tolist()]
+def _episodes(changes: Iterable[HealthChange], end: int) -> list[FaultEpisode]:
+    episodes: list[FaultEpisode] = []
+    latest: dict[str, int] = {}  # by tag: the place of its open episode
+    for time, tag, fault in changes:
+        if (place := latest.pop(tag, None)) is not None:
+            episodes[place] = episodes[place]._replace(end=time)
+        if fault:
+            latest[tag] = len(episodes)
+            episodes.append(FaultEpisode(tag, fault, time, end))
+    return episodes

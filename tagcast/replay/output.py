@@ -20,6 +20,7 @@ def write_forecasts(backtests: Sequence[Backtest], path: Path) -> None:
     for each in backtests:
         for horizon in each.config.all_horizons:
             columns = each.columns(horizon)
+            del columns["reasons"]
             texts = {name: pl.Series(columns.pop(name).tolist(), dtype=pl.String) for name in ("reason", "heat")
                      if name in columns}  # fmt: skip
             frames.append(
@@ -57,9 +58,7 @@ def refuse_to_overwrite(store: Store, plant: Plant) -> None:
 def prime(store: Store, backtests: Sequence[Backtest], retention: int) -> None:
     with store.transaction():
         for each in backtests:
-            assert each.memory is not None, "the backtest must be run with keep=True"
-            store.save_results(each.name, each.config.lab, each.results)
-            store.save_waiting(each.name, each.config.lab, each.memory.results)
-            store.save_memory(each.name, each.memory)
-            since = each.memory.state["now"] - retention
+            assert each.snapshot and each.snapshot.state, "the backtest must be run with keep=True"
+            store.save_snapshot(each.name, each.snapshot)
+            since = each.snapshot.state.now - retention
             store.save_messages(message for block in each.forecasts if block.times[-1] >= since for message in block)

@@ -18,6 +18,7 @@ from tagcast.report.assets import STATIC, plotly_script
 from tagcast.report.plots import plot_data
 from tagcast.report.verdict import judge
 from tagcast.times import format_duration, to_datetime
+from tagcast.wording import describe
 
 _POINTS = 120_000  # at the deepest zoom, shared by all the trends of a report
 
@@ -30,6 +31,7 @@ def write_report(backtests: Sequence[Backtest], record: Record, path: Path) -> N
         loader=FileSystemLoader(STATIC), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     templates.filters |= {
+        "describe": describe,
         "number": _number,
         "duration": format_duration,
         "time": lambda time: f"{to_datetime(time):%Y-%m-%d %H:%M}",

@@ -51,8 +51,9 @@ def _levels(columns: Columns, budget: int) -> list[Columns]:
 
 
 def _errors(results: Sequence[LabResult], horizon: int) -> dict[str, Any]:
-    table = np.array([(each.sampled, each.value, *each.issued[horizon][:3]) for each in results]).reshape(-1, 5)
-    time, lab, forecast, margin, last_lab = table.T
+    table = np.array([(each.sampled, each.value, *each.issued[horizon][:4]) for each in results]).reshape(-1, 6)
+    time, lab, forecast, lower, upper, last_lab = table.T
+    margin = (upper - lower) / 2
     miss, window = abs(lab - forecast), max(len(lab) // 25, 20)
     # An even share of the samples, and the worst misses whatever happens.
     shown = np.union1d(_evenly(len(lab), DRAWN), np.argsort(miss)[-DRAWN // 10 :])

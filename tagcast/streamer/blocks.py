@@ -3,35 +3,44 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from tagcast.events import STATUSES, Advice, Forecast, LabResult
+from tagcast.events import STATUSES, Advice, Forecast, HealthChange, LabResult
 from tagcast.streamer.advice import AdviceBlock
-from tagcast.streamer.feed import Floats, Times
+from tagcast.streamer.arrays import Floats, ReasonRows, Statuses, Times
+
+NUMBERS = ("value", "lower", "upper")  # the fields of `Forecast` that a block has as arrays
 
 
 @dataclass(frozen=True, slots=True)
 class ForecastBlock:
+    """The forecasts of one horizon for a stretch of ticks. Its numbers are NaN where the status is bad."""
+
     sensor: str
     horizon: int
     times: Times
-    value: Floats  # NaN when bad
-    margin: float  # half the interval's width
-    status: NDArray[np.int8]  # places in STATUSES
-    reason: NDArray[Any]
+    value: Floats
+    lower: Floats
+    upper: Floats
+    status: Statuses
+    reasons: ReasonRows
     valid_for: int
     heats: list[str | None] | None
+    last_lab: float  # the newest result known
+    members: Floats  # a column for each member's own forecast
 
     def __iter__(self) -> Iterator[Forecast]:
-        for row, (time, value) in enumerate(zip(self.times.tolist(), self.value.tolist(), strict=True)):
-            numbers = (value, value - self.margin, value + self.margin)
-            value, lower, upper = (number if math.isfinite(number) else None for number in numbers)
-            status, heat = STATUSES[self.status[row]], self.heats[row] if self.heats else None
-            until = time + self.valid_for
-            yield Forecast(time, self.sensor, self.horizon, value, lower, upper, status, self.reason[row], until, heat)
+        columns = {name: getattr(self, name).tolist() for name in NUMBERS}
+        for row, time in enumerate(self.times.tolist()):
+            yield Forecast(
+                time=time,
+                sensor=self.sensor,
+                horizon=self.horizon,
+                status=STATUSES[self.status[row]],
+                reasons=self.reasons[row],
+                valid_until=time + self.valid_for,
+                heat=self.heats[row] if self.heats else None,
+                **{name: column[row] if math.isfinite(column[row]) else None for name, column in columns.items()},
+            )
 
 
 @dataclass
@@ -40,7 +49,13 @@ class Outcome:
 
     forecasts: list[ForecastBlock] = field(default_factory=list)
     advice: list[AdviceBlock] = field(default_factory=list)
+    assembled: list[LabResult] = field(default_factory=list)  # whose messages no longer wait for a companion
     results: list[LabResult] = field(default_factory=list)  # those that are new, or whose state changed
+    health: list[HealthChange] = field(default_factory=list)  # of the inputs, whether or not the status suffered
+
+    def extend(self, later: "Outcome") -> None:
+        for name, found in vars(later).items():
+            getattr(self, name).extend(found)
 
     def messages(self) -> list[Forecast | Advice]:
         """Oldest first."""

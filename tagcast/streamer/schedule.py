@@ -6,11 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from tagcast.config import SensorConfig
-from tagcast.streamer.feed import NEVER, Mask, Times
-from tagcast.times import MINUTE, SECOND
+from tagcast.streamer.arrays import Mask, Times
+from tagcast.times import MINUTE, NEVER, SECOND
 
 BLOCK = 4096  # rows at a time, which bounds the memory of a replay
 _HEATS_KEPT = 2000
+_ROWS_PER_LAB_DELAY = 30  # a sample time is seldom known more closely than that
+_MOST_ROWS_PER_TICK = 60
 
 
 class Schedule:
@@ -20,8 +22,8 @@ class Schedule:
         self._every = every = config.every
         self.step = 0  # between rows: finer than the ticks, so that a sample between two ticks finds its own inputs
         if every:
-            wanted = min(MINUTE, max(SECOND, config.lab_delay // 30))
-            steps = [every // parts for parts in range(1, 61) if every % parts == 0]
+            wanted = min(MINUTE, max(SECOND, config.lab_delay // _ROWS_PER_LAB_DELAY))
+            steps = [every // parts for parts in range(1, _MOST_ROWS_PER_TICK + 1) if every % parts == 0]
             self.step = next((step for step in steps if step <= wanted), steps[-1])
         self._triggers: Times = np.empty(0, np.int64)
         self.heats: dict[str, int] = {}  # when each recent heat was forecast

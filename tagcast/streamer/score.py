@@ -26,11 +26,11 @@ class Score:
 
 def score(results: Iterable[LabResult], horizon: int = 0) -> Score:
     learned = (result for result in results if result.state == "learned" and horizon in result.issued)
-    table = np.array([(result.value, *result.issued[horizon][:3]) for result in learned]).reshape(-1, 4)
-    lab, forecast, margin, last_lab = table[np.isfinite(table[:, 1] + table[:, 3])].T
+    table = np.array([(result.value, *result.issued[horizon][:4]) for result in learned]).reshape(-1, 5)
+    lab, forecast, lower, upper, last_lab = table[np.isfinite(table[:, 1] + table[:, 4])].T
     if not len(lab):
         return Score(0, math.nan, math.nan, math.nan)
-    inside = (abs(lab - forecast) <= margin)[np.isfinite(margin)]
+    inside = ((lower <= lab) & (lab <= upper))[np.isfinite(lower)]
     return Score(
         len(lab),
         float(np.sqrt(np.mean((lab - forecast) ** 2))),

@@ -3,36 +3,42 @@
 import bisect
 import math
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tagcast.config import SensorConfig, Tag
 from tagcast.errors import UserError
 from tagcast.events import Action, LabResult, Sample, Series
 from tagcast.models.base import Fitter, InlineFitter
 from tagcast.models.online import Summary
+from tagcast.reasons import Reasons
+from tagcast.snapshot import SensorSnapshot, SensorState
 from tagcast.streamer.advice import Situation
-from tagcast.streamer.blocks import ForecastBlock, Outcome
-from tagcast.streamer.checks import Flag
-from tagcast.streamer.feed import NEVER, Times
-from tagcast.streamer.inputs import Inputs, grade_code
-from tagcast.streamer.intake import Intake, label
-from tagcast.streamer.knowledge import WARM_UP
-from tagcast.streamer.labs import Labs
+from tagcast.streamer.arrays import Flags, Times, runs
+from tagcast.streamer.blocks import Outcome
+from tagcast.streamer.forecaster import Forecaster, Ticks
+from tagcast.streamer.inputs import Flag, InputReader
+from tagcast.streamer.labels import label, labels_of
+from tagcast.streamer.labs import WARM_UP, LabAssembler, LabProcessor
 from tagcast.streamer.schedule import Schedule
-from tagcast.streamer.status import BAD, assess
-from tagcast.times import DAY, MINUTE, format_time
+from tagcast.streamer.view import InputView, SensorView
+from tagcast.times import DAY, NEVER, format_time
 
-_CELLS = 2**21  # of profiles at a time
-_PLAIN = Tag()
+_PROFILE_ROWS = 2**16  # ticks times inputs that are forecast at once, which bounds the memory
+# A result can be paired for this many lab delays after its sample, and for this many rows if that is longer.
+_LATE_LAB_DELAYS, _LATE_ROWS = 4, 8640
+_MOST_FOR_LATE_ROWS, _KEPT_WITHOUT_STEP = 2 * DAY, 7 * DAY
 
 
 class Sensor:
-    """`model` overrides the config's with any river or scikit-learn regressor.
+    """The one way into the core, for live runs, replays and your own programs.
+
+    `model` overrides the config's with any river or scikit-learn regressor. `other_labs` names the inputs that are
+    other sensors' lab results, which count from their arrival.
 
     >>> config = SensorConfig(lab="y", lab_stamp="sampled", lab_delay="1min", inputs=["x"], every="1min")
     >>> sensor = Sensor("quality", config)
@@ -48,191 +54,238 @@ class Sensor:
         tags: Mapping[str, Tag] | None = None,
         fitter: Fitter | None = None,
         model: Any = None,
+        other_labs: Collection[str] = (),
     ) -> None:
-        self.name, self.config, self.tags = name, config, tags or {}
-        self.now = NEVER  # everything up to here has been issued
-        self.doubt = ""  # from outside, such as a connection's clock skew
-        self.counts: Counter[str] = Counter()
-        self.schedule = Schedule(config)
-        self.inputs = Inputs(config, self.tags)
-        self.intake = Intake(config, self.counts)
-        lab, model = self.tags.get(config.lab) or Tag(), config.model if model is None else model
-        self.labs = Labs(
-            config, lab, self.inputs.window, self.schedule.step, model, fitter or InlineFitter(), self.counts
-        )
-        self.waiting: deque[LabResult] = deque()  # by arrival
-        self.valid_for = 2 * config.every + config.wait if config.every else max(config.lab_delay, 10 * MINUTE)
-        self._steered = [(self.inputs.names.index(move.tag), move.limits) for move in config.moves]
+        self.name, self.config = name, config
+        tags, model = tags or {}, config.model if model is None else model
+        self._now = NEVER
+        self._counts: Counter[str] = Counter()
+        self._schedule = Schedule(config)
+        self._inputs = InputReader(config, tags, other_labs)
+        self._assembler = LabAssembler(config, self._counts)
+        self._waiting: deque[LabResult] = deque()  # by arrival
+        lab, window, step = tags.get(config.lab) or Tag(), self._inputs.window, self._schedule.step
+        self._labs = LabProcessor(config, lab, window, step, model, fitter or InlineFitter(), self._counts)
+        self._forecaster = Forecaster(name, config, self._inputs.watched, self._labs.ledger)
+
+    @property
+    def now(self) -> int:
+        """Everything up to here has been issued."""
+        return self._now
+
+    @property
+    def process_tags(self) -> tuple[str, ...]:
+        """The measured tags that it reads, its lab's aside."""
+        return (*self._inputs.tags, *filter(None, [self.config.heat]))
+
+    @property
+    def input_retention_ms(self) -> int:
+        """How far back inputs are kept: enough for a late result's sample, and the lags before it."""
+        config, step = self.config, self._schedule.step
+        by_rows = min(_MOST_FOR_LATE_ROWS, _LATE_ROWS * step) if step else _KEPT_WITHOUT_STEP
+        lateness = max(_LATE_LAB_DELAYS * config.lab_delay, by_rows)
+        return int(self._labs.lags[-1]) + config.all_horizons[-1] + config.sample_window + lateness
 
     def add(self, sample: Sample, now: int) -> list[LabResult]:
-        """Takes a sample of any of its tags, a number unless the tag is a label. Gives the results it completes."""
-        tag, time, value, kind = sample[:4]
-        time = now if time is None else time
-        if feed := self.inputs.feeds.get(tag):
-            if tag == self.config.grade and value == value:
-                value = grade_code(label(value))
-            if kind == "initial" and value == value:
-                feed.recover()
-                time = max(time, feed.newest) if self.tags.get(tag, _PLAIN).on_change else time
-            if not feed.add(time, value):  # type: ignore[arg-type]
-                self.counts["samples dropped"] += 1
-        elif tag == self.config.heat:
-            if value == value:
-                self.schedule.start_heats([time], [label(value)], self.now)
-        elif tag in self.config.lab_tags:
-            return [self.expect(result) for result in self.intake.take(sample, now)]
+        """Takes a sample of any of its tags, which arrived at `now`. Gives the lab results that it completes."""
+        if sample.tag in self._inputs.tags:
+            if not self._inputs.add(sample, now):
+                self._counts["samples dropped"] += 1
+        elif sample.tag == self.config.heat:
+            self._schedule.start_heats([now if sample.time is None else sample.time], [label(sample.value)], self._now)
+        elif sample.tag in self.config.lab_tags:
+            return self._queue(self._assembler.take(sample, now))
         return []
 
     def add_series(self, tag: str, series: Series) -> None:
         """Takes many samples of a process tag, which may lie in the future: none is used before its time."""
-        values, labels = series.values, series.labels
-        if tag in self.config.label_tags:
-            labels = labels or [label(value) if value == value else "" for value in values.tolist()]
-            if tag == self.config.heat:
-                self.schedule.start_heats(series.times.tolist(), labels, self.now)
-            values = np.array([grade_code(text) if text else np.nan for text in labels])
-        if tag in self.inputs.feeds:
-            self.inputs.feeds[tag].add_many(series.times, values)
+        if tag == self.config.heat:
+            self._schedule.start_heats(series.times.tolist(), labels_of(series), self._now)
+        if tag in self._inputs.tags:
+            self._inputs.add_series(tag, series)
 
-    def expect(self, result: LabResult) -> LabResult:
-        """Queues a lab result, to be used from its arrival on."""
-        if self.waiting and result.arrived < self.waiting[-1].arrived:
-            bisect.insort(self.waiting, result, key=lambda each: each.arrived)
-        else:
-            self.waiting.append(result)
-        return result
+    def add_ticks(self, times: Times) -> None:
+        """Has a sensor with neither `every` nor `heat` forecast at these times."""
+        self._schedule.trigger(times)
 
     def act(self, action: Action, now: int) -> list[LabResult]:
-        """Gives the results that changed. An entered result is queued like any other."""
+        """Does what an operator asks, and gives the results that changed. An entered one is queued like any other."""
         if action.kind != "enter":
-            return self.labs.act(action, now)
-        if self.config.heat and action.key not in self.schedule.heats:
+            return self._labs.act(action, now)
+        heats, ledger = self._schedule.heats, self._labs.ledger
+        if self.config.heat and action.key not in heats:
             raise UserError(f"there is no recent heat {action.key!r}")
         heat = action.key if self.config.heat else None
-        sampled = action.start if heat is None else self.schedule.heats[heat]
+        sampled = action.start if heat is None else heats[heat]
         if action.value is None or not math.isfinite(action.value) or sampled is None:
             raise UserError("a lab result needs a number and its sample time")
         if sampled > now:
             raise UserError(f"the sample time {format_time(sampled)} is in the future; it is now {format_time(now)}")
         result = LabResult(sampled, now, action.value, heat)
-        if result.key not in self.labs.ledger.results and self.labs.ledger.is_too_old(result):
+        if result.key not in ledger.results and ledger.is_too_old(result):
             raise UserError(f"the sample time {format_time(sampled)} is older than the results that the sensor uses")
-        return [self.expect(result)]
+        return self._queue([result])
 
     def due(self) -> float:
         """The next time at which `advance` has work."""
-        row = self.schedule.next_row(max(self.now, self.inputs.window.end))
-        return min(math.inf if row is None else row, self.waiting[0].arrived if self.waiting else math.inf)
+        row = self._schedule.next_row(max(self._now, self._inputs.window.end))
+        arrival = self._waiting[0].arrived if self._waiting else math.inf
+        return min(math.inf if row is None else row, arrival, self._assembler.due())
 
-    def advance(self, until: int, issue_from: int = NEVER) -> Outcome:
-        """Issues every tick up to `until`, learning from each result as it arrives. Earlier ticks can be left out."""
-        outcome, window = Outcome(), self.inputs.window
-        if self.now == NEVER:
-            firsts = [int(times[0]) for feed in self.inputs.feeds.values() if len(times := feed.waiting())]
-            self.now = min([*firsts, self.schedule.next_row(NEVER) or until, until]) - 1
-        after = max(self.now, min(issue_from, until) - self.memory if self.schedule.step else NEVER)
-        self.inputs.file_late()
-        while len(times := (block := self.schedule.take(after, until))[0]):
-            flags, after = self.inputs.read(times), int(times[-1])
+    def advance(self, until: int, issue_from: int = NEVER, doubts: Reasons = ()) -> Outcome:
+        """Issues every tick up to `until`, learning from each result as it arrives.
+
+        Ticks before `issue_from` are left out. `doubts` are the caller's own reasons to withhold `good`.
+        """
+        outcome, window = Outcome(), self._inputs.window
+        if self._now == NEVER:
+            starts = (self._inputs.first_stamp(), self._schedule.next_row(NEVER), until)
+            self._now = min(start for start in starts if start is not None) - 1
+        after = max(self._now, min(issue_from, until) - self.input_retention_ms if self._schedule.step else NEVER)
+        outcome.assembled = self._queue(self._assembler.settle(until))
+        self._inputs.file_late()
+        while len(times := (block := self._schedule.take(after, until))[0]):
+            flags, changes = self._inputs.read(times)
+            outcome.health += changes
             ticks = np.flatnonzero(block[1] & (times >= issue_from))
-            rows, times, flags = len(window) - len(times) + ticks, times[ticks], flags[ticks]
-            grades = window["grade"][rows]
-            changes = [*(np.flatnonzero(grades[1:] != grades[:-1]) + 1).tolist(), len(rows)]
-            start, most = 0, max(_CELLS // (32 * len(self.inputs.watched) + 1), 1)
-            while start < len(rows):
-                self._learn(int(times[start]), outcome)
-                end = min(changes[bisect.bisect_right(changes, start)], start + most)
-                if self.waiting:
-                    end = min(end, int(times.searchsorted(self.waiting[0].arrived)))
-                self._issue(rows[start:end], times[start:end], flags[start:end], outcome)
-                start = end
+            rows, flags, after = len(window) - len(times) + ticks, flags[ticks], int(times[-1])
+            for part in self._stretches(rows, outcome):
+                self._issue(rows[part], flags[part], doubts, outcome)
             self._learn(after, outcome)
             self._forget(after)
         self._learn(until, outcome)
-        self.now = max(self.now, until)
+        self._now = max(self._now, until)
         return outcome
 
-    @property
-    def memory(self) -> int:
-        """How far back inputs are kept: enough for a late result's sample, and the lags before it."""
-        config, step = self.config, self.schedule.step
-        lateness = max(4 * config.lab_delay, min(2 * DAY, 8640 * step) if step else 7 * DAY)
-        return int(self.labs.lags[-1]) + config.all_horizons[-1] + config.sample_window + lateness
+    def prepare(self) -> None:
+        """Rebuilds the present grade's models now, which the next tick would otherwise wait for."""
+        self._labs.models(self._inputs.grade)
 
-    @property
-    def grade(self) -> float:
-        return float(self.inputs.window["grade"][-1]) if len(self.inputs.window) else 0.0
+    def view(self, recent: int = 100) -> SensorView:
+        """Quick, and rebuilds nothing. It lists at most `recent` results and heats."""
+        inputs, ledger = self._inputs, self._labs.ledger
+        values = inputs.window["value"][-1].tolist() if len(inputs.window) else ()
+        used = {name: value for name, value in zip(inputs.names, values, strict=False) if not math.isnan(value)}
+        flags = zip(inputs.watched, inputs.flags.tolist(), strict=True)
+        return SensorView(
+            now=self._now,
+            grade=inputs.grade_names.get(inputs.grade),
+            inputs=tuple(InputView(tag, used.get(tag), Flag(flag).fault) for tag, flag in flags),
+            results=tuple(islice(reversed(ledger.results.values()), recent)),
+            waiting=tuple(islice(reversed(self._waiting), recent)),
+            heats=tuple(islice(reversed(self._schedule.heats), recent)),
+            exclusions=tuple(ledger.exclusions),
+            paused=ledger.paused,
+            counts=dict(+self._counts),
+        )
 
     def summary(self, horizon: int = 0) -> Summary:
         """What has been learned about the present grade. Inputs are numbered as in `config.model_inputs`."""
-        summary, unit = self.labs.knowledge(self.grade).learners[horizon].summary(), self.labs.cadence
+        summary, unit = self._labs.models(self._inputs.grade).learners[horizon].summary(), self._labs.cadence
         dead_times = tuple(time and round(time / unit) * unit for time in summary.dead_times)
         return replace(summary, dead_times=dead_times)
 
+    def snapshot(self) -> SensorSnapshot:
+        """The small state whole, and the results and rows that have changed since the last snapshot."""
+        labs = self._labs
+        state = SensorState(
+            now=self._now,
+            lab=self.config.lab,
+            cadence=labs.cadence,
+            inputs=self._inputs.snapshot(),
+            assembler=self._assembler.snapshot(),
+            ledger=labs.ledger.snapshot(),
+            heats=dict(self._schedule.heats),
+        )
+        rows, issued = self._inputs.window.snapshot(), labs.issued.snapshot()
+        return SensorSnapshot(state, labs.ledger.take_changed(), list(self._waiting), inputs=rows, issued=issued)
+
+    def restore(self, snapshot: SensorSnapshot, now: int | None = None) -> None:
+        """Fills a new sensor. A changed config keeps what still applies.
+
+        Under a wall clock that has been set back to `now`, what is stamped later is left out.
+        """
+        state, latest = snapshot.state, math.inf if now is None else now
+        for result in (*snapshot.results, *snapshot.waiting):
+            if now is not None and result.arrived > now:
+                result.arrived = max(now, result.sampled)
+            result.grade *= bool(self.config.grade)
+        self._queue(snapshot.waiting)
+        results = [result for result in snapshot.results if result.sampled <= latest]
+        self._labs.ledger.restore(results, snapshot.older, state.ledger if state else None)
+        self._labs.set_cadence(state.cadence if state else self._labs.cadence)
+        if state is None:
+            return
+        self._now = int(min(state.now, latest))
+        heats = {heat: time for heat, time in state.heats.items() if time <= latest}
+        self._schedule.start_heats(list(heats.values()), list(heats), NEVER)
+        if rows := snapshot.inputs:
+            self._inputs.window.restore(replace(rows, grade=rows.grade * bool(self.config.grade)), self._now)
+        self._inputs.restore(state.inputs, latest)
+        if state.lab == self.config.lab:
+            self._assembler.restore(state.assembler)
+            self._labs.issued.restore(snapshot.issued, self._now)
+
+    def _queue(self, results: list[LabResult]) -> list[LabResult]:
+        """Each is used from its arrival on."""
+        for result in results:
+            if self._waiting and result.arrived < self._waiting[-1].arrived:
+                bisect.insort(self._waiting, result, key=lambda each: each.arrived)
+            else:
+                self._waiting.append(result)
+        return results
+
+    def _stretches(self, rows: Times, outcome: Outcome) -> Iterator[slice]:
+        """Cuts ticks where the grade changes or a result arrives, and learns what has arrived before each stretch."""
+        times, most = self._inputs.window["time"][rows], _PROFILE_ROWS // (len(self._inputs.watched) + 1) + 1
+        for start, last in runs(self._inputs.window["grade"][rows]):
+            while start < last:
+                self._learn(int(times[start]), outcome)
+                arrival = int(times.searchsorted(self._waiting[0].arrived)) if self._waiting else last
+                yield slice(start, start := min(last, start + most, arrival))
+
     def _learn(self, until: int, outcome: Outcome) -> None:
-        while self.waiting and self.waiting[0].arrived <= until:
-            result = self.waiting.popleft()
+        while self._waiting and self._waiting[0].arrived <= until:
+            result = self._waiting.popleft()
             if self.config.heat:
                 if result.heat is None:  # it belongs to the heat that was under way at its sample time
-                    window = self.inputs.window
+                    window = self._inputs.window
                     row = window.upto(result.sampled) - 1
-                    result.heat = self.schedule.heat_at(int(window["time"][row])) if row >= 0 else None
-                result.sampled = min(self.schedule.heats.get(result.heat or "", result.sampled), result.arrived)
-            outcome.results += self.labs.take(result)
+                    result.heat = self._schedule.heat_at(int(window["time"][row])) if row >= 0 else None
+                result.sampled = min(self._schedule.heats.get(result.heat or "", result.sampled), result.arrived)
+            outcome.results += self._labs.take(result)
 
     def _forget(self, now: int) -> None:
-        start = now - self.memory
-        for table in (self.inputs.window, *self.labs.issued.values()):
-            table.forget_before(start)
-        self.schedule.forget_heats(now)
+        start = now - self.input_retention_ms
+        self._inputs.window.forget_before(start)
+        self._labs.issued.forget_before(start)
+        self._schedule.forget_heats(now)
 
-    def _issue(self, rows: Times, times: Times, flags: NDArray[np.uint8], outcome: Outcome) -> None:
-        window, ledger, inputs = self.inputs.window, self.labs.ledger, len(self.inputs.names)
-        knowledge = self.labs.knowledge(float(window["grade"][rows[0]]))
-        profiles, count = window.profiles(rows, self.labs.lags), knowledge.count
-        # A grade with no result of its own starts from the last lab of any.
-        last_lab = knowledge.last_lab if count else ledger.last_value()
-        failures: list[tuple[Any, str]] = [
-            (~window["running"][rows], "the line is stopped"),
-            (math.isnan(last_lab), "no lab result yet"),
-            (window["lost"][rows].sum(axis=1) * 2 > inputs, "too many inputs lost"),
-        ]
-        doubts: list[tuple[Any, str]] = [
-            (not math.isnan(last_lab) and count < WARM_UP, f"warming up: {count} of {WARM_UP} lab results"),
-            (times > ledger.last_arrival + ledger.overdue_after, "lab results are overdue"),
-            (bool(ledger.suspects), "the last lab result is held as implausible"),
-            (ledger.shifted, "the lab's level has just shifted"),
-            (bool(self.doubt), self.doubt),
-        ]
-        heats = [self.schedule.heat_at(time) for time in times.tolist()] if self.config.heat else None
-        for horizon, learner in knowledge.learners.items():
-            said = learner.predict(times, profiles)
-            value, marks = said.value if count else np.full(len(rows), last_lab), self._mark(flags, said.outside, rows)
-            worse = (knowledge.is_worse_than_last_lab(horizon), "recent error is worse than the last lab's")
-            broken = (~np.isfinite(value) & (count > 0), "the model failed")
-            status, reason = assess(marks, self.inputs.watched, [*failures, broken], [*doubts, worse])
-            numbers = np.empty((len(rows), 3 + said.members.shape[1]))
-            numbers[:, 0], numbers[:, 1], numbers[:, 2], numbers[:, 3:] = value, said.margin, last_lab, said.members
-            numbers[status == BAD] = np.nan
-            self.labs.issued[horizon].append({"time": times, "numbers": numbers})
-            value = numbers[:, 0].copy()
-            outcome.forecasts.append(
-                ForecastBlock(self.name, horizon, times, value, said.margin, status, reason, self.valid_for, heats)
-            )
-            if knowledge.adviser and horizon == 0:
-                current, warming = window["value"][rows], count < WARM_UP
-                outcome.advice += knowledge.adviser.advise(
-                    Situation(self.name, times, profiles, current, marks[:, :inputs], status, reason, value, warming,
-                              self.valid_for)
-                )  # fmt: skip
+    def _ticks(self, rows: Times, flags: Flags, doubts: Reasons) -> Ticks:
+        window = self._inputs.window
+        times, profiles = window["time"][rows], window.profiles(rows, self._labs.lags)
+        heats = [self._schedule.heat_at(time) for time in times.tolist()] if self.config.heat else None
+        current, lost, running = (window[name][rows] for name in ("value", "lost", "running"))
+        return Ticks(times, profiles, current, lost, running, flags, heats, doubts)
 
-    def _mark(self, flags: NDArray[np.uint8], outside: NDArray[np.bool_], rows: Times) -> NDArray[np.uint8]:
-        if not outside.any():
-            return flags
-        outside, flags = outside.copy(), flags.copy()
-        for column, (low, high) in self._steered:
-            value = self.inputs.window["value"][rows, column]
-            outside[:, column] &= (value < low) | (value > high)
-        inputs = flags[:, : outside.shape[1]]
-        inputs[outside & (inputs == Flag.OK)] = Flag.OUTSIDE_WHAT_WAS_LEARNED
-        return flags
+    def _issue(self, rows: Times, flags: Flags, doubts: Reasons, outcome: Outcome) -> None:
+        models = self._labs.models(float(self._inputs.window["grade"][rows[0]]))
+        ticks = self._ticks(rows, flags, doubts)
+        for horizon in models.learners:
+            block = self._forecaster.forecast(models, ticks, horizon)
+            self._labs.issued.add(block)
+            outcome.forecasts.append(block)
+            if models.adviser and horizon == 0:
+                situation = Situation(
+                    sensor=self.name,
+                    times=ticks.times,
+                    profiles=ticks.profiles,
+                    current=ticks.current,
+                    flags=flags[:, : len(self._inputs.names)],
+                    status=block.status,
+                    reasons=block.reasons,
+                    forecast=block.value,
+                    warming_up=models.count < WARM_UP,
+                    valid_for=block.valid_for,
+                )
+                outcome.advice += models.adviser.advise(situation)

@@ -6,9 +6,10 @@ from typing import Any
 
 from tagcast.reasons import Reason, Reasons
 from tagcast.wording import advice, connections, status
+from tagcast.wording.template import Templates
 
 _MODULES = (status, advice, connections)
-TEMPLATES = {code: template for module in _MODULES for code, template in module.TEMPLATES.items()}
+TEMPLATES: Templates = {code: template for module in _MODULES for code, template in module.TEMPLATES.items()}
 _CODES = {code.value: code for code in TEMPLATES}
 MAX_NAMED = 6  # tags in one sentence; the codes list them all
 

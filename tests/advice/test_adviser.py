@@ -15,7 +15,7 @@ from tests.support.dosing import Dosing, config, trained
 
 
 def fit_of(sensor):
-    return sensor.labs.knowledge(0.0).adviser.response.fit()
+    return sensor._labs.models(0.0).adviser.response.fit()
 
 
 @pytest.fixture(scope="module")
@@ -120,7 +120,7 @@ def test_it_says_what_it_expects(steered):
     assert move == "dose 8 to 9"
     assert (float(before), float(after)) == pytest.approx((46, 48), abs=0.5)
     assert any(f"{to_datetime(plant.now + HOUR + minute * 60_000):%H:%M}" == due for minute in range(-10, 11))
-    assert (zone, advice.valid_until) == ("UTC", plant.now + sensor.valid_for)
+    assert (zone, advice.valid_until) == ("UTC", plant.now + sensor.config.valid_for)
 
 
 def test_it_is_withheld_while_warming_up():
@@ -142,7 +142,7 @@ def test_it_is_withheld_in_a_stop():
 def test_it_is_withheld_while_its_own_tag_is_bad(steered):
     (advice,) = tick(*steered, dose=np.nan)
     assert (advice.current, advice.advised, advice.status) == (None, None, "bad")
-    assert "dose cannot be read: bad quality" in advice.reason
+    assert "dose cannot be read; bad quality: dose" in advice.reason
 
 
 @pytest.mark.parametrize("dose", [0.0, 20.0])
@@ -176,7 +176,7 @@ def test_it_says_when_the_target_is_out_of_reach():
 
 def test_one_wild_lab_result_moves_the_advice_little(steered):
     plant, sensor = steered
-    adviser = sensor.labs.knowledge(0.0).adviser
+    adviser = sensor._labs.models(0.0).adviser
     last = adviser.response._examples[-1]
     adviser.learn(replace(last, sampled=last.sampled + 1, value=500.0))
     assert abs(plant.advised(5, sensor)[-1].advised - 10) < 1.5
@@ -209,7 +209,7 @@ def test_blocks_and_a_rebuild_change_nothing():
         for _ in range(0, 600, block):
             pieces += [each for part in plant.by_hand(block, sensor).advice for each in part]
             if rebuild:
-                sensor.labs.set_cadence(sensor.labs.cadence)
+                sensor._labs.set_cadence(sensor._labs.cadence)
         return pieces
 
     whole = advice(600, False)

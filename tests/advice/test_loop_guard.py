@@ -21,7 +21,7 @@ def guard_after(*switch):
 
 
 def advice(time, current=10.0, advised=11.0):
-    return Advice(time, "y", "dose", current, advised, "good", "", "", time + MINUTE)
+    return Advice(time, "y", "dose", current, advised, "good", (), "", time + MINUTE)
 
 
 @pytest.mark.parametrize(

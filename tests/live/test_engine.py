@@ -11,48 +11,19 @@ import numpy as np
 import pytest
 
 from tagcast.adapters.base import Health
-from tagcast.adapters.store import History, Store
+from tagcast.adapters.store import Store, StoreReader
 from tagcast.config import load_config
 from tagcast.events import Action, Sample
-from tagcast.live import engine as engine_module
+from tagcast.live import router
 from tagcast.live.clock import FUTURE
-from tagcast.live.engine import Engine
-from tagcast.models.base import InlineFitter
 from tagcast.replay import backtest_plant
 from tagcast.streamer import score
 from tagcast.times import DAY, HOUR, MINUTE, SECOND, format_time
-from tests.support.plant import at, changed, make_record, plant_text, row_samples, run
+from tests.support.engine import RECORD, Rig
+from tests.support.plant import at, changed, plant_text, results_by_key, run
 
-RECORD = make_record(700)
 DATA = 'clock = "data"'
 FIXTURES = Path(__file__).parent.parent / "fixtures"
-
-
-class Rig:
-    def __init__(self, plant, store, time):
-        self.time, self.out = time, []
-        self.engine = Engine(plant, plant.tags, store, InlineFitter(), self.out.extend, lambda: self.time)
-        self.engine.load()
-        self.step()
-
-    def step(self, time=None, samples=()):
-        self.time = self.time if time is None else time
-        for sample in samples:
-            self.engine.deliver(sample)
-        for _ in range(1 + len(self.engine.stations)):
-            self.engine.step()
-
-    def play(self, rows, record=RECORD):
-        for row in rows:
-            self.step(at(row), row_samples(record, row))
-            self.step(at(row) + 2 * SECOND)
-
-    @property
-    def sensor(self):
-        return self.engine.stations["y"].sensor
-
-    def values(self):
-        return np.array([forecast.value for forecast in self.out], float)
 
 
 @pytest.fixture
@@ -90,11 +61,11 @@ def test_a_tick_waits_for_the_grace_and_takes_nothing_that_came_after_its_time(s
 def test_after_a_restart_forecasts_intervals_scores_and_pending_samples_are_as_before(start, model, top):
     with start(model=model, top=top) as rig:
         rig.play(range(603))
-        before = score(rig.sensor.labs.ledger.results.values())
+        before = score(results_by_key(rig.sensor).values())
     with start(603, model=model, top=top) as rig:
-        assert score(rig.sensor.labs.ledger.results.values()) == before
+        assert score(results_by_key(rig.sensor).values()) == before
         rig.play(range(603, 640))
-        pending = rig.sensor.labs.ledger.results[format_time(at(600))]
+        pending = results_by_key(rig.sensor)[format_time(at(600))]
     unbroken = run(RECORD, model=model)
     columns = {name: column[(rig.out[0].time - at(0)) // MINUTE :] for name, column in unbroken.columns().items()}
     width = (columns["upper"] - columns["lower"])[: len(rig.out)]
@@ -110,7 +81,7 @@ def test_a_changed_config_keeps_what_still_applies(start):
         rig.play(range(500))
     with start(500, inputs=["a", "b", "d"], model="auto", lab_delay="20min", horizons=["5min"]) as rig:
         rig.play(range(500, 600))
-        assert rig.sensor.labs.knowledge(0).count == 60
+        assert [each.state for each in rig.sensor.view().results] == ["learned"] * 60
     now = np.array([forecast.value for forecast in rig.out if forecast.horizon == 0])
     labs = RECORD.series["y"].values
     assert np.std(now[::10] - labs[50:60]) < 0.6 * np.diff(labs).std()
@@ -126,7 +97,7 @@ def test_what_operators_did_survives_a_restart_and_is_recorded(start, tmp_path):
         assert rig.out[-1].value == RECORD.series["y"].values[27]
         assert "held" in rig.out[-1].reason
         rig.play(range(301, 310))
-    history = History(tmp_path / "state")
+    history = StoreReader(tmp_path / "state")
     assert history.results("y", "y", at(270), at(400))["state"] == ["learned", "excluded", "held", "paused"]
     assert history.audit("y", 10)["comment"] == ["probe fouled", ""]
 
@@ -180,7 +151,7 @@ def test_clock_jumps_bring_no_flood_no_silence_and_no_loss(start, tmp_path, capl
         rig.play(range(301, 330))
     assert "behind by" in caplog.text
     assert (rig.out[-1].time, rig.out[-1].status) == (at(329), "good")
-    assert len(History(tmp_path / "state").results("y", "y", 0, at(400))["key"]) == 33
+    assert len(StoreReader(tmp_path / "state").results("y", "y", 0, at(400))["key"]) == 33
 
 
 def test_a_large_skew_lowers_the_status(start):
@@ -196,7 +167,7 @@ def test_more_values_than_can_be_taken_in_lower_the_status_while_it_lasts(start,
     with start() as rig:
         rig.play(range(250))
         rig.engine.health["broker"] = Health(swamped_at=at(250) if where == "connection" else 0)
-        monkeypatch.setattr(engine_module, "MAX_QUEUED", 3 if where == "queue" else 100)
+        monkeypatch.setattr(router, "MAX_QUEUED", 3 if where == "queue" else 100)
         rig.play([250])
         monkeypatch.undo()
         rig.play([251])
@@ -218,9 +189,9 @@ model = "linear"
 def test_a_failing_sensor_says_so_recovers_and_stops_no_other(start, monkeypatch):
     with start(sensor=SECOND_SENSOR, inputs=["a", "b"]) as rig:
         rig.play(range(255))
-        monkeypatch.setattr(rig.sensor.labs, "take", lambda _: 1 / 0)
+        monkeypatch.setattr(rig.sensor._labs, "take", lambda _: 1 / 0)
         rig.play(range(255, 260))
-        assert format_time(at(250)) in rig.sensor.labs.ledger.results
+        assert format_time(at(250)) in results_by_key(rig.sensor)
     ours = [forecast for forecast in rig.out if forecast.sensor == "y"]
     assert [forecast.time for forecast in ours] == [at(row) for row in range(260)]
     assert (ours[255].status, ours[255].value, ours[259].status) == ("bad", None, "good")
@@ -231,14 +202,14 @@ def test_a_failing_sensor_says_so_recovers_and_stops_no_other(start, monkeypatch
 def test_a_lab_that_is_another_sensors_input_counts_from_its_arrival(start):
     with start(sensor=SECOND_SENSOR, inputs=["a", "b"]) as rig:
         rig.play(range(100))
-        window = rig.engine.stations["z"].sensor.inputs.window
+        window = rig.engine.runners["z"].sensor._inputs.window
         assert window["value"][window.upto(at(94)) - 1, 1] == RECORD.series["y"].values[8]
     live = np.array([forecast.value for forecast in rig.out if forecast.sensor == "z"], float)
     np.testing.assert_allclose(live, backtest_plant(rig.engine.plant, RECORD)[1].columns()["value"][:100], rtol=1e-6)
 
 
 def test_the_queue_is_bounded_and_spares_labs(start, monkeypatch, caplog):
-    monkeypatch.setattr(engine_module, "MAX_QUEUED", 10)
+    monkeypatch.setattr(router, "MAX_QUEUED", 10)
     caplog.set_level(logging.INFO)
     with start() as rig:
         rig.step(at(1), [*(Sample("a", at(1), 1.0) for _ in range(25)), Sample("y", at(0), 50.0)])
@@ -263,10 +234,53 @@ def test_a_store_of_the_first_schema_opens_whole(start, tmp_path):
     shutil.copy(FIXTURES / "store-v1.db", tmp_path / "state" / "tagcast.db")
     expected = json.loads((FIXTURES / "store-v1.json").read_text())
     with start(expected["next_row"]) as rig:
-        results = rig.sensor.labs.ledger.results.values()
+        results = results_by_key(rig.sensor).values()
         assert [[each.sampled, each.value, each.state] for each in results] == expected["results"]
-        assert [each.value for each in rig.sensor.waiting] == expected["waiting"]
+        assert [each.value for each in rig.sensor.view().waiting] == expected["waiting"]
         rig.play([expected["next_row"]])
     assert rig.out[-1].status == "good"
     assert rig.out[-1].value == pytest.approx(expected["truth"], abs=1)
-    assert History(tmp_path / "state").audit("y", 10)["kind"] == expected["audit"]
+    assert StoreReader(tmp_path / "state").audit("y", 10)["kind"] == expected["audit"]
+
+
+STEADY = """
+[connections.plc]
+kind = "opcua"
+url = "opc.tcp://127.0.0.1:4840"
+security = "none"
+[tags.setpoint]
+from = "plc"
+node = "i=1"
+"""
+
+
+@pytest.mark.parametrize("mishap", ["failure", "clock"])
+def test_a_steady_setpoint_is_known_again_after_a_sensor_has_started_anew(start, monkeypatch, mishap):
+    with start(sensor=STEADY, inputs=["a", "b", "setpoint"]) as rig:
+        rig.step(at(0), [Sample("setpoint", at(0), 7.0, "initial")])
+        rig.play(range(255))
+        if mishap == "failure":
+            monkeypatch.setattr(rig.sensor, "advance", lambda *_: 1 / 0)
+        rig.play(range(255 if mishap == "failure" else 251, 265))
+        assert [(each.used, each.fault) for each in rig.sensor.view().inputs][-1] == (7.0, None)
+    assert (rig.out[-1].time, rig.out[-1].status) == (at(264), "good")
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_receipt_comes_only_once_the_result_or_its_first_half_is_on_disk(start, tmp_path, whole):
+    def kill():
+        shutil.copytree(tmp_path / "state", tmp_path / "killed")
+
+    keys = {"sensor": '[tags.when]\nfrom = "broker"\ntopic = "when"', "lab_time": "when", "lab_stamp": "companion"}
+    halves = [Sample("y", at(9), 51.5), Sample("when", at(9), format_time(at(4)))]
+    with start(**keys) as rig:
+        rig.play(range(4))
+        for sample in halves[: 1 + whole]:
+            rig.engine.router.deliver(sample)
+        rig.engine.router.when_stored(kill)
+        assert not (tmp_path / "killed").exists()
+        rig.step()
+    with start(4, top='state_dir = "killed"', **keys) as rig:
+        rig.step(samples=halves[1 + whole :])
+        rig.step(at(10))
+        assert [(each.sampled, each.value) for each in rig.sensor.view().results] == [(at(4), 51.5)]

@@ -12,7 +12,7 @@ import pytest
 
 from tagcast.adapters.base import wall_time
 from tagcast.adapters.files import write_record
-from tagcast.adapters.store import History, Store
+from tagcast.adapters.store import Store, StoreReader
 from tagcast.times import MINUTE, format_time, parse_time
 from tests.support.mosquitto import Mosquitto, free_port
 from tests.support.mqtt import Peer, until
@@ -34,7 +34,7 @@ def test_under_the_data_clock_a_live_run_equals_a_replay(tmp_path, protocol):
         simulator.wait_for("Serving")
         with Process("run", "plant.toml", cwd=tmp_path) as service:
             service.wait_for("y: good")
-            history = History(next(tmp_path.glob("state*")))
+            history = StoreReader(next(tmp_path.glob("state*")))
             until(lambda: len(history.forecasts("y", 0, 2**60)["time"]) == 299, 120)
             assert service.stop() == CLEAN_EXIT
     assert tagcast("replay", "record.csv", "--config", "plant.toml", "--out", "out.csv", cwd=tmp_path).returncode == 0
@@ -112,7 +112,7 @@ def test_a_new_sensor_is_trained_from_a_servers_history_and_its_downtime_is_fill
             plc.set(tag, *series.values.tolist(), times=(series.times - record.rows[-1] + end).tolist())
         trained = tagcast("train", "plant.toml", "--since", "1d", cwd=tmp_path)
         assert trained.returncode == 0, trained.stderr
-        history = History(tmp_path / "state")
+        history = StoreReader(tmp_path / "state")
         assert history.results("y", "y", 0, end)["state"].count("learned") == 30
         plc.set("y", 50.25, 50.5, times=[end - 2 * MINUTE, end - MINUTE])
         with Process("run", "plant.toml", cwd=tmp_path) as service:

@@ -81,7 +81,7 @@ class Site:
         engine = self.service.engine
         for row in range(self.row, self.row + rows):
             for sample in row_samples(record, row):
-                engine.deliver(sample)
+                engine.router.deliver(sample)
         self.row += rows
         self.settle(at(self.row - 1))
 

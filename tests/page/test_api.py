@@ -37,25 +37,25 @@ def rows_of(site, what, **query):
 
 
 def test_the_overview_and_the_metrics_give_what_was_published(site):
-    station = site.service.engine.stations["y"]
+    runner = site.service.engine.runners["y"]
     (sensor,) = site.request("/api/overview").json["sensors"]
-    assert sensor["forecasts"] == [each.message() | {"expired": False} for each in station.forecasts.values()]
+    assert sensor["forecasts"] == [each.message() | {"expired": False} for each in runner.forecasts.values()]
     assert (sensor["forecasts"][0]["status"], sensor["unit"]) == ("good", "%")
-    assert sensor["advice"][0]["advised"] == station.advice["a"].advised
-    expected = score(station.sensor.labs.ledger.results.values())
+    assert sensor["advice"][0]["advised"] == runner.advice["a"].advised
+    expected = score(runner.sensor.view().results)
     assert sensor["scores"][0]["error"] == pytest.approx(expected.error)
     assert (sensor["scores"][0]["samples"], sensor["scores"][0]["verdict"]) == (expected.samples, "better")
     found = metrics(site)
-    assert found["tagcast_forecast", "600", "y"] == station.forecasts[10 * MINUTE].value
+    assert found["tagcast_forecast", "600", "y"] == runner.forecasts[10 * MINUTE].value
     assert (found["tagcast_status", "0", "y"], found["tagcast_lab_age_seconds", "y"]) == (0, 11 * 60)
 
 
 def test_a_forecast_past_its_validity_keeps_no_number(site, monkeypatch):
     engine = site.service.engine
-    valid_until = engine.stations["y"].forecasts[0].valid_until
+    valid_until = engine.runners["y"].forecasts[0].valid_until
     monkeypatch.setattr(engine, "_tick", lambda *_: math.inf)  # the clock goes on, and no tick comes
     for now, expired in ((valid_until, False), (valid_until + 1, True)):
-        engine.deliver(Sample("a", now, 10.0))
+        engine.router.deliver(Sample("a", now, 10.0))
         site.settle(now)
         forecast = site.sensor()["forecasts"][0]
         assert (forecast["expired"], forecast["value"] is None, forecast["status"] == "bad") == (expired,) * 3
@@ -114,7 +114,7 @@ def test_a_result_is_entered_for_a_heat(tmp_path):
     sensor = {key: value for key, value in SENSOR.items() if key not in ("every", "horizons")} | {"heat": "heat"}
     with running(make_plant(tmp_path, sensors={"y": sensor})) as site:
         site.feed()
-        site.service.engine.deliver(Sample("heat", at(site.row), "H-17"))
+        site.service.engine.router.deliver(Sample("heat", at(site.row), "H-17"))
         site.feed()
         assert site.sensor()["heats"] == ["H-17"]
         assert "no recent heat" in site.act("enter", value=50, key="H-71").json["error"]

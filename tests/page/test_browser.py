@@ -27,10 +27,10 @@ def shown(tab, where):
 
 
 def test_the_overview_follows_the_plant_and_leads_to_the_sensor(site, open_tab):
-    station = site.service.engine.stations["y"]
+    runner = site.service.engine.runners["y"]
     tab = open_tab(site.url, **BERLIN)
     expect(tab.locator("#clock")).to_have_text("Data time 2024-03-11 09:21:00 UTC+01:00")
-    assert abs(shown(tab, "#sensors") - station.forecasts[0].value) < 0.01
+    assert abs(shown(tab, "#sensors") - runner.forecasts[0].value) < 0.01
     tab.check("#abnormal")
     expect(tab.locator("#sensors")).to_have_text("No sensor matches.")
     site.feed(2, changed(RECORD, "b", slice(PRIMED, None), math.nan))
@@ -39,7 +39,7 @@ def test_the_overview_follows_the_plant_and_leads_to_the_sensor(site, open_tab):
     expect(tab.locator("#inputs tbody tr").first).to_have_text(re.compile("^b.*Bad quality$"))
     site.feed(3)
     expect(tab.locator("#value")).to_contain_text("at 09:25")
-    assert abs(shown(tab, "#value") - station.forecasts[0].value) < 0.01
+    assert abs(shown(tab, "#value") - runner.forecasts[0].value) < 0.01
     expect(tab.locator("#advice")).to_contain_text(re.compile(r"by 09:\d\d(?! UTC)"))
     expect(tab.locator("#score")).to_contain_text("Better than the last lab")
 
@@ -98,7 +98,7 @@ def test_an_operator_enters_corrects_and_excludes(site, open_tab):
 
 def test_a_sample_time_at_a_clock_change_is_never_guessed(tmp_path, open_tab):
     with running(make_plant(tmp_path)) as site:
-        site.service.engine.deliver(Sample("a", now := parse_time("2024-10-27T03:00:00Z"), 10.0))
+        site.service.engine.router.deliver(Sample("a", now := parse_time("2024-10-27T03:00:00Z"), 10.0))
         site.settle(now)
         tab = open_tab(f"{site.url}#sensor=y", **BERLIN)
         tab.get_by_role("button", name="Enter a result").click()

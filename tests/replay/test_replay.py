@@ -65,8 +65,8 @@ def test_cores_and_a_dask_cluster_give_identical_results(replay, tmp_path):
 def test_priming_fills_the_state_once(replay, tmp_path):
     assert replay(*PLANT, "--prime").returncode == 0
     with Store(tmp_path / "state") as store:
-        memory = store.load("z", "y", 100)
-    assert [result.value for result in memory.results] == RECORD.series["y"].values.tolist()
+        snapshot = store.load("z", "y", 100)
+    assert [result.value for result in (*snapshot.results, *snapshot.waiting)] == RECORD.series["y"].values.tolist()
     again = replay(*PLANT, "--prime")
     assert (again.returncode, "already holds lab results" in again.stderr) == (2, True)
 

@@ -9,7 +9,7 @@ from tagcast.errors import UserError
 from tagcast.events import Record, Series
 from tagcast.replay import backtest
 from tagcast.report import write_report
-from tagcast.streamer import ForecastBlock
+from tagcast.streamer.arrays import reason_rows
 from tests.support.browser import browser, drag_across, drawn, open_tab  # noqa: F401
 from tests.support.plant import at, changed, make_config, make_record, run, tagcast
 
@@ -77,7 +77,8 @@ def test_a_year_is_small_keeps_its_one_odd_minute_and_zooms_to_detail(report, tm
     times = at(np.arange(525_600))
     value, status = 50 + np.random.default_rng(0).normal(0, 0.1, len(times)), np.zeros(len(times), np.int8)
     value[262_000], status[100_000] = 58, 1
-    block = ForecastBlock("y", 0, times, value, 0.2, status, np.full(len(times), "", object), 0, None)
+    numbers = {"value": value, "lower": value - 0.2, "upper": value + 0.2}
+    block = replace(run(RECORD).forecasts[0], times=times, status=status, reasons=reason_rows(len(times)), **numbers)
     tab = report([replace(run(RECORD), forecasts=[block])], Record(RECORD.series, times))
     assert (tmp_path / "report.html").stat().st_size < 10e6
     whole = drawn(tab, ".trend", 1)[0]

@@ -5,11 +5,12 @@ import pytest
 
 from tagcast.config import Tag
 from tagcast.errors import UserError
-from tagcast.events import Action, LabResult, Record, Sample, Series
+from tagcast.events import Action, Record, Sample, Series
+from tagcast.reasons import LabNote
 from tagcast.replay import backtest
 from tagcast.streamer import Sensor
 from tagcast.times import MINUTE, SECOND, format_time
-from tests.support.plant import at, changed, make_config, make_record, run, verdict
+from tests.support.plant import at, changed, make_config, make_record, results_by_key, run, verdict
 
 RECORD = make_record()
 LABS = RECORD.series["y"].values
@@ -20,7 +21,7 @@ def loaded(record=RECORD, **settings):
     for tag in "abcd":
         sensor.add_series(tag, record.series[tag])
     for time, value in zip(record.series["y"].times.tolist(), record.series["y"].values.tolist(), strict=True):
-        sensor.expect(LabResult(time, time + 5 * MINUTE, value))
+        sensor.add(Sample("y", time, value), time + 5 * MINUTE)
     return sensor
 
 
@@ -32,13 +33,9 @@ def results_of(messages, **settings):
     """Sends (tag, stamp, value, kind) at given times, and gives each result's sample time and value."""
     sensor = Sensor("y", make_config(**settings))
     for now, *sample in messages:
-        for result in sensor.intake.settled(now):
-            sensor.expect(result)
         sensor.add(Sample(*sample), now)
-    for result in sensor.intake.settled(at(1000)):
-        sensor.expect(result)
     sensor.advance(at(1000))
-    return [(result.sampled, result.value) for result in sensor.labs.ledger.results.values()]
+    return [(result.sampled, result.value) for result in results_by_key(sensor).values()]
 
 
 def test_a_result_is_paired_with_the_inputs_of_its_sample_time_and_scores_what_was_issued_then():
@@ -56,14 +53,14 @@ def test_a_result_is_paired_with_the_inputs_of_its_sample_time_and_scores_what_w
 def test_a_sample_between_ticks_finds_its_own_inputs():
     sensor = loaded(every="7min")
     sensor.advance(at(899))
-    paired = [result.profiles[0][0, 0] for result in sensor.labs.ledger.results.values()]
+    paired = [result.profiles[0][0, 0] for result in results_by_key(sensor).values()]
     assert paired == RECORD.series["a"].values[::10].tolist()
 
 
 def test_a_composite_sample_is_paired_with_the_average():
     sensor = loaded(sample_window="10min", lab_delay="30min")
     sensor.advance(at(899))
-    result = sensor.labs.ledger.results[format_time(at(500))]
+    result = results_by_key(sensor)[format_time(at(500))]
     assert result.profiles[0][0, 0] == pytest.approx(RECORD.series["a"].values[491:501].mean())
 
 
@@ -73,7 +70,7 @@ def test_a_late_sample_serves_for_pairing():
     for row in range(490, 503):
         sensor.add(Sample("a", at(row), RECORD.series["a"].values[row], "historical"), at(502))
     assert forecast(sensor, 505).status == "good"
-    assert sensor.labs.ledger.results[format_time(at(500))].profiles[0][0, 0] == RECORD.series["a"].values[500]
+    assert results_by_key(sensor)[format_time(at(500))].profiles[0][0, 0] == RECORD.series["a"].values[500]
 
 
 def test_the_sample_time_comes_from_the_stamp_the_delay_or_a_companion():
@@ -121,7 +118,7 @@ def test_a_correction_replaces_the_result_in_the_models_and_a_replayed_original_
     wrong.add(Sample("y", at(580), LABS[58] + 0.9, "historical"), at(591))
     ours, theirs = forecast(wrong, 592), forecast(clean, 592)
     assert ours.value == pytest.approx(theirs.value, abs=(theirs.upper - theirs.lower) / 50)
-    assert len(wrong.labs.ledger.results) == len(clean.labs.ledger.results)
+    assert len(results_by_key(wrong)) == len(results_by_key(clean))
 
 
 @pytest.mark.parametrize("factor", [10, 0.1, 100, -1])
@@ -201,7 +198,7 @@ def test_heats_are_forecast_once_and_matched_by_id_out_of_order():
     sensor.add(Sample("y", at(75), 6.0, heat="H1"), at(75))
     forecasts = sensor.advance(at(100)).messages()
     assert [(each.heat, each.value) for each in forecasts] == [("H1", None), ("102", None), ("H3", 7.0)]
-    paired = {key: (each.sampled, each.profiles[0][0, 0]) for key, each in sensor.labs.ledger.results.items()}
+    paired = {key: (each.sampled, each.profiles[0][0, 0]) for key, each in results_by_key(sensor).items()}
     assert paired == {"102": (at(40), 40.0), "H1": (at(0), 0.0)}
 
 
@@ -217,3 +214,10 @@ def test_any_river_or_scikit_learn_regressor_plugs_in():
 def test_a_sensor_without_inputs_follows_its_labs():
     record = Record({"y": Series(RECORD.series["y"].times, LABS)}, RECORD.rows)
     assert verdict(run(record, inputs=[], model="auto"), 800)[0] == "good"
+
+
+@pytest.mark.parametrize("sentinel", [-999, 9999, 65535])
+def test_a_sentinel_is_held_even_as_the_first_result(sentinel):
+    result = run(changed(RECORD, "y", 0, sentinel))
+    assert (result.results[0].state, result.results[0].note.code) == ("held", LabNote.NOT_MEASURED)
+    assert verdict(result, 10)[0] == "bad"

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tagcast.events import LabResult, Record, Sample, Series
+from tagcast.events import Record, Sample, Series
 from tagcast.streamer import Sensor
 from tagcast.times import MINUTE
 from tests.support.plant import at, changed, make_config, make_record, run
@@ -60,7 +60,7 @@ def streamed(record, config, cuts, shuffle=None):
             due = (series.times + delay > at(done)) & (series.times + delay <= at(cut))
             for time, value in zip(series.times[due].tolist(), series.values[due].tolist(), strict=True):
                 if tag == "y":
-                    sensor.expect(LabResult(time, time + delay, value))
+                    sensor.add(Sample(tag, time, value), time + delay)
                 else:
                     samples.append(Sample(tag, time, value))
         if shuffle:
@@ -111,5 +111,5 @@ def test_memory_is_flat_once_the_window_is_full():
         sensor.add_series(tag, record.series[tag])
     for row in (3000, 6000, 8999):
         sensor.advance(at(row))
-        held.append((len(sensor.inputs.window), len(sensor.labs.issued[0])))
+        held.append((len(sensor._inputs.window), len(sensor._labs.issued._tables[0])))
     assert held[0] == held[1] == held[2]

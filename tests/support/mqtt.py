@@ -18,7 +18,7 @@ from tagcast.adapters.mqtt.reader import TopicReader
 from tagcast.config.kinds.mqtt import MqttConnection
 from tagcast.config.tags import Tag
 from tagcast.events import Advice, Forecast
-from tagcast.reasons import Reason
+from tagcast.reasons import Cause, Reason
 from tagcast.reasons.connections import LinkState
 from tests.support.mosquitto import free_port
 
@@ -45,11 +45,11 @@ def wire(tags=None, outlets=(), **more):
 
 def forecast(when, value=1.9, status="good", horizon=0, lasts=60_000):
     lower, upper = (None, None) if value is None else (value - 0.5, value + 0.5)
-    return Forecast(when, "basicity", horizon, value, lower, upper, status, "", when + lasts)
+    return Forecast(when, "basicity", horizon, value, lower, upper, status, (), when + lasts)
 
 
 def advice(when, advised=9.4):
-    status, reason = ("bad", "line stopped") if advised is None else ("good", "")
+    status, reason = ("bad", (Reason(Cause.LINE_STOPPED),)) if advised is None else ("good", ())
     return Advice(when, "basicity", "lime", 9.2, advised, status, reason, "", when + 60_000)
 
 

@@ -14,6 +14,7 @@ from tagcast.adapters.opcua import OpcUaClient
 from tagcast.config.kinds.opcua import OpcUaConnection
 from tagcast.config.tags import Output, Tag
 from tagcast.events import Forecast
+from tagcast.reasons import Cause, Reason
 from tests.support.mosquitto import find_program, free_port, need
 
 PEERS = Path(__file__).parents[1] / "peers"
@@ -50,7 +51,7 @@ def outlet(horizon="0s", fail_value=None, **nodes):
 
 def forecast(value, status="good", life=600_000, horizon=0):
     lower, upper = (None, None) if value is None else (value - 1, value + 1)
-    return Forecast(now(), "basicity", horizon, value, lower, upper, status, "why", now() + life)
+    return Forecast(now(), "basicity", horizon, value, lower, upper, status, (Reason(Cause.LAB_HELD),), now() + life)
 
 
 def connection(url, **settings):

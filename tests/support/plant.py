@@ -53,6 +53,11 @@ def run(record, tags=None, **settings):
     return backtest("y", make_config(**settings), record, tags)
 
 
+def results_by_key(sensor):
+    """In order of arrival."""
+    return {result.key: result for result in reversed(sensor.view(10_000).results)}
+
+
 def verdict(result, row):
     columns = result.columns()
     return STATUSES[columns["status"][row]], columns["reason"][row]
@@ -64,7 +69,7 @@ def tagcast(*words, cwd=None):
 
 def plant_text(port=1883, top="", sensor="", **keys):
     """The made-up plant on MQTT. `keys` replace the sensor's own."""
-    keys = {"lab_delay": "5min", "every": "1min", "model": "linear"} | keys
+    keys = {"lab_stamp": "sampled", "lab_delay": "5min", "every": "1min", "model": "linear"} | keys
     tags = "\n".join(f'{tag} = {{ from = "broker", topic = "plant/{tag}" }}' for tag in "abcdy")
     settings = "\n".join(f"{key} = {json.dumps(value)}" for key, value in ({"inputs": list("abcd")} | keys).items())
     return f"""{top}
@@ -77,7 +82,6 @@ url = "mqtt://127.0.0.1:{port}"
 {tags}
 [sensors.y]
 lab = "y"
-lab_stamp = "sampled"
 publish = [{{ to = "broker", topic = "out/y" }}]
 {settings}
 {sensor}

@@ -16,7 +16,7 @@ from tagcast.config.kinds.mqtt import MqttConnection
 from tagcast.config.tags import Tag
 from tagcast.errors import UserError
 from tagcast.events import Advice, Forecast
-from tagcast.reasons import Reason
+from tagcast.reasons import Cause, Reason
 from tagcast.times import SECOND, format_time
 
 HEARTBEAT_SECONDS = 10
@@ -158,7 +158,9 @@ def _status_topic(config: MqttConnection, wiring: Wiring, name: str) -> str | No
 
 
 def _withdrawn(last: Forecast | Advice, when: int) -> Forecast | Advice:
-    stopped = replace(last, time=when, status="bad", reason="tagcast has stopped", valid_until=when)
+    stopped = replace(last, time=when, status="bad", reasons=(Reason(Cause.SERVICE_STOPPED),), valid_until=when)
     if isinstance(stopped, Advice):
-        return replace(stopped, current=None, advised=None, expects="")
+        return replace(
+            stopped, current=None, advised=None, expects="", quality_before=None, quality_after=None, due=None
+        )
     return replace(stopped, value=None, lower=None, upper=None, heat=None)

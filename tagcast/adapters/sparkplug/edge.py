@@ -14,7 +14,7 @@ from tagcast.adapters.sparkplug.state import read_state
 from tagcast.config.kinds.sparkplug import SparkplugConnection
 from tagcast.errors import UserError
 from tagcast.events import Advice, Forecast
-from tagcast.reasons import Reason
+from tagcast.reasons import Cause, Reason
 from tagcast.reasons.connections import LinkState
 
 _BIRTH_SECONDS = 1.0  # at most one birth in this long, however many hosts ask
@@ -86,7 +86,7 @@ class Edge(Link):
             time = wall_time()
             for where in [w for w, m in self._current.items() if m.valid_until + STALLED_SECONDS * 1000 < time]:
                 del self._current[where]
-                self._send("NDATA", to_metrics(where, void(self._outlets[where], time, "the last value has run out")))
+                self._send("NDATA", to_metrics(where, void(self._outlets[where], time, Cause.EXPIRED)))
         if self._asked_again and now >= self._next_birth:
             self._next_birth = now + _BIRTH_SECONDS
             self._birth()
@@ -128,7 +128,7 @@ class Edge(Link):
         for where, outlet in self._outlets.items():
             message = self._current.get(where)
             if message is None or self.expired(message):
-                message = void(outlet, blank_time, "no current value")
+                message = void(outlet, blank_time, Cause.NO_FORECAST_YET)
             metrics += to_metrics(where, message)
         self._send("NBIRTH", metrics)
 

@@ -3,6 +3,7 @@
 from tagcast.adapters.base import Outlet
 from tagcast.adapters.sparkplug.codec import BAD, DATETIME, DOUBLE, GOOD, STALE, STRING, Metric
 from tagcast.events import Advice, Forecast
+from tagcast.reasons import Cause, Reason
 from tagcast.times import format_duration
 
 # Sparkplug has no quality for "uncertain". Stale keeps the number, and no host takes it for good.
@@ -31,8 +32,8 @@ def to_metrics(where: str, message: Forecast | Advice) -> list[Metric]:
     ]
 
 
-def void(outlet: Outlet, time: int, reason: str) -> Forecast | Advice:
+def void(outlet: Outlet, time: int, cause: Cause) -> Forecast | Advice:
     """What stands in an outlet's metrics when there is nothing current."""
     if outlet.advised_tag:
-        return Advice(time, outlet.sensor, outlet.advised_tag, None, None, "bad", reason, "", time)
-    return Forecast(time, outlet.sensor, 0, None, None, None, "bad", reason, time)
+        return Advice(time, outlet.sensor, outlet.advised_tag, None, None, "bad", (Reason(cause),), "", time)
+    return Forecast(time, outlet.sensor, 0, None, None, None, "bad", (Reason(cause),), time)

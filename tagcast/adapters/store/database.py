@@ -4,14 +4,14 @@ import hashlib
 import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from importlib.resources import files
 from pathlib import Path
 
+from tagcast.adapters.store.migrations import STEPS
 from tagcast.errors import UserError
 
 FILE_NAME = "tagcast.db"
-VERSION = 1
 _APPLICATION = int.from_bytes(b"tagc")
+_CHECKED_WHOLE = 2**26  # bytes
 
 
 class StoreError(UserError):
@@ -62,28 +62,57 @@ def lock(folder: Path, sensors: Collection[str] | None) -> ExitStack:
 
 
 def connect(path: Path) -> sqlite3.Connection:
-    """Creates the store if there is none. A file that is not a sound store is never written to."""
+    """Creates the store, or brings it up to date. A file that is not a sound store is never written to."""
     with ExitStack() as on_failure:
         db = on_failure.enter_context(closing(sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)))
-        db.execute("BEGIN IMMEDIATE")
-        if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-            schema = files(__package__).joinpath("schema.sql").read_text("utf-8")
-            for statement in schema.split(";\n"):
-                db.execute(statement)
-            db.execute(f"PRAGMA application_id = {_APPLICATION}")
-            db.execute(f"PRAGMA user_version = {VERSION}")
-        db.execute("COMMIT")
-        if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
-            raise StoreError(f"{path} is not a tagcast store, and has been left as it is")
-        if (version := db.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
-            raise StoreError(f"{path} is from a newer tagcast (store version {version}); upgrade tagcast to open it")
-        # Checking all of a large store would hold up the start. Damage elsewhere shows when it is read.
-        scope = "" if path.stat().st_size < 2**26 else "(sensors)"
-        if (verdict := db.execute(f"PRAGMA quick_check{scope}").fetchone()[0]) != "ok":
-            raise damaged(path, verdict.splitlines()[-1])
+        if version_of(db, path):
+            # Checking all of a large store would hold up the start. Damage elsewhere shows when it is read.
+            scope = "" if path.stat().st_size < _CHECKED_WHOLE else "(sensors)"
+            if (verdict := db.execute(f"PRAGMA quick_check{scope}").fetchone()[0]) != "ok":
+                raise damaged(path, verdict.splitlines()[-1])
+        _migrate(db, path)
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")
         on_failure.pop_all()
     return db
+
+
+def version_of(db: sqlite3.Connection, path: Path) -> int:
+    """0 for an empty file. Refuses what is no store, or one that is newer than this program."""
+    if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
+        return 0
+    if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
+        raise StoreError(f"{path} is not a tagcast store, and has been left as it is")
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(STEPS):
+        raise StoreError(f"{path} is from a newer tagcast (store version {version}); upgrade tagcast to open it")
+    return version
+
+
+def _migrate(db: sqlite3.Connection, path: Path) -> None:
+    """Takes each missing step in a transaction of its own. A store that holds anything is copied first."""
+    found = version_of(db, path)
+    for version in range(found, len(STEPS)):
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            if version_of(db, path) > version:
+                continue  # another process of the same config was quicker
+            if version == found > 0:
+                _copy(path, path.with_name(f"{path.stem}-format-{version}.backup"))
+            try:
+                STEPS[version](db)
+            except (ValueError, KeyError, TypeError) as error:
+                raise damaged(path, f"it cannot be brought to version {version + 1}") from error
+            db.execute(f"PRAGMA application_id = {_APPLICATION}")
+            db.execute(f"PRAGMA user_version = {version + 1}")
+
+
+def _copy(path: Path, target: Path) -> None:
+    """The copy gets its name only once it is whole."""
+    partial = target.with_name(f"{target.name}.partial")
+    partial.unlink(missing_ok=True)
+    with closing(read_only(path)) as db:
+        db.execute("VACUUM INTO ?", [str(partial)])
+    partial.replace(target)
 
 
 def read_only(path: Path) -> sqlite3.Connection:
@@ -97,5 +126,5 @@ def backup(folder: Path, target: Path) -> None:
         raise UserError(f"there is no store in {folder} yet")
     if target.exists():
         raise UserError(f"{target} exists; choose a new name for the backup")
-    with explained(target), closing(read_only(path)) as db:
-        db.execute("VACUUM INTO ?", [str(target)])
+    with explained(target):
+        _copy(path, target)

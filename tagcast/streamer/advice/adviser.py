@@ -12,11 +12,14 @@ from tagcast.config.advice import AdviceConfig
 from tagcast.events import STATUSES, Advice
 from tagcast.models.base import Example
 from tagcast.models.response import Fit, Lever, Response
+from tagcast.reasons import Reason
+from tagcast.reasons.advice import AdviceCause
 from tagcast.streamer.advice.moves import place, share_out
-from tagcast.streamer.checks import Flag
-from tagcast.streamer.feed import Floats, Mask, Times
+from tagcast.streamer.arrays import Floats, Mask, ReasonRows, Times, reason_rows
+from tagcast.streamer.inputs import Flag
 from tagcast.streamer.status import BAD, GOOD, UNCERTAIN
 from tagcast.times import DAY, MINUTE, to_datetime
+from tagcast.wording import describe
 
 DEADBAND = (0.5, 1.0)  # of the model's own error: the narrowest, and the widest when readings are noisy
 JITTERS = 3  # the deadband that keeps noise from causing moves
@@ -33,7 +36,7 @@ class Situation:
     current: Floats  # each input's last accepted value
     flags: NDArray[np.uint8]  # each input's checks.Flag
     status: NDArray[np.int8]  # of the forecast for now; a stopped line makes it bad
-    reason: NDArray[Any]
+    reasons: ReasonRows
     forecast: Floats
     warming_up: bool
     valid_for: int
@@ -49,7 +52,7 @@ class AdviceBlock:
     current: Floats  # NaN when the tag is bad
     advised: Floats  # NaN when withheld
     status: NDArray[np.int8]  # places in STATUSES
-    reason: NDArray[Any]
+    reasons: ReasonRows
     before: Floats  # the quality of the material dosed now
     after: Floats  # and what it would be with the moves of all tags
     decimals: int  # that are worth showing of those two
@@ -60,10 +63,10 @@ class AdviceBlock:
         numbers = (
             [value if value == value else None for value in column.tolist()] for column in (self.current, self.advised)
         )
-        rows = zip(self.times.tolist(), *numbers, self.status, self.reason, self._expects(), strict=True)
-        for time, current, advised, status, reason, expects in rows:
+        rows = zip(self.times.tolist(), *numbers, self.status, self.reasons, self._expects(), strict=True)
+        for time, current, advised, status, reasons, expects in rows:
             until = time + self.valid_for
-            yield Advice(time, self.sensor, self.tag, current, advised, STATUSES[status], reason, expects, until)
+            yield Advice(time, self.sensor, self.tag, current, advised, STATUSES[status], reasons, expects, until)
 
     def columns(self) -> dict[str, Any]:
         """The columns of `replay --advice`."""
@@ -74,7 +77,7 @@ class AdviceBlock:
             "current": self.current,
             "advised": self.advised,
             "status": np.array(STATUSES, object)[self.status].tolist(),
-            "reason": self.reason.tolist(),
+            "reason": [describe(each) for each in self.reasons],
             "expects": self._expects(),
             "valid_until": self.times + self.valid_for,
         }
@@ -120,33 +123,33 @@ class Adviser:
         flags = situation.flags[:, self._columns]
         unsound = (flags != Flag.OK) & (flags != Flag.OUTSIDE_WHAT_WAS_LEARNED)
         current = np.where(unsound, np.nan, situation.current[:, self._columns])
-        status, reason = situation.status.copy(), situation.reason.copy()
+        status, reasons = situation.status.copy(), situation.reasons.copy()
         fit = None if situation.warming_up else self.response.fit()
         if situation.warming_up:
             status[:] = BAD  # the forecast's reason says so
         elif fit is None:
-            _withhold(status, reason, np.ones(len(status), bool), "too few lab results have their inputs")
+            _withhold(status, reasons, np.ones(len(status), bool), Reason(AdviceCause.TOO_FEW_PAIRED))
         for at, move in enumerate(self._moves):
             for flag in np.unique(flags[unsound[:, at], at]).tolist():
-                words = f"the setpoint {move.tag} cannot be read: {Flag(flag).words}"
-                _withhold(status, reason, flags[:, at] == flag, words)
+                why = Reason(AdviceCause.SETPOINT_UNREADABLE, (move.tag,)), Flag(flag).reason((move.tag,))
+                _withhold(status, reasons, flags[:, at] == flag, *why)
         advised = np.full(current.shape, np.nan)
         before = after = np.full(len(status), np.nan)
         if fit:
             before = self.response.dosed(situation.profiles, current)
-            _withhold(status, reason, ~np.isfinite(before), "the advice's model failed")
-            advised = self._aim(fit, current, before, status, reason)
+            _withhold(status, reasons, ~np.isfinite(before), Reason(AdviceCause.ADVICE_MODEL_FAILED))
+            advised = self._aim(fit, current, before, status, reasons)
             after = before + np.nansum((advised - current) * fit.slopes[self._columns], axis=1)
         decimals = int(np.clip(-math.floor(math.log10(max(self._deadband(fit), 1e-9))), 0, 6)) if fit else 0
         blocks = []
         for at, move in enumerate(self._moves):
-            own_status, own_reason = status.copy(), reason.copy()
-            words = f"{move.tag} is more than one step outside its limits, {move.limits[0]:g} to {move.limits[1]:g}"
-            _withhold(own_status, own_reason, np.isnan(advised[:, at]), words)
+            own_status, own_reasons = status.copy(), reasons.copy()
+            outside = Reason(AdviceCause.SETPOINT_OUTSIDE_LIMITS, (move.tag,), move.limits)
+            _withhold(own_status, own_reasons, np.isnan(advised[:, at]), outside)
             dead_time = round(fit.dead_times[self._columns].max()) if fit else 0
             blocks.append(
                 AdviceBlock(situation.sensor, move.tag, situation.times, current[:, at], advised[:, at], own_status,
-                            own_reason, before, after, decimals, dead_time, situation.valid_for)
+                            own_reasons, before, after, decimals, dead_time, situation.valid_for)
             )  # fmt: skip
         return blocks
 
@@ -157,9 +160,7 @@ class Adviser:
         narrowest, widest = (share * fit.error for share in DEADBAND)
         return max(min(JITTERS * fit.jitter, widest), narrowest, float(finest))
 
-    def _aim(
-        self, fit: Fit, current: Floats, quality: Floats, status: NDArray[np.int8], reason: NDArray[Any]
-    ) -> Floats:
+    def _aim(self, fit: Fit, current: Floats, quality: Floats, status: NDArray[np.int8], reasons: ReasonRows) -> Floats:
         """The advised values. Adds a reason where the limits keep the target out of reach."""
         gains, deadband = fit.slopes[self._columns], self._deadband(fit)
         low, high = np.array([move.limits for move in self._moves]).T
@@ -179,11 +180,11 @@ class Adviser:
         )
         advised[status == BAD] = np.nan
         pressed = np.where(gap[:, None] * gains > 0, inside >= high, inside <= low).all(axis=1)
-        reason[pressed & (gap != 0) & (status == GOOD)] = "the target is out of reach within the limits"
+        reasons[pressed & (gap != 0) & (status == GOOD)] = reason_rows(1, (Reason(AdviceCause.TARGET_OUT_OF_REACH),))
         return advised
 
 
-def _withhold(status: NDArray[np.int8], reason: NDArray[Any], rows: Mask, words: str) -> None:
+def _withhold(status: NDArray[np.int8], reasons: ReasonRows, rows: Mask, *why: Reason) -> None:
     """The first cause stands."""
     rows = rows & (status != BAD)
-    status[rows], reason[rows] = BAD, words
+    status[rows], reasons[rows] = BAD, reason_rows(1, why)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tagcast.config.advice import Move
-from tagcast.streamer.feed import Floats, Mask
+from tagcast.streamer.arrays import Floats, Mask
 
 
 def share_out(moves: Sequence[Move], gains: Floats, current: Floats, gap: Floats, free: Mask) -> Floats:

@@ -140,7 +140,7 @@ async def test_a_refused_mark_is_tried_again_with_no_new_message(plc, tmp_path):
 async def test_horizons_and_advice_reach_their_own_nodes_and_a_late_node_is_found(plc, tmp_path):
     plc.add("ahead")
     ahead, advised = outlet("1h", node="ahead"), replace(outlet(node="advised"), advised_tag="lime")
-    advice = Advice(now(), "basicity", "lime", 9.2, 9.4, "good", "", "", now() + 600_000)
+    advice = Advice(now(), "basicity", "lime", 9.2, 9.4, "good", (), "", now() + 600_000)
     async with Watched(connection(plc.url), tmp_path, outlets=[ahead, advised]) as client:
         await client.up()
         assert "no such node" in describe(client.health.problems[node("advised")])

@@ -10,6 +10,7 @@ from tagcast.adapters.opcua.certificates import Identity
 from tagcast.config.server import OwnServer
 from tagcast.errors import UserError
 from tagcast.events import Advice
+from tagcast.reasons import Cause, Reason
 from tagcast.times import HOUR
 from tests.support.opcua import connection, forecast, free_port, in_loop, now, until
 
@@ -44,7 +45,7 @@ async def test_it_serves_each_number_with_its_status_and_takes_no_writes(tmp_pat
         await shows(client, "Value", None, "BadNoData")
         server.publish(forecast(2.0))
         server.publish(forecast(3.0, "uncertain", horizon=HOUR))
-        server.publish(Advice(now(), "basicity", "lime", 9.2, 9.4, "good", "", "up", now() + HOUR))
+        server.publish(Advice(now(), "basicity", "lime", 9.2, 9.4, "good", (), "up", now() + HOUR))
         await shows(client, "Value", 2.0)
         await shows(client, "Lower", 1.0)
         await shows(client, "1h.Value", 3.0, "UncertainSubNormal")
@@ -63,9 +64,11 @@ async def test_it_serves_each_number_with_its_status_and_takes_no_writes(tmp_pat
         with pytest.raises(ua.uaerrors.BadIdentityTokenRejected):
             await admin.connect()
 
-        server.publish(Advice(now(), "basicity", "lime", 9.2, None, "bad", "line stopped", "", now() + HOUR))
+        server.publish(
+            Advice(now(), "basicity", "lime", 9.2, None, "bad", (Reason(Cause.LINE_STOPPED),), "", now() + HOUR)
+        )
         await shows(client, "Advice.lime.Advised", None, "BadNoData")
-        await shows(client, "Advice.lime.Reason", "line stopped")
+        await shows(client, "Advice.lime.Reason", "the line is stopped")
         server.publish(forecast(2.5, life=300))
         await shows(client, "Reason", "the last value has expired")
         await shows(client, "Value", None, "BadNoData")

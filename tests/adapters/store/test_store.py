@@ -1,9 +1,14 @@
+import json
+import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
+import numpy as np
 import pytest
 
-from tagcast.adapters.store import History, Store, StoreError, backup
+from tagcast.adapters.store import Store, StoreError, StoreReader, backup, database
+from tagcast.adapters.store.migrations import STEPS
 from tagcast.errors import UserError
 from tagcast.events import Advice, LabResult
 
@@ -68,8 +73,8 @@ def test_only_the_newest_results_of_the_same_lab_are_loaded(tmp_path):
 def test_advice_is_stored_with_whether_it_was_followed(tmp_path):
     steps = [(9.0, 9.3), (9.3, 9.6), (9.3, 9.3), (9.3, None), (9.3, 9.0)]
     with Store(tmp_path) as store, store.transaction():
-        store.save_messages(Advice(n, "y", "lime", *step, "good", "", "", n + 2) for n, step in enumerate(steps))
-    assert History(tmp_path).advice("y", 0, 9)["followed"] == [1, 0, None, None, None]
+        store.save_messages(Advice(n, "y", "lime", *step, "good", (), "", n + 2) for n, step in enumerate(steps))
+    assert StoreReader(tmp_path).advice("y", 0, 9)["followed"] == [1, 0, None, None, None]
 
 
 def test_a_backup_of_a_store_in_use_opens_and_overwrites_nothing(tmp_path):
@@ -81,3 +86,51 @@ def test_a_backup_of_a_store_in_use_opens_and_overwrites_nothing(tmp_path):
             backup(tmp_path / "state", tmp_path / "copy" / "tagcast.db")
     with Store(tmp_path / "copy") as store:
         assert len(store.load("y", "lab", 10).results) == 3
+
+
+RELEASED = Path(__file__).parents[2] / "fixtures" / "store-v1.db"
+
+
+def query(path, sql):
+    with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as db:
+        return db.execute(sql).fetchall()
+
+
+def test_a_released_store_is_copied_and_then_migrated_with_every_row(tmp_path):
+    path = shutil.copy(RELEASED, tmp_path / "tagcast.db")
+    with Store(tmp_path) as store:
+        snapshot = store.load("y", "y", 1000)
+    assert query(path, "PRAGMA user_version") == [(len(STEPS),)]
+    copy = tmp_path / "tagcast-format-1.backup"
+    assert query(copy, "PRAGMA user_version") == [(1,)]
+    reshaped = {"state", "facts", "layout", "numbers"}
+    for (table,) in query(RELEASED, "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'layouts'"):
+        assert query(copy, f"SELECT * FROM {table}") == query(RELEASED, f"SELECT * FROM {table}")
+        columns = {column[1] for column in query(RELEASED, f"PRAGMA table_info({table})")} - reshaped
+        kept = "SELECT " + ", ".join(f'"{column}"' for column in columns) + f" FROM {table}"
+        assert set(query(path, kept)) == set(query(RELEASED, kept))
+    (facts,) = query(RELEASED, "SELECT facts FROM results ORDER BY id DESC LIMIT 1")[0]
+    value, margin, last_lab, members = dict(json.loads(facts)["issued"])[0]
+    assert snapshot.results[-1].issued[0][:5] == (value, value - margin, value + margin, last_lab, members)
+    (blob,) = query(RELEASED, "SELECT numbers FROM issued ORDER BY time DESC LIMIT 1")[0]
+    value, margin, *rest = np.frombuffer(blob)
+    assert snapshot.issued[0].numbers[-1].tolist() == [value, value - margin, value + margin, *rest]
+
+
+def test_a_step_that_fails_is_undone_whole_and_can_be_taken_again(tmp_path, monkeypatch):
+    def failing(db):
+        db.execute("DELETE FROM results")
+        db.execute("SELECT nothing FROM nowhere")
+
+    path = filled(tmp_path)
+    monkeypatch.setattr(database, "STEPS", [*STEPS, failing])
+    with pytest.raises(StoreError, match="cannot use"):
+        Store(tmp_path)
+    assert (query(path, "PRAGMA user_version"), query(path, "SELECT count(*) FROM results")) == (
+        [(len(STEPS),)],
+        [(3,)],
+    )
+    monkeypatch.setattr(database, "STEPS", [*STEPS, lambda db: db.execute("CREATE TABLE more (number)")])
+    with Store(tmp_path) as store:
+        assert len(store.load("y", "lab", 10).results) == 3
+    assert query(path, "SELECT * FROM more") == []

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 Columns = dict[str, NDArray[Any]]
 
 
-class Rows:
-    """Appending costs the rows appended, however long the table is. One column is `time`."""
+class RollingTable:
+    """Recent rows, by column name. Appending costs the rows appended alone. One column is `time`."""
 
     def __init__(self) -> None:
         self._columns: Columns = {"time": np.empty(0, np.int64)}
@@ -24,7 +24,7 @@ class Rows:
     def append(self, new: Columns) -> None:
         held, count = len(self), len(new["time"])
         if self._end + count > len(self._columns["time"]):
-            size = (held + count) * 5 // 4 + 64
+            size = (held + count) * 5 // 4 + 64  # spare rows, so that copying is rare
             grown = {name: np.empty((size, *column.shape[1:]), column.dtype) for name, column in new.items()}
             for name in grown if held else ():
                 grown[name][:held] = self[name]

@@ -12,17 +12,21 @@ from tagcast.events import Issued, LabResult
 from tagcast.models.base import Example, Fitter
 from tagcast.models.online import Learner
 from tagcast.streamer.advice import Adviser
-from tagcast.streamer.feed import NEVER, Times
-from tagcast.streamer.ledger import RANGE_OF
-from tagcast.streamer.window import refit
+from tagcast.streamer.arrays import Times
+from tagcast.streamer.inputs import refit
+from tagcast.streamer.labs.plausibility import RANGE_OF
+from tagcast.times import NEVER
 
 WARM_UP = 20  # results
 CLEARLY_WORSE = 1.5  # times the last lab's error, over the recent results
-_RECENT = 40
-_NOTHING = Issued(math.nan, math.nan, math.nan, {})
+_RECENT = 40  # results
+_ROUNDING = 1e-6  # of the lab's value: an error this small is none
+_NOTHING = Issued()
 
 
-class Knowledge:
+class GradeModels:
+    """The learners of one grade, one for each horizon, and its adviser."""
+
     def __init__(self, config: SensorConfig, model: Any, lags: Times, fitter: Fitter) -> None:
         self._names, self._lags, self._edges = config.model_inputs, lags, tuple(lags.tolist())
         self.learners = {
@@ -65,7 +69,7 @@ class Knowledge:
         if len(errors) < WARM_UP:
             return False
         ours, theirs = map(sum, zip(*errors, strict=True))
-        return bool(ours > CLEARLY_WORSE**2 * theirs + (1e-6 * self.last_lab) ** 2)
+        return bool(ours > CLEARLY_WORSE**2 * theirs + (_ROUNDING * self.last_lab) ** 2)
 
     def _note(self, result: LabResult) -> None:
         self.values.append(result.value)

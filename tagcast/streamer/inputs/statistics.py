@@ -2,14 +2,25 @@
 
 import numpy as np
 
-from tagcast.streamer.feed import NEVER, Floats, Times
+from tagcast.streamer.arrays import Floats, Times
+from tagcast.times import NEVER
 
 PERIOD = 256  # rows between updates. Counting rows keeps the result the same however they are cut into blocks.
 MEMORY = 10_000  # samples after which an old extreme has mostly faded
 FIELDS = ("low", "high", "cadence", "samples", "changes", "silence", "flat")
 
+# The limits leave this much room, so that no honest tag of the benchmark's records breaks them often.
+_SAMPLES_FOR_AGE = 6
+_STALE_CADENCES, _STALE_SILENCES = 5, 2
+_CHANGES_FOR_FLAT = 50
+_LIVELY_CADENCES = 8  # a tag that never rests longer than this is a measurement, not a setpoint
+_FROZEN_CADENCES, _FROZEN_FLATS = 12, 4
+_FROZEN_FLATS_OF_STEPPED = 50  # a tag that moves in steps, like a setpoint or an assay, may rest far longer
 
-class Habits:
+
+class TagStatistics:
+    """Running statistics of many tags, an entry per tag."""
+
     def __init__(self, tags: int) -> None:
         self.rows = 0
         self.low, self.high = np.full(tags, np.nan), np.full(tags, np.nan)
@@ -27,14 +38,15 @@ class Habits:
 
     @property
     def age_limit(self) -> Floats:
-        return np.where(self.samples >= 6, np.maximum(5 * self.cadence, 2 * self.silence), np.inf)
+        limit = np.maximum(_STALE_CADENCES * self.cadence, _STALE_SILENCES * self.silence)
+        return np.where(self.samples >= _SAMPLES_FOR_AGE, limit, np.inf)
 
     @property
     def flat_limit(self) -> Floats:
-        # A tag that moves in steps, like a setpoint or an assay, may rest far longer than it ever has.
-        lively = self.flat <= 8 * self.cadence
-        limit = np.where(lively, np.maximum(4 * self.flat, 12 * self.cadence), 50 * self.flat)
-        return np.where(self.changes >= 50, limit, np.inf)
+        lively = self.flat <= _LIVELY_CADENCES * self.cadence
+        of_lively = np.maximum(_FROZEN_FLATS * self.flat, _FROZEN_CADENCES * self.cadence)
+        limit = np.where(lively, of_lively, _FROZEN_FLATS_OF_STEPPED * self.flat)
+        return np.where(self.changes >= _CHANGES_FOR_FLAT, limit, np.inf)
 
     def see(self, values: Floats, stamps: Times, changed: Times) -> bool:
         """Takes at most `room` rows of accepted values. True when that led to an update."""

@@ -1,20 +1,20 @@
 """One tag's samples, from their arrival at any rate and in any order until they are read at set times."""
 
-from typing import Any
+import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-Times = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
+from tagcast.snapshot import BufferState
+from tagcast.streamer.arrays import Floats, Mask, Times
+from tagcast.times import NEVER
 
-NEVER = -(2**60)
-MAX_WAITING = 200_000
-_KEPT = 3
+MAX_WAITING = 200_000  # samples, which bounds the memory
+_SAVED = 3  # unread samples in a snapshot: enough for the next tick to find the tag's value
 
 
-class Feed:
+class SampleBuffer:
+    """Holds one tag's samples until the rows that they belong to are read."""
+
     def __init__(self) -> None:
         self.value = np.nan  # the newest good sample read so far
         self.stamp = NEVER
@@ -29,7 +29,7 @@ class Feed:
         """False when too many samples wait already."""
         if len(self._new_times) + len(self._times) >= MAX_WAITING:
             return False
-        if value != value and time == self._added:
+        if math.isnan(value) and time == self._added:
             time += 1  # a status that turns bad often keeps the stamp of the last good value
         self._added = time
         self._new_times.append(time)
@@ -59,16 +59,15 @@ class Feed:
             self._new_times, self._new_values = [], []
         return self._times
 
-    def state(self) -> list[Any]:
-        """What has been read, and the newest samples that have not."""
-        waiting = self.waiting()[-_KEPT:].tolist(), self._values[-_KEPT:].tolist()
-        return [self.value, self.stamp, self.bad_stamp, *waiting]
+    def snapshot(self) -> BufferState:
+        times, values = self.waiting()[-_SAVED:].tolist(), self._values[-_SAVED:].tolist()
+        return BufferState(self.value, self.stamp, self.bad_stamp, times, values)
 
-    def restore(self, state: list[Any], now: float) -> None:
-        value, stamp, bad_stamp, times, values = state
-        if max(stamp, bad_stamp) <= now:
-            self.value, self.stamp, self.bad_stamp = value, stamp, bad_stamp
-        for time, value in zip(times, values, strict=True):
+    def restore(self, state: BufferState, now: float) -> None:
+        """What is stamped after `now` is left out."""
+        if max(state.stamp, state.bad_stamp) <= now:
+            self.value, self.stamp, self.bad_stamp = state.value, state.stamp, state.bad_stamp
+        for time, value in zip(state.times, state.values, strict=True):
             if time <= now:
                 self.add(time, value)
 

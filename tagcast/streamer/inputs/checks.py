@@ -9,17 +9,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.config import Tag
-from tagcast.streamer.feed import NEVER, Floats, Mask, Times
-from tagcast.streamer.habits import FIELDS, Habits
-from tagcast.times import MINUTE
+from tagcast.reasons import InputFault, Reason
+from tagcast.sentinels import HUGE, is_sentinel
+from tagcast.streamer.arrays import Flags, Floats, Mask, Times
+from tagcast.streamer.inputs.statistics import FIELDS, TagStatistics
+from tagcast.times import MINUTE, NEVER
 
-# What instruments and gateways send in place of a value.
-SENTINELS = np.array([-(2**31), -999999, -99999, -32768, -32767, -9999, -999.25, -999, 9999, 32767, 65535, 99999,
-                      999999, 2**31 - 1, 2**32 - 1])  # fmt: skip
-HUGE = 1e18
+_CHANGES_FOR_SPIKES = 20  # before that, a tag's range says too little
+_HELD_LAB_DELAYS = 5  # the longest that the last good value of a tag sent on change stands in for a bad one
+_STEP_CADENCES = 1.5  # a jump is a step once a second sample has confirmed it
+_LONGEST_SPIKE = 15 * MINUTE
+_REST_CADENCES = 10  # after a flat spell this long, a jump is a setpoint's move
+_TENFOLD = 10  # unless it is this large
+_NEAR_RANGE = 0.1  # of a tag's range. Within that of its ends, a number on the list of sentinels is a reading
+_ABSURD, _ABSURD_FACTOR = 1e9, 1e5  # a value above both, the second as a multiple of the largest so far
 
 
 class Flag(IntEnum):
+    """An `InputFault`, or none, as a small number for arrays."""
+
     OK = 0
     BAD_QUALITY = 1
     OUT_OF_RANGE = 2
@@ -31,22 +39,27 @@ class Flag(IntEnum):
     OUTSIDE_WHAT_WAS_LEARNED = 8
 
     @property
-    def words(self) -> str:
-        return self.name.lower().replace("_", " ")
+    def fault(self) -> InputFault | None:
+        return InputFault[self.name] if self else None
+
+    def reason(self, tags: tuple[str, ...]) -> Reason:
+        return Reason(InputFault[self.name], tags)
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedRows:
     """A row per time, a column per tag."""
 
     values: Floats
     stamps: Times
-    flags: NDArray[np.uint8]
+    flags: Flags
     lost: Mask  # the value has been held past its age limit
     cadence: Floats  # of each tag, as known before that row
 
 
-class Checks:
+class SignalChecks:
+    """Checks the rows of some tags in order, and learns from them what is normal for each."""
+
     def __init__(self, tags: Mapping[str, Tag], steered: Mapping[str, tuple[float, float]], lab_delay: int) -> None:
         """`steered` gives the limits inside which advice moves a tag: there it is never doubted."""
         self._names, self._lab_delay = list(tags), lab_delay
@@ -58,17 +71,17 @@ class Checks:
             key: np.array([_setting(getattr(tag, key)) for tag in tags.values()])
             for key in ("max_age", "frozen_after", "spike", "step_after")
         }
-        self._habits = Habits(len(tags))
+        self._statistics = TagStatistics(len(tags))
         self.value = np.full(len(tags), np.nan)
         self.stamp, self._changed, self._suspect_since = (np.full(len(tags), NEVER) for _ in range(3))
         self._draw_limits()
 
-    def run(self, times: Times, values: Floats, stamps: Times, bad: Mask, running: Mask) -> Checked:
+    def run(self, times: Times, values: Floats, stamps: Times, bad: Mask, running: Mask) -> CheckedRows:
         parts, start = [], 0
         while start < len(times):
-            rows = slice(start, start := start + self._habits.room)
+            rows = slice(start, start := start + self._statistics.room)
             parts.append(self._run(times[rows], values[rows], stamps[rows], bad[rows], running[rows]))
-        return Checked(*(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))))
+        return CheckedRows(*(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))))
 
     def believable(self, column: int, values: Floats) -> Mask:
         """For samples that come too late for the checks in order."""
@@ -81,54 +94,63 @@ class Checks:
     def longest_silence(self, column: int) -> float:
         return np.inf if self._on_change[column] else float(self._max_age[column])
 
-    def state(self) -> dict[str, list[float]]:
-        kept = [self.value, self.stamp, self._changed, *(getattr(self._habits, name) for name in FIELDS)]
-        return dict(zip(self._names, np.array(kept).T.tolist(), strict=True))
+    def snapshot(self) -> dict[str, dict[str, float]]:
+        arrays = self._saved()
+        rows = np.array(list(arrays.values())).T.tolist()
+        return {tag: dict(zip(arrays, row, strict=True)) for tag, row in zip(self._names, rows, strict=True)}
 
-    def restore(self, state: Mapping[str, list[float]], rows: int) -> None:
-        kept = [self.value, self.stamp, self._changed, *(getattr(self._habits, name) for name in FIELDS)]
-        for column, name in enumerate(self._names):
-            for array, number in zip(kept, state.get(name, ()), strict=False):
-                array[column] = number
-        self._habits.rows = rows
+    def restore(self, state: Mapping[str, Mapping[str, float]], rows: int) -> None:
+        for name, array in self._saved().items():
+            for column, tag in enumerate(self._names):
+                array[column] = state.get(tag, {}).get(name, array[column])
+        self._statistics.rows = rows
         self._draw_limits()
+
+    def _saved(self) -> dict[str, NDArray[Any]]:
+        held = {"value": self.value, "stamp": self.stamp, "changed": self._changed}
+        return held | {name: getattr(self._statistics, name) for name in FIELDS}
 
     @property
     def rows(self) -> int:
-        return self._habits.rows
+        return self._statistics.rows
 
     def _draw_limits(self) -> None:
-        habits = self._habits
+        statistics = self._statistics
 
         def chosen(key: str, learned: Floats) -> Floats:
             return np.where(np.isnan(self._settings[key]), learned, self._settings[key])
 
-        span = habits.high - habits.low
-        age = habits.age_limit
-        self._max_age = chosen("max_age", np.where(self._on_change, np.minimum(age, 5 * self._lab_delay), age))
-        self._max_flat = chosen("frozen_after", habits.flat_limit)
-        self._jump = chosen("spike", np.where((habits.changes >= 20) & (span > 0), span, np.inf))
-        self._confirm = chosen("step_after", np.fmax(1.5 * habits.cadence, min(self._lab_delay / 2, 15 * MINUTE)))
+        span = statistics.high - statistics.low
+        age = statistics.age_limit
+        self._max_age = chosen(
+            "max_age", np.where(self._on_change, np.minimum(age, _HELD_LAB_DELAYS * self._lab_delay), age)
+        )
+        self._max_flat = chosen("frozen_after", statistics.flat_limit)
+        self._jump = chosen("spike", np.where((statistics.changes >= _CHANGES_FOR_SPIKES) & (span > 0), span, np.inf))
+        self._confirm = chosen(
+            "step_after", np.fmax(_STEP_CADENCES * statistics.cadence, min(self._lab_delay / 2, _LONGEST_SPIKE))
+        )
         stated = ~np.isnan(self._settings["spike"])  # a stated jump is a spike wherever it lands
-        self._usual = np.where(stated, [[np.inf], [-np.inf]], [habits.low - span, habits.high + span])
-        self._rest = np.where(stated, np.inf, 10 * np.fmin(habits.cadence, self._lab_delay + MINUTE))
-        self._seen = np.array([habits.low - span / 10, habits.high + span / 10])
-        self._absurd = np.fmin(HUGE, np.maximum(1e9, 1e5 * np.maximum(abs(habits.low), abs(habits.high))))
+        self._usual = np.where(stated, [[np.inf], [-np.inf]], [statistics.low - span, statistics.high + span])
+        self._rest = np.where(stated, np.inf, _REST_CADENCES * np.fmin(statistics.cadence, self._lab_delay + MINUTE))
+        self._seen = np.array([statistics.low - span * _NEAR_RANGE, statistics.high + span * _NEAR_RANGE])
+        self._absurd = np.fmin(
+            HUGE, np.maximum(_ABSURD, _ABSURD_FACTOR * np.maximum(abs(statistics.low), abs(statistics.high)))
+        )
 
-    def _refuse(self, values: Floats, tags: slice = slice(None)) -> NDArray[np.uint8]:
+    def _refuse(self, values: Floats, tags: slice = slice(None)) -> Flags:
         flags = np.zeros(values.shape, np.uint8)
         low, high = self._limits[:, tags]
         flags[(values < low) | (values > high)] = Flag.OUT_OF_RANGE
         novel = ~((values >= self._seen[0, tags]) & (values <= self._seen[1, tags]))
         if novel.any():
-            marker = SENTINELS[SENTINELS.searchsorted(values).clip(max=len(SENTINELS) - 1)] == values
-            flags[novel & np.isinf(low) & (marker | (abs(values) >= self._absurd[tags]))] = Flag.SENTINEL
+            flags[novel & np.isinf(low) & (is_sentinel(values) | (abs(values) >= self._absurd[tags]))] = Flag.SENTINEL
             flags[np.isnan(values)] = Flag.BAD_QUALITY
         return flags
 
     def _run(
         self, times: Times, raw: Floats, stamps: Times, bad: Mask, running: Mask
-    ) -> tuple[Floats, Times, NDArray[np.uint8], Mask, Floats]:
+    ) -> tuple[Floats, Times, Flags, Mask, Floats]:
         flags = self._refuse(raw)
         steered = (raw >= self._steered[0]) & (raw <= self._steered[1])
         flags[steered] = Flag.OK
@@ -153,21 +175,21 @@ class Checks:
         flags[fine & (now - changed > self._max_flat) & ~steered] = Flag.FROZEN
         flags[fine & lost] = Flag.STALE
         flags[np.isnan(raw) & empty & ~bad] = Flag.NO_DATA
-        cadence = np.broadcast_to(self._habits.cadence, raw.shape)
+        cadence = np.broadcast_to(self._statistics.cadence, raw.shape)
         self.value, self.stamp, self._changed = values[-1].copy(), stamps[-1].copy(), changed[-1].copy()
-        if self._habits.see(values, stamps, changed):
+        if self._statistics.see(values, stamps, changed):
             self._draw_limits()
         return values, stamps, flags, lost, cadence
 
     def _find_spikes(self, column: int, times: Times, raw: Floats, taken: Mask, steered: Mask) -> list[int]:
-        """Row by row, which is rare: only from one update of the habits to the next, and only after a jump."""
+        """Row by row, which is rare: only from one update of the statistics to the next, and only after a jump."""
         last, changed, since = self.value[column], self._changed[column], self._suspect_since[column]
         jump, (low, high) = self._jump[column], self._usual[:, column]
         spikes = []
         for row in np.flatnonzero(taken):
             time, value = times[row], raw[row]
             far = abs(value - last) > jump and (value < low or value > high) and not steered[row]
-            rested = time - changed > self._rest[column] and abs(value - last) < 10 * max(abs(last), jump)
+            rested = time - changed > self._rest[column] and abs(value - last) < _TENFOLD * max(abs(last), jump)
             if far and (since > NEVER or not rested):
                 since = time if since == NEVER else since
                 if time - since < self._confirm[column]:

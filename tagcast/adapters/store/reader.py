@@ -9,8 +9,8 @@ from tagcast.adapters.store.database import FILE_NAME, explained, read_only
 Table = dict[str, list[Any]]  # columns by name
 
 
-class History:
-    """Periods include both ends, and rows come oldest first."""
+class StoreReader:
+    """Answers questions about the past. Periods include both ends, and rows come oldest first."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / FILE_NAME

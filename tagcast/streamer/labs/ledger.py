@@ -1,24 +1,23 @@
 """A sensor's lab results: which count, which are held, and what operators have said of them."""
 
 import math
-import statistics
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from tagcast.config import Tag
-from tagcast.events import LabResult, LabState
+from tagcast.events import Issued, LabResult, LabState
 from tagcast.models.online import HISTORY
-from tagcast.streamer.checks import HUGE
-from tagcast.streamer.feed import NEVER
+from tagcast.reasons import LabNote, Reason
+from tagcast.snapshot import LedgerState
+from tagcast.streamer.labs.plausibility import CONFIRMING, RANGE_OF, confirm_a_shift, objection
+from tagcast.times import NEVER
 
-KEPT = HISTORY + HISTORY // 4  # results, with room for those that are not learned
-CONFIRMING = 3  # results in a row that agree on a shift
-RANGE_OF = 300  # results that make up the usual range
-_FORETOLD = 1 / 3
-_SUSPECT = "far from the forecast"
+RESULTS_KEPT = HISTORY + HISTORY // 4  # with room for those that are not learned
 
 
 class Ledger:
+    """The recent lab results in order of arrival, and what operators have decided about them."""
+
     def __init__(self, lab: Tag, lab_delay: int) -> None:
         self._limits, self._lab_delay = lab.limits, lab_delay
         self.results: dict[str, LabResult] = {}  # by key, in order of arrival
@@ -31,10 +30,11 @@ class Ledger:
         self.last_arrival = NEVER
         self.overdue_after = math.inf
         self._intervals: deque[int] = deque(maxlen=50)
+        self._changed: dict[LabResult, None] = {}  # a set that keeps its order
 
     def add(self, result: LabResult) -> None:
         self.results[result.key] = result
-        if len(self.results) > KEPT:
+        if len(self.results) > RESULTS_KEPT:
             oldest = self.results.pop(next(iter(self.results)))
             self.older[oldest.grade] += oldest.state == "learned"
         if result.arrived > self.last_arrival > NEVER:
@@ -51,7 +51,7 @@ class Ledger:
 
     def is_too_old(self, result: LabResult) -> bool:
         """From before the ledger's start, so that it may repeat a result that is no longer here."""
-        return len(self.results) >= KEPT and result.sampled < next(iter(self.results.values())).sampled
+        return len(self.results) >= RESULTS_KEPT and result.sampled < next(iter(self.results.values())).sampled
 
     def learned(self, grade: float) -> tuple[list[LabResult], int]:
         """The newest results of a grade that count, and how many there have been in all."""
@@ -72,43 +72,43 @@ class Ledger:
         """`recent` are the grade's learned values, oldest first."""
         if self.is_excluded(result):
             return "excluded"
-        result.note = "" if result.accepted else self._doubt(result, recent)
-        return "held" if result.note else "learned"
+        note = None if result.accepted else objection(result, recent, self._limits)
+        result.note = Reason(note) if note else None
+        return "held" if note else "learned"
 
     def confirmed_by(self, result: LabResult) -> list[LabResult]:
         """Follows the run of suspects. Gives them all back once enough agree that the shift is real."""
         if result.state == "learned":
             self.suspects = []
-            forecast, margin = result.issued[0][:2] if 0 in result.issued else (math.nan, math.nan)
-            self.shifted &= not abs(result.value - forecast) <= 2 * margin
-        if result.state != "held" or result.note != _SUSPECT:
+            issued = result.issued.get(0, Issued())
+            self.shifted &= not abs(result.value - issued.value) <= 2 * issued.margin
+        if result.state != "held" or result.note != Reason(LabNote.FAR_FROM_FORECAST):
             return []
-        run = [*self.suspects, result]
-        self.suspects = run[-CONFIRMING:]
-        above = {each.value > each.issued[0].last_lab for each in self.suspects if 0 in each.issued}
-        gaps = [abs(each.value - each.issued[0].last_lab) for each in self.suspects if 0 in each.issued]
-        if len(self.suspects) < CONFIRMING or len(above) > 1 or (gaps and max(gaps) > 5 * min(gaps)):
+        self.suspects = [*self.suspects, result][-CONFIRMING:]
+        if not confirm_a_shift(self.suspects):
             return []
         confirmed, self.suspects, self.shifted = self.suspects, [], True
         self.reset_bias(confirmed[0].arrived - 1)
         return confirmed
 
-    def _doubt(self, result: LabResult, recent: Sequence[float]) -> str:
-        value = result.value
-        if abs(value) >= HUGE or (self._limits and not self._limits[0] <= value <= self._limits[1]):
-            return "outside the lab's limits"
-        if len(recent) < 3:
-            return "not a measured value" if value in (-9999, 32767) else ""
-        low, high = min(recent), max(recent)
-        beyond = max(low - value, value - high, 0)
-        forecast, margin = result.issued[0][:2] if 0 in result.issued else (math.nan, math.nan)
-        if len(recent) < 20 or not math.isfinite(forecast + margin):
-            gross = beyond > 5 * (high - low) and beyond > abs(statistics.median(recent)) / 2
-            return _SUSPECT if gross else ""
-        miss = min(abs(value - forecast), abs(value - recent[-1]))
-        scale = max(margin, (high - low) / 25, 1e-3 * abs(forecast))
-        if miss <= (3 if beyond > (high - low) / 4 else 12) * scale:
-            return ""
-        # The inputs foretold an upset, only not its full size.
-        usual = statistics.median(recent)
-        return "" if value != usual and _FORETOLD <= (forecast - usual) / (value - usual) <= 1 else _SUSPECT
+    def mark_changed(self, results: list[LabResult]) -> list[LabResult]:
+        self._changed.update(dict.fromkeys(results))
+        return results
+
+    def take_changed(self) -> list[LabResult]:
+        """The results that are new or changed since the last call."""
+        changed, self._changed = list(self._changed), {}
+        return changed
+
+    def snapshot(self) -> LedgerState:
+        suspects = [result.key for result in self.suspects]
+        return LedgerState(self.paused, list(self.exclusions), list(self.resets), self.shifted, suspects)
+
+    def restore(self, results: Iterable[LabResult], older: Mapping[float, int], state: LedgerState | None) -> None:
+        self.older = Counter(older)
+        for result in results:
+            self.add(result)
+        if state:
+            self.paused, self.shifted = state.paused, state.shifted
+            self.exclusions, self.resets = list(state.exclusions), list(state.resets)
+            self.suspects = [self.results[key] for key in state.suspects if key in self.results]

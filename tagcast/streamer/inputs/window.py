@@ -2,20 +2,25 @@
 
 import numpy as np
 
-from tagcast.streamer.feed import NEVER, Floats, Mask, Times
-from tagcast.streamer.rows import Columns, Rows
+from tagcast.snapshot import InputRows
+from tagcast.streamer.arrays import Floats, Mask, Times
+from tagcast.streamer.table import Columns, RollingTable
+from tagcast.times import NEVER
+
+_SAVED = ("time", "running", "grade", "cadence", "value", "stamp", "lost")
 
 
-class Window(Rows):
-    """Columns: time, running, grade, cadence, and per input: value, stamp, lost.
+class InputWindow(RollingTable):
+    """The checked inputs of the recent past, with the columns of `InputRows`.
 
     A running integral of each input makes the mean over any stretch cost two look-ups.
     """
 
-    def __init__(self, inputs: int) -> None:
+    def __init__(self, names: tuple[str, ...]) -> None:
         super().__init__()
-        self._first = np.full(inputs, np.nan)  # integrals are of the gap to this, which keeps them small
-        self.unsaved_from: int | None = None
+        self.names = names
+        self._first = np.full(len(names), np.nan)  # integrals are of the gap to this, which keeps them small
+        self._unsaved_from: int | None = None
 
     def extend(self, new: Columns) -> None:
         times, values = new["time"], new["value"]
@@ -68,6 +73,19 @@ class Window(Rows):
     def end(self) -> int:
         return int(self["time"][-1]) if len(self) else NEVER
 
+    def snapshot(self) -> InputRows | None:
+        """The rows that are new or revised since the last call."""
+        if self._unsaved_from is None:
+            return None
+        rows, self._unsaved_from = self.since(self._unsaved_from), None
+        return InputRows(self.names, **{name: rows[name] for name in _SAVED})
+
+    def restore(self, rows: InputRows, until: int) -> None:
+        if count := int(rows.time.searchsorted(until, "right")):
+            rows = rows.arranged(self.names)
+            self.extend({name: getattr(rows, name)[:count] for name in _SAVED})
+            self._unsaved_from = None
+
     def _gaps(self, values: Floats) -> Floats:
         gaps: Floats = values - self._first
         gaps[np.isnan(gaps)] = 0
@@ -79,7 +97,7 @@ class Window(Rows):
         np.cumsum(totals, axis=0, out=totals)
 
     def _touch(self, time: int) -> None:
-        self.unsaved_from = time if self.unsaved_from is None else min(time, self.unsaved_from)
+        self._unsaved_from = time if self._unsaved_from is None else min(time, self._unsaved_from)
 
 
 def refit(profile: Floats, lags: Times, new_lags: Times, earlier: int = 0) -> Floats:

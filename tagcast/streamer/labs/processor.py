@@ -9,86 +9,93 @@ import numpy as np
 
 from tagcast.config import SensorConfig, Tag
 from tagcast.errors import UserError
-from tagcast.events import Action, Issued, LabResult
+from tagcast.events import Action, LabResult
 from tagcast.models.base import Fitter
 from tagcast.models.online import lag_edges
-from tagcast.streamer.feed import Times
-from tagcast.streamer.knowledge import WARM_UP, Knowledge
-from tagcast.streamer.ledger import Ledger
-from tagcast.streamer.rows import Rows
-from tagcast.streamer.window import Window
+from tagcast.streamer.arrays import Times
+from tagcast.streamer.inputs import InputWindow
+from tagcast.streamer.labs.ledger import Ledger
+from tagcast.streamer.labs.models import WARM_UP, GradeModels
+from tagcast.streamer.labs.pairing import IssuedForecasts, pair_inputs
 
 _GRADES_KEPT = 32
 
 
-class Labs:
+class LabProcessor:
+    """Takes each result from its arrival to the models, and keeps those in step with the ledger."""
+
     def __init__(
         self,
         config: SensorConfig,
         lab: Tag,
-        window: Window,
+        window: InputWindow,
         step: int,
         model: Any,
         fitter: Fitter,
         counts: Counter[str],
     ) -> None:
         self._config, self._window, self._step, self._counts = config, window, step, counts
-        self._new_knowledge: Callable[[], Knowledge] = lambda: Knowledge(config, model, self.lags, fitter)
+        self._new_models: Callable[[], GradeModels] = lambda: GradeModels(config, model, self.lags, fitter)
         self.ledger = Ledger(lab, config.lab_delay)
-        self.issued = {horizon: Rows() for horizon in config.all_horizons}  # `numbers`: those of Issued, in order
-        self._knowledge: dict[float, Knowledge] = {}
+        self._models: dict[float, GradeModels] = {}
         self.set_cadence(max(step, config.lab_delay // 8, 1))
-        self.members = self.knowledge(0.0).learners[0].members
+        self.issued = IssuedForecasts(config, self.models(0.0).learners[0].members)
 
     def set_cadence(self, cadence: int) -> None:
         self.cadence, config = cadence, self._config
         reach = max((2 * move.dead_time for move in config.moves), default=0)
         self.lags: Times = np.array([0, 1]) if config.heat else lag_edges(cadence, config.lab_delay, reach)
-        self._edges = tuple(self.lags.tolist())
-        self._knowledge.clear()
+        self._models.clear()
 
-    def knowledge(self, grade: float) -> Knowledge:
+    def models(self, grade: float) -> GradeModels:
         """Built from the ledger on first use. Forgetting it is how anything is unlearned."""
-        if grade not in self._knowledge:
-            if len(self._knowledge) >= _GRADES_KEPT:
-                del self._knowledge[next(iter(self._knowledge))]
-            knowledge = self._new_knowledge()
+        if grade not in self._models:
+            if len(self._models) >= _GRADES_KEPT:
+                del self._models[next(iter(self._models))]
+            models = self._new_models()
             results, count = self.ledger.learned(grade)
             if results:
-                knowledge.rebuild(results, count, self.ledger.resets)
-            self._knowledge[grade] = knowledge
-        return self._knowledge[grade]
+                models.rebuild(results, count, self.ledger.resets)
+            self._models[grade] = models
+        return self._models[grade]
 
     def take(self, result: LabResult) -> list[LabResult]:
         """Gives the results that are new or changed."""
+        return self.ledger.mark_changed(self._take(result))
+
+    def act(self, action: Action, now: int) -> list[LabResult]:
+        """Gives the results that changed."""
+        return self.ledger.mark_changed(self._act(action, now))
+
+    def _take(self, result: LabResult) -> list[LabResult]:
         if known := self.ledger.results.get(result.key):
             return self._correct(known, result)
         if self.ledger.is_too_old(result):
             self._counts["labs too old"] += 1
             return []
         running = self._pair(result)
-        knowledge = self.knowledge(result.grade)
+        models = self.models(result.grade)
         if not running or self.ledger.paused:
             result.state = "paused" if running else "stopped"
         else:
-            result.state = self.ledger.judge(result, knowledge.values)
+            result.state = self.ledger.judge(result, models.values)
         self.ledger.add(result)
         if result.state == "learned":
-            knowledge.learn(result)
+            models.learn(result)
         confirmed = self.ledger.confirmed_by(result)
         for suspect in confirmed:
             suspect.accepted = True
             self._reconsider(suspect)
         return confirmed or [result]
 
-    def act(self, action: Action, now: int) -> list[LabResult]:
+    def _act(self, action: Action, now: int) -> list[LabResult]:
         ledger = self.ledger
         if action.kind in ("pause", "resume"):
             ledger.paused = action.kind == "pause"
         elif action.kind == "reset-bias":
             ledger.reset_bias(now)
-            for knowledge in self._knowledge.values():
-                knowledge.reset_bias(now)
+            for models in self._models.values():
+                models.reset_bias(now)
         elif action.kind in ("accept", "reject"):
             if (result := ledger.results.get(action.key or "")) is None:
                 raise UserError(f"there is no recent lab result {action.key!r}")
@@ -134,7 +141,7 @@ class Labs:
         )
         result.state = "rejected" if rejected else self.ledger.judge(result, before)
         self.ledger.suspects = [each for each in self.ledger.suspects if each.state == "held"]
-        self._knowledge.pop(result.grade, None)
+        self._models.pop(result.grade, None)
 
     def _pair(self, result: LabResult) -> bool:
         """Fills in the inputs and forecasts of the sample time. False if the line was down then."""
@@ -147,23 +154,9 @@ class Labs:
             self._counts["labs without inputs"] += 1
             return True
         self._follow_cadence(float(window["cadence"][row]))
-        result.inputs, result.lags = self._config.model_inputs, self._edges
-        for horizon, issued in self.issued.items():
-            if len(rows := self._rows_of_sample(window, sampled - horizon)):
-                profiles = window.profiles(rows, self.lags)
-                result.profiles[horizon] = profiles[0].copy() if len(rows) == 1 else _mean(profiles)
-            rows = self._rows_of_sample(issued, sampled - horizon)
-            if len(rows) and sampled - horizon - issued["time"][rows[-1]] <= (self._config.every or math.inf):
-                table = issued["numbers"][rows]
-                value, margin, last_lab, *members = (table[0] if len(rows) == 1 else _mean(table)).tolist()
-                said = {name: number for name, number in zip(self.members, members, strict=True) if number == number}
-                result.issued[horizon] = Issued(value, margin, last_lab, said)
+        pair_inputs(result, window, self.lags, self._config)
+        result.issued = self.issued.for_sample(sampled)
         return bool(window["running"][row])
-
-    def _rows_of_sample(self, table: Rows, end: int) -> Times:
-        last = table.upto(end)
-        first = table.upto(end - self._config.sample_window) if self._config.sample_window else last
-        return np.arange(max(min(first, last - 1), 0), last)
 
     def _follow_cadence(self, cadence: float) -> None:
         """Lags scale with the data's cadence. Once warm, only a clear change is worth a rebuild."""
@@ -173,10 +166,3 @@ class Labs:
         slack = 1.2 if len(self.ledger.results) < WARM_UP else 2.2
         if not self.cadence / slack < seen < self.cadence * slack:
             self.set_cadence(seen)
-
-
-def _mean(rows: Any) -> Any:
-    """Over the rows that have a number."""
-    known = np.isfinite(rows)
-    with np.errstate(invalid="ignore"):
-        return np.where(known, rows, 0).sum(axis=0) / known.sum(axis=0)

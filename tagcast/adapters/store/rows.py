@@ -1,0 +1,119 @@
+"""Events and snapshots as rows of the store, by name, and back."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from itertools import groupby
+from sqlite3 import Row
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import TypeAdapter
+
+from tagcast.events import Advice, Forecast, Issued, LabResult
+from tagcast.snapshot import InputRows, IssuedRows, SensorState, by_name
+from tagcast.wording import describe, reason_from
+
+Layouts = Mapping[int, tuple[str, ...]]  # the names of a blob's numbers
+
+FLOAT = np.dtype("<f8")
+_STATE = TypeAdapter(SensorState)
+_RESULT_COLUMNS = ("sampled", "arrived", "value", "heat")
+
+
+def message_row(message: Forecast | Advice) -> dict[str, Any]:
+    """A column for each field. The reasons are kept as codes, and in words for those who query the store."""
+    row = {each.name: getattr(message, each.name) for each in fields(message) if each.name != "reasons"}
+    return row | {"reason": message.reason, "codes": json.dumps([reason.message() for reason in message.reasons])}
+
+
+def state_text(state: SensorState) -> str:
+    return json.dumps(state, default=vars)
+
+
+def state_from(text: str) -> SensorState:
+    return _STATE.validate_python(json.loads(text))
+
+
+def waiting_row(result: LabResult) -> dict[str, Any]:
+    row = {name: getattr(result, name) for name in _RESULT_COLUMNS}
+    return row | {"replayed": result.replayed, "facts": json.dumps({"note": result.note and result.note.message()})}
+
+
+def waiting_from(row: Row) -> LabResult:
+    note = json.loads(row["facts"]).get("note")
+    columns = {name: row[name] for name in _RESULT_COLUMNS}
+    return LabResult(**columns, replayed=bool(row["replayed"]), note=note and reason_from(note))
+
+
+def result_row(result: LabResult) -> dict[str, Any]:
+    """All but `inputs`, which is the id of a layout."""
+    facts = {
+        "accepted": result.accepted,
+        "earlier": result.earlier,
+        "note": result.note and result.note.message(),
+        "lags": result.lags,
+        "horizons": list(result.profiles),
+        "issued": [(horizon, issued._asdict()) for horizon, issued in result.issued.items()],
+    }
+    now = result.issued.get(0, Issued())
+    return {name: getattr(result, name) for name in (*_RESULT_COLUMNS, "key", "state", "grade")} | {
+        "note": describe(result.note or ()),
+        "forecast": now.value,
+        "lower": now.lower,
+        "upper": now.upper,
+        "last_lab": now.last_lab,
+        "facts": json.dumps(facts),
+        "profiles": np.array(list(result.profiles.values()), FLOAT).tobytes(),
+    }
+
+
+def result_from(row: Row, layouts: Layouts) -> LabResult:
+    facts = json.loads(row["facts"])
+    result = LabResult(
+        **{name: row[name] for name in (*_RESULT_COLUMNS, "state", "grade")},
+        note=facts["note"] and reason_from(facts["note"]),
+        accepted=facts["accepted"],
+        earlier=tuple(facts["earlier"]),
+        inputs=layouts[row["inputs"]],
+        lags=tuple(facts["lags"]),
+        issued={horizon: Issued(**issued) for horizon, issued in facts["issued"]},
+    )
+    if horizons := facts["horizons"]:
+        grids = np.frombuffer(row["profiles"], FLOAT).reshape(len(horizons), len(result.inputs), len(result.lags) - 1)
+        result.profiles = dict(zip(horizons, grids, strict=True))
+    return result
+
+
+def input_numbers(rows: InputRows) -> NDArray[np.float64]:
+    return np.column_stack([rows.running, rows.grade, rows.cadence, rows.value, rows.stamp, rows.lost])
+
+
+def inputs_from(rows: Sequence[Row], layouts: Layouts) -> InputRows:
+    """With every input that any of the rows has."""
+    parts = []
+    for names, time, numbers in _blobs(rows, layouts):
+        (running, grade, cadence), (value, stamp, lost) = numbers[:, :3].T, np.split(numbers[:, 3:], 3, axis=1)
+        parts.append(InputRows(names, time, running > 0, grade, cadence, value, stamp.astype(np.int64), lost > 0))
+    names = tuple(dict.fromkeys(name for part in parts for name in part.names))
+    parts = [part.arranged(names) for part in parts]
+    columns = [each.name for each in fields(InputRows) if each.name != "names"]
+    return InputRows(names, *(np.concatenate([getattr(part, column) for part in parts]) for column in columns))
+
+
+def issued_from(rows: Sequence[Row], layouts: Layouts) -> IssuedRows:
+    """With the columns of the newest row."""
+    wanted, parts = layouts[rows[-1]["layout"]], _blobs(rows, layouts)
+    numbers = np.vstack([by_name(numbers, names, wanted, np.nan) for names, _, numbers in parts])
+    return IssuedRows(wanted, np.concatenate([time for _, time, _ in parts]), numbers)
+
+
+def _blobs(rows: Sequence[Row], layouts: Layouts) -> list[tuple[tuple[str, ...], NDArray[np.int64], NDArray[Any]]]:
+    """The names, times and numbers of each run of rows that share a layout."""
+    parts = []
+    for layout, group in groupby(rows, lambda row: row["layout"]):
+        times, blobs = zip(*((row["time"], row["numbers"]) for row in group), strict=True)
+        numbers = np.frombuffer(b"".join(blobs), FLOAT).reshape(len(blobs), -1)
+        parts.append((layouts[layout], np.array(times, np.int64), numbers))
+    return parts

@@ -1,0 +1,140 @@
+"""One live sensor, with its link to the store. A failure here stays here."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Mapping
+from functools import partial
+
+from tagcast.adapters.store import Store, StoreError
+from tagcast.config import Plant, Tag
+from tagcast.events import Advice, Forecast, LabResult, Sample
+from tagcast.models.base import Fitter
+from tagcast.reasons import Cause, Reason, Reasons
+from tagcast.streamer import RESULTS_KEPT, Sensor
+from tagcast.times import HOUR, MINUTE, NEVER, format_time
+from tagcast.wording import describe
+
+log = logging.getLogger("tagcast")
+
+RETRY_AFTER = MINUTE
+_PRUNE_EVERY = HOUR
+_PRUNE_AT_MOST = 24 * HOUR
+
+
+class SensorRunner:
+    """Loads a sensor, has it tick, saves what it brought, and starts it again if it fails."""
+
+    def __init__(self, name: str, plant: Plant, tags: Mapping[str, Tag], store: Store, fitter: Fitter) -> None:
+        self.name, self.config = name, plant.sensors[name]
+        self.sources = sorted({source for tag in plant.process_tags(name) if (source := tags[tag].source)})
+        self._store, self._retention = store, plant.retention
+        other_labs = {each.lab for each in plant.sensors.values()} & set(plant.process_tags(name))
+        self._new_sensor = partial(Sensor, name, self.config, tags, fitter, other_labs=other_labs)
+        self.sensor = self._new_sensor()
+        self.ready = False  # its models have been rebuilt
+        self.restarted = False  # it has been loaded, and has yet to get its tags' standing values
+        self.unsaved = False
+        self.failure: Reason | None = None
+        self.forecasts: dict[int, Forecast] = {}  # the newest, by horizon
+        self.advice: dict[str, Advice] = {}  # the newest, by tag
+        self.issue_from = NEVER
+        self.received: list[LabResult] = []  # and not yet on disk
+        self._counts: Counter[str] = Counter()  # of the sensors before this one
+        self._messages: list[Forecast | Advice] = []
+        self._retry_at = self._pruned_at = self._failed_until = NEVER
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Of what was set aside, and of failures, since the service started."""
+        return dict(self._counts + Counter(self.sensor.view(0).counts))
+
+    def load(self, now: int | None) -> None:
+        """Goes back to what the store holds, leaving out what is stamped after `now`."""
+        self._counts, self.sensor = Counter(self.counts), self._new_sensor()
+        self.sensor.restore(self._store.load(self.name, self.config.lab, RESULTS_KEPT), now)
+        self.ready, self.restarted = False, True
+
+    def warm(self) -> None:
+        """Rebuilds the models now. If that fails, it fails again at the next tick, where it is dealt with."""
+        self.ready = True
+        try:
+            self.sensor.prepare()
+        except Exception:
+            log.debug("%s: rebuilding failed", self.name, exc_info=True)
+
+    def add(self, sample: Sample, now: int) -> None:
+        self.received += self.sensor.add(sample, now)
+        self.unsaved |= sample.tag in self.config.lab_tags
+
+    def due(self) -> float:
+        if not self.failure:
+            return self.sensor.due() if self.sensor.now > NEVER else -math.inf
+        every = self.config.every or RETRY_AFTER
+        return (self._failed_until // every + 1) * every
+
+    def advance(self, until: int, issue_from: int, doubts: Reasons) -> list[Forecast | Advice]:
+        """Gives what is to be published."""
+        messages: list[Forecast | Advice] = []
+        if until >= self._retry_at:
+            try:
+                outcome = self.sensor.advance(until, max(issue_from, self.issue_from), doubts)
+                messages, self.failure = outcome.messages(), None
+                self.received += outcome.assembled
+            except StoreError:
+                raise
+            except Exception as error:
+                self._fail(error, until)
+        if self.failure:
+            messages, self._failed_until, self.issue_from = self._nothing(until, self.failure), until, until + 1
+        for message in messages:
+            if isinstance(message, Forecast):
+                self._note(message)
+            else:
+                self.advice[message.tag] = message
+        self._messages += messages
+        self.unsaved = True
+        return messages
+
+    def save(self) -> None:
+        """Saves new results, inputs and forecasts. Call it inside a transaction."""
+        store, sensor, now = self._store, self.sensor, self.sensor.now
+        snapshot = sensor.snapshot()
+        store.save_snapshot(self.name, snapshot)
+        store.save_messages(self._messages)
+        if now > NEVER and abs(now - self._pruned_at) >= _PRUNE_EVERY:
+            store.prune(self.name, now - sensor.input_retention_ms, now - self._retention, _PRUNE_AT_MOST)
+            self._pruned_at = now
+        for result in snapshot.results:
+            if result.state == "held" and result.note:
+                why = describe(result.note)
+                log.warning("%s: lab result %g of %s is held: %s", self.name, result.value, result.key, why)
+        self._messages, self.unsaved = [], False
+
+    def log_received(self) -> None:
+        """Call it once the transaction has ended: a result is logged as received only when it is on disk."""
+        for result in self.received:
+            log.info("%s: lab result %g received, sampled %s", self.name, result.value, format_time(result.sampled))
+        self.received = []
+
+    def _note(self, forecast: Forecast) -> None:
+        before, self.forecasts[forecast.horizon] = self.forecasts.get(forecast.horizon), forecast
+        if forecast.horizon == 0 and (before is None or before.status != forecast.status):
+            why = f": {forecast.reason}" if forecast.reasons else ""
+            log.info("%s: %s from %s%s", self.name, forecast.status, format_time(forecast.time), why)
+
+    def _fail(self, error: Exception, now: int) -> None:
+        self.failure = Reason(Cause.SENSOR_FAILED, detail=f"{type(error).__name__}: {error}")
+        log.error("%s: %s; starting it again from the store in a minute", self.name, describe(self.failure))
+        log.debug("%s: details", self.name, exc_info=error)
+        self._counts["failures"] += 1
+        self.load(None)
+        self.ready, self._retry_at = True, now + RETRY_AFTER
+
+    def _nothing(self, until: int, reason: Reason) -> list[Forecast | Advice]:
+        time = until - until % (self.config.every or 1)
+        why, valid = (reason,), time + self.config.valid_for
+        return [
+            *(Forecast(time, self.name, h, None, None, None, "bad", why, valid) for h in self.config.all_horizons),
+            *(Advice(time, self.name, move.tag, None, None, "bad", why, "", valid) for move in self.config.moves),
+        ]

@@ -1,0 +1,88 @@
+"""Finds, for a lab result, the inputs of its sample time and what had been forecast for it."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from tagcast.config import SensorConfig
+from tagcast.events import Issued, LabResult
+from tagcast.snapshot import IssuedRows, by_name
+from tagcast.streamer.arrays import Floats, Times
+from tagcast.streamer.blocks import ForecastBlock
+from tagcast.streamer.inputs import InputWindow
+from tagcast.streamer.table import RollingTable
+from tagcast.times import NEVER
+
+_NUMBERS = tuple(name for name in Issued._fields if name != "members")
+
+
+class IssuedForecasts:
+    """The recent forecasts of each horizon, kept for the results that are still to come."""
+
+    def __init__(self, config: SensorConfig, members: tuple[str, ...]) -> None:
+        self._config, self._members = config, members
+        self._names = (*_NUMBERS, *(f"member {name}" for name in members))
+        self._tables = {horizon: RollingTable() for horizon in config.all_horizons}
+        self._saved_until = NEVER
+
+    def add(self, block: ForecastBlock) -> None:
+        numbers = np.empty((len(block.times), len(self._names)))
+        for column, name in enumerate(_NUMBERS):
+            numbers[:, column] = getattr(block, name)
+        numbers[:, len(_NUMBERS) :] = block.members
+        numbers[np.isnan(block.value)] = np.nan
+        self._tables[block.horizon].append({"time": block.times, "numbers": numbers})
+
+    def for_sample(self, sampled: int) -> dict[int, Issued]:
+        """By horizon. One that had no tick for the sample is absent."""
+        found = {}
+        for horizon, table in self._tables.items():
+            rows = _rows_of_sample(table, sampled - horizon, self._config.sample_window)
+            if len(rows) and sampled - horizon - table["time"][rows[-1]] <= (self._config.every or math.inf):
+                numbers = _mean(table["numbers"][rows]).tolist()
+                by_member = zip(self._members, numbers[len(_NUMBERS) :], strict=True)
+                members = {name: number for name, number in by_member if not math.isnan(number)}
+                found[horizon] = Issued(**dict(zip(_NUMBERS, numbers, strict=False)), members=members)
+        return found
+
+    def forget_before(self, time: int) -> None:
+        for table in self._tables.values():
+            table.forget_before(time)
+
+    def snapshot(self) -> dict[int, IssuedRows]:
+        """The rows that are new since the last call."""
+        new = {horizon: table.since(self._saved_until + 1) for horizon, table in self._tables.items() if len(table)}
+        self._saved_until = max((int(self._tables[horizon]["time"][-1]) for horizon in new), default=NEVER)
+        return {horizon: IssuedRows(self._names, rows["time"], rows["numbers"]) for horizon, rows in new.items()}
+
+    def restore(self, issued: Mapping[int, IssuedRows], until: int) -> None:
+        self._saved_until = until
+        for horizon, rows in issued.items():
+            if horizon in self._tables and (count := int(rows.time.searchsorted(until, "right"))):
+                numbers = by_name(rows.numbers[:count], rows.names, self._names, np.nan)
+                self._tables[horizon].append({"time": rows.time[:count], "numbers": numbers})
+
+
+def pair_inputs(result: LabResult, window: InputWindow, lags: Times, config: SensorConfig) -> None:
+    """Gives a result the profile that each horizon's forecast for its sample was made from."""
+    result.inputs, result.lags = window.names, tuple(lags.tolist())
+    for horizon in config.all_horizons:
+        if len(rows := _rows_of_sample(window, result.sampled - horizon, config.sample_window)):
+            result.profiles[horizon] = _mean(window.profiles(rows, lags))
+
+
+def _rows_of_sample(table: RollingTable, end: int, length: int) -> Times:
+    """The row in force at `end`, or for a composite sample all those within its `length`."""
+    last = table.upto(end)
+    first = table.upto(end - length) if length else last
+    return np.arange(max(min(first, last - 1), 0), last)
+
+
+def _mean(rows: Floats) -> Floats:
+    """Over the rows that have a number."""
+    if len(rows) == 1:
+        return np.array(rows[0])
+    known = np.isfinite(rows)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.where(known, rows, 0).sum(axis=0) / known.sum(axis=0))
