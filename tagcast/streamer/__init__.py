@@ -7,7 +7,7 @@ from tagcast.streamer.advice import AdviceBlock
 from tagcast.streamer.advice.moves import place
 from tagcast.streamer.blocks import NUMBERS, ForecastBlock, Outcome
 from tagcast.streamer.labs import RESULTS_KEPT, WARM_UP
-from tagcast.streamer.score import Score, score
+from tagcast.streamer.scoring import Score, score
 from tagcast.streamer.sensor import Sensor
 from tagcast.streamer.view import InputView, SensorView
 

@@ -107,7 +107,7 @@ def test_an_edge_node_publishes_with_quality_and_is_reborn_on_request(plant, ref
     ]
     assert (good["B/value"]["timestamp"], good["B/status"]["value"]) == (now, "good")
     assert [graded(m["A/lime/advised"]) for m in (advised, withheld, rebirth)] == [(9.4, 192), (None, 0), (None, 0)]
-    assert withheld["A/lime/reason"]["value"] == "line stopped"
+    assert withheld["A/lime/reason"]["value"] == "the line is stopped"
     assert (rebirth["bdSeq"]["value"], graded(rebirth["B/value"])) == (birth["bdSeq"]["value"], (3, 192))
 
 
