@@ -78,7 +78,7 @@ class PartitionRegressor(ScaledRegressor):
             names = getattr(self, "feature_names_in_", [f"x{column}" for column in range(self.n_features_in_)])
         if len(names) != self.n_features_in_:
             raise ModelError(f"there are {self.n_features_in_} inputs but {len(names)} names")
-        return "\n".join(_rule(subspace, list(names)) for subspace in self.subspaces_)
+        return "\n".join(describe_subspace(subspace, list(names)) for subspace in self.subspaces_)
 
     def _fit(self, inputs: Floats, target: Floats) -> None:
         check_counts(0, max_depth=self.max_depth)
@@ -151,7 +151,8 @@ def _route(node: _Branch | Choice, inputs: Floats) -> Floats:
     return values
 
 
-def _rule(subspace: Subspace, names: list[str]) -> str:
+def describe_subspace(subspace: Subspace, names: list[str]) -> str:
+    """One regime as a line of text. `names` are those of the columns."""
     conditions = []
     for column, (above, up_to) in subspace.limits.items():
         if up_to == np.inf:

@@ -31,8 +31,9 @@ class Disturbance:
 
     def whiten(self, columns: Floats) -> Floats:
         """Filters each column so that the disturbance in it becomes independent noise of one size."""
-        news = np.array(columns, order="F")
-        news[1:] -= self._kept[:, None] * columns[:-1]
+        news = np.zeros(columns.shape, order="F")
+        np.multiply(columns[:-1], -self._kept[:, None], out=news[1:])
+        news += columns
         white: Floats = lapack.dtbtrs(self._factor, news, uplo="L", diag="U", overwrite_b=1)[0]
         white /= np.sqrt(self._variances)[:, None]
         return white

@@ -20,7 +20,7 @@ from tagcast.models.insight.shapes import response_shapes
 FEWEST_RESULTS = 20
 _RARE = 0.005  # this share of an input's values, at each end, may be spikes
 _SPIKE_MARGIN = 0.5  # of the range between those ends; a value further out is clipped
-_SHAPE_ERROR = 0.015  # of a gain. No candidate shape is exact, however clean the data
+_SHAPE_ERROR = 0.005  # of a gain. No candidate shape is exact, however clean the data
 _LEEWAY = 0.3  # the share of an effect that may well lie in the columns next to those of its shape
 _ROWS_PER_RIVAL, _MOST_RIVALS = 10, 30
 _CLEAR = 2.5  # standard errors, by which an effect must still stand out once its errors are taken as they come

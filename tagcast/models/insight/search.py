@@ -7,17 +7,18 @@ import numpy as np
 from scipy.special import chdtri
 
 from tagcast.models.base import Floats
-from tagcast.models.insight.disturbance import fit_disturbance
+from tagcast.models.insight.disturbance import Disturbance, fit_disturbance
 from tagcast.models.insight.shapes import Shapes
 
 FALSE_FIND = 0.01  # the chance that any of a sensor's useless inputs passes for a useful one
 _SQUARE_HANDICAP = 6.0  # of evidence; squares have long tails, and an effect with no slope at all is rare
 _ROWS_PER_TERM, _MOST_TERMS = 10, 20
-_ROUNDS = 3  # of fitting the disturbance, then the terms
-# The curves tried, by their columns of `_bends`, each with the evidence that it needs: a straight line, a parabola, two
-# that level off, and a free one. A curve that is missed biases the gain, and a needless free one makes it noisy.
+_ROUNDS = 3  # the most, of fitting the disturbance, then the terms
+# The curves tried, by their columns of `_bends`, each with the evidence that it needs: a straight line, a parabola,
+# three that level off, and a free one. A curve that is missed biases the gain, and a needless free one makes it noisy.
 _LINE, _PARABOLA = (), (0,)
-_CURVES = {_LINE: 0.0, _PARABOLA: 4.0, (0, 1): 10.0, (0, 2): 12.0, (0, 1, 2, 3): 30.0}
+_CURVES = {_LINE: 0.0, _PARABOLA: 4.0, (1,): 7.0, (0, 1): 10.0, (0, 2): 12.0, (0, 1, 2, 3): 30.0}
+_RUNNER_UP = 0.7  # the share of that evidence by which a curve counts towards the gain's range
 _EXACT = 1e-9  # a share of a sum of squares that is only rounding
 
 
@@ -29,7 +30,7 @@ class Term:
     belief: Floats  # the probability of each of the `Shapes`
     weights: Floats  # their mean, which turns a profile into the signal that acts on the lab
     slope: float  # a first estimate of its strength
-    shape_doubt: float  # the variance that not knowing the shape adds to the slope
+    shape_doubt: float  # the variance that not knowing the shape and the curve adds to the slope
     curve: tuple[int, ...]
 
     def basis(self, signal: Floats) -> Floats:
@@ -50,18 +51,24 @@ class TermSearch:
         self.profiles, self.values, self.shapes, self._times = profiles, values, shapes, times
         self.terms: dict[int, Term] = {}
         self._needed = float(chdtri(1, FALSE_FIND / profiles.shape[1]))
-        self._whiten()
+        rows, inputs, columns = profiles.shape
+        # The candidates are each input's profile, then each one's squares.
+        self._unfiltered = np.empty((rows, 2 * inputs * columns), order="F")
+        plain, squares = np.hsplit(self._unfiltered, 2)
+        np.square(np.positive(profiles.reshape(rows, -1), out=plain), out=squares)
+        self._filter_by(fit_disturbance(times, self.design(), values))
 
     def run(self) -> None:
         for done in range(_ROUNDS):
             if done:
-                self._whiten()
+                self._filter_by(fit_disturbance(self._times, self.design(), self.values))
+            before = set(self.terms)
             while len(self.terms) < min(len(self.values) // _ROWS_PER_TERM, _MOST_TERMS) and self._add_best():
                 pass
-            if not self.terms:
-                return
             for term in list(self.terms.values()):
                 self._reconsider(term)
+            if set(self.terms) == before:
+                return
 
     def columns(self, term: Term) -> Floats:
         return term.basis(self.profiles[:, term.input] @ term.weights)
@@ -71,13 +78,10 @@ class TermSearch:
         terms = (self.columns(term) for term in self.terms.values() if term.input != without)
         return np.column_stack([np.ones(len(self.values)), *terms])
 
-    def _whiten(self) -> None:
-        """The candidates are each input's profile, then each one's squares."""
+    def _filter_by(self, disturbance: Disturbance) -> None:
         rows, inputs, columns = self.profiles.shape
-        self.disturbance = fit_disturbance(self._times, self.design(), self.values)
-        flat = self.profiles.reshape(rows, -1)
-        white = self.disturbance.whiten(np.hstack([flat, flat**2]))
-        self._candidates = white.T.reshape(2 * inputs, columns, rows)
+        self.disturbance = disturbance
+        self._candidates = disturbance.whiten(self._unfiltered).T.reshape(2 * inputs, columns, rows)
         self._grams = self._candidates @ self._candidates.mT
         self.white_values = self.disturbance.whiten(self.values[:, None])[:, 0]
 
@@ -118,12 +122,17 @@ class TermSearch:
         columns -= span @ (span.T @ columns)
         freedom = len(errors) - span.shape[1] - columns.shape[1]
 
-        def cost(curve: tuple[int, ...]) -> float:
+        slopes, misfits, needed = np.empty(len(_CURVES)), np.empty(len(_CURVES)), np.array(list(_CURVES.values()))
+        for place, curve in enumerate(_CURVES):
             used = columns[:, [0, *(bend + 1 for bend in curve)]]
-            left = errors - used @ np.linalg.lstsq(used, errors, rcond=math.sqrt(_EXACT))[0]
-            return freedom * math.log(left @ left + _EXACT) + _CURVES[curve]
-
-        return replace(term, curve=min(_CURVES, key=cost))
+            found = np.linalg.lstsq(used, errors, rcond=math.sqrt(_EXACT))[0]
+            slopes[place], misfits[place] = found[0], freedom * math.log(np.sum((errors - used @ found) ** 2) + _EXACT)
+        best = int((misfits + needed).argmin())
+        # A curve that fell short of its evidence may still be the true one, so it has a say in the range.
+        costs = misfits + needed * _RUNNER_UP
+        odds = np.exp((costs.min() - costs) / 2)
+        doubt = float(odds @ (slopes - slopes[best]) ** 2 / odds.sum())
+        return replace(term, curve=list(_CURVES)[best], shape_doubt=term.shape_doubt + doubt)
 
     def _span(self, design: Floats) -> Floats:
         span: Floats = np.linalg.qr(self.disturbance.whiten(design))[0]

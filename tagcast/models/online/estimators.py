@@ -1,5 +1,7 @@
 """Streaming forms of batch regressors, scikit-learn's and our own, and of river's incremental ones."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from tagcast.models.online.selection import choose_inputs, dead_time_filters, st
 
 _MOST_SIGNALS = 10  # inputs that are also given through their dead times
 _BIAS_GAIN = 0.05  # the share of each error that the bias takes up; slow, as refits do the rest
+_LEVEL_NAMES = ["the last lab", "the lab before it", "the labs' recent level", "the labs' long-run level"]
 
 
 class _FewFeatures:
@@ -59,6 +62,34 @@ class RefittedRegressor(_FewFeatures):
     @property
     def bias(self) -> float:
         return self._bias * self.scaler.lab_unit
+
+    def rules(self, inputs: Sequence[str], to_lab: Callable[[Floats], Floats]) -> list[str]:
+        """A line for each regime of `partition`, in the plant's units. Other regressors have none."""
+        if not hasattr(self._regressor, "subspaces_"):
+            return []
+        from tagcast.models.partition import describe_subspace
+
+        names = [inputs[index] for index in self.scaler.inputs]
+        names += [f"{names[place]} after its dead time" for place in self._delayed] + _LEVEL_NAMES
+        rules = []
+        for subspace in self._regressor.subspaces_:
+            limits = {column: self._unscaled(column, ends, to_lab) for column, ends in subspace.limits.items()}
+            error = np.ptp(to_lab(self.scaler.undo(np.array([-0.5, 0.5]) * subspace.error)))
+            rules.append(describe_subspace(replace(subspace, limits=limits, error=float(error)), names))
+        return rules
+
+    def _unscaled(
+        self, column: int, ends: tuple[float, float], to_lab: Callable[[Floats], Floats]
+    ) -> tuple[float, float]:
+        """A feature's limits in the plant's units. A delayed input's are the steady values that would give them."""
+        places = [*range(len(self.scaler.inputs)), *self._delayed]
+        if column >= len(places):
+            values = np.where(np.isfinite(ends), to_lab(self.scaler.undo(np.array(ends))), ends)
+        else:
+            place = places[column]
+            weight = self._filters[place].sum() if column >= len(self.scaler.inputs) else 1.0
+            values = self.scaler.centre[place, 0] + np.array(ends) / (weight * self.scaler.factor[place, 0])
+        return float(f"{values.min():.4g}"), float(f"{values.max():.4g}")
 
     def _raw(self, profiles: Floats, levels: Floats) -> Floats:
         predict = getattr(self._regressor, "predict_array", self._regressor.predict)

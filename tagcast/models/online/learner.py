@@ -140,7 +140,7 @@ class Learner:
         if self._summary is None:
             members = dict(zip(self.members, self._members, strict=True))
             window, bias = self._preprocessor.history.window, self._preprocessor.offset
-            self._summary = summarise(window, members, self._weights, self.influence(), self.ages, self._keep, bias)
+            self._summary = summarise(window, members, self._weights, self.influence(), self.ages, bias, self.to_lab)
         return self._summary
 
     def _take(self, example: Example) -> None:
