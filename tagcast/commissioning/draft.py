@@ -22,7 +22,7 @@ _ROUND = [
     *(DAY, 7 * DAY),
 ]
 _EXAMPLES: dict[str, dict[str, Any]] = {
-    each.name: {"kind": name, "url": each.url, **each.keys} for name, kind in KINDS.items() if (each := kind.example)
+    each.name: {"kind": name, "url": each.url, **each.keys} for name, kind in KINDS.items() if (each := kind.hints)
 }
 
 
@@ -96,8 +96,8 @@ class Draft:
         for name, table in (self.listing.needed or _EXAMPLES).items():
             lines = toml_table(("connections", name), table)
             yield from lines if self.listing.needed else map(comment, lines)
-            if self.listing.needed and (example := KINDS[table["kind"]].example) and example.caution:
-                yield comment(example.caution)
+            if self.listing.needed and (hints := KINDS[table["kind"]].hints) and hints.caution:
+                yield comment(hints.caution)
             yield '# username = "tagcast"'
             yield f'# password = {{ env = "{name.upper()}_PASSWORD" }}  # the environment variable that holds it'
 
@@ -136,8 +136,8 @@ class Draft:
     def _outputs(self) -> Iterator[str]:
         yield "# Nothing is written to the plant until you set publish, for example:"
         for name, table in (self.listing.needed or _EXAMPLES).items():
-            if (example := KINDS[table["kind"]].example) and example.output:
-                yield comment(f"publish = [{toml_value({'to': name, **example.output})}]")
+            if (hints := KINDS[table["kind"]].hints) and hints.output:
+                yield comment(f"publish = [{toml_value({'to': name, **hints.output})}]")
 
     def _advice(self) -> Iterator[str]:
         yield "# For setpoint advice, fill in this table from what you know of the process:"

@@ -24,7 +24,7 @@ class AddressKeys(NamedTuple):
     optional: tuple[str, ...] = ()
 
 
-class Example(NamedTuple):
+class DraftHints(NamedTuple):
     """What `tagcast init` writes for a kind, and `tagcast browse URL` assumes."""
 
     name: str  # of the connection
@@ -41,8 +41,8 @@ class ConnectionConfig(Table):
     capabilities: ClassVar[Capability] = Capability.NONE
     tag_keys: ClassVar[AddressKeys]
     output_keys: ClassVar[AddressKeys | None] = None  # None for a kind that only reads
-    url_schemes: ClassVar[tuple[str, ...]] = ()  # a bare URL with one of these is of this kind; needs an `example`
-    example: ClassVar[Example | None] = None
+    url_schemes: ClassVar[tuple[str, ...]] = ()  # a bare URL with one of these is of this kind; needs `hints`
+    hints: ClassVar[DraftHints | None] = None
 
     kind: str
 

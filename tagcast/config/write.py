@@ -1,10 +1,13 @@
-"""Writes TOML. Whatever a name or a value holds, it stays text, in the file and on a terminal."""
+"""Writes TOML, through tomlkit. Whatever a name or a value holds, it stays text, in the file and on a terminal."""
 
-import json
-import re
+import tomllib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.items import Item
 
 from tagcast.errors import UserError
 from tagcast.times import SECOND, format_duration
@@ -30,16 +33,34 @@ def _visible(sign: str) -> str:
     return f"\\u{ord(sign):04x}" if ord(sign) <= 0xFFFF else f"\\U{ord(sign):08x}"
 
 
+def _inline(value: Any) -> Item:
+    """A value as it stands after `key =`. A list of tables gets a line for each."""
+    if isinstance(value, Mapping):
+        table = tomlkit.inline_table()
+        table.update({key: _inline(each) for key, each in value.items()})
+        if value:  # spaced as in the manual
+            next(iter(table.value.body))[1].trivia.indent = " "
+            table.append(None, tomlkit.ws(" "))
+        return table
+    if isinstance(value, list | tuple):
+        array = tomlkit.array()
+        array.extend(map(_inline, value))
+        return array.multiline(any(isinstance(each, Mapping) for each in value))
+    item: Item = tomlkit.item(value)
+    return item
+
+
+def _shown(toml: str) -> str:
+    """TOML lets a text hold some characters that a terminal would act on."""
+    return "\n".join(map(printable, toml.split("\n")))
+
+
 def toml_key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else toml_value(key)
+    return printable(tomlkit.key(key).as_string())
 
 
 def toml_value(value: object) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(toml_line(key, each) for key, each in value.items()) + " }" if value else "{}"
-    if isinstance(value, list) and value and isinstance(value[0], dict):
-        return "[\n" + "".join(f"    {toml_value(each)},\n" for each in value) + "]"
-    return printable(json.dumps(value, ensure_ascii=False))  # JSON's strings, numbers and lists are TOML's too
+    return _shown(_inline(value).as_string())
 
 
 def toml_line(key: str, value: object, remark: str = "") -> str:
@@ -56,6 +77,16 @@ def toml_table(path: tuple[str, ...], table: Mapping[str, object]) -> list[str]:
     return title + [toml_line(key, value) for key, value in table.items()]
 
 
+def toml_document(tables: Mapping[str, Any], inline: Collection[str] = ()) -> str:
+    """A whole file. The entries of the top-level tables named in `inline` take one line each."""
+
+    def nested(table: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: nested(each) if isinstance(each, Mapping) else _inline(each) for key, each in table.items()}
+
+    flat = {name: {key: _inline(each) for key, each in tables[name].items()} for name in inline}
+    return _shown(tomlkit.dumps(nested(tables) | flat))
+
+
 def toml_duration(millis: int) -> str:
     """Exact, where `format_duration` would round.
 
@@ -70,13 +101,20 @@ def comment(text: str) -> str:
     return f"# {printable(text)}"
 
 
+def _says_the_same(old: str, new: str) -> bool:
+    try:
+        return tomllib.loads(old) == tomllib.loads(new)
+    except tomllib.TOMLDecodeError:
+        return False
+
+
 def write_config(text: str, path: Path) -> None:
     """Creates the file. One that is there already must say the same, since it may hold the user's edits."""
     try:
         if not path.exists():
             with path.open("x", encoding="utf-8") as file:
                 file.write(text)
-        elif path.read_text("utf-8-sig", errors="replace") != text:
+        elif not _says_the_same(path.read_text("utf-8-sig", errors="replace"), text):
             raise UserError(f"{path} exists and differs from the new config; delete it, or choose another name")
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror or error}") from error

@@ -1,9 +1,8 @@
 """The plant.toml that matches a served plant."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from tagcast.config.write import toml_table
+from tagcast.config.write import toml_document
 from tagcast.simulator.addresses import HEARTBEAT, Endpoints, node, output_id, tag_id, topic
 from tagcast.simulator.plant import PlantSource, TagInfo
 
@@ -59,11 +58,4 @@ def _sensor(plant: PlantSource, name: str, endpoints: Endpoints) -> dict[str, An
 
 
 def plant_toml(plant: PlantSource, endpoints: Endpoints) -> str:
-    return _HEADER + _table((), plant_config(plant, endpoints))
-
-
-def _table(path: tuple[str, ...], table: Mapping[str, Any]) -> str:
-    inner = {key: value for key, value in table.items() if isinstance(value, dict) and path != ("tags",)}
-    own = {key: value for key, value in table.items() if key not in inner}
-    text = "\n" * bool(path) + "".join(f"{line}\n" for line in toml_table(path, own)) if own else ""
-    return text + "".join(_table((*path, key), value) for key, value in inner.items())
+    return _HEADER + toml_document(plant_config(plant, endpoints), inline=["tags"])

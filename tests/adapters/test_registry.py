@@ -19,7 +19,7 @@ def test_a_kind_does_what_it_claims_and_claims_what_it_does(kind):
     assert driver.open is not Driver.open
     assert (driver.browse is not Driver.browse) == (Capability.BROWSE in table.capabilities)
     assert (driver.read_history is not Driver.read_history) == (Capability.HISTORY in table.capabilities)
-    assert table.example or not table.url_schemes
+    assert table.hints or not table.url_schemes
 
 
 def test_every_address_key_is_one_that_tags_and_outputs_have():

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, model_validator
 
 from tagcast.config.base import FilePath, Period, Secret, default, required
-from tagcast.config.connection import AddressKeys, Capability, ConnectionConfig, Example
+from tagcast.config.connection import AddressKeys, Capability, ConnectionConfig, DraftHints
 from tagcast.times import HOUR, SECOND
 
 Shape = Literal["value", "flat", "thingsboard", "kepware", "umh", "telegraf", "opcua"]
@@ -129,7 +129,7 @@ class MqttConnection(Broker):
     tag_keys = AddressKeys(("topic",), ("field", "path", "time_path"))
     output_keys = AddressKeys(("topic",))
     url_schemes = tuple(_PORTS)
-    example = Example("broker", "mqtt://192.168.0.11:1883", output={"topic": "tagcast/forecast"})
+    hints = DraftHints("broker", "mqtt://192.168.0.11:1883", output={"topic": "tagcast/forecast"})
 
     kind: Literal["mqtt"] = required("The protocol.")
     payload: Shape = default("value", "The shape of incoming messages.")

@@ -9,7 +9,7 @@ from uuid import UUID
 from pydantic import AfterValidator, Field, model_validator
 
 from tagcast.config.base import Duration, FilePath, Period, Secret, default, required
-from tagcast.config.connection import AddressKeys, Capability, ConnectionConfig, Example
+from tagcast.config.connection import AddressKeys, Capability, ConnectionConfig, DraftHints
 
 _NODE = re.compile(r"(?:nsu=(?P<uri>[^;]+);|ns=(?P<index>[0-9]{1,5});)?(?P<kind>[isgb])=(?P<name>.{1,4096})")
 _NODE_FORMS = 'expected a node id such as "nsu=urn:plant;s=Kiln.Temp" or "ns=2;i=1001" (`tagcast browse` lists them)'
@@ -78,7 +78,7 @@ class OpcUaConnection(ConnectionConfig):
     tag_keys = AddressKeys(("node",))
     output_keys = AddressKeys(("node",), ("status_node", "lower_node", "upper_node", "horizon", "fail_value"))
     url_schemes = ("opc.tcp",)
-    example = Example(
+    hints = DraftHints(
         "plc",
         "opc.tcp://192.168.0.10:4840",
         keys={"security": "encrypt"},
