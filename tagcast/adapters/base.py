@@ -38,6 +38,14 @@ class Outlet:
 
 
 @dataclass(frozen=True)
+class Companion:
+    """The tag that is written together with a lab's value, and says which result that is."""
+
+    tag: str
+    names_heat: bool  # or else the sample time
+
+
+@dataclass(frozen=True)
 class Wiring:
     """One connection's share of the plant."""
 
@@ -55,6 +63,7 @@ class Wiring:
     # Calls back, perhaps from another thread, once all that was delivered so far is on disk.
     when_stored: Callable[[Callable[[], None]], None] = at_once
     checking: bool = False  # for `tagcast check`: write nothing, and leave a running service undisturbed
+    companions: dict[str, Companion] = field(default_factory=dict)  # by lab tag
 
 
 @dataclass

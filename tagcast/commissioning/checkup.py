@@ -60,7 +60,7 @@ class Checkup:
         name, health = visit.wiring.name, visit.health
         skew = "not used" if visit.wiring.data_clock else "unknown"
         verdict: _Verdict = ("ok", "connected", "") if health.up else ("fault", "not connected", health.detail)
-        if health.state.code == LinkState.SLOW:
+        if health.up and health.state.code != LinkState.CONNECTED:
             verdict = "note", "connected", health.detail
         if health.up and health.skew is not None:
             skew = f"{_span(abs(health.skew))} {'ahead' if health.skew > 0 else 'behind'}"

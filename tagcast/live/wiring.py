@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 
-from tagcast.adapters.base import Connection, Outlet, Wiring, at_once
+from tagcast.adapters.base import Companion, Connection, Outlet, Wiring, at_once
 from tagcast.adapters.registry import driver_for
 from tagcast.config import Plant, Tag
 from tagcast.errors import UserError
 from tagcast.events import Sample
 from tagcast.times import SECOND
+
+_DATA_CLOCK_INTERVAL = 100  # ms; a sped-up record makes many ticks in a second
+_SHORTEST_INTERVAL = 10  # ms; servers deliver no faster
 
 
 def wire(
@@ -31,7 +34,14 @@ def wire(
     ]
     sensors = plant.sensors.values()
     lateness = {tag: each.lab_delay * (each.lab_stamp == "sampled") for each in sensors for tag in each.lab_tags}
-    interval = 100 if plant.clock == "data" else max(10, min(SECOND, *(sensor.wait // 2 for sensor in sensors)))
+    companions = {
+        each.lab: Companion(tag, bool(each.lab_heat)) for each in sensors if (tag := each.lab_heat or each.lab_time)
+    }
+    interval = (
+        _DATA_CLOCK_INTERVAL
+        if plant.clock == "data"
+        else max(_SHORTEST_INTERVAL, min(SECOND, *(sensor.wait // 2 for sensor in sensors)))
+    )
     wirings = []
     for name, config in plant.connections.items():
         tags = {key: tag for key, tag in used.items() if tag.source == name}
@@ -50,6 +60,7 @@ def wire(
                 lateness=lateness,
                 stopped_at=stopped_at,
                 when_stored=when_stored,
+                companions=companions,
             )
             wirings.append(wiring)
     return wirings

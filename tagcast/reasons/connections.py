@@ -9,6 +9,7 @@ class LinkState(StrEnum):
     NOT_CONNECTED_YET = "not-connected-yet"  # its first attempt has not ended
     CONNECTED = "connected"  # detail: to what, if that is worth saying
     SLOW = "connected-but-slow"  # numbers: the ms between the server's deliveries
+    SOURCES_FAILING = "sources-failing"  # connected, to a server that cannot reach some of its own sources
     DOWN = "link-down"  # detail: the cause, and what to do
     AWAITING_PRIMARY_HOST = "awaiting-primary-host"  # detail: its id
     STOPPED = "link-stopped"
@@ -40,6 +41,6 @@ class OutputProblem(StrEnum):
     CANNOT_MARK = "cannot-mark"
 
 
-UP = frozenset({LinkState.CONNECTED, LinkState.SLOW})
+UP = frozenset({LinkState.CONNECTED, LinkState.SLOW, LinkState.SOURCES_FAILING})
 AWAITED = frozenset({TagProblem.NO_VALUE_YET, TagProblem.FIELD_NOT_SEEN})  # all that is wrong is that nothing has come
 UNSETTLED = AWAITED | {TagProblem.NODE_UNBORN, TagProblem.DEVICE_UNBORN}  # these usually pass soon after connecting

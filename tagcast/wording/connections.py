@@ -23,6 +23,7 @@ TEMPLATES: Templates = {
     LinkState.SLOW: lambda reason: (
         f"connected, but the server sends values only every {format_duration(reason.numbers[0])}"
     ),
+    LinkState.SOURCES_FAILING: "connected, but the server cannot reach some of its own sources (CommunicationFault)",
     LinkState.DOWN: "{detail}",
     LinkState.AWAITING_PRIMARY_HOST: (
         "waiting for the primary host {detail} to come online; check it, or remove primary_host"

@@ -31,7 +31,25 @@ def _load(path: Path, what: str, from_pem: Callable[[bytes], T], from_der: Calla
 
 
 def load_certificate(path: Path) -> x509.Certificate:
-    return _load(path, "a certificate", x509.load_pem_x509_certificate, x509.load_der_x509_certificate)
+    """The first in the file, if that holds a chain."""
+    return _load_chain(path)[0]
+
+
+def _load_chain(path: Path) -> list[x509.Certificate]:
+    if chain := _load(path, "a certificate", x509.load_pem_x509_certificates, _der_certificates):
+        return chain
+    raise UserError(f"{path} is empty, and should hold a certificate")
+
+
+def _der_certificates(content: bytes) -> list[x509.Certificate]:
+    """OPC UA writes a chain as one certificate after the other. Each begins with its own length."""
+    certificates = []
+    while content:
+        digits = content[1] & 0x7F if len(content) > 1 else 0
+        size = 2 + digits + int.from_bytes(content[2 : 2 + digits])
+        certificates.append(x509.load_der_x509_certificate(content[:size]))
+        content = content[size:]
+    return certificates
 
 
 def thumbprint(certificate: x509.Certificate) -> str:
@@ -56,25 +74,28 @@ def save_offered(certificate: x509.Certificate, state_dir: Path) -> Path:
 
 @dataclass(frozen=True)
 class Identity:
-    """A certificate with its key, both in DER."""
+    """A certificate with its key and the certificates of its issuers, all in DER."""
 
     path: Path
     uri: str
     thumbprint: str
     certificate: bytes = field(repr=False)
     key: bytes = field(repr=False)
+    chain: tuple[bytes, ...] = field(repr=False)
 
     @classmethod
     def load(cls, path: Path, key_path: Path) -> Self:
-        certificate = load_certificate(path)
+        issuers = _load_chain(path)
         key = _load(
             key_path,
             "a private key without a passphrase",
             lambda content: serialization.load_pem_private_key(content, None),
             lambda content: serialization.load_der_private_key(content, None),
         )
-        if key.public_key() != certificate.public_key():
+        certificate = next((each for each in issuers if each.public_key() == key.public_key()), None)
+        if certificate is None:
             raise UserError(f"{key_path} is not the key of {path}")
+        chain = tuple(each.public_bytes(Encoding.DER) for each in issuers if each != certificate)
         uris = [
             uri
             for extension in certificate.extensions
@@ -84,7 +105,7 @@ class Identity:
         if not uris:
             raise UserError(f"{path} is no OPC UA certificate: it lacks an application URI as subject alternative name")
         secret = key.private_bytes(Encoding.DER, PrivateFormat.PKCS8, NoEncryption())
-        return cls(path, uris[0], thumbprint(certificate), certificate.public_bytes(Encoding.DER), secret)
+        return cls(path, uris[0], thumbprint(certificate), certificate.public_bytes(Encoding.DER), secret, chain)
 
     @classmethod
     def kept_in(cls, state_dir: Path, role: str) -> Self:

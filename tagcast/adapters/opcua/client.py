@@ -4,16 +4,19 @@ import asyncio
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from asyncua.ua.uaerrors import UaError
 
-from tagcast.adapters.base import Health, Outlet, Wiring
+from tagcast.adapters.base import Health, Outlet, Wiring, wall_time
 from tagcast.adapters.opcua.dialer import Dialer
 from tagcast.adapters.opcua.explain import Fault, explain, explain_status
-from tagcast.adapters.opcua.feed import Feed
 from tagcast.adapters.opcua.inputs import Subscriber
 from tagcast.adapters.opcua.mailbox import Indication
+from tagcast.adapters.opcua.monitored import MonitoredNode
 from tagcast.adapters.opcua.nodes import find_targets
+from tagcast.adapters.opcua.notes import GapNotes
 from tagcast.adapters.opcua.outputs import Heartbeat, Writer, note_write
 from tagcast.adapters.opcua.session import Session
 from tagcast.adapters.opcua.values import code_of, decode, encode
@@ -25,7 +28,9 @@ from tagcast.times import SECOND
 from tagcast.wording import describe
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0  # seconds from the start of one attempt to the next
-_PROBE = 1.0
+_PROBE = 1.0  # seconds between proofs that the server is alive
+_MOST_LAG = 2.0  # seconds; later values miss the tick that waits for them
+_LAG_SHARE = 0.4  # of `timeout`, which allows more on a link that is known to be slow
 
 
 class OpcUaClient:
@@ -34,19 +39,19 @@ class OpcUaClient:
     def __init__(self, config: OpcUaConnection, wiring: Wiring) -> None:
         self.health = Health()
         self._config = config
-        self._wiring = wiring
+        self._wiring = replace(wiring, outlets=()) if wiring.checking else wiring
         self._dialer = Dialer(config, wiring.state_dir)
         by_node: dict[str, list[str]] = {}
         for name, tag in wiring.tags.items():
             if tag.node:
                 by_node.setdefault(tag.node, []).append(name)
-        self._feeds = [
-            Feed(node, tags, not wiring.stamped.isdisjoint(tags), wiring.data_clock, self.health)
-            for node, tags in by_node.items()
-        ]
-        if wiring.stopped_at is not None:
-            for feed in self._feeds:
-                feed.lost_at = wiring.stopped_at - 2 * max(wiring.lateness.get(tag, 0) for tag in feed.tags)
+        # Under the data clock time stands still in an outage, so the stored run's end says all.
+        key = f"{config.url} {wiring.name} {wiring.instance}"
+        self._gap = None if wiring.checking or wiring.data_clock else GapNotes(wiring.state_dir, key)
+        self._lost_at = wiring.stopped_at
+        if self._lost_at is not None and self._gap and self._gap.since is not None:
+            self._lost_at = min(self._lost_at, self._gap.since)
+        self._nodes = [MonitoredNode(node, tags, wiring, self.health, self._lost_at) for node, tags in by_node.items()]
         period = config.heartbeat_every / SECOND
         self._heartbeat = (
             Heartbeat(config.heartbeat, period, self.health) if config.heartbeat and not wiring.checking else None
@@ -56,6 +61,8 @@ class OpcUaClient:
         self._was_up = False
 
     async def run(self) -> None:
+        if self._gap and self._lost_at is not None:
+            self._gap.open(self._lost_at)
         pause = _FIRST_PAUSE
         while True:
             began = time.monotonic()
@@ -122,7 +129,7 @@ class OpcUaClient:
 
     async def _serve(self, session: Session) -> None:
         writer = Writer(session, self._wiring, self.health)
-        subscriber = Subscriber(session, self._config, self._wiring, self._feeds, self.health)
+        subscriber = Subscriber(session, self._config, self._wiring, self._nodes, self.health)
         # Not a TaskGroup: the writer has to outlive a cancellation, to mark the outputs.
         tasks: list[asyncio.Task[None]] = []
         try:
@@ -133,7 +140,7 @@ class OpcUaClient:
             await subscriber.start()
             self._came_up(session, subscriber)
             jobs = [session.raise_on_failure(), self._watch(session, subscriber)]
-            jobs += [subscriber.retry_missing(), subscriber.fill_gaps()]
+            jobs += [subscriber.retry_missing(), subscriber.fill_gaps(self._gap_filled)]
             jobs += [self._heartbeat.run(session)] if self._heartbeat else []
             tasks += map(asyncio.create_task, jobs)
             for ended in (await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION))[0]:
@@ -148,8 +155,11 @@ class OpcUaClient:
             raise
         except Exception as error:
             self._went_down(self._down(error), subscriber)
-            for feed in self._feeds:
-                for sample in feed.lose(session.now()):
+            now = subscriber.now()
+            if self._gap and now is not None and not all(node.fresh for node in self._nodes):
+                self._gap.open(now)
+            for node in self._nodes:
+                for sample in node.lose(now):
                     self._wiring.deliver(sample)
             raise
         finally:
@@ -161,11 +171,22 @@ class OpcUaClient:
     def _came_up(self, session: Session, subscriber: Subscriber) -> None:
         self.health.counts["reconnects"] += self._was_up
         self._session, self._was_up = session, True
-        slow = subscriber.granted > self._wiring.interval
-        self.health.state = (
-            Reason(LinkState.SLOW, numbers=(subscriber.granted,)) if slow else Reason(LinkState.CONNECTED)
-        )
+        self._note_state(session, subscriber)
+
+    def _note_state(self, session: Session, subscriber: Subscriber) -> None:
+        if session.sources_failing:
+            self.health.state = Reason(LinkState.SOURCES_FAILING)
+        elif subscriber.granted > self._wiring.interval:
+            self.health.state = Reason(LinkState.SLOW, numbers=(subscriber.granted,))
+        else:
+            self.health.state = Reason(LinkState.CONNECTED)
         self.health.skew = None if self._wiring.data_clock else session.skew
+        if not self._wiring.checking:
+            self._dialer.namespaces.save()
+
+    def _gap_filled(self) -> None:
+        if self._gap:
+            self._wiring.when_stored(partial(self._gap.close, self._gap.outages))
 
     def _down(self, error: Exception) -> Reason:
         return Reason(LinkState.DOWN, detail=explain(error, self._config.url))
@@ -176,8 +197,14 @@ class OpcUaClient:
         subscriber.close()
 
     async def _watch(self, session: Session, subscriber: Subscriber) -> None:
+        most_lag = max(_MOST_LAG, _LAG_SHARE * session.timeout)
         while True:
+            due = time.monotonic() + _PROBE
             await asyncio.sleep(_PROBE)
             await session.refresh()
+            # The probe waits in the same lines as the values do: in the server, on the wire and in our own loop.
+            if max(time.monotonic() - due, subscriber.backlog()) > most_lag and not self._wiring.data_clock:
+                self.health.swamped_at = wall_time()
             subscriber.check_alive()
-            self.health.skew = None if self._wiring.data_clock else session.skew
+            subscriber.release_repeats()
+            self._note_state(session, subscriber)

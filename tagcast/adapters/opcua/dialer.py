@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from tagcast.adapters.opcua.certificates import Identity, load_certificate, save_offered, thumbprint
 from tagcast.adapters.opcua.explain import Fault, explain
+from tagcast.adapters.opcua.notes import NamespaceNotes
 from tagcast.adapters.opcua.session import Session
 from tagcast.config.kinds.opcua import OpcUaConnection
 from tagcast.errors import UserError
@@ -30,14 +31,14 @@ _LOGIN_REFUSED = ("BadUserAccessDenied", "BadIdentityTokenRejected", "BadIdentit
 
 
 class Dialer:
-    """Reads secrets and certificates at once, so that a mistake shows before any connection opens."""
+    """Opens sessions to one server. It reads secrets and certificates at once, so that a mistake shows early."""
 
     def __init__(self, config: OpcUaConnection, state_dir: Path) -> None:
         self._config = config
         self._state_dir = state_dir
         self._password = config.password.reveal() if config.password else None
         self._trusted = load_certificate(config.server_certificate) if config.server_certificate else None
-        self._meanings: dict[int, str] = {}
+        self.namespaces = NamespaceNotes(state_dir, config.url)
         self.identity: Identity | None = None
         if config.certificate and config.private_key:
             self.identity = Identity.load(config.certificate, config.private_key)
@@ -53,7 +54,7 @@ class Dialer:
         client.application_uri = self.identity.uri if self.identity else "urn:tagcast:client"
         # A PLC has few sessions, and should not keep a dead one for asyncua's default of an hour.
         client.session_timeout = max(30 * SECOND, 4 * self._config.timeout)
-        session = Session(client, timeout, self._meanings)
+        session = Session(client, timeout, self.namespaces)
         try:
             await self._log_in(client)
             await session.start()
@@ -81,7 +82,11 @@ class Dialer:
         if self.identity:
             trusted = self._confirm(endpoint.ServerCertificate)
             await client.set_security(
-                _POLICIES[name], self.identity.certificate, self.identity.key, server_certificate=trusted
+                _POLICIES[name],
+                self.identity.certificate,
+                self.identity.key,
+                server_certificate=trusted,
+                certificate_chain=self.identity.chain,
             )
         logins = {token.TokenType for token in endpoint.UserIdentityTokens or []}
         if config.username:

@@ -5,6 +5,7 @@ import socket
 from asyncua import ua
 from asyncua.ua.uaerrors import UaStatusCodeError
 
+from tagcast.adapters.opcua.values import without_flags
 from tagcast.errors import UserError
 
 _LOGIN = "the server refused the login; check username and password"
@@ -39,7 +40,7 @@ def explain_status(code: int) -> str:
     >>> explain_status(0x80320000)
     'the server has no value for it yet (BadWaitingForInitialData)'
     """
-    status = ua.StatusCode(ua.UInt32(code & 0xFFFF0000))
+    status = ua.StatusCode(ua.UInt32(without_flags(code)))
     words = _WORDS.get(status.name) or f"the server reports: {status.doc.rstrip('.')}"
     return f"{words} ({status.name})"
 

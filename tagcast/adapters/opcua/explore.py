@@ -8,9 +8,9 @@ from asyncua.ua.object_ids import ObjectIds
 
 from tagcast.adapters.base import Wiring
 from tagcast.adapters.opcua.dialer import Dialer
-from tagcast.adapters.opcua.nodes import Variable, describe, find_targets
+from tagcast.adapters.opcua.nodes import Variable, describe_nodes, find_targets
 from tagcast.adapters.opcua.session import Session, node_id
-from tagcast.adapters.opcua.values import NOT_GOOD, code_of, decode, encode
+from tagcast.adapters.opcua.values import NOT_GOOD, code_of, decode, encode, without_flags
 from tagcast.config.kinds.opcua import OpcUaConnection, check_url
 from tagcast.errors import UserError
 from tagcast.reasons import Reason
@@ -23,7 +23,7 @@ _PAGE = 1000
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundVariable:
     """One variable of a server."""
 
     path: str
@@ -60,7 +60,7 @@ async def probe_outputs(config: OpcUaConnection, wiring: Wiring) -> dict[str, Re
     return verdicts
 
 
-async def browse(url: str, config: OpcUaConnection | None, state_dir: Path, limit: int) -> list[Found]:
+async def browse(url: str, config: OpcUaConnection | None, state_dir: Path, limit: int) -> list[FoundVariable]:
     """The first `limit` variables under Objects. Without a config, it connects anonymously and unencrypted."""
     try:
         url = check_url(url)
@@ -73,9 +73,9 @@ async def browse(url: str, config: OpcUaConnection | None, state_dir: Path, limi
     )
     async with Dialer(config, state_dir).visit() as session:
         paths = await _walk(session, limit)
-        variables = await describe(session, list(paths))
+        variables = await describe_nodes(session, list(paths))
         return [
-            Found(path, session.address(one.node), one.type_name, _shown(one), one.writable)
+            FoundVariable(path, session.address(one.node), one.type_name, _shown(one), one.writable)
             for path, one in zip(paths.values(), variables, strict=True)
             if isinstance(one, Variable)
         ]
@@ -128,7 +128,7 @@ async def _children(session: Session, node: ua.NodeId, most: int) -> list[ua.Ref
 
 def _shown(variable: Variable) -> str:
     if (code := code_of(variable.data.StatusCode)) & NOT_GOOD:
-        return f"({ua.StatusCode(ua.UInt32(code & 0xFFFF0000)).name})"
+        return f"({ua.StatusCode(ua.UInt32(without_flags(code))).name})"
     value = decode(variable.data)
     if isinstance(value, float) and variable.kind == ua.VariantType.DateTime:
         return format_time(round(value))

@@ -1,16 +1,17 @@
 """The subscription of one session."""
 
 import asyncio
+import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from asyncua import ua
 from asyncua.ua.attribute_ids import AttributeIds
 
 from tagcast.adapters.base import Health, Wiring
 from tagcast.adapters.opcua.explain import Fault, explain_status
-from tagcast.adapters.opcua.feed import Feed
-from tagcast.adapters.opcua.history import windows
+from tagcast.adapters.opcua.gaps import GapReader
+from tagcast.adapters.opcua.monitored import MonitoredNode
 from tagcast.adapters.opcua.outputs import RETRY
 from tagcast.adapters.opcua.session import Session
 from tagcast.adapters.opcua.values import NOT_GOOD, code_of
@@ -19,9 +20,11 @@ from tagcast.events import Sample
 from tagcast.times import SECOND
 
 DEEP_QUEUE = 100_000  # servers cut this down to their own limit
-_DATA_CLOCK_INTERVAL = 50
+_DATA_CLOCK_INTERVAL = 50  # ms; a sped-up server may wait for each delivery
 _KEEP_ALIVE = 2 * SECOND
-_MOST_HELD = 200_000
+_LIFETIME = 30  # keep-alives that we may miss before the server ends the subscription
+_MOST_HELD = 200_000  # samples that wait to be put in time order
+_GAP_POLL = 0.25  # seconds
 
 
 def in_time_order(samples: list[Sample], lateness: Mapping[str, int]) -> list[Sample]:
@@ -36,8 +39,11 @@ def in_time_order(samples: list[Sample], lateness: Mapping[str, int]) -> list[Sa
     """
     latest: dict[str, float] = {}
     keys = []
-    for tag, stamp, *_ in samples:
+    for sample in samples:
+        tag, stamp = sample.tag, sample.time
         late = lateness[tag] + 0.5 if tag in lateness else 0
+        if sample.reported is not None:
+            stamp, late = sample.reported, 0.5
         keys.append(latest.get(tag, 0) if stamp is None else stamp + late)
         latest[tag] = max(keys[-1], latest.get(tag, 0))
     return [samples[place] for place in sorted(range(len(samples)), key=keys.__getitem__)]
@@ -47,12 +53,12 @@ class Subscriber:
     """Takes whole publish responses from asyncua, whose own subscriptions hand over single values, unsorted."""
 
     def __init__(
-        self, session: Session, config: OpcUaConnection, wiring: Wiring, feeds: Sequence[Feed], health: Health
+        self, session: Session, config: OpcUaConnection, wiring: Wiring, nodes: Sequence[MonitoredNode], health: Health
     ) -> None:
         self._session = session
         self._config = config
         self._wiring = wiring
-        self._feeds = feeds  # a feed's place here is its client handle
+        self._nodes = nodes  # a node's place here is its client handle
         self._health = health
         self._services = session.client.uaclient
         self.interval = max(1, min(wiring.interval, _DATA_CLOCK_INTERVAL if wiring.data_clock else SECOND))
@@ -64,16 +70,31 @@ class Subscriber:
         self._closed = False
         self._sequence: int | None = None
         self._heard = time.monotonic()
-        self._patience = float("inf")
+        self._patience = math.inf
+        self._gaps = GapReader(session, wiring, nodes, health)
+        # The present values would carry the data clock past the gap, so they wait until its history is read.
+        self._catching_up = wiring.data_clock and self.now() is not None
+        self._backlog_since: float | None = None  # since when the server has had more for us than it could send
+
+    def now(self) -> int | None:
+        """The time of the data: the server's or, under the data clock, the newest input's."""
+        if not self._wiring.data_clock:
+            return self._session.now()
+        stamps = (node.time for node in self._nodes if node.time is not None and not node.stamped)
+        return max(stamps, default=self._wiring.stopped_at)
+
+    def backlog(self) -> float:
+        """For how many seconds the server has been unable to hand over all that it has."""
+        return 0 if self._backlog_since is None else time.monotonic() - self._backlog_since
 
     async def start(self) -> None:
-        if not self._feeds:
+        if not self._nodes:
             return
         keep_alive = max(1, _KEEP_ALIVE // self.interval)
         wanted = ua.CreateSubscriptionParameters(
             RequestedPublishingInterval=self.interval,
             RequestedMaxKeepAliveCount=keep_alive,
-            RequestedLifetimeCount=30 * keep_alive,
+            RequestedLifetimeCount=_LIFETIME * keep_alive,
             MaxNotificationsPerPublish=0,
             PublishingEnabled=True,
         )
@@ -91,45 +112,50 @@ class Subscriber:
     async def retry_missing(self) -> None:
         while True:
             await asyncio.sleep(RETRY)
-            gone = [handle for handle in self._items if self._feeds[handle].gone]
+            gone = [handle for handle in self._items if self._nodes[handle].gone]
             await self._session.batched("monitor", self._delete, [self._items.pop(handle) for handle in gone])
             for handle in gone:
-                self._feeds[handle].lose(self._session.now())
+                self._nodes[handle].lose(self.now())
             await self._subscribe_missing()
 
-    async def fill_gaps(self) -> None:
-        """Runs beside the subscription, so that a slow history never holds up current values."""
-        timeouts = 0
+    def release_repeats(self) -> None:
+        """Call regularly. Delivers the equal lab results that were held back in case they were polls."""
+        now = self._session.now()
+        self._deliver([sample for node in self._nodes if node.stamped for sample in node.release_repeats(now)])
+
+    async def fill_gaps(self, filled: Callable[[], None]) -> None:
+        """Runs beside the subscription, so that a slow history never holds up current values.
+
+        `filled` is called once, when all that was missed before this session has been delivered.
+        """
+        deadline = time.monotonic() + self._session.timeout
+        while any(self._nodes[handle].fresh for handle in self._items) and time.monotonic() < deadline:
+            await asyncio.sleep(self.interval / SECOND)
+        if self._catching_up:
+            missed = await self._gaps.replay()
+            self._held[:0], self._catching_up = missed, False
+            self._flush()
+        done = False
         while True:
-            await asyncio.sleep(0.25)
-            for feed in self._feeds:
-                if (gap := feed.gap) is None:
-                    continue
-                try:
-                    async for points in windows(self._session, self._session.resolve(feed.address), *gap):
-                        samples = feed.recall(points)
-                        self._health.counts["backfilled"] += len(samples)
-                        self._deliver(samples)
-                except Fault:
-                    self._health.counts["gaps_unfilled"] += 1
-                except TimeoutError:
-                    timeouts += 1  # the link may be down, and then the gap waits for the next session
-                    if timeouts < 3:
-                        continue
-                    self._health.counts["gaps_unfilled"] += 1
-                if feed.gap is gap:
-                    feed.gap = None
+            await self._gaps.fill(self._deliver)
+            if not done and not any(self._nodes[handle].fresh or self._nodes[handle].gap for handle in self._items):
+                done = True
+                filled()
+            await asyncio.sleep(_GAP_POLL)
 
     def close(self) -> None:
         """Nothing is delivered after this, so no straggler can follow the news that the link is lost."""
+        if not self._catching_up:  # else the next session reads these from the history, with the rest of the gap
+            self._flush()
         self._closed = True
-        self._flush()
 
     def _flush(self) -> None:
         samples, self._held = self._held, []
         self._deliver(in_time_order(samples, self._wiring.lateness))
 
     def _deliver(self, samples: list[Sample]) -> None:
+        if self._closed:
+            return
         deliver = self._wiring.deliver
         for sample in samples:
             deliver(sample)
@@ -139,7 +165,7 @@ class Subscriber:
             if not self._closed:
                 self._take(result)
         except Exception as error:
-            self._closed = True
+            self.close()
             self._session.fail(error)
 
     def _take(self, result: ua.PublishResult) -> None:
@@ -154,22 +180,24 @@ class Subscriber:
             if self._sequence is not None and message.SequenceNumber > self._sequence + 1:
                 raise Fault("a delivery from the server went missing; subscribing again")
             self._sequence = message.SequenceNumber
-        feeds, held = self._feeds, self._held
+        nodes, held = self._nodes, self._held
         for notice in notices:
             if isinstance(notice, ua.DataChangeNotification):
                 self._health.counts["received"] += len(notice.MonitoredItems or [])
                 for item in notice.MonitoredItems or []:
-                    feeds[item.ClientHandle].take(item.Value, now, held)
+                    nodes[item.ClientHandle].take(item.Value, now, held)
+        self._backlog_since = (self._backlog_since or self._heard) if result.MoreNotifications else None
         # A server splits a long delivery by node, so only the whole of it can be put in time order.
-        if not (result.MoreNotifications and self._wiring.data_clock and len(held) < _MOST_HELD):
+        incomplete = self._catching_up or (result.MoreNotifications and self._wiring.data_clock)
+        if not incomplete or len(held) >= _MOST_HELD:
             self._flush()
 
     async def _subscribe_missing(self) -> None:
         nodes: dict[int, ua.NodeId] = {}
-        for handle, feed in enumerate(self._feeds):
+        for handle, node in enumerate(self._nodes):
             if handle not in self._items:
                 try:
-                    nodes[handle] = self._session.resolve(feed.address)
+                    nodes[handle] = self._session.resolve(node.address)
                 except Fault as fault:
                     self._note_missing(handle, str(fault))
         refused = await self._monitor(nodes, by_stamp=True)
@@ -181,13 +209,13 @@ class Subscriber:
             self._note_missing(handle, explain_status(code))
 
     def _note_missing(self, handle: int, problem: str) -> None:
-        self._feeds[handle].unreadable(problem)
+        self._nodes[handle].unreadable(problem)
         if handle not in self._missing:
             self._missing.add(handle)
-            self._deliver(self._feeds[handle].lose(self._session.now()))
+            self._deliver(self._nodes[handle].lose(self.now()))
 
     def _wants_every_stamp(self, handle: int) -> bool:
-        return self._wiring.data_clock or self._feeds[handle].stamped
+        return self._wiring.data_clock or self._nodes[handle].stamped
 
     async def _monitor(self, nodes: dict[int, ua.NodeId], by_stamp: bool) -> dict[int, int]:
         """Returns the status code of each handle that was refused."""
@@ -199,6 +227,7 @@ class Subscriber:
             else:
                 self._items[handle] = result.MonitoredItemId
                 self._missing.discard(handle)
+                self._session.confirm(self._nodes[handle].address)
         return refused
 
     def _request(self, handle: int, node: ua.NodeId, by_stamp: bool) -> ua.MonitoredItemCreateRequest:

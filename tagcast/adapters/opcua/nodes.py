@@ -24,6 +24,8 @@ _WRITE = 1 << ua.AccessLevel.CurrentWrite
 
 @dataclass(frozen=True)
 class Variable:
+    """A node that holds a value, as this user may see it."""
+
     node: ua.NodeId
     kind: ua.VariantType
     array: bool
@@ -42,7 +44,7 @@ async def _kind_of(session: Session, data_type: ua.NodeId) -> ua.VariantType:
         return ua.VariantType.Variant
 
 
-async def describe(session: Session, nodes: Sequence[ua.NodeId]) -> list[Variable | str]:
+async def describe_nodes(session: Session, nodes: Sequence[ua.NodeId]) -> list[Variable | str]:
     """For each node, the variable or why it is none."""
     columns = [await session.read(nodes, attribute) for attribute in _ATTRIBUTES]
     kinds: dict[ua.NodeId, ua.VariantType] = {}
@@ -73,10 +75,12 @@ async def find_targets(
             nodes[address] = session.resolve(address)
         except Fault as fault:
             targets[address] = str(fault)
-    for address, found in zip(nodes, await describe(session, list(nodes.values())), strict=True):
+    for address, found in zip(nodes, await describe_nodes(session, list(nodes.values())), strict=True):
         if isinstance(found, str):
             targets[address] = found
-        elif found.array or found.kind not in RANGES or (found.kind == ua.VariantType.Boolean and not may_be_boolean):
+            continue
+        session.confirm(address)
+        if found.array or found.kind not in RANGES or (found.kind == ua.VariantType.Boolean and not may_be_boolean):
             targets[address] = f"the node's type is {found.type_name}; use a node that holds one number"
         else:
             targets[address] = found if found.writable else explain_status(StatusCodes.BadNotWritable)

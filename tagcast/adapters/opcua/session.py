@@ -16,6 +16,7 @@ from asyncua.ua.status_codes import StatusCodes
 from asyncua.ua.uaerrors import UaStatusCodeError
 
 from tagcast.adapters.opcua.explain import Fault
+from tagcast.adapters.opcua.notes import NamespaceNotes
 from tagcast.adapters.opcua.values import code_of, good_value
 from tagcast.config.kinds.opcua import parse_node
 from tagcast.times import SECOND, from_datetime
@@ -29,9 +30,9 @@ _LIMITS = {
     "write": _IDS.Server_ServerCapabilities_OperationLimits_MaxNodesPerWrite,
     "monitor": _IDS.Server_ServerCapabilities_OperationLimits_MaxMonitoredItemsPerCall,
 }
-_LARGEST_CALL = 500
+_LARGEST_CALL = 500  # nodes, where a server states no limit
 _TOO_LARGE = (StatusCodes.BadTooManyOperations, StatusCodes.BadResponseTooLarge)
-_HALTED = (ua.ServerState.Failed, ua.ServerState.Suspended, ua.ServerState.Shutdown, ua.ServerState.CommunicationFault)
+_HALTED = (ua.ServerState.Failed, ua.ServerState.Suspended, ua.ServerState.Shutdown)
 
 
 def node_id(identifier: Any, namespace: int = 0) -> ua.NodeId:
@@ -39,13 +40,14 @@ def node_id(identifier: Any, namespace: int = 0) -> ua.NodeId:
 
 
 class Session:
-    """`meanings` outlives it, and holds the URI that each `ns=` index stood for when first seen."""
+    """A logged-in client, with what it has learned of the server. `notes` outlives it."""
 
-    def __init__(self, client: Client, timeout: float, meanings: dict[int, str]) -> None:
+    def __init__(self, client: Client, timeout: float, notes: NamespaceNotes) -> None:
         self.client = client
         self.timeout = timeout
         self.skew: int | None = None
-        self._meanings = meanings
+        self.sources_failing = False  # the server has trouble with some of its own sources, and marks those nodes Bad
+        self._notes = notes
         self._namespaces: list[str] = []
         self._limits = dict.fromkeys(_LIMITS, _LARGEST_CALL)
         self._failure: Exception | None = None
@@ -79,6 +81,7 @@ class Session:
             self.skew = from_datetime(clock) - round((sent + time.time()) / 2 * SECOND)
         if state in _HALTED:
             raise Fault(f"the server is in the state {ua.ServerState(state).name}; put it back in operation")
+        self.sources_failing = state == ua.ServerState.CommunicationFault
         if not isinstance(namespaces, list):
             raise Fault("the server does not list its namespaces; check that it has started and this user may read")
         if namespaces[: len(self._namespaces)] != self._namespaces:
@@ -91,13 +94,21 @@ class Session:
 
     def resolve(self, address: str) -> ua.NodeId:
         namespace, identifier = parse_node(address)
-        if isinstance(namespace, int) and namespace < len(self._namespaces):
-            self._meanings.setdefault(namespace, self._namespaces[namespace])
-        uri = self._meanings.get(namespace) if isinstance(namespace, int) else namespace
+        uri = namespace if isinstance(namespace, str) else self._notes.meaning(address, self._uri_of(namespace))
         if uri is None or uri not in self._namespaces:
             known = ", ".join(map(str, self._namespaces[1:20]))
-            raise Fault(f"the server has no namespace {uri or namespace}; it has {known}")
+            meant = ", which this id first meant; write the id with nsu=URI" if uri and uri != namespace else ""
+            raise Fault(f"the server has no namespace {uri or namespace}{meant}; it has {known}")
         return node_id(identifier, self._namespaces.index(uri))
+
+    def confirm(self, address: str) -> None:
+        """The address has led to a node, so from now on its `ns=` index keeps the meaning that it has today."""
+        namespace = parse_node(address).namespace
+        if isinstance(namespace, int) and namespace and (uri := self._uri_of(namespace)):
+            self._notes.confirm(address, uri)
+
+    def _uri_of(self, index: int) -> str | None:
+        return self._namespaces[index] if index < len(self._namespaces) else None
 
     def address(self, node: ua.NodeId) -> str:
         """The text that `resolve` reads."""

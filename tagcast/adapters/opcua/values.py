@@ -34,6 +34,11 @@ def code_of(status: ua.StatusCode | None) -> int:
     return 0 if status is None else status.value
 
 
+def without_flags(code: int) -> int:
+    """The part of a status code that has a name. The lower half holds flags, such as that of an overflow."""
+    return code & 0xFFFF0000
+
+
 def good_value(data: ua.DataValue) -> Any:
     """None unless the status is Good: a Bad status can come with a number."""
     return None if code_of(data.StatusCode) & NOT_GOOD or data.Value is None else data.Value.Value

@@ -95,7 +95,9 @@ class OpcUaConnection(ConnectionConfig):
     server_certificate: FilePath | None = default(
         None, "The one server certificate to trust (DER or PEM). `tagcast check` fetches it for you to confirm."
     )
-    certificate: FilePath | None = default(None, "tagcast's own certificate. Default: one made under `state_dir`.")
+    certificate: FilePath | None = default(
+        None, "tagcast's own certificate, followed by its issuers' if it has any. Default: one made under `state_dir`."
+    )
     private_key: FilePath | None = default(None, "The key of `certificate` (DER or PEM, without a passphrase).")
     username: str | None = default(None, "The user to log in as. Default: anonymous.")
     password: Secret | None = default(None, 'That user\'s password, as `{ env = "NAME" }` or `{ file = "path" }`.')

@@ -1,6 +1,6 @@
 import pytest
 
-from tagcast.adapters.opcua import Found, browse, probe_outputs, read_history
+from tagcast.adapters.opcua import FoundVariable, browse, probe_outputs, read_history
 from tagcast.errors import UserError
 from tagcast.wording import describe
 from tests.support.opcua import connection, free_port, in_loop, node, now, outlet, wiring
@@ -35,7 +35,7 @@ async def test_browsing_gives_ids_ready_to_paste_and_stops_at_the_limit(plc, tmp
     plc.set("b.broken", 42, status="BadSensorFailure")
     found = {one.path: one for one in await browse(plc.url, None, tmp_path, 1000)}
     address = "nsu=urn:a%3Bb%25;s=Ofen;Tür"
-    assert found["Ofen;Tür"] == Found("Ofen;Tür", address, "Float", "71.4", False)
+    assert found["Ofen;Tür"] == FoundVariable("Ofen;Tür", address, "Float", "71.4", False)
     assert found["b.broken"].value == "(BadSensorFailure)"
     assert not any(path.startswith("Server") for path in found)
     assert "read-only" in describe(
