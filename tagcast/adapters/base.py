@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar, runtime_checkable
@@ -16,6 +16,7 @@ from tagcast.reasons.connections import AWAITED, UP, LinkState
 from tagcast.wording import describe
 
 Config = TypeVar("Config", bound=ConnectionConfig)
+LastLook = Callable[[], Awaitable[bool]]
 
 
 def wall_time() -> int:
@@ -64,6 +65,7 @@ class Wiring:
     when_stored: Callable[[Callable[[], None]], None] = at_once
     checking: bool = False  # for `tagcast check`: write nothing, and leave a running service undisturbed
     companions: dict[str, Companion] = field(default_factory=dict)  # by lab tag
+    labels: frozenset[str] = frozenset()  # tags that hold a heat id or a grade
 
 
 @dataclass
@@ -114,8 +116,14 @@ class WritableConnection(Connection, Protocol):
     async def read(self, tags: Sequence[str]) -> dict[str, float]:
         """These tags as the server has them now, in one call; NaN where bad. Raises ConnectionError."""
 
-    async def move(self, tag: str, value: float) -> float:
-        """Write to a tag's own address, and return what that then holds. Raises ConnectionError."""
+    async def move(self, tag: str, value: float, last_look: LastLook | None = None) -> float | None:
+        """Write to a tag's own address, and return what that then holds. Raises ConnectionError.
+
+        `last_look` is awaited just before the write. If it gives False, nothing is written and the result is None.
+        """
+
+    def identify(self, tag: str) -> str:
+        """The same text for the same place on the same server, however they are spelt. Raises ConnectionError."""
 
     def show(self, outlet: Outlet, number: float, valid_for: int) -> None:
         """Put a number on an output without blocking. Unless renewed, it is withdrawn after `valid_for` wall ms."""

@@ -54,6 +54,8 @@ class Checkup:
         yield from (self._tag(name) for name in self._plant.tags if name in self._used)
         for visit in self._visits.values():
             yield from self._outputs(visit)
+        for visit in self._visits.values():
+            yield from self._other_problems(visit)
         yield from self._whole_plant()
 
     def _connection(self, visit: Visit) -> Finding:
@@ -168,6 +170,12 @@ class Checkup:
             yield node(address, f"{sensor} closed loop")
         for key, address in self._plant.connections[visit.wiring.name].own_outputs.items():
             yield node(address, key)
+
+    def _other_problems(self, visit: Visit) -> Iterator[Finding]:
+        """Those of no tag and no tested output, such as a file that cannot be read."""
+        for where, problem in visit.health.problems.items():
+            if visit.health.up and where not in visit.wiring.tags and where not in visit.outputs:
+                yield Finding("plant", f"{visit.wiring.name}: {where}", "fault", "", describe(problem))
 
     def _whole_plant(self) -> Iterator[Finding]:
         plant = self._plant

@@ -63,8 +63,13 @@ class Plant(Table):
         """The measured tags that a sensor reads, its labs aside."""
         config = self.sensors[sensor]
         named = [*config.model_inputs, *(config.running.tags if config.running else ()), config.heat, config.grade]
+        named += self._target_tags(sensor)
         calcs = {name: self.tags[name].calc for name in named if name}
         return list(dict.fromkeys(tag for name, calc in calcs.items() for tag in (calc.tags if calc else [name])))
+
+    def _target_tags(self, sensor: str) -> tuple[str, ...]:
+        advice = self.sensors[sensor].advice
+        return (advice.target_tag,) if advice and advice.target_tag else ()
 
     def effective_tags(self) -> dict[str, Tag]:
         """The tags as sensors treat them, live and in a replay alike.
@@ -116,6 +121,7 @@ class Plant(Table):
         uses += [("inputs", tag) for tag in sensor.inputs]
         uses += [("running", tag) for tag in (sensor.running.tags if sensor.running else ())]
         uses += [("advice.tag", move.tag) for move in sensor.moves]
+        uses += [("advice.target", tag) for tag in self._target_tags(name)]
         uses += [("advice.closed_loop.enable", tag) for tag in self.watched_tags(name)]
         for key, tag in uses:
             if tag is None:
@@ -129,7 +135,7 @@ class Plant(Table):
                     yield f"{where}.{key}: {tag!r} is calculated from the lab itself"
 
     def _check_loops(self) -> Iterator[str]:
-        written: dict[str, str] = {}
+        written: dict[tuple[str | None, str], tuple[str, str]] = {}  # by server and node: the sensor and its tag
         for name, sensor in self.sensors.items():
             where, watched = f"sensors.{name}.advice.closed_loop", self.watched_tags(name)
             moved = [move.tag for move in sensor.moves] if watched else []
@@ -137,8 +143,11 @@ class Plant(Table):
                 if (source := self.tags[tag].source) is None or not self.connections[source].can(Capability.WRITE):
                     yield f"{where}: expected {tag!r} on an OPC UA connection, which reports a lost link"
             for tag in moved:
-                if written.setdefault(tag, name) != name:
-                    yield f"{where}: {tag!r} is already written by the loop of {written[tag]!r}"
+                place = self._server_of(self.tags[tag].source), self.tags[tag].node or tag
+                sensor_name, other = written.setdefault(place, (name, tag))
+                if (sensor_name, other) != (name, tag):
+                    alias = f", as {other!r}" if other != tag else ""
+                    yield f"{where}: {tag!r} is already written by the loop of {sensor_name!r}{alias}"
 
     def _server_of(self, connection: str | None) -> str | None:
         """Two connections may lead to one server."""
@@ -150,7 +159,7 @@ class Plant(Table):
         steering = {
             (self._server_of(self.tags[tag].source), self.tags[tag].node or self.tags[tag].topic): tag
             for name, sensor in self.sensors.items()
-            for tag in (*(move.tag for move in sensor.moves), *self.watched_tags(name))
+            for tag in (*(move.tag for move in sensor.moves), *self.watched_tags(name), *self._target_tags(name))
         }
         read |= steering
         written: dict[tuple[str, str], str] = {}

@@ -61,6 +61,7 @@ def wire(
                 stopped_at=stopped_at,
                 when_stored=when_stored,
                 companions=companions,
+                labels=frozenset(tag for each in sensors for tag in each.label_tags),
             )
             wirings.append(wiring)
     return wirings

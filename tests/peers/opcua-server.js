@@ -94,6 +94,9 @@ const commands = {
   async trust({ file }) {
     await server.serverCertificateManager.trustCertificate(require("node:fs").readFileSync(file));
   },
+  state({ name }) {
+    server.engine.setServerState(opcua.ServerState[name]);
+  },
   certificate: () => server.certificateFile,
   // The session lives on, but its subscriptions fall silent.
   silence() {

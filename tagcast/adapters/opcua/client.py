@@ -9,7 +9,7 @@ from functools import partial
 
 from asyncua.ua.uaerrors import UaError
 
-from tagcast.adapters.base import Health, Outlet, Wiring, wall_time
+from tagcast.adapters.base import Health, LastLook, Outlet, Wiring, wall_time
 from tagcast.adapters.opcua.dialer import Dialer
 from tagcast.adapters.opcua.explain import Fault, explain, explain_status
 from tagcast.adapters.opcua.inputs import Subscriber
@@ -103,10 +103,15 @@ class OpcUaClient:
                 decode, await session.read([session.resolve(self._wiring.tags[tag].node or "") for tag in tags])
             )
         except (OSError, UaError) as error:
-            raise ConnectionError(f"cannot read {', '.join(tags)}: {explain(error, self._config.url)}") from None
+            raise Fault(f"cannot read {', '.join(tags)}: {explain(error, self._config.url)}") from None
         return {tag: value if isinstance(value, float) else math.nan for tag, value in zip(tags, values, strict=True)}
 
-    async def move(self, tag: str, value: float) -> float:
+    def identify(self, tag: str) -> str:
+        if (session := self._session) is None:
+            raise Fault(self.health.detail)
+        return f"{session.peer()} {session.address(session.resolve(self._wiring.tags[tag].node or ''))}"
+
+    async def move(self, tag: str, value: float, last_look: LastLook | None = None) -> float | None:
         """Write to an input tag's own node, and return what the node then holds."""
         address = self._wiring.tags[tag].node or ""
         try:
@@ -115,7 +120,10 @@ class OpcUaClient:
             target = (await find_targets(session, [address]))[address]
             if isinstance(target, str):
                 raise Fault(target)
-            (code,) = await session.write([(target.node, encode(value, target.kind))])
+            encoded = encode(value, target.kind)
+            if last_look and not await last_look():
+                return None
+            (code,) = await session.write([(target.node, encoded)])
             if not note_write(self.health, address, code):
                 raise Fault(describe(self.health.problems[address]))
             (data,) = await session.read([target.node])

@@ -28,7 +28,7 @@ class PollFilter:
     """
 
     def __init__(self, polled: bool = False) -> None:
-        self.polled = polled  # once it is known, no equal value is a result
+        self.polled = polled  # once this is known, quick repeats are dropped at once
         self.dropped = 0
         self.spacing = 0  # between the last held repeat and the value before it
         self._last: Point | None = None
@@ -37,9 +37,7 @@ class PollFilter:
     def take(self, point: Point) -> list[Point]:
         """The points that are now known to be no polls."""
         last, self._last = self._last, point
-        if last is None or point.value != last.value:
-            return [*self.release(), point]
-        if not (self.polled or 0 < point.time - last.time <= SLOWEST_POLL):
+        if last is None or point.value != last.value or not 0 < point.time - last.time <= SLOWEST_POLL:
             return [*self.release(), point]
         self._held.append(point)
         self.spacing = point.time - last.time
@@ -68,6 +66,7 @@ class StoredResults:
         self._is_doubtful, self._polls = is_doubtful, polls
         self._found: list[Point] = []
         self._value: float | str | None = None
+        self._unwanted: set[int] = set()  # these go through `polls` too, which learns from them
         self._interrupted = False
 
     def take(self, points: list[Point]) -> None:
@@ -76,15 +75,18 @@ class StoredResults:
             if point.is_bad:
                 self._interrupted = True
                 continue
-            if point.value != self._value or not (self._interrupted or self._is_doubtful(point.time)):
-                self._found += self._polls.take(point) if self._polls else [point]
-            elif self._polls:
-                self._found += self._polls.release()
-                self._polls.restart(point)
+            polled = self._polls is not None and self._polls.polled
+            if point.value == self._value and (self._interrupted or polled or self._is_doubtful(point.time)):
+                self._unwanted.add(point.time)
+            for passed in self._polls.take(point) if self._polls else [point]:
+                self._found += [] if passed.time in self._unwanted else [passed]
+            if polled:
+                self._unwanted.clear()  # nothing is held any more
             self._value, self._interrupted = point.value, False
 
     def finish(self) -> list[Point]:
-        return self._found + (self._polls.release() if self._polls else [])
+        held = self._polls.release() if self._polls else []
+        return self._found + [point for point in held if point.time not in self._unwanted]
 
 
 def join(values: list[Point], companions: list[Point]) -> list[tuple[Point, float | str]]:

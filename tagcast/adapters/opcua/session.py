@@ -5,6 +5,7 @@ import time
 from base64 import b64encode
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
+from ipaddress import ip_address
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -87,6 +88,13 @@ class Session:
         if namespaces[: len(self._namespaces)] != self._namespaces:
             raise Fault("the server has renumbered its namespaces; connecting again")
         self._namespaces = namespaces
+
+    def peer(self) -> str:
+        """The server's IP address and port, with one name for all of loopback."""
+        protocol = self.client.uaclient.protocol
+        if not (protocol and protocol.transport and (peer := protocol.transport.get_extra_info("peername"))):
+            raise Fault("the link has closed")
+        return f"{'loopback' if ip_address(peer[0]).is_loopback else peer[0]}:{peer[1]}"
 
     def now(self) -> int:
         """The time by the server's clock."""

@@ -83,11 +83,11 @@ async def test_every_change_between_two_deliveries_arrives(plc, tmp_path):
         plc.set("burst", *range(1, 41))
         await client.sees("burst", 40)
     assert client.values("burst") == list(range(41))
-    assert client.health.counts["overflows"] == 0
+    assert client.health.counts["overflows"] == client.health.swamped_at == 0
 
 
 @in_loop
-async def test_an_overflow_is_counted(plc, tmp_path):
+async def test_an_overflow_is_counted_and_told(plc, tmp_path):
     plc.add("flood")
     async with Watched(connection(plc.url, sampling="0s", queue_size=5), tmp_path, ["flood"]) as client:
         await client.sees("flood", 0)
@@ -95,6 +95,7 @@ async def test_an_overflow_is_counted(plc, tmp_path):
         await client.sees("flood", 40)
     assert client.values("flood") == [0, 36, 37, 38, 39, 40]
     assert client.health.counts["overflows"] == 1
+    assert client.health.swamped_at > now() - 60_000
 
 
 @in_loop
@@ -109,8 +110,8 @@ async def test_an_equal_lab_result_arrives_but_restamping_at_each_poll_stops(plc
         plc.set("polled", *[0] * 20, 1, times=[now() + 1000 * poll for poll in range(1, 22)])
         await client.sees("polled", 1)
     assert [sample.time for sample in client.of("lab", "live")] == hours
-    assert client.values("polled", "live") == [0, 0, 1]
-    assert client.health.counts["restamped"] == 18
+    assert client.values("polled", "live") == [1]
+    assert client.health.counts["restamped"] == 20
 
 
 @in_loop
@@ -135,11 +136,11 @@ async def test_a_cut_cable_is_told_and_its_gap_filled_from_history(plc, tmp_path
         plc.set("assay", 3, 4, 5, times=[start + 10_000, start + 40_000, start + 30_000])  # not in sampling order
         plc.set("unrecorded", 6, 7)
         cable.state = "whole"
-        await until(lambda: client.health.counts["gaps_unfilled"] == 1)
+        await until(lambda: client.health.counts["gaps_unfilled"] == 1 and len(client.of("assay", "initial")) == 2)
     assert client.values("flow", "initial") == [1, 31]
     assert client.values("flow", "historical") == list(range(2, 31))
     assert client.values("assay", "initial") == [1, 5]
-    assert [value for value in client.values("assay", "historical") if value] == [3, 4]
+    assert [value for value in client.values("assay", "historical") if value not in (0, 1)] == [3, 5, 4]
     assert client.values("unrecorded") == [5, None, 7]
     assert client.health.counts["reconnects"] == 1
 
