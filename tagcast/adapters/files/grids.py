@@ -59,7 +59,7 @@ def read_grids(path: Path, encoding: str | None) -> list[Grid]:
         raise UserError(f"cannot read {path}: {error.strerror or error}") from error
     try:
         if data.startswith(b"PAR1"):
-            return [_parquet(str(path), data)]
+            return [frame_grid(str(path), pl.scan_parquet(io.BytesIO(data)))]
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             return _workbook(str(path), data)
         data, notes = _utf8(str(path), data, encoding)
@@ -182,11 +182,13 @@ def _count_fields(data: bytes, mark: bytes) -> NDArray[np.int64]:
     return np.diff(ends if data.endswith(b"\n") else np.append(ends, len(skeleton)), prepend=-1)
 
 
-def _parquet(where: str, data: bytes) -> Grid:
-    scan = pl.scan_parquet(io.BytesIO(data))
+def frame_grid(where: str, scan: pl.LazyFrame) -> Grid:
+    """A table whose columns have names and types, from Parquet or from a caller."""
     schema = scan.collect_schema()
     _check_cells(where, scan.select(pl.len()).collect().item(), len(schema))
-    plain = [name for name, kind in schema.items() if not (kind.is_nested() or kind in (pl.Binary, pl.Duration))]
+    plain = [
+        name for name, kind in schema.items() if not (kind.is_nested() or kind in (pl.Binary, pl.Duration, pl.Object))
+    ]
     cells = scan.select(pl.nth(i).cast(pl.String) for i, name in enumerate(schema) if name in plain).collect()
     header = pl.DataFrame({name: [name] for name in plain})
     notes = tuple(f"Left out {name}: it holds neither numbers nor text." for name in schema if name not in plain)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tagcast.adapters.files.stamps import ORDERS, DatePart, Stamps, parse_offset
+from tagcast.adapters.files.stamps import ORDERS, DatePart, Stamps, parse_offset, read_stamps
 from tagcast.adapters.files.words import nearest
 from tagcast.errors import UserError
 from tagcast.times import DAY, HOUR, to_datetime
@@ -118,6 +118,19 @@ def instants(
         dated = dated & (dates[stamps.which] != 0)  # among real dates, 1970-01-01 is a clock that was not set
     times[~dated] = NO_TIME
     return times
+
+
+def read_time(text: str, zone: str | None, where: str) -> int:
+    """One time as a user types it, year first, in the zone of the files unless it names its own.
+
+    >>> read_time("1970-01-02 01:00", "UTC+01:00", "--from") == DAY
+    True
+    """
+    check_zone(zone)
+    stamps = read_stamps(pl.Series([text]))
+    if not (stamps.dated[0] and all(day.fixed for day in stamps.days if day)):
+        raise UserError(f"{where}: expected a time such as 2024-03-11 or '2024-03-11 06:30', got {text!r}")
+    return int(instants(stamps, "ymd", zone, None, where, [])[0])
 
 
 def _wall(time: int) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from tagcast.adapters.files import words
@@ -25,7 +26,7 @@ _ON_MOST_ROWS = 0.8  # of a typical input's; a lab that is sparser was not fille
 
 
 def read_record(
-    paths: Sequence[Path],
+    paths: Sequence[Path | pl.DataFrame],
     labs: Sequence[str],
     *,
     inputs: Sequence[str] | None = None,

@@ -9,7 +9,7 @@ import polars as pl
 
 from tagcast.adapters.files import words
 from tagcast.adapters.files.columns import TagColumn
-from tagcast.adapters.files.grids import Grid, read_grids
+from tagcast.adapters.files.grids import Grid, frame_grid, read_grids
 from tagcast.adapters.files.header import NoTableError
 from tagcast.adapters.files.instants import check_zone, date_order
 from tagcast.adapters.files.layouts import read_columns
@@ -62,14 +62,14 @@ class ExportSource:
         return bool({plain_name(column.heading.name) for column in self.columns} & set(map(plain_name, names)))
 
 
-def read_sources(paths: Sequence[Path], asked: WantedNames, reading: ReadOptions) -> list[ExportSource]:
+def read_sources(paths: Sequence[Path | pl.DataFrame], asked: WantedNames, reading: ReadOptions) -> list[ExportSource]:
     if not paths:
         raise UserError("name at least one file to read")
     check_zone(reading.timezone)
-    files = [
-        [_open(path, grid, asked, reading) for grid in read_grids(path, reading.encoding)]
-        for path in dict.fromkeys(map(Path, paths))
-    ]
+    named = list(dict.fromkeys(Path(each) for each in paths if not isinstance(each, pl.DataFrame)))
+    frames = [frame_grid("the table", each.lazy()) for each in paths if isinstance(each, pl.DataFrame)]
+    files = [[_open(Path(grid.where), grid, asked, reading)] for grid in frames]
+    files += [[_open(path, grid, asked, reading) for grid in read_grids(path, reading.encoding)] for path in named]
     everything = [source for sheets in files for source in sheets]
     for source in everything:
         if source.waiting:
@@ -78,7 +78,7 @@ def read_sources(paths: Sequence[Path], asked: WantedNames, reading: ReadOptions
     sheets = [source.sheet for source in everything if source.sheet is not None]
     if reading.sheet is not None and reading.sheet not in sheets:
         has = f"the sheets are {', '.join(sheets)}" if sheets else "that option is for workbooks"
-        raise UserError(f"{', '.join(map(str, paths))}: there is no sheet {reading.sheet!r} for --sheet; {has}")
+        raise UserError(f"{', '.join(map(str, named))}: there is no sheet {reading.sheet!r} for --sheet; {has}")
     sources = [source for sheets_ in files for source in _choose(sheets_, asked, reading, alone=len(files) == 1)]
     _check_stated(sources, reading)
     if len(sources) > 1 and (untimed := next((source for source in sources if source.in_row_order), None)):

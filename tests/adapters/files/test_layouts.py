@@ -414,7 +414,9 @@ def test_workbook_cells_keep_their_value(read, workbook):
 def test_parquet(read, tmp_path, zone):
     times = pl.Series(MOMENTS)
     times = times.dt.convert_time_zone(zone) if zone else times.dt.replace_time_zone(None)
-    pl.DataFrame({"time": times, **VALUES, "extra": [[1]] * 60}).write_parquet(tmp_path / "a.parquet")
+    table = pl.DataFrame({"time": times, **VALUES, "extra": [[1]] * 60})
+    table.write_parquet(tmp_path / "a.parquet")
+    assert_clean(read(table))
     assert_clean(read(tmp_path / "a.parquet"))
 
 
