@@ -19,13 +19,9 @@ def results(values, forecasts, delay=1):
     made = []
     for place, (value, forecast) in enumerate(zip(values, forecasts, strict=True)):
         last = [each.value for each in made if each.arrived <= 10 * place][-1:] or [math.nan]
-        issued = {0: issued_with(forecast, last[0])}
+        issued = {0: Issued(forecast, forecast - 1, forecast + 1, last[0])}
         made.append(LabResult(10 * place, 10 * place + delay, value, state="learned", issued=issued))
     return made
-
-
-def issued_with(value, last_lab):
-    return Issued(value, 1.0, last_lab, {})
 
 
 @pytest.mark.parametrize(

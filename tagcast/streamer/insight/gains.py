@@ -1,0 +1,112 @@
+"""What each input does to the lab, by its tag, and where that contradicts what the engineer has stated."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tagcast.config import SensorConfig
+from tagcast.models.insight.effects import Curve, Effect, Finding
+from tagcast.models.insight.probes import response_over_range
+from tagcast.models.online import Learner
+from tagcast.reasons import Reason, Reasons
+from tagcast.reasons.insight import Disagreement, GainNote
+
+_PROBED_RESULTS = 40  # the states of the plant over which the ensemble's response is averaged
+_DEAD_TIME_SLACK = 0.25  # of a stated dead time. Engineers count to the start of a response, or to its middle
+
+
+@dataclass(frozen=True, slots=True)
+class InputGain:
+    """One input's effect, in plant units and milliseconds. What is not known is None, and `notes` says why."""
+
+    tag: str
+    rank: int | None  # from 1; None for an input whose effect could be chance
+    influence: float  # its share in the movement of the forecast
+    usual: float | None = None  # the operating point of the gain
+    gain: float | None = None  # the lasting change in the lab per unit of the input
+    gain_low: float | None = None  # its 95% range
+    gain_high: float | None = None
+    dead_time: int | None = None  # by when half of that change has come through
+    notes: Reasons = ()
+    disagreements: Reasons = ()  # with the config's `known`
+    over_time: Curve | None = None  # the lab's change after a step of one unit
+    over_range: Curve | None = None  # the lab's lasting change, from the usual point to each value
+    model_over_range: Curve | None = None  # the same for the running ensemble's forecast, before any new result
+
+
+@dataclass(frozen=True, slots=True)
+class GradeGains:
+    """The inputs' effects on one grade, strongest first."""
+
+    grade: str | None
+    results: int  # that they were estimated from
+    inputs: tuple[InputGain, ...]
+    rules: tuple[str, ...]  # the regimes of the model `partition`
+
+
+def grade_gains(config: SensorConfig, grade: str | None, learner: Learner, curves: bool) -> GradeGains:
+    """`curves` also asks the ensemble for its response over each input's range."""
+    summary, names, inputs = learner.summary(), config.model_inputs, []
+    for place, ranked in enumerate(summary.ranking, 1):
+        effect, tag = summary.effects[ranked.index], names[ranked.index]
+        cadence = int(learner.ages[1] - learner.ages[0])
+        gain = InputGain(
+            tag=tag,
+            rank=place if effect.is_real else None,
+            influence=ranked.influence,
+            usual=effect.usual,
+            dead_time=round(effect.dead_time.value / cadence) * cadence if effect.dead_time else None,
+            notes=_notes(effect, names, int(learner.ages[-1])),
+            disagreements=_disagreements(config, tag, effect),
+            over_time=effect.over_time,
+            over_range=effect.over_range,
+            model_over_range=_model_over_range(learner, ranked.index, effect) if curves else None,
+        )
+        if effect.gain:
+            gain = replace(gain, gain=effect.gain.value, gain_low=effect.gain.low, gain_high=effect.gain.high)
+        inputs.append(gain)
+    models = (getattr(model, "inner", model) for model in learner.models.values())
+    rules = [rule for model in models if hasattr(model, "rules") for rule in model.rules(names, learner.to_lab)]
+    return GradeGains(grade, len(learner.training_set), tuple(inputs), tuple(rules))
+
+
+def _notes(effect: Effect, names: tuple[str, ...], reach: int) -> Reasons:
+    if effect.finding is Finding.MEASURED:
+        return (Reason(GainNote.DEAD_TIME_UNCLEAR),) if effect.over_time and not effect.dead_time else ()
+    notes = {
+        Finding.TANGLED: Reason(GainNote.MOVES_WITH, tuple(names[index] for index in effect.moves_with)),
+        Finding.BEYOND_SEARCH: Reason(GainNote.BEYOND_SEARCH, numbers=(reach,)),
+        Finding.NO_EFFECT: Reason(GainNote.NO_CLEAR_EFFECT),
+        Finding.NEVER_MOVED: Reason(GainNote.NEVER_MOVED),
+        Finding.TOO_FEW: Reason(GainNote.TOO_FEW_RESULTS),
+    }
+    return (notes[effect.finding],)
+
+
+def _disagreements(config: SensorConfig, tag: str, effect: Effect) -> Reasons:
+    """Only a range that lies wholly apart from what was stated counts."""
+    if (known := config.known.get(tag)) is None:
+        return ()
+    found = []
+    if gain := effect.gain:
+        if (known.sign == "+" and gain.high < 0) or (known.sign == "-" and gain.low > 0):
+            found.append(Reason(Disagreement.SIGN, (tag,), (gain.low, gain.high)))
+        elif known.gain and (gain.high < known.gain[0] or gain.low > known.gain[1]):
+            found.append(Reason(Disagreement.GAIN, (tag,), (gain.low, gain.high, *known.gain)))
+    if (late := effect.dead_time) and (stated := known.dead_time) is not None:
+        slack = _DEAD_TIME_SLACK * stated
+        if not late.low - slack <= stated <= late.high + slack:
+            found.append(Reason(Disagreement.DEAD_TIME, (tag,), (late.low, late.high, stated)))
+    return tuple(found)
+
+
+def _model_over_range(learner: Learner, index: int, effect: Effect) -> Curve | None:
+    if effect.over_range is None or effect.usual is None:
+        return None
+    results, points = learner.training_set, effect.over_range.x
+    states = results.profiles[np.linspace(0, len(results) - 1, _PROBED_RESULTS).astype(int)]
+    times = np.full(len(states) * (len(points) + 1), results.times.max())
+    changes = response_over_range(
+        lambda held: learner.values(times, held), states, index, effect.usual, np.array(points)
+    )
+    return Curve(points, tuple(changes.tolist()))
