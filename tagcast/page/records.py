@@ -8,7 +8,7 @@ import numpy as np
 from starlette.concurrency import iterate_in_threadpool, run_in_threadpool
 
 from tagcast.adapters.store import StoreReader
-from tagcast.adapters.store.history import Table
+from tagcast.adapters.store.reader import Table
 from tagcast.config import SensorConfig
 from tagcast.events import STATUSES
 from tagcast.report.thinning import Columns, mark_gaps, plain, thin
