@@ -27,6 +27,9 @@ class Sample(NamedTuple):
     kind: Literal["live", "initial", "historical"] = "live"
     heat: str | None = None  # set when a lab message names its heat
     reported: int | None = None  # a row of a lab's table: when it was known. `time` is then its sample time
+    message_id: int | None = None  # names the broker's message that brought it; the same when that is sent again
+    resent: bool = False  # the broker has sent that message before, so it may be on disk already
+    late: bool = False  # it has no stamp, and waited at the source for a long or unknown time
 
 
 @dataclass(frozen=True)

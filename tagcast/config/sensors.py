@@ -7,6 +7,7 @@ from pydantic import AfterValidator, PositiveInt, model_validator
 from tagcast.config.advice import AdviceConfig, Move
 from tagcast.config.base import Duration, Period, Table, default, required
 from tagcast.config.expression import Formula
+from tagcast.config.known import Known
 from tagcast.config.tags import Output
 from tagcast.model_catalog import MODEL_NAMES
 from tagcast.times import MINUTE, SECOND
@@ -30,6 +31,7 @@ class SensorConfig(Table):
         "`companion`, nothing, as `lab_time` gives the sample time."
     )
     lab_delay: Duration = required("The usual time from sample to result.")
+    formerly: str | None = default(None, "Its earlier name, so that its results and history are kept.")
     lab_time: str | None = default(None, "The companion tag with the sample time: a date and time, or ISO 8601 text.")
     lab_heat: str | None = default(None, "The companion tag that names a result's heat.")
     lab_repeats: Literal["auto", "new", "ignored"] = default(
@@ -45,6 +47,7 @@ class SensorConfig(Table):
     grace: Duration | None = default(None, "Wait for inputs this long after a tick. Default: `every` / 2, at most 2 s.")
     model: Annotated[str, AfterValidator(_known_model)] = default("auto", f"The model: {', '.join(MODEL_NAMES)}.")
     horizons: tuple[Duration, ...] = default((), "Also forecast this far ahead. Horizon 0 is always issued.")
+    known: dict[str, Known] = default({}, "What you know of some inputs, by their names.")
     running: Formula | None = default(None, "A condition such as `speed > 0.5`. While it is false, the line is down.")
     grade: str | None = default(None, "The tag that names the product or mode. Each is learned on its own.")
     publish: tuple[Output, ...] = default((), "Where the forecasts go.")
@@ -62,6 +65,10 @@ class SensorConfig(Table):
             raise ValueError("a sensor by `heat` takes no `horizons` and no `sample_window`")
         if self.lab in self.model_inputs:
             raise ValueError(f"the lab {self.lab!r} cannot also be an input; past results are used anyway")
+        if strangers := [tag for tag in self.known if tag not in self.model_inputs]:
+            raise ValueError(f"`known` names {strangers[0]!r}, which is not one of the `inputs`")
+        if self.heat and any(known.dead_time for known in self.known.values()):
+            raise ValueError("a sensor by `heat` uses the inputs as they stand, so `known` takes no `dead_time`")
         if len(self.horizons) > MAX_HORIZONS:
             raise ValueError(f"expected at most {MAX_HORIZONS} horizons")
         return self

@@ -6,6 +6,8 @@ Other packages import only what is exported here.
 from tagcast.streamer.advice import AdviceBlock
 from tagcast.streamer.advice.moves import place
 from tagcast.streamer.blocks import NUMBERS, ForecastBlock, Outcome
+from tagcast.streamer.inputs import grade_code, refit
+from tagcast.streamer.insight import Curve, GradeGains, InputGain, Movement, PartsBlock, WhatIf
 from tagcast.streamer.labs import RESULTS_KEPT, WARM_UP
 from tagcast.streamer.scoring import Score, score
 from tagcast.streamer.sensor import Sensor
@@ -16,12 +18,20 @@ __all__ = [
     "RESULTS_KEPT",
     "WARM_UP",
     "AdviceBlock",
+    "Curve",
     "ForecastBlock",
+    "GradeGains",
+    "InputGain",
     "InputView",
+    "Movement",
     "Outcome",
+    "PartsBlock",
     "Score",
     "Sensor",
     "SensorView",
+    "WhatIf",
+    "grade_code",
     "place",
+    "refit",
     "score",
 ]

@@ -3,10 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from tagcast.events import STATUSES, Advice, Forecast, HealthChange, LabResult
 from tagcast.streamer.advice import AdviceBlock
 from tagcast.streamer.arrays import Floats, ReasonRows, Statuses, Times
+
+if TYPE_CHECKING:
+    from tagcast.streamer.insight import PartsBlock
 
 NUMBERS = ("value", "lower", "upper")  # the fields of `Forecast` that a block has as arrays
 
@@ -51,6 +55,7 @@ class Outcome:
     advice: list[AdviceBlock] = field(default_factory=list)
     assembled: list[LabResult] = field(default_factory=list)  # whose messages no longer wait for a companion
     results: list[LabResult] = field(default_factory=list)  # those that are new, or whose state changed
+    parts: list["PartsBlock"] = field(default_factory=list)  # of the forecasts for now, if asked for
     health: list[HealthChange] = field(default_factory=list)  # of the inputs, whether or not the status suffered
 
     def extend(self, later: "Outcome") -> None:

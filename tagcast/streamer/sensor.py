@@ -22,6 +22,7 @@ from tagcast.streamer.arrays import Flags, Times, runs
 from tagcast.streamer.blocks import Outcome
 from tagcast.streamer.forecaster import Forecaster, Ticks
 from tagcast.streamer.inputs import Flag, InputReader
+from tagcast.streamer.insight import GradeGains, Inspector, Movement, WhatIf, split_forecasts
 from tagcast.streamer.labels import label, labels_of
 from tagcast.streamer.labs import WARM_UP, LabAssembler, LabProcessor
 from tagcast.streamer.schedule import Schedule
@@ -67,6 +68,7 @@ class Sensor:
         lab, window, step = tags.get(config.lab) or Tag(), self._inputs.window, self._schedule.step
         self._labs = LabProcessor(config, lab, window, step, model, fitter or InlineFitter(), self._counts)
         self._forecaster = Forecaster(name, config, self._inputs.watched, self._labs.ledger)
+        self._inspector = Inspector(config, tags, self._inputs, self._labs, self._forecaster, self._ticks)
 
     @property
     def now(self) -> int:
@@ -132,10 +134,11 @@ class Sensor:
         arrival = self._waiting[0].arrived if self._waiting else math.inf
         return min(math.inf if row is None else row, arrival, self._assembler.due())
 
-    def advance(self, until: int, issue_from: int = NEVER, doubts: Reasons = ()) -> Outcome:
+    def advance(self, until: int, issue_from: int = NEVER, doubts: Reasons = (), explain: bool = False) -> Outcome:
         """Issues every tick up to `until`, learning from each result as it arrives.
 
         Ticks before `issue_from` are left out. `doubts` are the caller's own reasons to withhold `good`.
+        `explain` splits each forecast into its parts.
         """
         outcome, window = Outcome(), self._inputs.window
         if self._now == NEVER:
@@ -150,7 +153,7 @@ class Sensor:
             ticks = np.flatnonzero(block[1] & (times >= issue_from))
             rows, flags, after = len(window) - len(times) + ticks, flags[ticks], int(times[-1])
             for part in self._stretches(rows, outcome):
-                self._issue(rows[part], flags[part], doubts, outcome)
+                self._issue(rows[part], flags[part], doubts, explain, outcome)
             self._learn(after, outcome)
             self._forget(after)
         self._learn(until, outcome)
@@ -184,6 +187,18 @@ class Sensor:
         summary, unit = self._labs.models(self._inputs.grade).learners[horizon].summary(), self._labs.cadence
         dead_times = tuple(time and round(time / unit) * unit for time in summary.dead_times)
         return replace(summary, dead_times=dead_times)
+
+    def gains(self, curves: bool = False) -> tuple[GradeGains, ...]:
+        """What each input does to the lab, for each grade, the present one first. `curves` also probes the models."""
+        return self._inspector.gains(curves)
+
+    def what_if(self, given: Mapping[str, float | str]) -> WhatIf:
+        """The forecast if these tags had long been at these values. It changes nothing."""
+        return self._inspector.what_if(given)
+
+    def why_moved(self, span: int) -> Movement | None:
+        """The parts of the newest forecast's change over `span` ms. None if either end has no forecast."""
+        return self._inspector.why_moved(span)
 
     def snapshot(self) -> SensorSnapshot:
         """The small state whole, and the results and rows that have changed since the last snapshot."""
@@ -268,13 +283,15 @@ class Sensor:
         current, lost, running = (window[name][rows] for name in ("value", "lost", "running"))
         return Ticks(times, profiles, current, lost, running, flags, heats, doubts)
 
-    def _issue(self, rows: Times, flags: Flags, doubts: Reasons, outcome: Outcome) -> None:
+    def _issue(self, rows: Times, flags: Flags, doubts: Reasons, explain: bool, outcome: Outcome) -> None:
         models = self._labs.models(float(self._inputs.window["grade"][rows[0]]))
         ticks = self._ticks(rows, flags, doubts)
         for horizon in models.learners:
             block = self._forecaster.forecast(models, ticks, horizon)
             self._labs.issued.add(block)
             outcome.forecasts.append(block)
+            if explain and horizon == 0:
+                outcome.parts.append(split_forecasts(models.learners[0], ticks.times, ticks.profiles, block.value))
             if models.adviser and horizon == 0:
                 situation = Situation(
                     sensor=self.name,

@@ -45,7 +45,7 @@ class InputReader:
         # Every tag that can be named in a reason: the inputs first.
         self.watched = list(dict.fromkeys([*self.names, *self._measured, *self._modes]))
         self._buffers = {name: SampleBuffer() for name in self.watched if name not in self._calcs}
-        self.tags = self._buffers.keys()
+        self.tags = dict.fromkeys(self._buffers)
         self.window = InputWindow(self.names)
         self.flags = np.full(len(self.watched), Flag.NO_DATA, np.uint8)  # those of the newest row
         self._reported = np.zeros_like(self.flags)

@@ -46,6 +46,11 @@ class IssuedForecasts:
                 found[horizon] = Issued(**dict(zip(_NUMBERS, numbers, strict=False)), members=members)
         return found
 
+    def values(self, horizon: int) -> tuple[Times, Floats]:
+        """The times of the recent forecasts, and their values."""
+        table = self._tables[horizon]
+        return table["time"], table["numbers"][:, _NUMBERS.index("value")] if len(table) else np.empty(0)
+
     def forget_before(self, time: int) -> None:
         for table in self._tables.values():
             table.forget_before(time)

@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -35,7 +34,7 @@ class LabProcessor:
         counts: Counter[str],
     ) -> None:
         self._config, self._window, self._step, self._counts = config, window, step, counts
-        self._new_models: Callable[[], GradeModels] = lambda: GradeModels(config, model, self.lags, fitter)
+        self._model, self._fitter = model, fitter
         self.ledger = Ledger(lab, config.lab_delay)
         self._models: dict[float, GradeModels] = {}
         self.set_cadence(max(step, config.lab_delay // 8, 1))
@@ -52,7 +51,7 @@ class LabProcessor:
         if grade not in self._models:
             if len(self._models) >= _GRADES_KEPT:
                 del self._models[next(iter(self._models))]
-            models = self._new_models()
+            models = GradeModels(self._config, self._model, self.lags, self._fitter)
             results, count = self.ledger.learned(grade)
             if results:
                 models.rebuild(results, count, self.ledger.resets)
