@@ -2,7 +2,6 @@
 
 import logging
 import math
-import threading
 from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -47,7 +46,7 @@ class Engine:
         if plant.clock == "data":
             self.clock = DataClock(self.router.inputs, self.counts, plant.state_dir)
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
-        self._wake, self._stopping = threading.Event(), False
+        self._wall, self._wake, self._stopping = wall, self.router.wake, False
 
     @property
     def now(self) -> int | None:
@@ -110,6 +109,10 @@ class Engine:
             self._store.save_action(sensor, now, action)
             runner.save()
         log.info("%s: %s by %r", sensor, action.kind, action.who)
+
+    def audit(self, sensor: str, kind: str, comment: str, who: str = "tagcast") -> None:
+        with self._store.transaction():
+            self._store.save_event(sensor, self.now or self._wall(), kind, comment, who)
 
     def _take_in(self) -> None:
         for delivered, received in self.router.drain():

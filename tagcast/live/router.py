@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 
@@ -24,6 +25,7 @@ class Router:
         self.latest: dict[str, tuple[Sample, int]] = {}  # each tag's newest sample, and when it arrived
         self.swamped_at = 0  # the wall time at which a sample was last dropped
         self.receipts: list[Callback] = []  # to be called once all that has been drained is on disk
+        self.wake = threading.Event()  # set when the engine should not wait for its next poll
         self._counts, self._wall = counts, wall
         self._inbox: deque[tuple[Sample, int] | Callback] = deque()
         self._taps: dict[str, list[Tap]] = {}
@@ -47,6 +49,7 @@ class Router:
     def when_stored(self, callback: Callback) -> None:
         """Has the engine call back, once every lab result delivered so far is on disk."""
         self._inbox.append(callback)
+        self.wake.set()
 
     def drain(self) -> Iterator[tuple[Sample, int]]:
         """What has been delivered so far, each with the wall time of its delivery."""
@@ -74,11 +77,15 @@ class Router:
 
     def tap(self, queues: Iterable[tuple[str, Tap]]) -> None:
         """Each queue gets every sample of its tag, from the standing one on. `latest` can miss a brief one."""
-        self._taps = {}
         for tag, queue in queues:
             self._taps.setdefault(tag, []).append(queue)
             if tag in self.latest:
                 queue.append(self.latest[tag])
+
+    def untap(self, queue: Tap) -> None:
+        """For any thread."""
+        for tag, queues in list(self._taps.items()):
+            self._taps[tag] = [each for each in queues if each is not queue]
 
     def _read_text(self, sample: Sample, text: str) -> Sample:
         if sample.tag in self._texts and len(text) <= MAX_LABEL:

@@ -9,6 +9,7 @@ from functools import partial
 from tagcast.adapters.store import Store, StoreError
 from tagcast.config import Plant, Tag
 from tagcast.events import Advice, Forecast, LabResult, Sample
+from tagcast.live.stored import other_labs
 from tagcast.models.base import Fitter
 from tagcast.reasons import Cause, Reason, Reasons
 from tagcast.streamer import RESULTS_KEPT, Sensor
@@ -29,8 +30,7 @@ class SensorRunner:
         self.name, self.config = name, plant.sensors[name]
         self.sources = sorted({source for tag in plant.process_tags(name) if (source := tags[tag].source)})
         self._store, self._retention = store, plant.retention
-        other_labs = {each.lab for each in plant.sensors.values()} & set(plant.process_tags(name))
-        self._new_sensor = partial(Sensor, name, self.config, tags, fitter, other_labs=other_labs)
+        self._new_sensor = partial(Sensor, name, self.config, tags, fitter, other_labs=other_labs(plant, name))
         self.sensor = self._new_sensor()
         self.ready = False  # its models have been rebuilt
         self.restarted = False  # it has been loaded, and has yet to get its tags' standing values

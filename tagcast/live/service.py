@@ -68,6 +68,14 @@ class Service:
     async def act(self, sensor: str, action: Action) -> None:
         await self.ask(lambda: self.engine.act(sensor, action))
 
+    async def audit(self, sensor: str, kind: str, comment: str) -> None:
+        """Adds to a sensor's audit trail, in tagcast's own name. It is on disk when this returns."""
+        await self.ask(lambda: self.engine.audit(sensor, kind, comment))
+
+    async def for_each_sensor(self, job: Callable[[str], Awaitable[None]]) -> None:
+        """Runs `job` for each sensor, until cancelled."""
+        await asyncio.gather(*map(job, self.plant.sensors))
+
     async def run(self, extras: Sequence[Callable[[Self], Awaitable[None]]] = ()) -> None:
         """Until cancelled, or until a `UserError` such as a full disk. Either way the outputs are marked first."""
         self._loop = asyncio.get_running_loop()

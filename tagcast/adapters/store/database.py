@@ -88,7 +88,7 @@ def version_of(db: sqlite3.Connection, path: Path) -> int:
     return version
 
 
-def _migrate(db: sqlite3.Connection, path: Path) -> None:
+def _migrate(db: sqlite3.Connection, path: Path, keep_copy: bool = True) -> None:
     """Takes each missing step in a transaction of its own. A store that holds anything is copied first."""
     found = version_of(db, path)
     for version in range(found, len(STEPS)):
@@ -96,7 +96,7 @@ def _migrate(db: sqlite3.Connection, path: Path) -> None:
             db.execute("BEGIN IMMEDIATE")
             if version_of(db, path) > version:
                 continue  # another process of the same config was quicker
-            if version == found > 0:
+            if keep_copy and version == found > 0:
                 _copy(path, path.with_name(f"{path.stem}-format-{version}.backup"))
             try:
                 STEPS[version](db)
@@ -117,6 +117,13 @@ def _copy(path: Path, target: Path) -> None:
 
 def read_only(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", 30, uri=True)
+
+
+def migrated_copy(path: Path, target: Path) -> None:
+    """Brings a copy of an older store up to date, for those who may only read the store itself."""
+    _copy(path, target)
+    with closing(sqlite3.connect(target, isolation_level=None)) as db:
+        _migrate(db, target, keep_copy=False)
 
 
 def backup(folder: Path, target: Path) -> None:

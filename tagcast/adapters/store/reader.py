@@ -1,38 +1,78 @@
 """Reads the store for people, from any thread and without holding up the service."""
 
-from contextlib import closing
+import json
+import sqlite3
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from shutil import rmtree
+from tempfile import mkdtemp
 from typing import Any, cast
 
-from tagcast.adapters.store.database import FILE_NAME, explained, read_only
+from tagcast.adapters.store.database import FILE_NAME, explained, migrated_copy, read_only, version_of
+from tagcast.adapters.store.migrations import STEPS
+from tagcast.adapters.store.queries import read_last_messages, read_results, read_snapshot, reading
+from tagcast.adapters.store.rows import more_fields
+from tagcast.errors import UserError
+from tagcast.events import Advice, Forecast, LabResult
+from tagcast.snapshot import SensorSnapshot
 
 Table = dict[str, list[Any]]  # columns by name
 
 
 class StoreReader:
-    """Answers questions about the past. Periods include both ends, and rows come oldest first."""
+    """Answers questions about the past. Periods include both ends, and rows come oldest first.
+
+    It never writes to the store. One of an older format is read through a temporary copy.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / FILE_NAME
+        self._readable: Path | None = None
+        self._opening = threading.Lock()
+
+    def exists(self) -> bool:
+        return self._path.is_file()
+
+    def snapshot(self, sensor: str, lab: str, results: int) -> SensorSnapshot:
+        """What a sensor would start from, with the newest `results` results of each grade."""
+        with reading(self._path, sensor), self._connection() as db:
+            return read_snapshot(db, sensor, lab, results)
+
+    def lab_results(self, sensor: str, lab: str, start: int, end: int) -> list[LabResult]:
+        """By sample time, with all their facts but the profiles. `inputs` is empty for one that had none."""
+        with reading(self._path, sensor), self._connection() as db:
+            return read_results(db, sensor, lab, start, end, profiles=False)
+
+    def last_messages(self, sensor: str) -> list[Forecast | Advice]:
+        """The forecasts and the advice of the newest tick."""
+        with reading(self._path, sensor), self._connection() as db:
+            return read_last_messages(db, sensor)
 
     def forecasts(self, sensor: str, start: int, end: int) -> Table:
-        return self.query("SELECT * FROM forecasts WHERE sensor = ? AND time BETWEEN ? AND ?", sensor, start, end)
+        """`codes` is the JSON of the typed reasons, and "[]" in a row of the first format."""
+        table = self.query("SELECT * FROM forecasts WHERE sensor = ? AND time BETWEEN ? AND ?", sensor, start, end)
+        del table["valid_until"]
+        return _unpacked(table, Forecast)
 
     def trend(self, sensor: str, horizon: int, start: int, end: int) -> Table:
         return self.query(
-            "SELECT time, value, lower, upper, status, reason FROM forecasts "
+            "SELECT time, value, lower, upper, status, reason, codes, off_spec FROM forecasts "
             "WHERE sensor = ? AND time BETWEEN ? AND ? AND horizon = ? ORDER BY time",
             *(sensor, start, end, horizon),
         )
 
     def advice(self, sensor: str, start: int, end: int) -> Table:
         # The index goes by tag before time. Hopping from tag to tag spares reading all of the sensor's advice.
-        return self.query(
+        table = self.query(
             "WITH RECURSIVE tags (name) AS (SELECT min(tag) FROM advice WHERE sensor = ? UNION ALL "
             "SELECT (SELECT min(tag) FROM advice WHERE sensor = ? AND tag > name) FROM tags WHERE name IS NOT NULL) "
             "SELECT * FROM advice WHERE sensor = ? AND tag IN tags AND time BETWEEN ? AND ? ORDER BY time",
             *(sensor, sensor, sensor, start, end),
         )
+        return _unpacked(table, Advice)
 
     def next_tick(self, sensor: str, start: int) -> int | None:
         """The time of the first forecast from `start` on."""
@@ -41,7 +81,7 @@ class StoreReader:
 
     def results(self, sensor: str, lab: str, start: int, end: int) -> Table:
         return self.query(
-            "SELECT key, sampled, arrived, value, heat, state, note, forecast FROM results "
+            "SELECT key, sampled, arrived, value, heat, state, note, forecast, lower, upper, last_lab FROM results "
             "WHERE sensor = ? AND lab = ? AND sampled BETWEEN ? AND ? ORDER BY sampled",
             *(sensor, lab, start, end),
         )
@@ -57,7 +97,35 @@ class StoreReader:
         )
 
     def query(self, sql: str, *values: object) -> Table:
-        with explained(self._path), closing(read_only(self._path)) as db:
+        with self._connection() as db:
             cursor = db.execute(sql, values)
             rows = cursor.fetchall()
             return {column[0]: [row[place] for row in rows] for place, column in enumerate(cursor.description)}
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        """All that is read through it is of one moment."""
+        with explained(self._path), closing(read_only(self._up_to_date())) as db:
+            db.row_factory = sqlite3.Row
+            db.execute("BEGIN")
+            yield db
+
+    def _up_to_date(self) -> Path:
+        with self._opening:
+            if self._readable is None:
+                if not self.exists():
+                    raise UserError(f"there is no store in {self._path.parent} yet: the sensors have not run")
+                with closing(read_only(self._path)) as db:
+                    readable, version = self._path, version_of(db, self._path)
+                if version < len(STEPS):
+                    readable = Path(mkdtemp(prefix="tagcast-")) / FILE_NAME
+                    weakref.finalize(self, rmtree, readable.parent, ignore_errors=True)
+                    migrated_copy(self._path, readable)
+                self._readable = readable
+            return self._readable
+
+
+def _unpacked(table: Table, kind: type[Forecast | Advice]) -> Table:
+    """With a column for each field that is kept in `more`."""
+    more = [json.loads(text) if text else {} for text in table.pop("more")]
+    return table | {name: [each.get(name) for each in more] for name in more_fields(kind)}

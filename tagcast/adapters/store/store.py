@@ -5,16 +5,19 @@ import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
-from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
 
 from numpy.typing import NDArray
 
 from tagcast.adapters.store import rows
-from tagcast.adapters.store.database import FILE_NAME, connect, damaged, explained, lock
+from tagcast.adapters.store.database import FILE_NAME, connect, explained, lock
+from tagcast.adapters.store.queries import read_last_messages, read_results, read_snapshot, reading
 from tagcast.events import Action, Advice, Forecast, LabResult
 from tagcast.snapshot import SensorSnapshot
+from tagcast.times import DAY
+
+SAME_HEAT_WITHIN = DAY  # heat counters wrap, so an id names the same heat only for so long
 
 
 class Store:
@@ -72,7 +75,6 @@ class Store:
         for message in messages:
             row = rows.message_row(message)
             if isinstance(message, Forecast):
-                del row["valid_until"]  # follows from the config
                 self._insert("forecasts", row)
                 continue
             self._db.execute(
@@ -85,6 +87,10 @@ class Store:
 
     def save_action(self, sensor: str, time: int, action: Action) -> None:
         self._insert("audit", {"sensor": sensor, "time": time} | asdict(action))
+
+    def save_event(self, sensor: str, time: int, kind: str, comment: str, who: str = "tagcast") -> None:
+        """Adds to the audit trail what is no operator's action, such as a change of the config."""
+        self._insert("audit", {"sensor": sensor, "time": time, "kind": kind, "who": who, "comment": comment})
 
     def prune(self, sensor: str, inputs_before: int, forecasts_before: int, at_most: int) -> None:
         """Takes at most `at_most` of time off the old end, so that a clock set far ahead cannot wipe the history."""
@@ -104,11 +110,20 @@ class Store:
 
     def load(self, sensor: str, lab: str, results: int) -> SensorSnapshot:
         """With the newest `results` results of each grade. What is stored for another lab is kept, and not used."""
-        try:
-            with explained(self.path):
-                return read_snapshot(self._db, sensor, lab, results)
-        except (ValueError, KeyError, TypeError) as error:
-            raise damaged(self.path, f"the record of {sensor!r} cannot be read") from error
+        with reading(self.path, sensor):
+            return read_snapshot(self._db, sensor, lab, results)
+
+    def has_result(self, sensor: str, lab: str, result: LabResult) -> bool:
+        """Whether this very result is stored, with its value or with a correction of it."""
+        slack = 0 if result.heat is None else SAME_HEAT_WITHIN
+        with reading(self.path, sensor):
+            near = read_results(self._db, sensor, lab, result.sampled - slack, result.sampled + slack, profiles=False)
+        return any(each.key == result.key and result.value in (each.value, *each.earlier) for each in near)
+
+    def last_messages(self, sensor: str) -> list[Forecast | Advice]:
+        """The forecasts and the advice of the newest tick."""
+        with reading(self.path, sensor):
+            return read_last_messages(self._db, sensor)
 
     def _insert(self, table: str, row: Mapping[str, Any], on_conflict: str = "") -> None:
         self._db.execute(f"{_insertion(table, row)} {on_conflict}", tuple(row.values()))
@@ -134,26 +149,3 @@ def _insertion(table: str, columns: Collection[str]) -> str:
     """The names come from tagcast's own fields, never from a user."""
     names = ", ".join(f'"{name}"' for name in columns)
     return f"INSERT OR REPLACE INTO {table} ({names}) VALUES ({', '.join('?' * len(columns))})"
-
-
-def read_snapshot(db: sqlite3.Connection, sensor: str, lab: str, count: int) -> SensorSnapshot:
-    snapshot, named = SensorSnapshot(), {"sensor": sensor, "lab": lab, "count": count}
-
-    def select(what: str, rest: str = "", **more: object) -> list[sqlite3.Row]:
-        return db.execute(f"SELECT {what} WHERE sensor = :sensor {rest}", named | more).fetchall()
-
-    layouts = {key: tuple(json.loads(text)) for key, text in db.execute("SELECT id, names FROM layouts")}
-    results, of_grade = [], "AND lab = :lab AND grade = :grade"
-    for (grade,) in select("DISTINCT grade FROM results", "AND lab = :lab"):
-        results += select("* FROM results", f"{of_grade} ORDER BY id DESC LIMIT :count", grade=grade)
-        before = f"{of_grade} AND id < :first AND state = 'learned'"
-        snapshot.older[grade] = select("count(*) FROM results", before, grade=grade, first=results[-1]["id"])[0][0]
-    snapshot.results = [rows.result_from(row, layouts) for row in sorted(results, key=lambda row: row["id"])]
-    snapshot.waiting = [rows.waiting_from(row) for row in select("* FROM inbox", "AND lab = :lab ORDER BY rowid")]
-    for (text,) in select("state FROM sensors"):
-        snapshot.state = rows.state_from(text)
-    if found := select("* FROM inputs", "ORDER BY time"):
-        snapshot.inputs = rows.inputs_from(found, layouts)
-    for horizon, part in groupby(select("* FROM issued", "ORDER BY horizon, time"), lambda row: row["horizon"]):
-        snapshot.issued[horizon] = rows.issued_from(list(part), layouts)
-    return snapshot

@@ -22,4 +22,9 @@ def _script(name: str) -> Step:
 
 
 # A store of version N has taken the first N.
-STEPS: list[Step] = [_script("0001_tables.sql"), _script("0002_codes_and_bands.sql"), facts_by_name.run]
+STEPS: list[Step] = [
+    _script("0001_tables.sql"),
+    _script("0002_codes_and_bands.sql"),
+    facts_by_name.run,
+    _script("0004_configs_and_imports.sql"),
+]

@@ -1,0 +1,25 @@
+"""A sensor as the store has it, for commands that only look. A service may be running meanwhile."""
+
+from tagcast.adapters.store import StoreReader
+from tagcast.config import Plant
+from tagcast.snapshot import SensorSnapshot
+from tagcast.streamer import RESULTS_KEPT, Sensor
+
+
+def load_sensor(plant: Plant, name: str, reader: StoreReader | None = None) -> Sensor:
+    """As of its last tick. One that has never run comes empty, with `now` at `NEVER`.
+
+    Share one `reader` among many sensors: it may have to copy a store of an older format.
+    """
+    sensor = Sensor(name, plant.sensors[name], plant.effective_tags(), other_labs=other_labs(plant, name))
+    sensor.restore(load_snapshot(plant, name, reader or StoreReader(plant.state_dir)))
+    return sensor
+
+
+def load_snapshot(plant: Plant, name: str, reader: StoreReader) -> SensorSnapshot:
+    return reader.snapshot(name, plant.sensors[name].lab, RESULTS_KEPT) if reader.exists() else SensorSnapshot()
+
+
+def other_labs(plant: Plant, name: str) -> set[str]:
+    """The inputs of a sensor that are other sensors' lab results."""
+    return {each.lab for each in plant.sensors.values()} & set(plant.process_tags(name))
