@@ -1,5 +1,17 @@
 """Runs the core on a recorded history."""
 
-from tagcast.replay.backtest import Backtest, backtest, backtest_plant
+from tagcast.replay.backtest import Backtest, Job, backtest, backtest_plant, plant_jobs, run_jobs
+from tagcast.replay.comparison import Comparison, compare_backtests
+from tagcast.replay.suggestion import Suggestion
 
-__all__ = ["Backtest", "backtest", "backtest_plant"]
+__all__ = [
+    "Backtest",
+    "Comparison",
+    "Job",
+    "Suggestion",
+    "backtest",
+    "backtest_plant",
+    "compare_backtests",
+    "plant_jobs",
+    "run_jobs",
+]

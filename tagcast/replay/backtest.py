@@ -1,9 +1,8 @@
 """One sensor, or all of a plant's, through a record."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor, as_completed
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +15,15 @@ from tagcast.events import HealthChange, LabResult, Record
 from tagcast.models.online import Summary
 from tagcast.reasons import InputFault
 from tagcast.replay.messages import arrivals, lab_messages
+from tagcast.replay.suggestion import Suggestion, few_inputs, suggest, with_inputs
 from tagcast.snapshot import SensorSnapshot
-from tagcast.streamer import NUMBERS, AdviceBlock, ForecastBlock, Outcome, Score, Sensor, score
+from tagcast.streamer import NUMBERS, AdviceBlock, ForecastBlock, GradeGains, Outcome, PartsBlock, Score, Sensor, score
 from tagcast.times import format_duration, format_time
 from tagcast.wording import describe
 
 MAX_TICKS = 50_000_000
 _STAGES = 200  # of the progress bar
+_FIRST_RUN = 0.65  # the share of a study's time that the run with all the inputs takes
 
 Progress = Callable[[float], None]
 
@@ -49,6 +50,10 @@ class Backtest:
     summary: Summary
     counts: dict[str, int]  # of what was set aside, such as repeated labs
     snapshot: SensorSnapshot | None  # what a live sensor would start from
+    gains: tuple[GradeGains, ...] = ()  # what each input does, by the last results of each grade
+    parts: Sequence[PartsBlock] = ()  # of the forecasts of horizon 0
+    suggestion: Suggestion | None = None
+    sensor: Sensor | None = field(default=None, repr=False)  # as the record left it
 
     def score(self, horizon: int = 0) -> Score:
         return score(self.results, horizon)
@@ -78,9 +83,16 @@ def backtest(
     *,
     model: Any = None,
     keep: bool = False,
+    explain: bool = False,
+    study: bool = False,
     progress: Progress | None = None,
 ) -> Backtest:
-    """A config with neither `every` nor `heat` ticks at the record's rows. `keep` fills `Backtest.snapshot`."""
+    """A config with neither `every` nor `heat` ticks at the record's rows.
+
+    keep: fills `Backtest.snapshot`.
+    explain: fills `Backtest.parts`, which takes two more forecasts per input and tick.
+    study: for a report, adds the models' curves to the gains, and a suggestion, which takes a second run.
+    """
     if not len(record.rows):
         raise UserError("the record has no process rows")
     start, end = int(record.rows[0]), int(record.rows[-1])
@@ -93,23 +105,36 @@ def backtest(
     feed(sensor, record)
     outcome = Outcome()
     stages = np.unique(record.rows[np.linspace(0, len(record.rows) - 1, _STAGES).astype(int)]).tolist()
+    halfway, few = stages[len(stages) // 2], list[str]()
+    report, share = progress or (lambda _: None), _FIRST_RUN if study else 1.0
     with threadpool_limits(1):
         sensor.advance(start - 1, issue_from=start)
         for done, until in enumerate(stages, 1):
-            outcome.extend(sensor.advance(until))
-            if progress:
-                progress(done / len(stages))
-        snapshot, summary = sensor.snapshot() if keep else None, sensor.summary()
+            outcome.extend(sensor.advance(until, explain=explain))
+            if study and until == halfway:
+                few = few_inputs(config, sensor.gains())
+            report(share * done / len(stages))
+        snapshot, summary, gains = sensor.snapshot() if keep else None, sensor.summary(), sensor.gains(curves=study)
+    results, suggestion = list(dict.fromkeys(outcome.results)), None
+    if few:
+        rest = _part_of(report, share, 1 - share)
+        trial = backtest(name, with_inputs(config, few), record, tags, model=model, progress=rest)
+        suggestion = suggest(few, halfway, results, trial.results)
+    report(1.0)
     return Backtest(
         name=name,
         config=config,
         forecasts=outcome.forecasts,
         advice=outcome.advice,
-        results=list(dict.fromkeys(outcome.results)),
+        results=results,
         faults=_episodes(outcome.health, end),
         summary=summary,
         counts=sensor.view().counts,
         snapshot=snapshot,
+        gains=gains,
+        parts=outcome.parts,
+        suggestion=suggestion,
+        sensor=sensor,
     )
 
 
@@ -124,10 +149,17 @@ def feed(sensor: Sensor, record: Record) -> None:
         sensor.add(sample, arrived)
 
 
-def backtest_plant(
-    plant: Plant, record: Record, executor: Executor | None = None, keep: bool = False, progress: Progress | None = None
-) -> list[Backtest]:
-    """Sensors share nothing, so any executor may run them, with the same results."""
+class Job(NamedTuple):
+    """The first arguments of `backtest`, for one sensor of a plant."""
+
+    name: str
+    config: SensorConfig
+    record: Record
+    tags: Mapping[str, Tag]
+
+
+def plant_jobs(plant: Plant, record: Record) -> list[Job]:
+    """Gives each sensor its own part of the record."""
     jobs, effective = [], plant.effective_tags()
     owners = {sensor.lab: sensor for sensor in plant.sensors.values()}
     for name, config in plant.sensors.items():
@@ -136,18 +168,36 @@ def backtest_plant(
         series = {tag: record.series[tag] for tag in used}
         for lab in (owners.keys() & series.keys()) - {config.lab}:
             series[lab] = replace(series[lab], arrived=arrivals(owners[lab], record))
-        jobs.append((name, config, Record(series, record.rows), tags))
-    run = partial(backtest, keep=keep)
+        jobs.append(Job(name, config, Record(series, record.rows), tags))
+    return jobs
+
+
+def backtest_plant(
+    plant: Plant, record: Record, executor: Executor | None = None, keep: bool = False, progress: Progress | None = None
+) -> list[Backtest]:
+    return run_jobs(plant_jobs(plant, record), executor, progress, keep=keep)
+
+
+def run_jobs(
+    jobs: Sequence[Job], executor: Executor | None = None, progress: Progress | None = None, **options: bool
+) -> list[Backtest]:
+    """`options` are those of `backtest`. Sensors share nothing, so any executor may run them, with the same results."""
     report = progress or (lambda _: None)
     if executor is None:
-        return [
-            run(*job, progress=lambda share, done=done: report((done + share) / len(jobs)))  # type: ignore[misc]
-            for done, job in enumerate(jobs)
-        ]
-    futures = [executor.submit(run, *job) for job in jobs]
+        return [_run(job, options, _part_of(report, done / len(jobs), 1 / len(jobs))) for done, job in enumerate(jobs)]
+    futures = [executor.submit(_run, job, options) for job in jobs]
     for done, _ in enumerate(as_completed(futures), 1):
         report(done / len(jobs))
     return [future.result() for future in futures]
+
+
+def _run(job: Job, options: Mapping[str, bool], progress: Progress | None = None) -> Backtest:
+    """Lets go of the sensor, which is large, and cannot leave a worker."""
+    return replace(backtest(*job, progress=progress, **options), sensor=None)
+
+
+def _part_of(progress: Progress, start: float, length: float) -> Progress:
+    return lambda share: progress(start + share * length)
 
 
 def _episodes(changes: Iterable[HealthChange], end: int) -> list[FaultEpisode]:

@@ -1,0 +1,117 @@
+"""From files or a table to what a replay runs on: a record, and for a lone target the sensor too."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import ValidationError
+
+from tagcast.adapters.files import read_record, read_time
+from tagcast.config import Plant, SensorConfig
+from tagcast.config.load import explain
+from tagcast.errors import UserError
+from tagcast.events import Record, Series
+from tagcast.read_options import ReadOptions
+from tagcast.replay.lab_columns import delay_lab_columns
+from tagcast.times import NEVER, format_time
+
+_DELAY_WITHOUT_TIMES = "10min"  # heats without times are read an hour apart, so each result is in before the next
+
+
+@dataclass(frozen=True)
+class Exports:
+    """The files or tables to replay, how to read them, and the period to keep, as the user wrote its ends."""
+
+    sources: Sequence[Path | pl.DataFrame]
+    reading: ReadOptions
+    start: str | None = None
+    end: str | None = None
+
+    def read(self, labs: Sequence[str], companions: Collection[str] = (), **wanted: Any) -> Record:
+        """`wanted` is for `read_record`."""
+        zone = self.reading.timezone
+        start = NEVER if self.start is None else read_time(self.start, zone, "--from")
+        end = -NEVER if self.end is None else read_time(self.end, zone, "--to")
+        if start >= end:
+            raise UserError(f"--from {self.start} is not before --to {self.end}")
+        record = read_record(self.sources, labs, reading=self.reading, **wanted)
+        return record if self.start is None and self.end is None else _between(record, start, end, labs, companions)
+
+
+def sensor_from(settings: Mapping[str, Any], **found: Any) -> SensorConfig:
+    """`settings` are a sensor's keys from options, None where not given. `found` fills those in."""
+    given = {key: value for key, value in settings.items() if value is not None}
+    try:
+        return SensorConfig.model_validate({"lab_stamp": "sampled"} | found | given)
+    except ValidationError as error:
+        key, colon, what = explain(error)[0].partition(": ")
+        name = "--" + key.partition("s[")[0].replace("_", "-")
+        raise UserError(f"{name}: {what}" if colon else key) from None
+
+
+def read_for_target(
+    exports: Exports, settings: Mapping[str, Any], inputs: Sequence[str] | None, exclude: Sequence[str] | None
+) -> tuple[SensorConfig, Record]:
+    """A sensor on the columns of the exports themselves."""
+    # A mistyped option should not wait for the files.
+    sensor_from(settings, lab_delay="0s", inputs=inputs or list(settings.get("known") or ()))
+    target, labels = settings["lab"], [tag for key in ("heat", "grade") if (tag := settings.get(key))]
+    by_heat = bool(settings.get("heat"))
+    record = exports.read([target], inputs=inputs, exclude=exclude or (), labels=labels, by_heat=by_heat)
+    lab = record.series[target]
+    if lab.arrived is not None:
+        usual = f"{max(int(np.median(lab.arrived - lab.times)), 0)}ms"
+    elif record.time_source == "row-order" or settings.get("lab_delay") is not None:
+        usual = _DELAY_WITHOUT_TIMES
+    else:
+        raise UserError("--lab-delay is needed, such as --lab-delay 2h: the file does not say when results were known")
+    config = sensor_from(
+        settings, lab_delay=usual, inputs=[tag for tag in record.series if tag not in (target, *labels)]
+    )
+    return config, delay_lab_columns(record, [config])
+
+
+def read_for_plant(exports: Exports, plant: Plant) -> Record:
+    """The columns that a config's sensors need."""
+    sensors = list(plant.sensors.values())
+    labs = list(dict.fromkeys(sensor.lab for sensor in sensors))
+    labels = list(dict.fromkeys(tag for sensor in sensors for tag in (sensor.heat, sensor.grade) if tag))
+    tags = dict.fromkeys(tag for name in plant.sensors for tag in plant.process_tags(name))
+    wanted = {"inputs": [tag for tag in tags if tag not in (*labs, *labels)], "by_heat": all(s.heat for s in sensors)}
+    companions = [tag for sensor in sensors for tag in (sensor.lab_heat, sensor.lab_time) if tag]
+    try:
+        record = exports.read(labs, companions, labels=[*labels, *companions], **wanted)
+    except UserError:
+        if not companions:
+            raise
+        # Many exports file each result under its sample time already, and leave the companion tags out.
+        record = exports.read(labs, labels=labels, **wanted)
+        record.notes.append(f"Without {', '.join(companions)}, each result counts as sampled at its row's time.")
+    return delay_lab_columns(record, sensors)
+
+
+def _between(record: Record, start: int, end: int, labs: Collection[str], companions: Collection[str]) -> Record:
+    """The record from `start` to `end`, both included. A process tag keeps the value that stood at the start."""
+    rows = record.rows[(record.rows >= start) & (record.rows <= end)]
+    if not len(rows):
+        whole = f"{format_time(record.rows[0])} to {format_time(record.rows[-1])}"
+        raise UserError(f"no row lies within --from and --to; the record runs from {whole}")
+    series = {}
+    for name, each in record.series.items():
+        if name in labs or name in companions:
+            first = int(each.times.searchsorted(start))
+        else:
+            first = max(int(each.times.searchsorted(rows[0], "right")) - 1, 0)
+        series[name] = _cut(each, slice(first, int(each.times.searchsorted(end, "right"))))
+        if name in labs and not len(series[name].times):
+            raise UserError(f"{name} has no lab result within --from and --to")
+    return replace(record, series=series, rows=rows)
+
+
+def _cut(series: Series, rows: slice) -> Series:
+    labels = None if series.labels is None else series.labels[rows]
+    arrived = None if series.arrived is None else series.arrived[rows]
+    return replace(series, times=series.times[rows], values=series.values[rows], labels=labels, arrived=arrived)
