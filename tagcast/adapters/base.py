@@ -110,6 +110,17 @@ class Connection(Protocol):
 
 
 @runtime_checkable
+class RewirableConnection(Connection, Protocol):
+    """A connection that can take a changed config without dropping its link."""
+
+    def rewire(self, wiring: Wiring) -> None:
+        """Call in the event loop, with the link up or down. Tags and outlets that stay the same notice nothing.
+
+        New tags deliver their standing value. New outlets start as not current, and dropped ones are marked so.
+        """
+
+
+@runtime_checkable
 class WritableConnection(Connection, Protocol):
     """A connection of a kind with `Capability.WRITE`, through which a loop can be closed."""
 

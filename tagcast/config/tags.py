@@ -27,6 +27,10 @@ class Tag(Table):
     device: Device | None = default(None, "Sparkplug: who sends it, as `group/node` or `group/node/device`.")
     name: str | None = default(None, "Databases and folders: its name there.")
     calc: Formula | None = default(None, "Arithmetic on other tags, such as `cao / sio2`.")
+    formerly: str | None = default(
+        None,
+        "Its earlier name, so that what was learned under that name is kept. A tag that keeps its address needs none.",
+    )
     unit: str = default("", "Shown beside the value.")
     description: str = default("", "Shown on the page.")
     limits: Range | None = default(None, "An input outside `[low, high]` is not used; a lab result outside is held.")

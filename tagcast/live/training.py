@@ -11,6 +11,7 @@ from tagcast.live.wiring import wire
 
 
 async def read_plant_history(plant: Plant, start: int, end: int) -> Record:
+    """The tags that have history. A note names the others."""
     series: dict[str, Series] = {}
     for wiring in wire(plant, lambda _: None):
         config = plant.connections[wiring.name]
@@ -18,9 +19,9 @@ async def read_plant_history(plant: Plant, start: int, end: int) -> Record:
             series |= await driver_for(config).read_history(config, wiring, start, end)
     inputs = {tag for sensor in plant.sensors for tag in plant.process_tags(sensor)}
     needed = inputs.union(*(sensor.lab_tags for sensor in plant.sensors.values()))
-    if missing := sorted(tag for tag in needed if tag not in series or not len(series[tag].times)):
-        raise UserError(
-            f"no connection has history in that period for {', '.join(missing)}. "
-            "Export their history to a file, and use: tagcast replay FILE --config plant.toml --prime"
-        )
-    return Record(series, np.unique(np.concatenate([series[tag].times for tag in inputs or needed])))
+    series = {tag: each for tag, each in series.items() if len(each.times)}
+    missing = f"no history in that period for {', '.join(sorted(needed - series.keys()))}"
+    if not series:
+        raise UserError(f"{missing}. Export their history to a file, and use: tagcast import plant.toml FILE")
+    rows = np.unique(np.concatenate([series[tag].times for tag in inputs & series.keys() or series]))
+    return Record(series, rows, notes=[missing] if needed - series.keys() else [])

@@ -47,7 +47,7 @@ const quirks = {
 };
 
 const commands = {
-  add({ name, type = "Double", value = 0, uri = "urn:plant", writable = true, history = false, quirk }) {
+  add({ name, type = "Double", value = 0, uri = "urn:plant", writable = true, history = false, quirk, status, time }) {
     const space = server.engine.addressSpace;
     const access = writable ? "CurrentRead | CurrentWrite" : "CurrentRead";
     const node = space.registerNamespace(uri).addVariable({
@@ -62,7 +62,7 @@ const commands = {
     });
     const entry = { node, type, quirk };
     variables.set(`${uri} ${name}`, entry);
-    node.setValueFromSource(variant(type, value));
+    node.setValueFromSource(variant(type, value), StatusCodes[status ?? "Good"], new Date(time ?? Date.now()));
     if (history) space.installHistoricalDataNode(node);
     const write = node.writeAttribute.bind(node);
     node.writeAttribute = (context, request, done) => {
@@ -93,6 +93,12 @@ const commands = {
   writes: () => writes.splice(0),
   async trust({ file }) {
     await server.serverCertificateManager.trustCertificate(require("node:fs").readFileSync(file));
+  },
+  async issuer({ file }) {
+    await server.serverCertificateManager.addIssuer(require("node:fs").readFileSync(file));
+  },
+  async revocations({ file }) {
+    await server.serverCertificateManager.addRevocationList(require("node:fs").readFileSync(file));
   },
   state({ name }) {
     server.engine.setServerState(opcua.ServerState[name]);

@@ -69,7 +69,7 @@ class Watched(OpcUaClient):
     """A client that keeps what it delivers."""
 
     def __init__(self, config, state_dir, tags=(), outlets=(), **settings):
-        self.samples = []
+        self.samples, self.lab = [], next(iter(tags), None)
         super().__init__(config, wiring(state_dir, tags, outlets, self.samples.append, **settings))
 
     def of(self, tag, kind=None):

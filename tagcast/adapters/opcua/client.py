@@ -39,25 +39,22 @@ class OpcUaClient:
     def __init__(self, config: OpcUaConnection, wiring: Wiring) -> None:
         self.health = Health()
         self._config = config
-        self._wiring = replace(wiring, outlets=()) if wiring.checking else wiring
         self._dialer = Dialer(config, wiring.state_dir)
-        by_node: dict[str, list[str]] = {}
-        for name, tag in wiring.tags.items():
-            if tag.node:
-                by_node.setdefault(tag.node, []).append(name)
         # Under the data clock time stands still in an outage, so the stored run's end says all.
         key = f"{config.url} {wiring.name} {wiring.instance}"
         self._gap = None if wiring.checking or wiring.data_clock else GapNotes(wiring.state_dir, key)
         self._lost_at = wiring.stopped_at
         if self._lost_at is not None and self._gap and self._gap.since is not None:
             self._lost_at = min(self._lost_at, self._gap.since)
-        self._nodes = [MonitoredNode(node, tags, wiring, self.health, self._lost_at) for node, tags in by_node.items()]
+        self._nodes: list[MonitoredNode] = []
+        self._take_wiring(wiring, self._lost_at)
         period = config.heartbeat_every / SECOND
         self._heartbeat = (
             Heartbeat(config.heartbeat, period, self.health) if config.heartbeat and not wiring.checking else None
         )
         self._session: Session | None = None
         self._writer: Writer | None = None
+        self._subscriber: Subscriber | None = None
         self._was_up = False
 
     async def run(self) -> None:
@@ -77,6 +74,30 @@ class OpcUaClient:
             spent = time.monotonic() - began
             pause = _FIRST_PAUSE if spent > _LONGEST_PAUSE else min(2 * pause, _LONGEST_PAUSE)
             await asyncio.sleep(max(_FIRST_PAUSE, pause - spent))
+
+    def rewire(self, wiring: Wiring) -> None:
+        before = self._wiring
+        self._take_wiring(wiring, None)
+        dropped = {
+            tag for tag, was in before.tags.items() if tag not in wiring.tags or wiring.tags[tag].node != was.node
+        }
+        dropped |= {node for outlet in before.outlets for node in outlet.output.nodes}
+        for key in dropped - {node for outlet in wiring.outlets for node in outlet.output.nodes}:
+            self.health.problems.pop(key, None)
+        if self._writer:
+            self._writer.rewire(self._wiring.outlets)
+        if self._subscriber:
+            self._subscriber.rewire(self._wiring, self._nodes)
+
+    def _take_wiring(self, wiring: Wiring, lost_at: int | None) -> None:
+        self._wiring = replace(wiring, outlets=()) if wiring.checking else wiring
+        tags: dict[str, list[str]] = {}
+        for name, tag in wiring.tags.items():
+            tags.setdefault(tag.node or "", []).append(name)
+        for node in self._nodes:
+            node.assign(tags.pop(node.address, []), wiring)
+        self._nodes = [node for node in self._nodes if node.tags]
+        self._nodes += [MonitoredNode(address, names, wiring, self.health, lost_at) for address, names in tags.items()]
 
     def publish(self, outlet: Outlet, message: Forecast | Advice) -> None:
         if isinstance(message, Forecast) and message.horizon != outlet.output.horizon:
@@ -136,14 +157,13 @@ class OpcUaClient:
         return held
 
     async def _serve(self, session: Session) -> None:
-        writer = Writer(session, self._wiring, self.health)
-        subscriber = Subscriber(session, self._config, self._wiring, self._nodes, self.health)
+        writer = self._writer = Writer(session, self._wiring, self.health)
+        subscriber = self._subscriber = Subscriber(session, self._config, self._wiring, self._nodes, self.health)
         # Not a TaskGroup: the writer has to outlive a cancellation, to mark the outputs.
         tasks: list[asyncio.Task[None]] = []
         try:
             # Outputs come first: under the data clock the very first value may bring a forecast.
             await writer.start()
-            self._writer = writer
             tasks.append(asyncio.create_task(writer.run()))
             await subscriber.start()
             self._came_up(session, subscriber)
@@ -200,7 +220,7 @@ class OpcUaClient:
         return Reason(LinkState.DOWN, detail=explain(error, self._config.url))
 
     def _went_down(self, state: Reason, subscriber: Subscriber) -> None:
-        self._session = self._writer = None
+        self._session = self._writer = self._subscriber = None
         self.health.state = state
         subscriber.close()
 

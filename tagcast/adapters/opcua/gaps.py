@@ -1,7 +1,7 @@
 """Reads from the server's history what an outage or a restart hid."""
 
 import math
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 
 from tagcast.adapters.base import Companion, Health, Wiring
@@ -20,10 +20,10 @@ _MOST_REPLAYED = 1_000_000  # samples; about 150 MB while they are put in order
 class GapReader:
     """Reads the gaps of one session's nodes: the inputs first, so that the lab results find theirs in place."""
 
-    def __init__(self, session: Session, wiring: Wiring, nodes: Sequence[MonitoredNode], health: Health) -> None:
+    def __init__(self, session: Session, wiring: Wiring, nodes: Iterable[MonitoredNode], health: Health) -> None:
         self._session, self._wiring, self._health = session, wiring, health
-        self._nodes = sorted(nodes, key=lambda node: node.stamped)
-        self._by_tag = {tag: node for node in nodes for tag in node.tags}
+        self._nodes = sorted((node for node in nodes if node.tags), key=lambda node: node.stamped)
+        self._by_tag = {tag: node for node in self._nodes for tag in node.tags}
         self._timeouts = 0
 
     async def fill(self, deliver: Callable[[list[Sample]], None]) -> None:
@@ -85,7 +85,7 @@ class GapReader:
         results = await self._results(node, gap) if labs else []
         unseen = set(node.results)
         news = [point for point in results if point.time >= gap.start and point.time not in unseen]
-        for lab in labs:
+        for lab in [tag for tag in labs if tag in node.tags]:  # the config may have changed meanwhile
             if lab not in companions:
                 yield [Sample(lab, *point, "historical") for point in news]
             elif companions[lab].tag in self._by_tag:  # one on another connection cannot be matched to it

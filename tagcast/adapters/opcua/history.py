@@ -137,10 +137,12 @@ async def _standing_at(session: Session, node: ua.NodeId, time: int) -> Point | 
 async def read_history(config: OpcUaConnection, wiring: Wiring, start: int, end: int) -> dict[str, Series]:
     """Each tag's stored values from `start` to `end`, both included. Text comes as labels.
 
+    A tag whose history the server lacks or refuses comes with no values. Raises UserError if all do.
     An input that last changed earlier, as a setpoint may have, begins with the value that it had then.
     """
     builders = {name: _SeriesBuilder() for name in wiring.tags}
     standing: dict[str, Point] = {}
+    refusals = []
     async with Dialer(config, wiring.state_dir).visit() as session:
         for name, tag in wiring.tags.items():
             try:
@@ -157,12 +159,12 @@ async def read_history(config: OpcUaConnection, wiring: Wiring, start: int, end:
                 if point := await _standing_at(session, node, start):
                     standing[name] = point
             except Fault as fault:
-                raise UserError(f"cannot read the history of {name} ({tag.node}): {fault}") from None
+                refusals.append(f"cannot read the history of {name} ({tag.node}): {fault}")
+                builders[name] = _SeriesBuilder()
     first = min((builder.first for builder in builders.values()), default=math.inf)
     if builders and first == math.inf and not standing:
-        raise UserError(
-            f"{config.url} has no history of {', '.join(builders)} in that period; check that it records them"
-        )
+        absent = f"{config.url} has no history of {', '.join(builders)} in that period; check that it records them"
+        raise UserError(refusals[0] if refusals else absent)
     begins = start if first == math.inf else int(first)  # the server's history may be shorter than the period
     for name, point in standing.items():
         if builders[name].first > begins:

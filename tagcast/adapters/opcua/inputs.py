@@ -4,6 +4,8 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 from asyncua import ua
 from asyncua.ua.attribute_ids import AttributeIds
@@ -58,10 +60,11 @@ class Subscriber:
         self._session = session
         self._config = config
         self._wiring = wiring
-        self._nodes = nodes  # a node's place here is its client handle
+        self._nodes = list(nodes)  # a node's place here is its client handle
         self._health = health
         self._services = session.client.uaclient
-        self.interval = max(1, min(wiring.interval, _DATA_CLOCK_INTERVAL if wiring.data_clock else SECOND))
+        self._rewired = asyncio.Event()
+        self._asked_interval: int | None = None  # None until there is a subscription
         self.granted = 0.0  # the publishing interval that the server chose
         self._subscription = ua.UInt32(0)
         self._items: dict[int, ua.UInt32] = {}  # the server's id for each handle
@@ -76,6 +79,10 @@ class Subscriber:
         self._catching_up = wiring.data_clock and self.now() is not None
         self._backlog_since: float | None = None  # since when the server has had more for us than it could send
 
+    @property
+    def interval(self) -> int:
+        return max(1, min(self._wiring.interval, _DATA_CLOCK_INTERVAL if self._wiring.data_clock else SECOND))
+
     def now(self) -> int | None:
         """The time of the data: the server's or, under the data clock, the newest input's."""
         if not self._wiring.data_clock:
@@ -88,21 +95,40 @@ class Subscriber:
         return 0 if self._backlog_since is None else time.monotonic() - self._backlog_since
 
     async def start(self) -> None:
-        if not self._nodes:
+        await self._keep_subscription()
+        await self._subscribe_missing()
+
+    def rewire(self, wiring: Wiring, nodes: Sequence[MonitoredNode]) -> None:
+        """`retry_missing` then tells the server. Nodes that are gone keep their handles, and have no tags."""
+        known = set(self._nodes)
+        self._nodes += [node for node in nodes if node not in known]
+        self._wiring, self._gaps = wiring, GapReader(self._session, wiring, nodes, self._health)
+        self._missing.clear()
+        self._rewired.set()
+
+    async def _keep_subscription(self) -> None:
+        """Creates the subscription once there is a node for it, and changes its pace when the config does."""
+        if not self._nodes or (interval := self.interval) == self._asked_interval:
             return
-        keep_alive = max(1, _KEEP_ALIVE // self.interval)
-        wanted = ua.CreateSubscriptionParameters(
-            RequestedPublishingInterval=self.interval,
-            RequestedMaxKeepAliveCount=keep_alive,
-            RequestedLifetimeCount=_LIFETIME * keep_alive,
-            MaxNotificationsPerPublish=0,
-            PublishingEnabled=True,
-        )
-        granted = await self._services.create_subscription(wanted, self._on_publish)
-        self._subscription, self.granted = granted.SubscriptionId, granted.RevisedPublishingInterval
+        keep_alive = max(1, _KEEP_ALIVE // interval)
+        pace: dict[str, Any] = {
+            "RequestedPublishingInterval": interval,
+            "RequestedMaxKeepAliveCount": keep_alive,
+            "RequestedLifetimeCount": _LIFETIME * keep_alive,
+            "MaxNotificationsPerPublish": 0,
+        }
+        granted: ua.CreateSubscriptionResult | ua.ModifySubscriptionResult
+        if self._asked_interval is None:
+            wanted = ua.CreateSubscriptionParameters(PublishingEnabled=True, **pace)
+            granted = await self._services.create_subscription(wanted, self._on_publish)
+            self._subscription = granted.SubscriptionId
+        else:
+            granted = await self._services.update_subscription(
+                ua.ModifySubscriptionParameters(self._subscription, **pace)
+            )
+        self._asked_interval, self.granted = interval, granted.RevisedPublishingInterval
         self._patience = 2 * self.granted * max(1, granted.RevisedMaxKeepAliveCount) / SECOND + self._session.timeout
         self._heard = time.monotonic()
-        await self._subscribe_missing()
 
     def check_alive(self) -> None:
         """Silence means unchanged only while the keep-alives come."""
@@ -111,8 +137,12 @@ class Subscriber:
 
     async def retry_missing(self) -> None:
         while True:
-            await asyncio.sleep(RETRY)
-            gone = [handle for handle in self._items if self._nodes[handle].gone]
+            with suppress(TimeoutError):
+                async with asyncio.timeout(RETRY):
+                    await self._rewired.wait()
+            self._rewired.clear()
+            await self._keep_subscription()
+            gone = [handle for handle in self._items if self._nodes[handle].gone or self._nodes[handle].outdated]
             await self._session.batched("monitor", self._delete, [self._items.pop(handle) for handle in gone])
             for handle in gone:
                 self._nodes[handle].lose(self.now())
@@ -195,7 +225,8 @@ class Subscriber:
     async def _subscribe_missing(self) -> None:
         nodes: dict[int, ua.NodeId] = {}
         for handle, node in enumerate(self._nodes):
-            if handle not in self._items:
+            if node.tags and handle not in self._items:
+                node.outdated = False
                 try:
                     nodes[handle] = self._session.resolve(node.address)
                 except Fault as fault:

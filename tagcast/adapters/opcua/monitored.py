@@ -40,24 +40,35 @@ class MonitoredNode:
 
     def __init__(self, address: str, tags: list[str], wiring: Wiring, health: Health, lost_at: int | None) -> None:
         self.address = address
-        self.tags = tags
-        self.stamped = not wiring.stamped.isdisjoint(tags)
+        self.tags: list[str] = []
+        self.stamped = False  # it belongs to a lab, so an equal value under a new stamp is news
+        self.outdated = False  # its tags have changed since it was subscribed to
         self.gone = False  # the server has withdrawn the node
         self.gap: Gap | None = None
         self.fresh = True  # the next notification is the standing value
         self.time: int | None = None  # of the last good value
-        self.polls = PollFilter() if self.stamped and not wiring.data_clock else None
+        self.polls: PollFilter | None = None
         self.results: deque[int] = deque(maxlen=_REMEMBERED_STAMPS)  # the stamps that history need not repeat
         self.restamps: deque[int] = deque(maxlen=_REMEMBERED_STAMPS)  # those of standing values, which may be new
         self._health, self._data_clock, self._lost_at = health, wiring.data_clock, lost_at
-        self._lateness = max(wiring.lateness.get(tag, 0) for tag in tags)
-        paired = {tag for lab, companion in wiring.companions.items() for tag in (lab, companion.tag)}
-        self._known_by_stamp = self.stamped and paired.isdisjoint(tags)
         self._earliest = -math.inf if lost_at is not None else None  # a first run looks no further back than its start
         self._value: float | str | None = None  # the last good one
         self._troubled = False
         self._withheld: Point | None = None  # a lab's standing value, until history has told its true stamp
         self._release_at = math.inf  # when the repeats that `polls` holds count as results
+        self.assign(tags, wiring)
+
+    def assign(self, tags: list[str], wiring: Wiring) -> None:
+        """Set the tags that read this node. With none, it falls silent."""
+        stamped = not wiring.stamped.isdisjoint(tags)
+        self.outdated |= not tags or stamped != self.stamped or not set(tags) <= set(self.tags)
+        self.tags, self.stamped = tags, stamped
+        self.polls = (self.polls or PollFilter()) if stamped and not wiring.data_clock else None
+        self._lateness = max((wiring.lateness.get(tag, 0) for tag in tags), default=0)
+        paired = {tag for lab, companion in wiring.companions.items() for tag in (lab, companion.tag)}
+        self._known_by_stamp = stamped and paired.isdisjoint(tags)
+        if not tags:
+            self.gap = None
 
     def take(self, data: ua.DataValue, now: int, samples: list[Sample]) -> None:
         """Add the samples for one notification. `now` is the server's time."""

@@ -1,6 +1,7 @@
 """Writes forecasts and advice to nodes, so that no old or doubtful number ever looks current."""
 
 import asyncio
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,16 +50,30 @@ class Writer:
         self._session = session
         self._health = health
         self._data_clock = wiring.data_clock
-        self._slots = {outlet: _Slot(outlet.output, Mailbox(wiring.data_clock)) for outlet in wiring.outlets}
+        self._slots: dict[Outlet, _Slot] = {}
+        self._retired: list[_Slot] = []  # dropped from the config, and still to be marked
         self._posted = asyncio.Event()
         self._targets: dict[str, Variable] = {}
-        self._suspect = {address for outlet in wiring.outlets for address in outlet.output.nodes}
+        self._suspect: set[str] = set()  # to be looked up, for the first time or again
+        self._looked = -math.inf
         self._marked: set[str] = set()  # a Bad status was tried since the last number
         self._unmarkable: set[str] = set()
         self._stop_by: float | None = None
+        self.rewire(wiring.outlets)
+
+    def rewire(self, outlets: Sequence[Outlet]) -> None:
+        """Outlets that stay the same keep what they show."""
+        old, self._slots = self._slots, {}
+        for outlet in dict.fromkeys(outlets):
+            if outlet not in old:
+                self._suspect.update(outlet.output.nodes)
+                self._looked = -math.inf
+            self._slots[outlet] = old.pop(outlet, None) or _Slot(outlet.output, Mailbox(self._data_clock))
+        self._retired += old.values()
+        self._posted.set()
 
     def post(self, outlet: Outlet, message: Message) -> None:
-        if not self._slots[outlet].box.put(message):
+        if outlet not in self._slots or not self._slots[outlet].box.put(message):
             self._health.counts["dropped"] += 1
         self._posted.set()
 
@@ -68,20 +83,32 @@ class Writer:
 
     async def run(self) -> None:
         """Write until `stop`; then, under the data clock, what still waits; then mark every output as not current."""
-        slots = list(self._slots.values())
-        looked = time.monotonic()
         while self._stop_by is None:
-            await until_due((slot.box for slot in slots), self._posted, RETRY)
-            await self._show_due()
-            if self._suspect and time.monotonic() - looked >= RETRY:
+            if not self._retired and self._looked > -math.inf:
+                await until_due((slot.box for slot in self._slots.values()), self._posted, RETRY)
+            await self._retire()
+            if time.monotonic() - self._looked >= RETRY:
                 await self._look_again()
-                looked = time.monotonic()
+            await self._show_due()
         while self._data_clock and self.waiting() and time.monotonic() < self._stop_by:
             await self._show_due()
+        await self._withdraw([*self._retired, *self._slots.values()])
+
+    async def _withdraw(self, slots: list[_Slot]) -> None:
         for slot in slots:
             slot.box.shown, slot.status_shown = NOTHING, None
-        self._marked.clear()
+            self._marked.difference_update(slot.output.nodes)
         await self._show(slots)
+
+    async def _retire(self) -> None:
+        if slots := self._retired.copy():
+            await self._withdraw(slots)
+            del self._retired[: len(slots)]
+            kept = {node for slot in self._slots.values() for node in slot.output.nodes}
+            for address in {node for slot in slots for node in slot.output.nodes} - kept:
+                self._suspect.discard(address)
+                self._unmarkable.discard(address)
+                self._health.problems.pop(address, None)
 
     def stop(self) -> None:
         self._stop_by = time.monotonic() + self._session.timeout
@@ -92,7 +119,9 @@ class Writer:
 
     async def _look_again(self) -> None:
         """Learn anew what each troubled node is, and give those that exist another try."""
-        found = set()
+        found, self._looked = set(), time.monotonic()
+        if not self._suspect:
+            return
         for address, target in (await find_targets(self._session, sorted(self._suspect))).items():
             known = self._targets.pop(address, None)
             if isinstance(target, str):

@@ -95,8 +95,9 @@ def join(values: list[Point], companions: list[Point]) -> list[tuple[Point, floa
     The two are written within a minute of each other. A companion that changes alone means an equal result, unless
     the lab has also changed alone: then the stamps do not tell what belongs together, and nothing is guessed.
 
-    >>> join([Point(0, 1.5), Point(7_200_050, 1.7)], [Point(9, "A"), Point(3_600_000, "B"), Point(7_200_000, "C")])
-    [(Point(time=3600000, value=1.5), 'B'), (Point(time=7200050, value=1.7), 'C')]
+    >>> rows = join([Point(0, 1.5), Point(200_050, 1.7)], [Point(9, "A"), Point(100_000, "B"), Point(200_000, "C")])
+    >>> [(*point, heat) for point, heat in rows]
+    [(0, 1.5, 'A'), (100000, 1.5, 'B'), (200050, 1.7, 'C')]
     """
     changes = _changes(companions)
     values, rows = _changes(values), []
@@ -104,14 +105,15 @@ def join(values: list[Point], companions: list[Point]) -> list[tuple[Point, floa
     for number, change in enumerate(changes):
         following = changes[number + 1].time if number + 1 < len(changes) else math.inf
         latest = min(change.time + MINUTE, (change.time + following) / 2)
-        time = change.time
+        time, is_near = change.time, False
         while place < len(values) and values[place].time <= latest:
             value = values[place]
             is_near = value.time >= change.time - MINUTE
             standing = value.value if is_near or number == 0 else None
             time = value.time if is_near else change.time
             place += 1
-        if number and standing is not None:  # the first is where the history begins, and may be no change
+        # The first is where the history begins. Unless a value was written with it, it may be no change.
+        if standing is not None and (number or is_near):
             rows.append((Point(time, standing), change.value))
     return rows
 

@@ -26,6 +26,7 @@ from tagcast.times import format_duration, parse_duration, to_datetime
 
 NAMESPACE = "urn:tagcast"
 _INDEX = 2  # after the standard's namespace and the server's own
+_LONGEST_SLEEP = 60  # seconds; any would do, as a message or an expiry ends it
 
 _TYPES, _CODES = ua.VariantType, StatusCodes
 _COMMON = {"Status": _TYPES.Int32, "Reason": _TYPES.String, "Time": _TYPES.DateTime, "ValidUntil": _TYPES.DateTime}
@@ -86,6 +87,10 @@ def _folder_of(sensor: str, part: int | str) -> tuple[str, ...]:
     return (sensor, label if parse_duration(label) == part else f"{part}ms") if part else (sensor,)
 
 
+def _variables(part: int | str) -> dict[str, ua.VariantType]:
+    return _ADVICE if isinstance(part, str) else _FORECAST
+
+
 def _contents(message: Forecast | Advice | None, absent: str) -> dict[str, Any]:
     if message is None:
         return {"Status": STATUSES.index("bad"), "Reason": absent}
@@ -106,14 +111,22 @@ class OwnOpcUaServer:
     def __init__(self, config: OwnServer, sensors: Mapping[str, Published], state_dir: Path, data_clock: bool) -> None:
         self.ready = asyncio.Event()
         self._config = config
-        self._sensors = sensors
         self._trusted = [load_certificate(path).public_bytes(Encoding.DER) for path in config.trusted_clients]
         self._identity = Identity.kept_in(state_dir, "server") if config.security == "encrypt" else None
         self._posted = asyncio.Event()
+        self._data_clock = data_clock
         self._boxes: dict[tuple[str, int | str], Mailbox] = {}
+        self.rewire(sensors)
+
+    def rewire(self, sensors: Mapping[str, Published]) -> None:
+        """Serve these from now on. What stays the same keeps its nodes and values."""
+        keys: list[tuple[str, int | str]] = []
         for name, sensor in sensors.items():
             parts: list[int | str] = [0, *sensor.horizons, *sensor.advised_tags]
-            self._boxes |= {(name, part): Mailbox(data_clock) for part in parts}
+            keys += [(name, part) for part in parts]
+        self._boxes = {key: self._boxes.get(key) or Mailbox(self._data_clock) for key in keys}
+        self._sensors = dict(sensors)
+        self._posted.set()
 
     def publish(self, message: Forecast | Advice) -> None:
         part = message.horizon if isinstance(message, Forecast) else message.tag
@@ -124,6 +137,8 @@ class OwnOpcUaServer:
     async def run(self) -> None:
         """Serve until cancelled. Raises UserError if it cannot listen."""
         # Building takes seconds without a pause, which would hold up the ticks.
+        self._nodes: dict[tuple[str, ...], Node] = {}
+        self._arranged: dict[str, Published] = {}
         server = await asyncio.to_thread(lambda: asyncio.run(self._build()))
         try:
             await server.start()
@@ -135,9 +150,11 @@ class OwnOpcUaServer:
         try:
             self.ready.set()
             while True:
-                await until_due(self._boxes.values(), self._posted, 60)
+                if self._arranged is self._sensors:
+                    await until_due(self._boxes.values(), self._posted, _LONGEST_SLEEP)
+                await self._arrange(server)
                 for key, box in self._boxes.items():
-                    if box.due():
+                    if box.due() and _folder_of(*key) in self._nodes:
                         message = box.take().message
                         assert not isinstance(message, Indication)
                         await self._show(server, *key, message, "the last value has expired")
@@ -159,18 +176,34 @@ class OwnOpcUaServer:
         if self._identity:
             await server.load_certificate(self._identity.certificate)
             await server.load_private_key(self._identity.key)
-        folders: dict[tuple[str, ...], Node] = {(): server.nodes.objects}
-        for sensor, part in self._boxes:
-            path = _folder_of(sensor, part)
-            for inner in (path[:depth] for depth in range(1, len(path) + 1)):
-                if inner not in folders:
-                    folders[inner] = await folders[inner[:-1]].add_folder(_id(*inner), _name(inner[-1]))
-            for name, kind in (_ADVICE if isinstance(part, str) else _FORECAST).items():
-                await folders[path].add_variable(_id(*path, name), _name(name), ua.get_default_value(kind), kind)
-            await self._show(server, sensor, part, None, "nothing has been issued yet")
-        for sensor, published in self._sensors.items():
-            await folders[(sensor,)].add_variable(_id(sensor, "Unit"), _name("Unit"), published.unit)
+        await self._arrange(server)
         return server
+
+    async def _arrange(self, server: Server) -> None:
+        """Adds and deletes nodes, so that they match the sensors."""
+        if self._arranged is self._sensors:
+            return
+        sensors, keys, nodes = self._sensors, list(self._boxes), self._nodes
+        wanted: dict[tuple[str, ...], ua.VariantType | None] = {}  # None for a folder, which precedes what it holds
+        for sensor, part in keys:
+            path = _folder_of(sensor, part)
+            wanted |= {path[:depth]: None for depth in range(1, len(path) + 1)}
+            wanted |= {(*path, name): kind for name, kind in _variables(part).items()}
+        wanted |= {(sensor, "Unit"): _TYPES.String for sensor in sensors}
+        await server.delete_nodes([nodes.pop(path) for path in list(reversed(nodes)) if path not in wanted])
+        new = [key for key in keys if _folder_of(*key) not in nodes]
+        for path, kind in wanted.items():
+            if path not in nodes:
+                parent, names = nodes.get(path[:-1], server.nodes.objects), (_id(*path), _name(path[-1]))
+                if kind is None:
+                    nodes[path] = await parent.add_folder(*names)
+                else:
+                    nodes[path] = await parent.add_variable(*names, ua.get_default_value(kind), kind)
+        for key in new:
+            await self._show(server, *key, None, "nothing has been issued yet")
+        for sensor, published in sensors.items():
+            await server.write_attribute_value(_id(sensor, "Unit"), ua.DataValue(ua.Variant(published.unit)))
+        self._arranged = sensors
 
     @staticmethod
     async def _show(
@@ -179,7 +212,7 @@ class OwnOpcUaServer:
         """The numbers carry the status as their own code. No client is served between two of these writes."""
         contents, path, now = _contents(message, absent), _folder_of(sensor, part), datetime.now(UTC)
         stamp = to_datetime(message.time) if message else now
-        for name, kind in (_ADVICE if isinstance(part, str) else _FORECAST).items():
+        for name, kind in _variables(part).items():
             value = contents.get(name)
             code = _CODES.BadNoData if value is None else _CODES.Good
             if message and value is not None and kind == _TYPES.Double:

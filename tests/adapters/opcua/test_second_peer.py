@@ -9,6 +9,7 @@ from asyncua.server.monitored_item_service import MonitoredItemService
 
 from tagcast.adapters.opcua import read_history
 from tagcast.times import HOUR, to_datetime
+from tagcast.wording import describe
 from tests.support.opcua import Watched, connection, forecast, free_port, outlet, until, wiring
 
 START = 1710115200000
@@ -108,6 +109,39 @@ def test_a_server_that_blanks_bad_values_is_marked_at_each_start_and_stop(peer, 
                 await client.sees("out", value)
                 assert not client.health.problems
             assert server.read_attribute_value(ua.NodeId("out", 2)).StatusCode.name == "BadNoData"
+
+    peer(test)
+
+
+def test_an_index_that_moved_while_tagcast_was_down_still_reads_the_same_node(peer, tmp_path, caplog):
+    async def test(server):
+        names = await server.get_namespace_array()
+        listing = server.get_node(ua.ObjectIds.Server_NamespaceArray)
+        for index in (3, 4):
+            await server.nodes.objects.add_variable(ua.NodeId("y", index), f"y{index}", float(index))
+        for more, value in ((["urn:a", "urn:b"], 3), (["urn:b", "urn:a"], 4), (["urn:b", "urn:c"], None)):
+            await listing.write_value([*names, *more])
+            async with Watched(connection(server.url), tmp_path, {"y": "ns=3;s=y"}) as client:
+                await until(lambda client=client: client.samples and client.health.up)
+            assert client.values("y") == [value]
+        await listing.write_value(names)
+        assert "is still taken from urn:a" in caplog.text
+        assert "write the id with nsu=" in describe(client.health.problems["y"])
+
+    peer(test)
+
+
+def test_the_value_before_a_period_is_found_without_bounds(peer, tmp_path):
+    async def test(server):
+        variable = await add(server, "earlier")
+        await server.historize_node_data_change(variable, period=timedelta(days=36500))
+        for hour in range(1, 30):
+            await server.iserver.history_manager.storage.save_node_value(
+                variable.nodeid, stamped(hour, START + hour * HOUR)
+            )
+        start = START + 25 * HOUR + 1
+        found = await read_history(connection(server.url), wiring(tmp_path, ["earlier"]), start, start + 10)
+        assert (found["earlier"].times.tolist(), found["earlier"].values.tolist()) == ([start], [25])
 
     peer(test)
 

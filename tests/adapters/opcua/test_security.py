@@ -3,6 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from pydantic import ValidationError
 
 from tagcast.adapters.opcua import browse
@@ -10,6 +11,7 @@ from tagcast.adapters.opcua.certificates import Identity, load_certificate, thum
 from tagcast.config.kinds.opcua import check_node
 from tagcast.config.server import OwnServer
 from tagcast.errors import UserError
+from tests.support.authority import Issued
 from tests.support.opcua import Plc, Watched, connection, in_loop, until
 
 PASSWORD = "c0rrect horse"
@@ -61,6 +63,32 @@ async def test_following_the_messages_leads_to_an_encrypted_link(guarded, tmp_pa
 async def test_each_policy_works(guarded, tmp_path, policy):
     config = connection(guarded.url, **trusted(guarded, tmp_path, security=policy))
     assert [found.value for found in await browse(guarded.url, config, tmp_path, 10)] == ["3"]
+
+
+@pytest.mark.parametrize("encoding", [Encoding.PEM, Encoding.DER])
+@in_loop
+async def test_a_certificate_from_a_site_authority_goes_with_its_chain(guarded, tmp_path, encoding):
+    root = Issued("root", authority=True)
+    middle = Issued("middle", root, authority=True)
+    leaf = Issued("tagcast", middle)
+    chain = b"".join(each.certificate.public_bytes(encoding) for each in (leaf, middle, root))
+    (tmp_path / "chain").write_bytes(chain)
+    (tmp_path / "key").write_bytes(leaf.key.private_bytes(encoding, PrivateFormat.PKCS8, NoEncryption()))
+    for command, content in (  # the server is never given the authority in the middle
+        ("issuer", root.certificate.public_bytes(Encoding.DER)),
+        ("revocations", root.revocations()),
+        ("revocations", middle.revocations()),
+        ("trust", leaf.certificate.public_bytes(Encoding.DER)),
+    ):
+        (tmp_path / command).write_bytes(content)
+        getattr(guarded, command)(file=str(tmp_path / command))
+    alone = trusted(guarded, tmp_path, certificate=tmp_path / "trust", private_key=tmp_path / "key")
+    assert "did not accept tagcast" in await refusal(guarded, tmp_path, **alone)
+    guarded.trust(file=str(tmp_path / "trust"))  # the refusal has moved it to the rejected ones
+    settings = trusted(guarded, tmp_path, certificate=tmp_path / "chain", private_key=tmp_path / "key")
+    assert [found.value for found in await browse(guarded.url, connection(guarded.url, **settings), tmp_path, 10)] == [
+        "3"
+    ]
 
 
 @in_loop

@@ -64,6 +64,14 @@ async def test_it_serves_each_number_with_its_status_and_takes_no_writes(tmp_pat
         with pytest.raises(ua.uaerrors.BadIdentityTokenRejected):
             await admin.connect()
 
+        server.rewire({"basicity": Published((0, 2 * HOUR), ("lime",), "1"), "new": Published()})
+        server.publish(forecast(4.0, horizon=2 * HOUR))
+        await shows(client, "2h.Value", 4.0)
+        await shows(client, "Value", 2.0)
+        found = {one.path: one for one in await browse(url, None, tmp_path, 100)}
+        assert {path.partition("/")[0] for path in found} == {"basicity", "new"}
+        assert ("basicity/1h/Value" in found, found["basicity/Unit"].value) == (False, "1")
+
         server.publish(
             Advice(now(), "basicity", "lime", 9.2, None, "bad", (Reason(Cause.LINE_STOPPED),), "", now() + HOUR)
         )
