@@ -35,7 +35,7 @@ def wire(
     sensors = plant.sensors.values()
     lateness = {tag: each.lab_delay * (each.lab_stamp == "sampled") for each in sensors for tag in each.lab_tags}
     companions = {
-        each.lab: Companion(tag, bool(each.lab_heat)) for each in sensors if (tag := each.lab_heat or each.lab_time)
+        each.lab: Companion(other, bool(each.lab_heat)) for each in sensors if (other := each.lab_heat or each.lab_time)
     }
     interval = (
         _DATA_CLOCK_INTERVAL

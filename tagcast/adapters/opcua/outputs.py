@@ -68,7 +68,7 @@ class Writer:
             if outlet not in old:
                 self._suspect.update(outlet.output.nodes)
                 self._looked = -math.inf
-            self._slots[outlet] = old.pop(outlet, None) or _Slot(outlet.output, Mailbox(self._data_clock))
+            self._slots[outlet] = old.pop(outlet) if outlet in old else _Slot(outlet.output, Mailbox(self._data_clock))
         self._retired += old.values()
         self._posted.set()
 
