@@ -20,6 +20,7 @@ from tagcast.live.fitter import WorkerFitter
 from tagcast.live.journal import keep_journals
 from tagcast.live.wiring import open_connection, wire
 from tagcast.models.base import Fitter, InlineFitter
+from tagcast.reasons.advice import LoopState
 from tagcast.times import NEVER
 
 log = logging.getLogger("tagcast")
@@ -33,7 +34,7 @@ class Service:
     def __init__(self, plant: Plant, subset: bool = False) -> None:
         self.plant, self.history = plant, StoreReader(plant.state_dir)
         self.listeners: list[Callable[[Forecast | Advice], None]] = []  # told of all that is published, in the loop
-        self.loops: dict[str, str] = {}  # by sensor: the state of its closed loop, in words
+        self.loops: dict[str, LoopState] = {}  # by sensor: the state of its closed loop
         instance = hashlib.sha256(repr(sorted(plant.sensors)).encode()).hexdigest()[:8] if subset else ""
         self.connections: dict[str, Connection] = {}
         self._outlets: dict[tuple[str, str | None], list[tuple[Connection, Outlet]]] = {}

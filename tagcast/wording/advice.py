@@ -1,12 +1,80 @@
 """Sentences about advice and closed loops."""
 
-from tagcast.reasons.advice import AdviceCause
+from tagcast.reasons import Reason
+from tagcast.reasons.advice import AdviceCause, LoopCause, LoopMode, Objection
+from tagcast.times import DAY, MINUTE, SECOND, format_duration, to_datetime
 from tagcast.wording.template import Templates
+
+_GAINS = "lab results put its gain at {0:.2g} to {1:.2g}, but `gain` states {2:g} to {3:g}"
+
+
+def rough_duration(millis: float) -> str:
+    """A dead time, which is not known to the second.
+
+    >>> rough_duration(8_093_000), rough_duration(12_340)
+    ('135min', '12s')
+    """
+    unit = MINUTE if millis >= 5 * MINUTE else SECOND
+    return format_duration(round(millis / unit) * unit)
+
+
+def _dead_time_differs(reason: Reason) -> str:
+    learned, stated = map(rough_duration, reason.numbers)
+    return f"lab results show a move of {reason.tags[0]} after about {learned}, but `dead_time` states {stated}"
+
+
+def expectation(tag: str, move: tuple[float, float], sensor: str, quality: tuple[str, str], now: int, due: int) -> str:
+    """What a move should do, and by when. `move` and `quality` are each a before and an after.
+
+    >>> expectation("lime", (9.5, 9.38), "basicity", ("2.03", "2.00"), 0, 4 * 60 * MINUTE)
+    'lime from 9.5 to 9.38 should lower basicity from 2.03 to 2.00 by 04:00 UTC'
+    >>> expectation("lime", (9.5, 9.5), "basicity", ("2.01", "2.01"), 0, DAY)
+    'lime stays at 9.5, which should give basicity 2.01 by 1970-01-02 00:00 UTC'
+    """
+    (current, advised), (before, after) = move, quality
+    action = f"stays at {current:.7g}, which" if advised == current else f"from {current:.7g} to {advised:.7g}"
+    if before == after or advised == current:
+        effect = f"give {sensor} {after}"
+    else:
+        effect = f"{'raise' if float(after) > float(before) else 'lower'} {sensor} from {before} to {after}"
+    minute = -(-due // MINUTE) % (DAY // MINUTE)
+    day = f"{to_datetime(-(-due // MINUTE) * MINUTE):%Y-%m-%d} " if due - now >= DAY else ""
+    return f"{tag} {action} should {effect} by {day}{minute // 60:02}:{minute % 60:02} UTC"
+
 
 TEMPLATES: Templates = {
     AdviceCause.TOO_FEW_PAIRED: "too few lab results have their inputs",
     AdviceCause.SETPOINT_UNREADABLE: "the setpoint {tags} cannot be read",
     AdviceCause.ADVICE_MODEL_FAILED: "the advice's model failed",
     AdviceCause.SETPOINT_OUTSIDE_LIMITS: "{tags} is more than one step outside its limits, {0:g} to {1:g}",
+    AdviceCause.INPUT_IN_DOUBT: "the advice would rest on an input in doubt: {tags}",
+    AdviceCause.TARGET_UNREADABLE: "the target {tags} cannot be read",
+    AdviceCause.TARGET_OUTSIDE_LIMITS: "the target {tags} is outside its limits, {0:g} to {1:g}",
     AdviceCause.TARGET_OUT_OF_REACH: "the target is out of reach within the limits",
+    AdviceCause.AWAITING_RESULTS: "{tags} goes no further until a lab result shows what its moves have done",
+    Objection.GAIN_WRONG_SIGN: "{tags} acts the other way: " + _GAINS,
+    Objection.GAIN_WEAKER: "{tags} does far less than stated: " + _GAINS,
+    Objection.GAIN_STRONGER: "{tags} does far more than stated: " + _GAINS,
+    Objection.DEAD_TIME_DIFFERS: _dead_time_differs,
+    Objection.MOVES_BACKFIRE: "recent moves of {tags} took the quality the wrong way",
+    Objection.MOVES_DO_LITTLE: "recent moves of {tags} did little or nothing; check that the plant follows it",
+    Objection.MOVES_OVERSHOOT: "recent moves of {tags} did far more than expected",
+    Objection.INPUTS_MISLEAD: "the inputs no longer foretell the quality, so moving {tags} by them does not help",
+    LoopMode.ADVISORY: "advisory: {detail}",
+    LoopMode.CLOSED: "closed: tagcast writes {tags}",
+    LoopMode.DROPPED: "dropped to advisory: {detail}. Turn {tags} off and on to close the loop",
+    LoopMode.HOLDING: "closed, but holding {tags}: {detail}",
+    LoopCause.ENABLE_UNREAD: "{tags} has not been read yet",
+    LoopCause.ENABLE_OFF: "{tags} is off",
+    LoopCause.ENABLE_BAD: "{tags} is bad",
+    LoopCause.ENABLE_NOT_A_SWITCH: "{tags} is {0:g}, not 0 or 1",
+    LoopCause.JUST_STARTED: "tagcast has just started",
+    LoopCause.LOOP_STOPPED: "the loop has stopped",
+    LoopCause.NO_CURRENT_ADVICE: "there is no current advice",
+    LoopCause.MOVED_BY_OTHERS: "{tags} was moved to {0:.7g} by someone else",
+    LoopCause.READS_BACK_OTHERWISE: "{tags} reads {0:.7g} after {1:.7g} was written",
+    LoopCause.WRITE_UNDONE: "{tags} did not keep the value {0:.7g}",
+    LoopCause.SETPOINT_TAKEN: "another closed loop is writing {tags}",
+    LoopCause.SERVER_FAILED: "{detail}",
+    LoopCause.CANNOT_SHOW: "its status or heartbeat cannot be written",
 }

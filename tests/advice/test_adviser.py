@@ -115,12 +115,13 @@ def test_it_says_what_it_expects(steered):
     plant, sensor = steered
     (advice,) = tick(plant, sensor, dose=8.0)
     assert (advice.current, advice.advised, advice.status) == (8.0, 9.0, "good")
-    move, quality = advice.expects.split(": ")
-    _, before, _, after, _, due, zone = quality.split()
-    assert move == "dose 8 to 9"
-    assert (float(before), float(after)) == pytest.approx((46, 48), abs=0.5)
-    assert any(f"{to_datetime(plant.now + HOUR + minute * 60_000):%H:%M}" == due for minute in range(-10, 11))
-    assert (zone, advice.valid_until) == ("UTC", plant.now + sensor.config.valid_for)
+    assert (advice.quality_before, advice.quality_after) == pytest.approx((46, 48), abs=0.5)
+    assert advice.due == pytest.approx(plant.now + HOUR, abs=HOUR / 6)
+    assert advice.expects == (
+        f"dose from 8 to 9 should raise y from {advice.quality_before} to {advice.quality_after} "
+        f"by {to_datetime(advice.due):%H:%M} UTC"
+    )
+    assert advice.valid_until == plant.now + sensor.config.valid_for
 
 
 def test_it_is_withheld_while_warming_up():
@@ -152,10 +153,11 @@ def test_a_leap_or_a_long_rest_inside_the_limits_casts_no_doubt(steered, dose):
     assert {tick(plant, sensor, dose=dose)[0].status for _ in range(20)} == {"good"}
 
 
-def test_other_doubt_makes_the_move_smaller(steered):
+def test_it_is_withheld_while_the_forecast_is_uncertain(steered):
     plant, sensor = steered
-    (advice,) = tick(plant, sensor, dose=8.0, idle=np.nan)
-    assert (advice.advised, advice.status, advice.reason) == (8.5, "uncertain", "bad quality: idle")
+    (advice,) = tick(plant, sensor, dose=8.0, feed=np.nan)
+    assert (advice.advised, advice.status) == (None, "bad")
+    assert "feed" in advice.reasons[0].tags
 
 
 def test_a_setpoint_outside_its_limits_is_brought_back_or_left_alone():

@@ -13,6 +13,7 @@ from tagcast.config import Plant
 from tagcast.events import Advice
 from tagcast.live.closed_loop import close_loops
 from tagcast.live.service import Service
+from tagcast.wording.loop import describe_loop
 from tests.support.dosing import plant_tables
 from tests.support.mosquitto import free_port
 from tests.support.opcua import in_loop, until
@@ -85,7 +86,9 @@ async def running(plc, folder):
         )
 
         async def stays_advisory(status, words):
-            await until(lambda: plc["status"] == status and words in service.loops.get("y", ""))
+            await until(
+                lambda: plc["status"] == status and "y" in service.loops and words in describe_loop(service.loops["y"])
+            )
             writes, advised = len(plc.writes), len(moves)
             await until(lambda: len(moves) > advised + 2)
             assert (len(plc.writes), plc["status"]) == (writes, status)

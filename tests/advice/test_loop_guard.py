@@ -5,7 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tagcast.events import Advice
-from tagcast.live.loop_guard import LoopGuard, Mode
+from tagcast.live.loop_guard import LoopGuard
+from tagcast.reasons import Cause, Reason
+from tagcast.reasons.advice import LoopCause, LoopMode, Objection
 from tagcast.times import HOUR, MINUTE
 from tests.support.dosing import config
 
@@ -13,60 +15,100 @@ LOOP = {"max_rate": "2/h", "closed_loop": {"enable": "auto", "status_node": "i=1
 
 
 def guard_after(*switch):
-    guard = LoopGuard("y", config(LOOP).advice)
+    guard = LoopGuard(config(LOOP).advice)
     guard.see("dose", 10.0, 0)
     for value in switch:
         guard.see("auto", value, 0)
     return guard
 
 
-def advice(time, current=10.0, advised=11.0):
-    return Advice(time, "y", "dose", current, advised, "good", (), "", time + MINUTE)
+def advise(guard, time, current=10.0, advised=11.0):
+    """What the guard would write at once."""
+    guard.hear(Advice(time, "y", "dose", current, advised, "good", (), "", time + MINUTE))
+    return guard.next_write("dose", time)
+
+
+def withhold(guard, time, code):
+    guard.hear(Advice(time, "y", "dose", 10.0, None, "bad", (Reason(code),), "", time + MINUTE))
+
+
+def standing(guard, time=HOUR):
+    state = guard.state(time)
+    return state.mode, *(reason.code for reason in state.reasons)
 
 
 @pytest.mark.parametrize(
-    ("switch", "mode"),
+    ("switch", "expected"),
     [
-        ((), Mode.DROPPED),
-        ((1,), Mode.DROPPED),
-        ((1, 1), Mode.DROPPED),
-        ((0,), Mode.ADVISORY),
-        ((0, 1), Mode.CLOSED),
-        ((0, 1, 1), Mode.CLOSED),
-        ((0, 1, 0), Mode.ADVISORY),
-        ((0, 2), Mode.DROPPED),
-        ((0, math.nan, 1), Mode.DROPPED),
-        ((0, 1, math.nan, 1), Mode.DROPPED),
-        ((0, 1, math.nan, 1, 0, 1), Mode.CLOSED),
+        ((), (LoopMode.DROPPED, LoopCause.ENABLE_UNREAD)),
+        ((1,), (LoopMode.DROPPED, LoopCause.JUST_STARTED)),
+        ((1, 1), (LoopMode.DROPPED, LoopCause.JUST_STARTED)),
+        ((0,), (LoopMode.ADVISORY, LoopCause.ENABLE_OFF)),
+        ((0, 1), (LoopMode.CLOSED,)),
+        ((0, 1, 1), (LoopMode.CLOSED,)),
+        ((0, 1, 0), (LoopMode.ADVISORY, LoopCause.ENABLE_OFF)),
+        ((0, 2), (LoopMode.DROPPED, LoopCause.ENABLE_NOT_A_SWITCH)),
+        ((0, math.nan, 1), (LoopMode.DROPPED, LoopCause.ENABLE_BAD)),
+        ((0, 1, math.nan, 1), (LoopMode.DROPPED, LoopCause.ENABLE_BAD)),
+        ((0, 1, math.nan, 1, 0, 1), (LoopMode.CLOSED,)),
     ],
 )
-def test_only_a_seen_change_from_off_to_on_closes_the_loop(switch, mode):
+def test_only_a_seen_change_from_off_to_on_closes_the_loop(switch, expected):
     guard = guard_after(*switch)
-    assert guard.mode == mode
-    assert guard.next_write(advice(HOUR), HOUR) == (11.0 if mode == Mode.CLOSED else None)
+    assert advise(guard, HOUR) == (11.0 if expected == (LoopMode.CLOSED,) else None)
+    assert standing(guard) == expected
 
 
-def test_withheld_expired_or_outdated_advice_is_not_written():
+def test_it_holds_while_advice_is_withheld_or_expired_and_then_goes_on():
     guard = guard_after(0, 1)
-    assert guard.next_write(advice(HOUR, advised=None), HOUR) is None
-    assert guard.next_write(advice(HOUR), 2 * HOUR) is None
-    assert guard.next_write(advice(HOUR, current=10.5), HOUR) is None
+    withhold(guard, HOUR, Cause.LABS_OVERDUE)
+    assert (guard.next_write("dose", HOUR), standing(guard)) == (None, (LoopMode.HOLDING, Cause.LABS_OVERDUE))
+    assert (advise(guard, HOUR), standing(guard)) == (11.0, (LoopMode.CLOSED,))
+    assert guard.next_write("dose", 2 * HOUR) is None
+    assert standing(guard, 2 * HOUR) == (LoopMode.HOLDING, LoopCause.NO_CURRENT_ADVICE)
+
+
+def test_an_objection_drops_the_loop_which_cannot_be_closed_until_it_has_gone():
+    guard = guard_after(0, 1)
+    withhold(guard, HOUR, Objection.MOVES_DO_LITTLE)
+    assert standing(guard) == (LoopMode.DROPPED, Objection.MOVES_DO_LITTLE)
+    guard.see("auto", 0, HOUR)
+    guard.see("auto", 1, HOUR)
+    assert standing(guard) == (LoopMode.DROPPED, Objection.MOVES_DO_LITTLE)
+    assert advise(guard, 2 * HOUR) is None
+    guard.see("auto", 0, 2 * HOUR)
+    guard.see("auto", 1, 2 * HOUR)
+    assert advise(guard, 3 * HOUR) == 11.0
+
+
+def test_advice_about_another_value_of_the_setpoint_is_not_written():
+    guard = guard_after(0, 1)
+    assert advise(guard, HOUR, current=10.5) is None
     guard.see("dose", math.nan, HOUR)
-    assert guard.next_write(advice(HOUR), HOUR) is None
-    assert guard.mode == Mode.CLOSED
+    assert (advise(guard, HOUR), guard.closed) == (None, True)
     guard.see("dose", 12.0, HOUR)
-    assert "someone else" in guard.words
+    assert standing(guard) == (LoopMode.DROPPED, LoopCause.MOVED_BY_OTHERS)
+
+
+@pytest.mark.parametrize(
+    ("auto", "dose", "allowed", "closed"),
+    [(1, 10, True, True), (0, 10, False, True), (0, 8, False, True), (1, 8, False, False), (1, math.nan, False, True)],
+)
+def test_the_server_has_the_last_word_before_a_write(auto, dose, allowed, closed):
+    guard = guard_after(0, 1)
+    assert advise(guard, HOUR) == 11.0
+    assert (guard.still_allows("dose", {"auto": auto, "dose": dose}, HOUR), guard.closed) == (allowed, closed)
 
 
 def test_a_write_must_show_before_the_next_and_must_stay():
     guard = guard_after(0, 1)
     guard.wrote("dose", 11.0, 11.0, HOUR)
     guard.see("dose", 10.0, HOUR)  # was on its way already
-    assert guard.next_write(advice(3 * HOUR), 3 * HOUR) is None
+    assert advise(guard, 3 * HOUR) is None
     guard.expect_confirmed(HOUR)
-    assert guard.mode == Mode.CLOSED
+    assert guard.closed
     guard.expect_confirmed(HOUR + 1)
-    assert "did not keep" in guard.words
+    assert standing(guard) == (LoopMode.DROPPED, LoopCause.WRITE_UNDONE)
 
 
 @given(st.lists(st.tuples(st.integers(1, 90), st.floats(-1, 1)), max_size=60))
@@ -74,11 +116,11 @@ def test_no_advice_gets_past_the_rate(steps):
     guard, now, dose, writes = guard_after(0, 1), 0, 10.0, [(0, 0.0)]
     for minutes, change in steps:
         now += minutes * MINUTE
-        if (value := guard.next_write(advice(now, dose, dose + change), now)) is not None:
+        if (value := advise(guard, now, dose, dose + change)) is not None:
             assert 0 <= value <= 20
             assert abs(value - dose) <= min(1, 2 * (now - writes[-1][0]) / HOUR)
             writes.append((now, abs(value - dose)))
             assert sum(distance for time, distance in writes if time > now - HOUR) <= 2 + 1e-9
             guard.wrote("dose", value, value, now)
             guard.see("dose", dose := value, now)
-    assert guard.mode == Mode.CLOSED
+    assert guard.closed

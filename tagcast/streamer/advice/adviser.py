@@ -1,29 +1,29 @@
-"""Setpoint advice: the move that brings the material dosed now to target."""
+"""Setpoint advice: the move that brings the material dosed now to target, or why there is none."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tagcast.config.advice import AdviceConfig
-from tagcast.events import STATUSES, Advice
 from tagcast.models.base import Example
-from tagcast.models.response import Fit, Lever, Response
+from tagcast.models.response import Lever, Response, ResponseFit
 from tagcast.reasons import Reason
 from tagcast.reasons.advice import AdviceCause
+from tagcast.streamer.advice.block import AdviceBlock
+from tagcast.streamer.advice.findings import MoveFinding, find
 from tagcast.streamer.advice.moves import place, share_out
-from tagcast.streamer.arrays import Floats, Mask, ReasonRows, Times, reason_rows
+from tagcast.streamer.arrays import Flags, Floats, Mask, ReasonRows, Statuses, Times, reason_rows, runs
 from tagcast.streamer.inputs import Flag
-from tagcast.streamer.status import BAD, GOOD, UNCERTAIN
-from tagcast.times import DAY, MINUTE, to_datetime
-from tagcast.wording import describe
+from tagcast.streamer.status import BAD, GOOD
 
-DEADBAND = (0.5, 1.0)  # of the model's own error: the narrowest, and the widest when readings are noisy
-JITTERS = 3  # the deadband that keeps noise from causing moves
-IN_DOUBT = 0.5  # of the move
+_DEADBAND = (0.5, 1.0)  # of the model's own error: the narrowest, and the widest when readings are noisy
+_JITTERS = 3  # the deadband that keeps noise from causing moves
+# Of the way to a limit, from the setpoint that the newest result was made with. It takes three results to raise an
+# objection, and so a move that proves wrong has by then stopped well short of the limit.
+_UNCONFIRMED_REACH = 1 / 3
+_MOST_DECIMALS = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,75 +34,43 @@ class Situation:
     times: Times
     profiles: Floats  # see models.base.Example
     current: Floats  # each input's last accepted value
-    flags: NDArray[np.uint8]  # each input's checks.Flag
-    status: NDArray[np.int8]  # of the forecast for now; a stopped line makes it bad
+    flags: Flags  # each input's fault, whether or not it matters to the forecast
+    status: Statuses  # of the forecast for now; a stopped line makes it bad
     reasons: ReasonRows
     forecast: Floats
     warming_up: bool
     valid_for: int
+    target: Floats | None = None  # the value of the target's tag, if it has one; NaN where that has a fault
 
 
-@dataclass(frozen=True, slots=True)
-class AdviceBlock:
-    """The advice for one tag, a row per tick."""
+class _Verdicts:
+    """The status and the reasons of a stretch of advice."""
 
-    sensor: str
-    tag: str
-    times: Times
-    current: Floats  # NaN when the tag is bad
-    advised: Floats  # NaN when withheld
-    status: NDArray[np.int8]  # places in STATUSES
-    reasons: ReasonRows
-    before: Floats  # the quality of the material dosed now
-    after: Floats  # and what it would be with the moves of all tags
-    decimals: int  # that are worth showing of those two
-    dead_time: int
-    valid_for: int
+    def __init__(self, status: Statuses, reasons: ReasonRows) -> None:
+        self.status, self.reasons = status.copy(), reasons.copy()
 
-    def __iter__(self) -> Iterator[Advice]:
-        numbers = (
-            [value if value == value else None for value in column.tolist()] for column in (self.current, self.advised)
-        )
-        rows = zip(self.times.tolist(), *numbers, self.status, self.reasons, self._expects(), strict=True)
-        for time, current, advised, status, reasons, expects in rows:
-            until = time + self.valid_for
-            yield Advice(time, self.sensor, self.tag, current, advised, STATUSES[status], reasons, expects, until)
+    def withhold(self, rows: Mask | bool, *why: Reason) -> None:
+        """The first cause stands."""
+        rows = rows & (self.status != BAD)
+        if rows.any():
+            self.status[rows], self.reasons[rows] = BAD, reason_rows(1, why)
 
-    def columns(self) -> dict[str, Any]:
-        """The columns of `replay --advice`."""
-        return {
-            "time": self.times,
-            "sensor": [self.sensor] * len(self.times),
-            "tag": [self.tag] * len(self.times),
-            "current": self.current,
-            "advised": self.advised,
-            "status": np.array(STATUSES, object)[self.status].tolist(),
-            "reason": [describe(each) for each in self.reasons],
-            "expects": self._expects(),
-            "valid_until": self.times + self.valid_for,
-        }
-
-    def _expects(self) -> list[str]:
-        due = -(-(self.times + self.dead_time) // MINUTE) % (DAY // MINUTE)
-        columns = (self.times, self.current, self.advised, self.before, self.after, due)
-        texts, form = [], f".{self.decimals}f"
-        for time, current, advised, before, after, minute in zip(*(each.tolist() for each in columns), strict=True):
-            if advised != advised:
-                texts.append("")
-                continue
-            move = f"stays at {current:.7g}" if advised == current else f"{current:.7g} to {advised:.7g}"
-            quality = f"{before:{form}}" if after == before else f"{before:{form}} to {after:{form}}"
-            day = f"{to_datetime(time + self.dead_time):%Y-%m-%d} " if self.dead_time >= DAY else ""
-            texts.append(f"{self.tag} {move}: {self.sensor} {quality} by {day}{minute // 60:02}:{minute % 60:02} UTC")
-        return texts
+    def remark(self, rows: Mask, why: Reason) -> None:
+        """Explains good advice that falls short of the target."""
+        if rows.any():
+            self.reasons[rows & (self.status == GOOD)] = reason_rows(1, (why,))
 
 
 class Adviser:
-    """Keeps nothing from tick to tick. A move on its way shows in the setpoint itself, so it is not made twice."""
+    """Advises on one sensor's setpoints, from its lab results alone.
+
+    It keeps nothing from tick to tick. A move on its way shows in the setpoint itself, so it is not made twice.
+    """
 
     def __init__(self, config: AdviceConfig, inputs: Sequence[str], lags: Times) -> None:
-        self._config, self._moves, self._lags = config, config.moves, lags
+        self._config, self._moves, self._inputs, self._lags = config, config.moves, inputs, lags
         self._columns = [inputs.index(move.tag) for move in self._moves]
+        self._low, self._high = np.array([move.limits for move in self._moves]).T
         self.rebuild((), ())
 
     def learn(self, example: Example) -> None:
@@ -119,72 +87,122 @@ class Adviser:
     def reset_bias(self, time: int) -> None:
         self.response.reset_bias(time)
 
+    def findings(self) -> tuple[MoveFinding, ...]:
+        """For each setpoint, what the results so far say of it."""
+        if (fit := self.response.fit()) is None:
+            return tuple(MoveFinding(move.tag, move.gain, move.dead_time) for move in self._moves)
+        return tuple(map(find, self._moves, fit.evidence, self.response.checks))
+
     def advise(self, situation: Situation) -> list[AdviceBlock]:
+        """A block for each setpoint."""
+        verdicts = _Verdicts(situation.status, situation.reasons)
+        current = self._read_setpoints(situation, verdicts)
+        verdicts.status[verdicts.status != GOOD] = BAD  # only a good forecast moves a setpoint
+        target = self._read_target(situation, verdicts)
+        advised, decimals, dead_time = np.full(current.shape, np.nan), 0, 0
+        before = after = np.full(len(current), np.nan)
+        if situation.warming_up or (fit := self.response.fit()) is None:
+            verdicts.withhold(True, Reason(AdviceCause.TOO_FEW_PAIRED))
+        elif objections := tuple(each.objection for each in self.findings() if each.objection):
+            verdicts.status[:] = BAD
+            verdicts.reasons.fill(objections)  # before all else, since a closed loop must drop on them
+        else:
+            before = self._quality_dosed(situation, current, verdicts)
+            advised = self._aim(fit, current, target - before, verdicts)
+            after = before + np.nansum((advised - current) * fit.slopes[self._columns], axis=1)
+            decimals = min(max(-math.floor(math.log10(self._deadband(fit) or fit.error or 1)), 0), _MOST_DECIMALS)
+            dead_time = round(fit.dead_times[self._columns].max())
+        blocks = []
+        for at, move in enumerate(self._moves):
+            own = _Verdicts(verdicts.status, verdicts.reasons)
+            own.withhold(
+                np.isnan(advised[:, at]), Reason(AdviceCause.SETPOINT_OUTSIDE_LIMITS, (move.tag,), move.limits)
+            )
+            block = AdviceBlock(
+                sensor=situation.sensor,
+                tag=move.tag,
+                times=situation.times,
+                current=current[:, at],
+                advised=advised[:, at],
+                status=own.status,
+                reasons=own.reasons,
+                target=target,
+                before=before,
+                after=after,
+                decimals=decimals,
+                dead_time=dead_time,
+                valid_for=situation.valid_for,
+            )
+            blocks.append(block)
+        return blocks
+
+    def _read_setpoints(self, situation: Situation, verdicts: _Verdicts) -> Floats:
         flags = situation.flags[:, self._columns]
         unsound = (flags != Flag.OK) & (flags != Flag.OUTSIDE_WHAT_WAS_LEARNED)
-        current = np.where(unsound, np.nan, situation.current[:, self._columns])
-        status, reasons = situation.status.copy(), situation.reasons.copy()
-        fit = None if situation.warming_up else self.response.fit()
-        if situation.warming_up:
-            status[:] = BAD  # the forecast's reason says so
-        elif fit is None:
-            _withhold(status, reasons, np.ones(len(status), bool), Reason(AdviceCause.TOO_FEW_PAIRED))
         for at, move in enumerate(self._moves):
             for flag in np.unique(flags[unsound[:, at], at]).tolist():
                 why = Reason(AdviceCause.SETPOINT_UNREADABLE, (move.tag,)), Flag(flag).reason((move.tag,))
-                _withhold(status, reasons, flags[:, at] == flag, *why)
-        advised = np.full(current.shape, np.nan)
-        before = after = np.full(len(status), np.nan)
-        if fit:
-            before = self.response.dosed(situation.profiles, current)
-            _withhold(status, reasons, ~np.isfinite(before), Reason(AdviceCause.ADVICE_MODEL_FAILED))
-            advised = self._aim(fit, current, before, status, reasons)
-            after = before + np.nansum((advised - current) * fit.slopes[self._columns], axis=1)
-        decimals = int(np.clip(-math.floor(math.log10(max(self._deadband(fit), 1e-9))), 0, 6)) if fit else 0
-        blocks = []
-        for at, move in enumerate(self._moves):
-            own_status, own_reasons = status.copy(), reasons.copy()
-            outside = Reason(AdviceCause.SETPOINT_OUTSIDE_LIMITS, (move.tag,), move.limits)
-            _withhold(own_status, own_reasons, np.isnan(advised[:, at]), outside)
-            dead_time = round(fit.dead_times[self._columns].max()) if fit else 0
-            blocks.append(
-                AdviceBlock(situation.sensor, move.tag, situation.times, current[:, at], advised[:, at], own_status,
-                            own_reasons, before, after, decimals, dead_time, situation.valid_for)
-            )  # fmt: skip
-        return blocks
+                verdicts.withhold(flags[:, at] == flag, *why)
+        return np.where(unsound, np.nan, situation.current[:, self._columns])
 
-    def _deadband(self, fit: Fit) -> float:
+    def _read_target(self, situation: Situation, verdicts: _Verdicts) -> Floats:
+        if not isinstance(tag := self._config.target, str):
+            return np.full(len(situation.times), tag)
+        target = np.full(len(situation.times), np.nan) if situation.target is None else situation.target
+        limits = self._config.target_limits
+        assert limits, "the config demands them with a tag"
+        outside = (target < limits[0]) | (target > limits[1])
+        verdicts.withhold(np.isnan(target), Reason(AdviceCause.TARGET_UNREADABLE, (tag,)))
+        verdicts.withhold(outside, Reason(AdviceCause.TARGET_OUTSIDE_LIMITS, (tag,), limits))
+        return np.where(outside, np.nan, target)
+
+    def _quality_dosed(self, situation: Situation, current: Floats, verdicts: _Verdicts) -> Floats:
+        """The advice's model may lean on an input that the forecast hardly uses, so it weighs each fault anew."""
+        quality, missed = self.response.dosed(situation.profiles, current, situation.flags != Flag.OK)
+        for start, end in runs(missed) if missed.any() else ():
+            if tags := tuple(self._inputs[column] for column in np.flatnonzero(missed[start])):
+                rows = np.zeros(len(missed), bool)
+                rows[start:end] = True
+                verdicts.withhold(rows, Reason(AdviceCause.INPUT_IN_DOUBT, tags))
+        verdicts.withhold(~np.isfinite(quality), Reason(AdviceCause.ADVICE_MODEL_FAILED))
+        return quality
+
+    def _deadband(self, fit: ResponseFit) -> float:
         if self._config.deadband is not None:
             return self._config.deadband
         finest = min(abs(fit.slopes[at]) * move.quantum for at, move in zip(self._columns, self._moves, strict=True))
-        narrowest, widest = (share * fit.error for share in DEADBAND)
-        return max(min(JITTERS * fit.jitter, widest), narrowest, float(finest))
+        narrowest, widest = (share * fit.error for share in _DEADBAND)
+        return max(min(_JITTERS * fit.jitter, widest), narrowest, float(finest))
 
-    def _aim(self, fit: Fit, current: Floats, quality: Floats, status: NDArray[np.int8], reasons: ReasonRows) -> Floats:
-        """The advised values. Adds a reason where the limits keep the target out of reach."""
-        gains, deadband = fit.slopes[self._columns], self._deadband(fit)
-        low, high = np.array([move.limits for move in self._moves]).T
+    def _reach(self, inside: Floats) -> tuple[Floats, Floats]:
+        """How far down and up each setpoint may go: to its limits only once results have confirmed its moves."""
+        tested = self.response.tested_setpoints.clip(self._low, self._high)
+        confirmed = [check.confirmed for check in self.response.checks]
+        finest = [move.resolution or 0 for move in self._moves]
+        down, up = np.maximum(_UNCONFIRMED_REACH * np.array([tested - self._low, self._high - tested]), finest)
+        low, high = np.where(confirmed, self._low, tested - down), np.where(confirmed, self._high, tested + up)
+        return np.minimum(np.maximum(low, self._low), inside), np.maximum(np.minimum(high, self._high), inside)
+
+    def _aim(self, fit: ResponseFit, current: Floats, gap: Floats, verdicts: _Verdicts) -> Floats:
+        """The advised values, NaN where there are none. `gap` is from the quality being dosed to the target."""
+        gains = fit.slopes[self._columns]
         # A tag just outside its limits comes back first. One further out is the operator's, and is left alone.
-        inside = current.clip(low, high)
+        inside = current.clip(self._low, self._high)
         stranded = abs(inside - current) > [move.max_step for move in self._moves]
         start = np.where(stranded, current, inside)
-        gap = self._config.target - quality - ((start - current) * gains).sum(axis=1)
-        gap = np.where(abs(gap) > deadband, gap, 0)
-        change = share_out(self._moves, gains, inside, gap, ~stranded)
-        change *= np.where(status == UNCERTAIN, IN_DOUBT, 1)[:, None]
+        gap = gap - ((start - current) * gains).sum(axis=1)
+        gap = np.where(abs(gap) > self._deadband(fit), gap, 0)
+        low, high = self._reach(inside)
+        change = start - current + share_out(self._moves, gains, inside, gap, ~stranded, (low, high))
         advised = np.column_stack(
-            [
-                place(move, current[:, at], (start - current + change)[:, at], move.max_step)
-                for at, move in enumerate(self._moves)
-            ]
+            [place(move, current[:, at], change[:, at], move.max_step) for at, move in enumerate(self._moves)]
         )
-        advised[status == BAD] = np.nan
-        pressed = np.where(gap[:, None] * gains > 0, inside >= high, inside <= low).all(axis=1)
-        reasons[pressed & (gap != 0) & (status == GOOD)] = reason_rows(1, (Reason(AdviceCause.TARGET_OUT_OF_REACH),))
+        advised[verdicts.status == BAD] = np.nan
+
+        upward, quanta = gap[:, None] * gains > 0, [move.quantum for move in self._moves]
+        stopped = (gap != 0) & (np.where(upward, high - inside, inside - low) < quanta).all(axis=1)
+        held_back = np.where(upward, high < self._high, low > self._low)
+        verdicts.remark(stopped, Reason(AdviceCause.TARGET_OUT_OF_REACH))
+        for at, move in enumerate(self._moves):
+            verdicts.remark(stopped & held_back[:, at], Reason(AdviceCause.AWAITING_RESULTS, (move.tag,)))
         return advised
-
-
-def _withhold(status: NDArray[np.int8], reasons: ReasonRows, rows: Mask, *why: Reason) -> None:
-    """The first cause stands."""
-    rows = rows & (status != BAD)
-    status[rows], reasons[rows] = BAD, reason_rows(1, why)

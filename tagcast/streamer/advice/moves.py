@@ -8,12 +8,14 @@ from tagcast.config.advice import Move
 from tagcast.streamer.arrays import Floats, Mask
 
 
-def share_out(moves: Sequence[Move], gains: Floats, current: Floats, gap: Floats, free: Mask) -> Floats:
-    """The cheapest changes that close each row's gap, or as much of it as the limits allow. A column per move.
+def share_out(
+    moves: Sequence[Move], gains: Floats, current: Floats, gap: Floats, free: Mask, reach: tuple[Floats, Floats]
+) -> Floats:
+    """The cheapest changes that close each row's gap, or as much of it as `reach` allows. A column per move.
 
-    A change costs `cost * (change / max_step) ** 2`. A tag at its limit hands the rest to the other `free` ones.
+    A change costs `cost * (change / max_step) ** 2`. A tag at its end hands the rest to the other `free` ones.
     """
-    low, high = np.array([move.limits for move in moves]).T
+    low, high = reach
     steps = np.array([move.max_step for move in moves])
     ease = gains * steps**2 / [move.cost for move in moves]
     wanted = current.copy()
