@@ -1,5 +1,6 @@
 """What the core and the models exchange. Times are plain numbers on one axis."""
 
+import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ class Example:
     profile: Floats
     forecast: float  # what was issued for this sample; NaN if nothing was
     members: Mapping[str, float]  # what each member said then; one that said nothing is absent
+    lower: float = math.nan  # the bounds that were issued with the forecast
+    upper: float = math.nan
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +36,12 @@ class Prediction:
     """What a learner forecasts for a block of ticks, a row per tick."""
 
     value: Floats  # finite from the first result on
-    margin: float  # half the width of the 90% interval; NaN until errors exist
+    margin: float  # half the width of the first tick's interval
     members: Floats  # a column per member; NaN where it has nothing to say
     outside: NDArray[np.bool_]  # a column per input: well outside what was learned, and influential
+    lower: Floats  # of the 90% prediction interval; NaN until errors exist
+    upper: Floats
+    off_spec: Floats  # the chance of a result outside the specification; NaN without one, or without a band
 
 
 class Fitter(Protocol):

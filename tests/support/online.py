@@ -47,9 +47,8 @@ class Run:
             while (late := len(self.examples)) < row and late * STEP + plant.delay <= row * STEP:
                 said, time = self.issued[late], late * STEP
                 members = {n: v for n, v in zip(self.learner.members, said.members[0], strict=True) if np.isfinite(v)}
-                example = Example(
-                    time, time + plant.delay, time, plant.labs[late], plant.profiles[late], said.value[0], members
-                )
+                issued = said.value[0], members, said.lower[0], said.upper[0]
+                example = Example(time, time + plant.delay, time, plant.labs[late], plant.profiles[late], *issued)
                 self.examples.append(example)
                 self.learner.learn(example)
             self.issued.append(self.learner.predict(np.array([row * STEP]), plant.profiles[row : row + 1]))
@@ -62,6 +61,18 @@ class Run:
     @property
     def values(self):
         return np.array([said.value[0] for said in self.issued])
+
+    @property
+    def bounds(self):
+        return np.array([(said.lower[0], said.upper[0]) for said in self.issued]).T
+
+    @property
+    def widths(self):
+        return np.diff(self.bounds, axis=0)[0]
+
+    def coverage(self, start, end=None):
+        (lower, upper), labs = self.bounds, self.plant.labs[: len(self.issued)]
+        return np.mean(((lower <= labs) & (labs <= upper))[start:end])
 
     def rmse(self, start, end=None, truth=None):
         labs = self.plant.labs if truth is None else truth

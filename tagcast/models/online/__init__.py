@@ -4,6 +4,16 @@ from tagcast.model_catalog import MODEL_NAMES
 from tagcast.models.online.history import HISTORY
 from tagcast.models.online.lags import lag_edges
 from tagcast.models.online.learner import Learner
+from tagcast.models.online.preprocess import RETIRED_AFTER
 from tagcast.models.online.summary import InputSummary, MemberSummary, Summary
 
-__all__ = ["HISTORY", "MODEL_NAMES", "InputSummary", "Learner", "MemberSummary", "Summary", "lag_edges"]
+__all__ = [
+    "HISTORY",
+    "MODEL_NAMES",
+    "RETIRED_AFTER",
+    "InputSummary",
+    "Learner",
+    "MemberSummary",
+    "Summary",
+    "lag_edges",
+]

@@ -23,8 +23,8 @@ class MemberWeights:
         self._basis: tuple[int, bytes] | None = None
         self._weights = np.zeros(len(fitted))
 
-    def weights(self, window: TrainingSet, able: NDArray[np.bool_], count: int, since_drift: int | None) -> Floats:
-        settled = len(window) > _SETTLED and (since_drift is None or since_drift > _SETTLED)
+    def weights(self, window: TrainingSet, able: NDArray[np.bool_], count: int) -> Floats:
+        settled = len(window) > _SETTLED and window.since_drift[-1] > _SETTLED
         spare = count % _STRIDE if settled and np.isfinite(window.errors[-_SETTLED]).all() else 0
         if self._basis != (basis := (count - spare, able.tobytes())):
             self._basis, self._weights = basis, minimum_variance(window[: len(window) - spare], able, self._fitted)

@@ -30,9 +30,9 @@ class FeatureScaler:
 
     @classmethod
     def of(cls, window: TrainingSet, inputs: NDArray[np.intp] | None = None) -> "FeatureScaler":
-        """Inputs that never varied are left out."""
-        _, count, columns = window.profiles.shape
-        inputs = np.arange(count) if inputs is None else inputs
+        """Inputs that never varied are left out, and so are retired ones."""
+        columns = window.profiles.shape[2]
+        inputs = np.flatnonzero(~window.retired[-1]) if inputs is None else inputs
         now = window.profiles[:, inputs, 0]
         low, high = learned_range(now)
         scale = Scale.of(now.clip(low, high))

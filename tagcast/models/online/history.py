@@ -34,7 +34,10 @@ class TrainingSet:
     levels: Floats  # the lab's recent levels once this result was in
     levels_then: Floats  # the same when its forecast was issued
     trust: Floats  # lower where inputs were lost
-    drift: NDArray[np.bool_]  # a drift was noticed at this result
+    lost: NDArray[np.bool_]  # a column per input: its profile is an estimate
+    retired: NDArray[np.bool_]  # a column per input: it has been lost for so long that the models do without it
+    since_drift: NDArray[np.int64]  # results since a drift was noticed; 0 at the one that showed it
+    since_change: NDArray[np.int64]  # results since an input appeared, was retired or came back
     errors: Floats  # of each member's issued forecast; NaN where it issued none
 
     def __len__(self) -> int:
@@ -42,6 +45,12 @@ class TrainingSet:
 
     def __getitem__(self, rows: slice) -> "TrainingSet":
         return TrainingSet(*[getattr(self, name)[rows] for name in self.__slots__])
+
+    @property
+    def drift(self) -> NDArray[np.bool_]:
+        """Where a drift was noticed."""
+        noticed: NDArray[np.bool_] = self.since_drift == 0
+        return noticed
 
     def targets(self) -> Floats:
         """The values to fit, with the benefit of hindsight on what was an outlier."""
@@ -71,14 +80,10 @@ class TrainingBuffer:
     """Holds the last `HISTORY` rows in arrays that grow with them."""
 
     def __init__(self, inputs: int, columns: int, members: int) -> None:
-        shapes = {"profiles": (inputs, columns), "levels": (LEVELS,), "levels_then": (LEVELS,), "errors": (members,)}
-        kinds: dict[str, type] = {
-            "times": np.int64,
-            "unseen": np.int64,
-            "confirms": bool,
-            "newest": bool,
-            "drift": bool,
-        }
+        shapes = {"profiles": (inputs, columns), "lost": (inputs,), "retired": (inputs,), "errors": (members,)}
+        shapes |= dict.fromkeys(["levels", "levels_then"], (LEVELS,))
+        kinds: dict[str, type] = dict.fromkeys(["times", "unseen", "since_drift", "since_change"], np.int64)
+        kinds |= dict.fromkeys(["confirms", "newest", "lost", "retired"], bool)
         self._arrays: dict[str, Any] = {
             name: np.empty((0, *shapes.get(name, ())), kinds.get(name, float)) for name in TrainingSet.__slots__
         }

@@ -7,28 +7,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.model_catalog import AUTO, FIT_ROWS
+from tagcast.model_catalog import AUTO
 from tagcast.models.arrays import ModelError
 from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Prediction
-from tagcast.models.online.combination import MemberWeights
-from tagcast.models.online.history import HISTORY, LAST, TrainingSet
-from tagcast.models.online.member import Member, OnlineModel
+from tagcast.models.online.band import Circumstances, chance_above
+from tagcast.models.online.ensemble import Ensemble
+from tagcast.models.online.history import HISTORY, TrainingSet
+from tagcast.models.online.lab_scale import LabScale, Transform
+from tagcast.models.online.member import OnlineModel
 from tagcast.models.online.preprocess import ExamplePreprocessor
 from tagcast.models.online.registry import methods_of
 from tagcast.models.online.summary import Summary, summarise
 
-_RANGE_ROWS = FIT_ROWS
-_LEAST_FOR_RANGE = 20  # results; a range of fewer is left all the time
-_STANDBY_WEIGHT = 0.02  # the say of a member that has no weight now
-_OUTSIDE = 0.5  # of the learned range, beyond it
-_INFLUENTIAL = 0.25  # of the strongest input's influence
+_HUGE = 1e100  # beyond it, squares overflow
 _BLOCK = 256  # ticks computed at once, which bounds the memory
+_LOSS_PROBES = slice(-64, None, 2)  # the results on which the cost of a lost input is measured
 
 
 class Learner:
     """Learns from lab results one at a time, and forecasts the lab from its inputs' profiles.
 
-    `model` is one of `MODEL_NAMES`, or a river or scikit-learn regressor. `lags` are from `lag_edges`.
+    model: one of `MODEL_NAMES`, or a river or scikit-learn regressor.
+    lags: from `lag_edges`.
+    limits: the lab's possible range, which no value or bound leaves.
+    spec: the product's specification, for `Prediction.off_spec`. Either end may be infinite.
+    transform: "log" has the models learn the lab's logarithm. All that goes in and out stays in the lab's units.
 
     >>> learner = Learner("linear", inputs=1, lags=np.array([0, 1]))
     >>> for time in range(50):
@@ -46,33 +49,30 @@ class Learner:
         horizon: int = 0,
         fitter: Fitter | None = None,
         keep_inputs: int | None = None,
+        *,
+        limits: tuple[float, float] | None = None,
+        spec: tuple[float, float] | None = None,
+        transform: Transform | None = None,
     ) -> None:
         methods = methods_of(model)
+        auto = isinstance(model, str) and model == AUTO
         self.members = tuple(methods)
         self.count = 0
         self.ages = np.asarray(lags) + horizon  # the profile's edges, counted back from the sample
-        self._horizon, self._keep = horizon, keep_inputs
-        self._fitter = fitter or InlineFitter()
-        self._members = [Member(method, self._fitter, keep_inputs) for method in methods.values()]
-        auto = isinstance(model, str) and model == AUTO
-        fitted = np.array([method.period is not None for method in methods.values()])
-        self._combination = MemberWeights(fitted) if auto else None
+        self._horizon, self._keep, self._spec = horizon, keep_inputs, spec
+        self._lab = LabScale(limits, transform)
+        self._ensemble = Ensemble(methods, inputs, fitter or InlineFitter(), keep_inputs, weighted=auto)
         self._preprocessor = ExamplePreprocessor(
             inputs, len(lags) - 1, self.members, clip_outliers=len(methods) > 1, detect_drift=auto
         )
-        self._since_drift: int | None = None
-        self._weights = np.zeros(len(methods))
-        self._bounds = -math.inf, math.inf
-        self._watched: tuple[NDArray[np.intp], Floats, Floats] | None = None
+        self._loss_costs: dict[bytes, float] = {}
         self._summary: Summary | None = None
 
     def learn(self, example: Example) -> None:
         """Takes results in order of arrival."""
         with np.errstate(all="ignore"):  # a member that overflows is dropped
             self._take(example)
-            for member in self._members:
-                member.learn(self._preprocessor.history.window, self.count, self._since_drift)
-            self._settle()
+            self._ensemble.learn(self.training_set, self.count)
 
     def rebuild(self, examples: Sequence[Example], count: int, resets: Sequence[int] = ()) -> None:
         """Brings a fresh learner to where one would be that had learned `count` results, ending with `examples`."""
@@ -83,13 +83,9 @@ class Learner:
         if not examples:
             return
         with np.errstate(all="ignore"):
-            since_drift = []
             for example in examples:
                 self._take(example)
-                since_drift.append(self._since_drift)
-            for member in self._members:
-                member.rebuild(self._preprocessor.history.window, self.count, since_drift)
-            self._settle()
+            self._ensemble.rebuild(self.training_set, self.count)
 
     def reset_bias(self, time: int) -> None:
         """The lab was recalibrated at `time`. The first sample from then on sets the level afresh."""
@@ -97,34 +93,49 @@ class Learner:
 
     def predict(self, times: NDArray[np.int64], profiles: Floats) -> Prediction:
         """A row per tick. It changes nothing, and never waits for a fit."""
-        members = np.full((len(times), len(self.members)), np.nan)
-        outside = np.zeros(profiles.shape[:2], bool)
-        if not len(self._preprocessor.history.window):
-            return Prediction(np.full(len(times), np.nan), math.nan, members, outside)
+        if not len(self.training_set):
+            value, lower, upper, off_spec = np.full((4, len(times)), np.nan)
+            members, outside = np.full((len(times), len(self.members)), np.nan), np.zeros(profiles.shape[:2], bool)
+            return Prediction(value, math.nan, members, outside, lower, upper, off_spec)
+        band = self._preprocessor.band
         with np.errstate(all="ignore"):
-            for start in range(0, len(times), _BLOCK):
-                rows = slice(start, start + _BLOCK)
-                self._ask(times[rows] + self._horizon, self._preprocessor.imputer.fill(profiles[rows]), members[rows])
-            value = self._blend(members)
-        if self._watched is not None:
-            inputs, low, high = self._watched
-            watched = profiles.take(inputs, axis=1)
-            if (beyond := (watched < low) | (watched > high)).any():
-                outside[:, inputs] = beyond.any(axis=2)
-        offset = self._preprocessor.offset
-        return Prediction(value + offset, self._preprocessor.interval.margin, members + offset, outside)
+            profiles = self._without_retired(profiles)
+            value, members = self._forecast(times, profiles)
+            spread = np.sqrt(np.nansum((members[:, 1:] - value[:, None]) ** 2, axis=1))
+            scale = band.scale(Circumstances(value, spread, times + self._horizon - self._preprocessor.latest_sample))
+            scale = np.hypot(scale, self._loss_cost(profiles))
+            below, above = scale * band.below, scale * band.above
+            published = self.to_lab(value)
+            lower, upper = self._lab.finish(published, self.to_lab(value - below), self.to_lab(value + above))
+            off_spec = self._off_spec(value, below, above)
+        margin = float(upper[0] - lower[0]) / 2 if len(times) else math.nan
+        outside = self._ensemble.outside(profiles)
+        return Prediction(published, margin, self.to_lab(members), outside, lower, upper, off_spec)
 
     def values(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
         """The forecasts of `predict`, with nothing else."""
-        return self.predict(times, profiles).value
+        if not len(self.training_set):
+            return np.full(len(times), np.nan)
+        with np.errstate(all="ignore"):
+            return self.to_lab(self._forecast(times, self._without_retired(profiles))[0])
 
     def filled(self, profiles: Floats) -> Floats:
-        """The profiles as the models see them, with an estimate for each lost input."""
-        return self._preprocessor.imputer.fill(profiles)
+        """The profiles as the models see them, with an estimate for each lost or retired input."""
+        return self._preprocessor.imputer.fill(self._without_retired(profiles))
 
     def to_lab(self, values: Floats) -> Floats:
-        """From the training set's scale to the lab's present one."""
-        return values + self._preprocessor.offset
+        """From the training set's scale to the lab's present one, within what the lab can report."""
+        low, high = self._lab.possible
+        return np.minimum(np.maximum(self._lab.to_lab(values + self._preprocessor.offset), low), high)
+
+    def influence(self) -> Floats:
+        """Each input's share. It is above 0 for every input that can move the forecast."""
+        return self._ensemble.influence
+
+    @property
+    def missing_for(self) -> NDArray[np.int64]:
+        """For each input, how many of the latest results in a row lacked it. From `RETIRED_AFTER` on it is ignored."""
+        return self._preprocessor.missing_for
 
     @property
     def training_set(self) -> TrainingSet:
@@ -133,70 +144,75 @@ class Learner:
     @property
     def models(self) -> dict[str, OnlineModel]:
         """The members that are serving now, by name."""
-        members = zip(self.members, self._members, strict=True)
-        return {name: member.model for name, member in members if member.model is not None}
+        return {name: member.model for name, member in self._ensemble.members.items() if member.model is not None}
 
     def summary(self) -> Summary:
         if self._summary is None:
-            members = dict(zip(self.members, self._members, strict=True))
-            window, bias = self._preprocessor.history.window, self._preprocessor.offset
-            self._summary = summarise(window, members, self._weights, self.influence(), self.ages, bias, self.to_lab)
+            members, weights, bias = self._ensemble.members, self._ensemble.weights, self._preprocessor.offset
+            self._summary = summarise(
+                self.training_set, members, weights, self.influence(), self.ages, bias, self.to_lab
+            )
         return self._summary
 
     def _take(self, example: Example) -> None:
-        if not abs(example.value) < 1e100:
+        if not abs(example.value) < _HUGE:
             raise ModelError(f"a lab result must be a finite number, not {example.value}")
         self.count += 1
-        self._preprocessor.add(example, self.count)
-        if self._preprocessor.history.window.drift[-1]:
-            self._since_drift = 0
-        elif self._since_drift is not None:
-            self._since_drift += 1
+        self._lab.learn(example.value)
+        self._preprocessor.add(self._lab.example_to_model(example), self.count, self._lab.least_error(example.value))
+        self._loss_costs, self._summary = {}, None
 
-    def _settle(self) -> None:
-        """Works out what holds until the next result."""
-        window = self._preprocessor.history.window
-        able = np.array([member.model is not None for member in self._members])
-        if self._combination is not None:
-            self._weights = self._combination.weights(window, able, self.count, self._since_drift)
-        else:
-            self._weights = np.array([1.0] if len(able) == 1 else [not able[1], able[1]], float)
-        values = window.values[-_RANGE_ROWS:]
-        last = float(window.levels[-1, LAST])
-        low, high = min(float(values.min()), last), max(float(values.max()), last)
-        self._bounds = low - (high - low), high + (high - low)
-        self._watched, self._summary = None, None
-        influence = self.influence()
-        if len(window) >= _LEAST_FOR_RANGE and influence.any():
-            inputs = np.flatnonzero(influence >= _INFLUENTIAL * influence.max())
-            seen = window.profiles[-_RANGE_ROWS:, :, 0].T[inputs]
-            least, most = seen.min(axis=1)[:, None], seen.max(axis=1)[:, None]
-            self._watched = inputs, least - _OUTSIDE * (most - least), most + _OUTSIDE * (most - least)
+    def _without_retired(self, profiles: Floats) -> Floats:
+        retired = self._preprocessor.retired
+        return np.where(retired[:, None], np.nan, profiles) if retired.any() else profiles
 
-    def influence(self) -> Floats:
-        """Each input's share. Every fitted member has a say, as the weights can turn to it at any time."""
-        influence = np.zeros(len(self._preprocessor.appeared))
-        for member, weight in zip(self._members, self._weights, strict=True):
-            if member.influence is not None:
-                influence += (weight + _STANDBY_WEIGHT) * member.influence
-        return influence / (influence.sum() or 1.0)
+    def _possible(self) -> tuple[float, float]:
+        """The lab's possible range, on the training set's scale."""
+        low, high = (self._lab.from_lab(limit) - self._preprocessor.offset for limit in self._lab.possible)
+        return low, high
 
-    def _ask(self, times: NDArray[np.int64], profiles: Floats, answers: Floats) -> None:
-        for column, member in enumerate(self._members):
-            if member.model is not None:
-                try:
-                    answers[:, column] = member.model.predict(times, profiles)
-                except Exception:  # as in learning, a user's own regressor can raise anything
-                    continue
-        answers[np.isinf(answers)] = np.nan
-        np.minimum(np.maximum(answers, self._bounds[0], out=answers), self._bounds[1], out=answers)
+    def _forecast(self, times: NDArray[np.int64], profiles: Floats) -> tuple[Floats, Floats]:
+        """The value and each member's, on the training set's scale."""
+        members = np.empty((len(times), len(self.members)))
+        for start in range(0, len(times), _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            members[rows] = self._ensemble.ask(
+                times[rows] + self._horizon, self._preprocessor.imputer.fill(profiles[rows])
+            )
+        low, high = self._possible()
+        np.minimum(np.maximum(members, low, out=members), high, out=members)
+        return self._ensemble.blend(members), members
 
-    def _blend(self, members: Floats) -> Floats:
-        """Where a member has no answer the others share its weight, with the last lab as the last resort."""
-        silent = np.isnan(members)
-        if not silent.any():
-            return members @ self._weights
-        weights = np.where(silent, 0.0, self._weights)
-        weights[:, 0] += ~weights.any(axis=1)
-        value: Floats = np.vecdot(np.where(silent, 0.0, members), weights) / weights.sum(axis=1)
-        return value
+    def _loss_cost(self, profiles: Floats) -> Floats | float:
+        """For each tick, the mean error that the estimates of its lost inputs add."""
+        if np.isfinite(profiles).all():
+            return 0.0
+        lost = ~np.isfinite(profiles).any(axis=2) & (self.influence() > 0)
+        if not lost.any():
+            return 0.0
+        patterns, places = np.unique(lost, axis=0, return_inverse=True)
+        costs: Floats = np.array([self._cost_of_losing(pattern) for pattern in patterns])[places]
+        return costs
+
+    def _cost_of_losing(self, inputs: NDArray[np.bool_]) -> float:
+        """How far the forecasts for recent results would have moved without these inputs."""
+        if not inputs.any():
+            return 0.0
+        if (key := inputs.tobytes()) not in self._loss_costs:
+            whole = self._without_retired(self.training_set.profiles[_LOSS_PROBES])
+            both = np.concatenate([whole, np.where(inputs[:, None], np.nan, whole)])
+            times = np.full(len(both), self._preprocessor.latest_sample)
+            usual, without = np.split(self._forecast(times, both)[0], 2)
+            self._loss_costs[key] = float(np.abs(without - usual).mean())
+        return self._loss_costs[key]
+
+    def _off_spec(self, value: Floats, below: Floats, above: Floats) -> Floats:
+        if self._spec is None:
+            return np.full(len(value), np.nan)
+        least, most = self._lab.possible
+        low, high = self._spec
+        edges = (low if low > least else -math.inf, high if high < most else math.inf)
+        over_low, over_high = (
+            chance_above(self._lab.from_lab(edge) - self._preprocessor.offset - value, below, above) for edge in edges
+        )
+        return np.clip(1 - over_low + over_high, 0.0, 1.0)

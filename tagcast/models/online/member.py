@@ -13,6 +13,7 @@ from tagcast.models.online.history import TrainingSet
 
 FIRST_FIT = 6  # results; fewer say nothing about the inputs
 _AFTER_DRIFT = (0, 4, 10, 20, 40)  # results after a drift at which a method that forgets is fitted again
+_AFTER_CHANGE = (0, 16, 48)  # the same for every method, after an input has come or gone
 _RETRY = 16  # results between tries of a fit that failed
 _PROBES = 48  # rows on which each input's influence is measured
 
@@ -39,12 +40,12 @@ class Method:
     period: int | None = None  # the most results between fits. None: it needs one fit, which is instant
     forgets: bool = False  # is fitted again after a drift
 
-    def is_due(self, count: int, since_drift: int | None) -> bool:
+    def is_due(self, count: int, since_drift: int, since_change: int) -> bool:
         """Fits come at fixed counts, ever further apart: two for each doubling, and then one per period."""
         if self.period is None or count < FIRST_FIT:
             return False
         step = min(self.period, 1 << (count.bit_length() - 2))
-        return count % step == 0 or (self.forgets and since_drift in _AFTER_DRIFT)
+        return count % step == 0 or since_change in _AFTER_CHANGE or (self.forgets and since_drift in _AFTER_DRIFT)
 
 
 def fit_and_probe(method: Method, window: TrainingSet, keep: int | None) -> tuple[OnlineModel, Floats]:
@@ -80,7 +81,7 @@ class Member:
         self._fitting: tuple[Future[tuple[OnlineModel, Floats]], int] | None = None
         self._wanted = False
 
-    def learn(self, window: TrainingSet, count: int, since_drift: int | None) -> None:
+    def learn(self, window: TrainingSet, count: int) -> None:
         if self._fitting is not None and (self._fitter.waits or self._fitting[0].done()):
             self._guarded(self._adopt, window, count)
         elif self.model is not None:
@@ -91,12 +92,13 @@ class Member:
             if self.model is None:
                 self._guarded(self._fit_at_once, window)
             return
-        self._wanted |= self.method.is_due(count, since_drift) or (self.failure is not None and count % _RETRY == 0)
+        due = self.method.is_due(count, int(window.since_drift[-1]), int(window.since_change[-1]))
+        self._wanted |= due or (self.failure is not None and count % _RETRY == 0)
         if self._wanted and self._fitting is None and len(window) >= FIRST_FIT:
             self._guarded(self._start, self._fitter, window, count)
 
-    def rebuild(self, window: TrainingSet, count: int, since_drift: list[int | None]) -> None:
-        """Repeats the fit that would be serving now. `since_drift` has an entry per row.
+    def rebuild(self, window: TrainingSet, count: int) -> None:
+        """Repeats the fit that would be serving now.
 
         That fit is done on the spot: it takes less time than starting a worker, and the next result may be hours away.
         """
@@ -104,8 +106,8 @@ class Member:
             self._guarded(self._fit_at_once, window)
             return
         first = count - len(window)
-        sizes = range(FIRST_FIT, len(window) + 1)
-        due = [rows for rows in sizes if self.method.is_due(first + rows, since_drift[rows - 1])]
+        since = enumerate(zip(window.since_drift.tolist(), window.since_change.tolist(), strict=True), 1)
+        due = [rows for rows, events in since if rows >= FIRST_FIT and self.method.is_due(first + rows, *events)]
         if len(window) > FIRST_FIT:
             rows = max((rows for rows in due if rows < len(window)), default=0)
             if rows < min(self.method.rows, len(window) // 2):

@@ -7,16 +7,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tagcast.models.base import Example, Floats
+from tagcast.models.online.band import LATEST_ERRORS, Circumstances, ErrorBand
 from tagcast.models.online.drift import DriftDetector
 from tagcast.models.online.grey import GREY_LABS, grey_level
 from tagcast.models.online.history import FAST, HISTORY, LAST, SLOW, TrainingBuffer
 from tagcast.models.online.impute import Imputer
-from tagcast.models.online.interval import Interval
 
+RETIRED_AFTER = LATEST_ERRORS  # results in a row without an input; their errors say what doing without it costs
 _OUTLIER = 6.0  # times the usual error: about five standard deviations
-_LEAST_ERRORS = 8  # before their usual size means anything
 _OPENING = 12  # results
 _WILD = 10.0  # times the range of the middle two thirds of those
 _FLAT_SPREAD = 0.05  # of the median; stands in for that range where those results are all alike
@@ -26,7 +27,7 @@ _LEAST_TRUST = 0.01  # a result with no input still says something about the lev
 
 
 class ExamplePreprocessor:
-    """Fills in lost inputs, clips outliers, follows the lab's level, and keeps the interval.
+    """Fills in lost inputs, clips outliers, follows the lab's level, and learns the band.
 
     After a recalibration the history stays on the lab's old scale, so no model has to unlearn anything.
     `offset` leads from that scale to the present one.
@@ -41,24 +42,29 @@ class ExamplePreprocessor:
         self._resets: list[int] = []
         self._recalibrated, self._old_offset = -math.inf, 0.0
         self._opening: list[Example] = []
-        self._misled_until = -math.inf
+        self._misled_until, self._least_error = -math.inf, 0.0
         self._clear()
 
     def _clear(self) -> None:
         self.history = TrainingBuffer(*self._shape, len(self._members))
         self.imputer = Imputer(self.history.window.profiles)
-        self.interval = Interval()
-        self.appeared = np.zeros(self._shape[0], bool)
+        self.band = ErrorBand()
+        self.missing_for = np.zeros(self._shape[0], np.int64)
+        self.retired = self._appeared = np.zeros(self._shape[0], bool)
+        self._since_drift = self._since_change = HISTORY  # as good as never
         self._arrivals: deque[int] = deque(maxlen=HISTORY)
         self._offsets: deque[float] = deque(maxlen=HISTORY)
+        self._latest_samples: deque[float] = deque(maxlen=HISTORY)
         self._latest: deque[float] = deque(maxlen=GREY_LABS)
-        self._latest_time, self._samples = -math.inf, 0
+        self.latest_sample, self._samples = -math.inf, 0
         self._surprise = 0.0  # the last error, if it was large enough to be clipped
 
     def reset_bias(self, time: int) -> None:
         insort(self._resets, time)
 
-    def add(self, example: Example, count: int) -> None:
+    def add(self, example: Example, count: int, least_error: float) -> None:
+        """`least_error` is the mean error that the lab's resolution causes."""
+        self._least_error = least_error
         self._append(example, count)
         if self._clip_outliers and len(self._opening) < _OPENING:
             self._opening.append(example)
@@ -79,7 +85,7 @@ class ExamplePreprocessor:
 
     def _append(self, example: Example, count: int) -> None:
         if example.issued < self._misled_until:
-            example = replace(example, forecast=math.nan, members={})
+            example = replace(example, forecast=math.nan, members={}, lower=math.nan, upper=math.nan)
         window = self.history.window
         known = bisect_right(self._arrivals, example.issued)
         then = max(known - 1, 0)
@@ -88,12 +94,27 @@ class ExamplePreprocessor:
         if not math.isfinite(forecast) and known:
             forecast = float(window.levels[then, LAST])  # a cautious stand-in, as after a change of config
         reported = self._calibrated(example, forecast)
-        value, confirms, drift = self._judge(reported, forecast, len(window) - known, count)
-        newest = example.sampled >= self._latest_time
-        if newest:
-            self._latest_time = example.sampled
+        profile, lost, trust, retires = self._complete(example.profile)
+        unseen, value, confirms = len(window) - known, reported, False
+        self._since_drift += 1
+        if math.isfinite(forecast):
+            value, confirms = self._judge(reported, forecast, unseen, count)
+            spread = math.hypot(
+                *[example.members.get(name, example.forecast) - example.forecast for name in self._members[1:]]
+            )
+            age = example.sampled - self._latest_samples[then] if known else 0.0
+            self.band.learn(
+                reported - forecast,
+                Circumstances(forecast, spread if math.isfinite(spread) else 0.0, age),
+                unseen=unseen,
+                missed=None if math.isnan(example.upper) else not example.lower <= example.value <= example.upper,
+                least=self._least_error,
+                typical=trust == 1,
+                restart=retires,
+            )
+        newest = example.sampled >= self.latest_sample
+        self.latest_sample = max(self.latest_sample, example.sampled)
         levels = self._follow(value, confirms) if newest else window.levels[-1]
-        profile, trust = self._complete(example.profile)
         self.history.append(
             profiles=profile,
             times=example.sampled,
@@ -101,15 +122,19 @@ class ExamplePreprocessor:
             reported=reported,
             confirms=confirms,
             newest=newest,
-            unseen=len(window) - known,
+            unseen=unseen,
             levels=levels,
             levels_then=window.levels[then] if len(window) else levels,
             trust=trust,
-            drift=drift,
+            lost=lost,
+            retired=self.retired,
+            since_drift=self._since_drift,
+            since_change=self._since_change,
             errors=[value + offset_then - example.members.get(name, math.nan) for name in self._members],
         )
         self._arrivals.append(max(example.known, self._arrivals[-1]) if self._arrivals else example.known)
         self._offsets.append(self.offset)
+        self._latest_samples.append(self.latest_sample)
         self.imputer = Imputer(self.history.window.profiles)
 
     def _calibrated(self, example: Example, forecast: float) -> float:
@@ -121,25 +146,20 @@ class ExamplePreprocessor:
                 self.offset = example.value - (forecast if math.isfinite(forecast) else self._latest[-1])
         return example.value - (self.offset if example.sampled >= self._recalibrated else self._old_offset)
 
-    def _judge(self, value: float, forecast: float, unseen: int, count: int) -> tuple[float, bool, bool]:
-        """The value to learn, whether it confirms the last surprise, and whether it completes a drift."""
-        if not math.isfinite(forecast):
-            return value, False, False
-        error, usual = value - forecast, self.interval.usual
-        settled = self.interval.count >= _LEAST_ERRORS
-        self.interval.learn(error, unseen)
-        limit = _OUTLIER * usual if settled and self._clip_outliers else math.inf
+    def _judge(self, value: float, forecast: float, unseen: int, count: int) -> tuple[float, bool]:
+        """The value to learn, and whether it confirms the last surprise. Also watches for a drift."""
+        error, usual = value - forecast, self.band.usual
+        limit = _OUTLIER * usual if usual and self._clip_outliers else math.inf
         # A second surprise like the first is a real shift.
         confirms = self._surprise != 0 and error / self._surprise > _CONFIRMING
         if confirms:
             limit = max(limit, 2 * abs(self._surprise))
         self._surprise = error if limit < math.inf and abs(error) > _OUTLIER * usual else 0.0
-        drift = self._drift is not None and self._drift.notices(
-            error / usual if settled and usual else 1.0, unseen, count
-        )
+        if self._drift is not None and self._drift.notices(error / usual if usual else 1.0, unseen, count):
+            self._since_drift = 0
         # A result like the last one is no outlier, however wrong the forecast was.
         last = self._latest[-1] if self._latest else forecast
-        return min(max(value, min(forecast, last) - limit), max(forecast, last) + limit), confirms, drift
+        return min(max(value, min(forecast, last) - limit), max(forecast, last) + limit), confirms
 
     def _follow(self, value: float, confirms: bool) -> list[float]:
         window = self.history.window
@@ -153,13 +173,20 @@ class ExamplePreprocessor:
         slow += (value - slow) * max(_SLOW_GAIN, 1 / self._samples)
         return [value, previous, fast, slow, grey_level(list(self._latest))]
 
-    def _complete(self, profile: Floats) -> tuple[Floats, float]:
-        finite = np.isfinite(profile)
-        present = finite.any(axis=1)
+    def _complete(self, profile: Floats) -> tuple[Floats, NDArray[np.bool_], float, bool]:
+        """The profile filled in, which inputs were lost, how far to trust it, and whether an input retires now."""
+        present: NDArray[np.bool_] = np.logical_or.reduce(np.isfinite(profile), axis=1)
         filled = self.imputer.fill(profile[None])[0]
-        if (first := present & ~self.appeared).any():
+        self._since_change += 1
+        if not present.any():  # an outage, or a result from before the inputs: it says nothing about any one of them
+            return filled, ~present, _LEAST_TRUST if self._appeared.any() else 1.0, False
+        if (first := present & ~self._appeared).any():
             self.history.backfill(first, filled[first, 0])
-            self.appeared = self.appeared | first
-        if present.all() or not self.appeared.any():
-            return filled, 1.0
-        return filled, max(_LEAST_TRUST, float(present.sum() / self.appeared.sum()) ** 2)
+        before = self._appeared & ~self.retired
+        self.missing_for = np.where(present, 0, self.missing_for + 1)
+        self._appeared, self.retired = self._appeared | present, self.missing_for >= RETIRED_AFTER
+        in_use = self._appeared & ~self.retired
+        if (in_use != before).any():
+            self._since_change = 0
+        trust = max(_LEAST_TRUST, float(present.sum() / in_use.sum()) ** 2)
+        return filled, ~present, trust, bool((before & ~in_use).any())

@@ -99,7 +99,7 @@ def test_a_lab_typo_does_little_harm(row):
     typo.labs[row] *= 100
     played = run("auto", typo)
     assert played.rmse(181, truth=PLANT.labs) < 1.1 * clean().rmse(181)
-    assert played.issued[-1].margin < 1.3 * clean().issued[-1].margin
+    assert played.widths[-1] < 1.3 * clean().widths[-1]
 
 
 def test_a_real_step_is_followed_within_a_few_results():
@@ -140,12 +140,14 @@ def test_a_member_that_fails_is_dropped_and_later_returns(monkeypatch):
 
 def test_is_useful_at_once_on_results_for_which_it_issued_nothing():
     learner = learner_for("auto", PLANT)
-    examples = [replace(example, forecast=np.nan, members={}) for example in clean().examples[:199]]
+    examples = [
+        replace(example, forecast=np.nan, members={}, lower=np.nan, upper=np.nan) for example in clean().examples[:199]
+    ]
     learner.rebuild(examples, 199)
     played = Run(learner, PLANT, examples, clean().issued[:200]).play()
     assert played.rmse(200, 210) < 4 * NOISE
     assert played.rmse(210) < 1.15 * clean().rmse(210)
-    assert played.issued[200].margin > clean().issued[200].margin
+    assert played.widths[200] > clean().widths[200]
 
 
 def test_learns_from_labs_that_overlap():

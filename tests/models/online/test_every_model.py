@@ -33,12 +33,12 @@ def assert_sound(played):
     assert [member.failure for member in played.learner.summary().members if member.failed] == []
 
 
-def test_has_a_value_from_the_first_result_and_a_margin_from_the_first_error(model):
+def test_has_a_value_from_the_first_result_and_a_band_from_the_first_error(model):
     played = trained(model)
     assert np.isnan(played.values[0])
     assert played.values[1] == PLANT.labs[0]
-    assert np.isnan(played.issued[1].margin)
-    assert all(said.margin > 0 for said in played.issued[2:])
+    assert np.isnan(played.widths[1])
+    assert (played.widths[2:] > 0).all()
     assert played.learner.count == 109
     assert_sound(played)
 
@@ -65,7 +65,8 @@ def test_a_row_does_not_depend_on_its_block(model):
     for row in (0, 3, 7, 8, 9, 299):
         alone = played.ask(profiles[row : row + 1])
         np.testing.assert_allclose(alone.members[0], whole.members[row], rtol=1e-12)
-        np.testing.assert_allclose(alone.value[0], whole.value[row], rtol=1e-12)
+        for field in ("value", "lower", "upper"):
+            np.testing.assert_allclose(getattr(alone, field)[0], getattr(whole, field)[row], rtol=1e-12)
     np.testing.assert_array_equal(profiles, before)
     assert played.ask(profiles[:0]).members.shape == (0, len(played.learner.members))
 
@@ -97,7 +98,7 @@ def test_is_the_same_after_a_restart(model):
     restarted.rebuild(played.examples, played.learner.count)
     before, after = played.ask(PLANT.profiles[:20]), played.ask(PLANT.profiles[:20], restarted)
     np.testing.assert_allclose(after.value, before.value, rtol=1e-9)
-    assert after.margin == pytest.approx(before.margin)
+    np.testing.assert_allclose([after.lower, after.upper], [before.lower, before.upper], rtol=1e-9)
 
 
 @pytest.mark.parametrize("lab", [0.0, -3.0])

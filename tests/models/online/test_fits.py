@@ -80,8 +80,8 @@ def test_a_long_run_restarts_from_its_last_results_and_stops_growing():
         restarted = learner_for("auto", long)
         restarted.rebuild(played.examples[-HISTORY:], count)
         before, after = played.ask(long.profiles[:50]), played.ask(long.profiles[:50], restarted)
-        assert np.abs(after.value - before.value).max() < 0.02 * before.margin
-        assert after.margin == pytest.approx(before.margin, rel=0.05)
+        assert np.abs(after.value - before.value).max() < 0.01 * (before.upper - before.lower).min()
+        assert after.upper - after.lower == pytest.approx(before.upper - before.lower, rel=0.05)
         sizes.append(bytes_held(played.learner))
     assert sizes[-1] < 1.05 * sizes[0]
 

@@ -4,7 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tagcast.models.online import lag_edges
-from tagcast.models.online.interval import Interval
 from tagcast.models.online.tuned_lssvm import CompositeKernel, TunedLSSVM, _evidence_slope
 
 
@@ -17,37 +16,6 @@ def test_lag_edges_rise_by_whole_cadences_and_reach_far_enough(cadence, delay, a
     assert not (edges % cadence).any()
     assert edges[-1] >= max(32 * cadence, 6 * delay, at_least)
     assert len(edges) <= 19
-
-
-def errors_of(kind):
-    random = np.random.default_rng(0)
-    normal = random.normal(size=3000)
-    return {
-        "normal": normal,
-        "heavy tails": random.standard_t(3, 3000),
-        "calm and rough spells": normal * np.where(np.arange(3000) // 300 % 2, 5, 1),
-        "overlapping": np.convolve(normal, np.ones(9), "same"),
-    }[kind]
-
-
-@pytest.mark.parametrize(
-    ("kind", "unseen"), [("normal", 0), ("heavy tails", 0), ("calm and rough spells", 0), ("overlapping", 8)]
-)
-def test_the_interval_covers_nine_in_ten_without_being_wide(kind, unseen):
-    errors, interval, margins = errors_of(kind), Interval(), [np.nan] * (unseen + 1)
-    for error in errors:
-        interval.learn(error, unseen)
-        margins.append(interval.margin)
-    margins, errors = np.array(margins[100:3000]), errors[100:]
-    assert 0.88 < np.mean(np.abs(errors) <= margins) < 0.92
-    assert 2 * margins.mean() < 3.7 * errors.std()
-
-
-def test_the_interval_opens_when_a_lab_that_never_moved_starts_to():
-    interval = Interval()
-    for error in [1e-16] * 100 + [1.0, -1.0] * 10:
-        interval.learn(error)
-    assert interval.margin > 1
 
 
 def problem(count):

@@ -1,0 +1,103 @@
+"""The members of one model, run side by side and blended."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tagcast.model_catalog import FIT_ROWS
+from tagcast.models.base import Fitter, Floats
+from tagcast.models.online.combination import MemberWeights
+from tagcast.models.online.history import LAST, TrainingSet
+from tagcast.models.online.member import Member, Method
+
+_LEAST_FOR_RANGE = 20  # results; a range of fewer is left all the time
+_OUTSIDE = 0.5  # of the learned range, beyond it
+_INFLUENTIAL = 0.25  # of the strongest input's influence
+_STANDBY_WEIGHT = 0.02  # the say of a member that has no weight now
+
+
+class Ensemble:
+    """Runs the members, the last lab first. Unless `weighted`, the second one serves whenever it can."""
+
+    def __init__(
+        self, methods: Mapping[str, Method], inputs: int, fitter: Fitter, keep: int | None, *, weighted: bool
+    ) -> None:
+        self.members = {name: Member(method, fitter, keep) for name, method in methods.items()}
+        self.weights = np.zeros(len(methods))
+        self.influence = np.zeros(inputs)
+        fitted = np.array([method.period is not None for method in methods.values()])
+        self._weigher = MemberWeights(fitted) if weighted else None
+        self._bounds = -math.inf, math.inf
+        self._watched: tuple[NDArray[np.intp], Floats, Floats] | None = None
+
+    def learn(self, window: TrainingSet, count: int) -> None:
+        for member in self.members.values():
+            member.learn(window, count)
+        self._settle(window, count)
+
+    def rebuild(self, window: TrainingSet, count: int) -> None:
+        for member in self.members.values():
+            member.rebuild(window, count)
+        self._settle(window, count)
+
+    def ask(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+        """A column per member; NaN where it has nothing to say."""
+        answers = np.full((len(times), len(self.members)), np.nan)
+        for column, member in enumerate(self.members.values()):
+            if member.model is not None:
+                try:
+                    answers[:, column] = member.model.predict(times, profiles)
+                except Exception:  # as in learning, a user's own regressor can raise anything
+                    continue
+        answers[np.isinf(answers)] = np.nan
+        return np.minimum(np.maximum(answers, self._bounds[0], out=answers), self._bounds[1], out=answers)
+
+    def blend(self, answers: Floats) -> Floats:
+        """Where a member has no answer the others share its weight, with the last lab as the last resort."""
+        silent = np.isnan(answers)
+        if not silent.any():
+            return answers @ self.weights
+        weights = np.where(silent, 0.0, self.weights)
+        weights[:, 0] += ~weights.any(axis=1)
+        value: Floats = np.vecdot(np.where(silent, 0.0, answers), weights) / weights.sum(axis=1)
+        return value
+
+    def outside(self, profiles: Floats) -> NDArray[np.bool_]:
+        """For each tick and input: is it influential, and well outside what was learned?"""
+        outside = np.zeros(profiles.shape[:2], bool)
+        if self._watched is not None:
+            inputs, low, high = self._watched
+            watched = profiles.take(inputs, axis=1)
+            if (beyond := (watched < low) | (watched > high)).any():
+                outside[:, inputs] = beyond.any(axis=2)
+        return outside
+
+    def _settle(self, window: TrainingSet, count: int) -> None:
+        """Works out what holds until the next result."""
+        able = np.array([member.model is not None for member in self.members.values()])
+        if self._weigher is not None:
+            self.weights = self._weigher.weights(window, able, count)
+        else:
+            self.weights = np.array([1.0] if len(able) == 1 else [not able[1], able[1]], float)
+        values = window.values[-FIT_ROWS:]
+        last = float(window.levels[-1, LAST])
+        low, high = min(float(values.min()), last), max(float(values.max()), last)
+        self._bounds = low - (high - low), high + (high - low)
+        self.influence = influence = self._influence(window.retired[-1])
+        self._watched = None
+        if len(window) >= _LEAST_FOR_RANGE and influence.any():
+            inputs = np.flatnonzero(influence >= _INFLUENTIAL * influence.max())
+            seen = window.profiles[-FIT_ROWS:, :, 0].T[inputs]
+            least, most = seen.min(axis=1)[:, None], seen.max(axis=1)[:, None]
+            self._watched = inputs, least - _OUTSIDE * (most - least), most + _OUTSIDE * (most - least)
+
+    def _influence(self, retired: NDArray[np.bool_]) -> Floats:
+        """Every fitted member has a say, as the weights can turn to it at any time."""
+        influence = np.zeros(len(retired))
+        for member, weight in zip(self.members.values(), self.weights, strict=True):
+            if member.influence is not None:
+                influence += (weight + _STANDBY_WEIGHT) * member.influence
+        influence[retired] = 0.0
+        return influence / (influence.sum() or 1.0)
