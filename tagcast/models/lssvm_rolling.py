@@ -46,7 +46,7 @@ class RollingLSSVM:
         held = self._inputs.reshape(len(self), len(row))
         column = np.exp(np.maximum(((held - row) ** 2).sum(axis=1) / (-2 * self.width**2), LEAST_EXPONENT))
         link, _ = self._system.foresee(column)
-        self._system.add(link, math.sqrt(max(1 - link @ link, 0.0) + 1 / (self.gamma * weight)), value[0])
+        self._system.add(link, math.sqrt(max(1 - float(link @ link), 0.0) + 1 / (self.gamma * weight)), value[0])
         self._inputs = np.vstack([held, row])
         self._expansion = None
 

@@ -17,6 +17,9 @@ class RollingSystem:
     """
 
     def __init__(self, system: Floats, target: Floats) -> None:
+        self._factor: Floats
+        self._target: Floats
+        self._whitened: Floats
         self._reset(np.linalg.cholesky(system).T, target)
 
     def __len__(self) -> int:
@@ -55,7 +58,7 @@ class RollingSystem:
         return alpha
 
     def _reset(self, factor: Floats, target: Floats) -> None:
-        self._factor: Floats = lapack.dtrttp(factor)[0] if len(target) else np.empty(0)
+        self._factor = lapack.dtrttp(factor)[0] if len(target) else np.empty(0)
         self._target = target
         self._whitened = self._whiten(target)
 

@@ -2,9 +2,11 @@
 
 from tagcast.model_catalog import MODEL_NAMES
 from tagcast.models.online.history import HISTORY
+from tagcast.models.online.known import KnownEffect
 from tagcast.models.online.lags import lag_edges
 from tagcast.models.online.learner import Learner
 from tagcast.models.online.preprocess import RETIRED_AFTER
+from tagcast.models.online.registry import check_model
 from tagcast.models.online.summary import InputSummary, MemberSummary, Summary
 
 __all__ = [
@@ -12,8 +14,10 @@ __all__ = [
     "MODEL_NAMES",
     "RETIRED_AFTER",
     "InputSummary",
+    "KnownEffect",
     "Learner",
     "MemberSummary",
     "Summary",
+    "check_model",
     "lag_edges",
 ]

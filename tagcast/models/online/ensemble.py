@@ -10,20 +10,32 @@ from tagcast.model_catalog import FIT_ROWS
 from tagcast.models.base import Fitter, Floats
 from tagcast.models.online.combination import MemberWeights
 from tagcast.models.online.history import LAST, TrainingSet
+from tagcast.models.online.known import Constraints
 from tagcast.models.online.member import Member, Method
 
 _LEAST_FOR_RANGE = 20  # results; a range of fewer is left all the time
 _OUTSIDE = 0.5  # of the learned range, beyond it
 _INFLUENTIAL = 0.25  # of the strongest input's influence
 _STANDBY_WEIGHT = 0.02  # the say of a member that has no weight now
+_TRACE = 1e-30  # of influence, for an input with a stated gain that has not moved yet
 
 
 class Ensemble:
     """Runs the members, the last lab first. Unless `weighted`, the second one serves whenever it can."""
 
     def __init__(
-        self, methods: Mapping[str, Method], inputs: int, fitter: Fitter, keep: int | None, *, weighted: bool
+        self,
+        methods: Mapping[str, Method],
+        inputs: int,
+        fitter: Fitter,
+        keep: int | None,
+        *,
+        weighted: bool,
+        constraints: Constraints | None = None,
     ) -> None:
+        if constraints is not None:
+            methods = {name: constraints.imposed_on(method) for name, method in methods.items()}
+        self._constraints = constraints
         self.members = {name: Member(method, fitter, keep) for name, method in methods.items()}
         self.weights = np.zeros(len(methods))
         self.influence = np.zeros(inputs)
@@ -52,7 +64,8 @@ class Ensemble:
                 except Exception:  # as in learning, a user's own regressor can raise anything
                     continue
         answers[np.isinf(answers)] = np.nan
-        return np.minimum(np.maximum(answers, self._bounds[0], out=answers), self._bounds[1], out=answers)
+        np.minimum(np.maximum(answers, self._bounds[0], out=answers), self._bounds[1], out=answers)
+        return answers
 
     def blend(self, answers: Floats) -> Floats:
         """Where a member has no answer the others share its weight, with the last lab as the last resort."""
@@ -84,7 +97,8 @@ class Ensemble:
         values = window.values[-FIT_ROWS:]
         last = float(window.levels[-1, LAST])
         low, high = min(float(values.min()), last), max(float(values.max()), last)
-        self._bounds = low - (high - low), high + (high - low)
+        if self._constraints is None:  # constrained models bound themselves, in a way that leaves a stated gain whole
+            self._bounds = low - (high - low), high + (high - low)
         self.influence = influence = self._influence(window.retired[-1])
         self._watched = None
         if len(window) >= _LEAST_FOR_RANGE and influence.any():
@@ -99,5 +113,7 @@ class Ensemble:
         for member, weight in zip(self.members.values(), self.weights, strict=True):
             if member.influence is not None:
                 influence += (weight + _STANDBY_WEIGHT) * member.influence
+        if self._constraints is not None:
+            influence[self._constraints.inputs[self._constraints.first_guess != 0]] += _TRACE
         influence[retired] = 0.0
         return influence / (influence.sum() or 1.0)

@@ -1,6 +1,6 @@
 """The last results, as arrays. Every fit is a function of these, which is what lets a restart pick up where it was."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ _DRIFT_ONSET = 5  # a drift is noticed some results after it began
 # The columns of `levels` and `levels_then`
 LAST, PREVIOUS, FAST, SLOW, GREY = range(5)
 LEVELS = 5
+FAST_GAIN, SLOW_GAIN = 0.3, 0.08  # the lab's level is averaged over about 3 and 12 results
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +75,22 @@ class TrainingSet:
         places = rows.searchsorted(known)[:, None] - np.arange(1, count + 1)
         latest: NDArray[np.intp] = rows[np.maximum(places, 0)]
         return latest
+
+
+def with_values(window: TrainingSet, values: Floats, reported: Floats) -> TrainingSet:
+    """The same rows for another series, with its own recent levels. The fast average stands in for GM(1,1)'s."""
+    levels = []
+    last = previous = fast = slow = float(values[0])
+    count = 0
+    for value, newest in zip(values.tolist(), window.newest.tolist(), strict=True):
+        if newest:
+            count += 1
+            last, previous = value, last
+            fast += (value - fast) * max(FAST_GAIN, 1 / count)
+            slow += (value - slow) * max(SLOW_GAIN, 1 / count)
+        levels.append((last, previous, fast, slow, fast))
+    table, then = np.array(levels), np.maximum(np.arange(len(window)) - window.unseen - 1, 0)
+    return replace(window, values=values, reported=reported, levels=table, levels_then=table[then])
 
 
 class TrainingBuffer:

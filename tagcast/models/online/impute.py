@@ -1,5 +1,7 @@
 """Stand-ins for lost inputs."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,13 +17,16 @@ _HUGE = 1e100  # so that squares stay finite
 class Imputer:
     """Estimates a lost input from the others, by the way they moved together at the last results.
 
+    The `known` inputs are not used for that, as they may act on the forecast only in the stated way.
+
     >>> flow = np.linspace(0, 10, 200)
     >>> imputer = Imputer(np.column_stack([flow, 2 * flow])[:, :, None])
     >>> imputer.fill(np.array([[[3.0], [np.nan]]])).round(1).ravel()
     array([3., 6.])
     """
 
-    def __init__(self, profiles: Floats) -> None:
+    def __init__(self, profiles: Floats, known: Sequence[int] = ()) -> None:
+        self._known = known
         self._past = profiles[-_ROWS:, :, 0]
         self._solved: tuple[bytes, Scale, Floats] | None = None
 
@@ -47,6 +52,7 @@ class Imputer:
             return 0.0
         if self._solved is None or self._solved[0] != lost.tobytes():
             scale = Scale.of(self._past)
+            scale.factor[list(self._known)] *= lost[list(self._known)]
             past = scale.apply(self._past)
             given = past[:, ~lost]
             # The fewer the results for the number of inputs, the nearer the estimate stays to the mean.

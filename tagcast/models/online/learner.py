@@ -1,7 +1,7 @@
 """One model for one horizon: it takes lab results as they arrive, and forecasts blocks of ticks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Predictio
 from tagcast.models.online.band import Circumstances, chance_above
 from tagcast.models.online.ensemble import Ensemble
 from tagcast.models.online.history import HISTORY, TrainingSet
+from tagcast.models.online.known import Constraints, KnownEffect
 from tagcast.models.online.lab_scale import LabScale, Transform
 from tagcast.models.online.member import OnlineModel
 from tagcast.models.online.preprocess import ExamplePreprocessor
@@ -27,11 +28,12 @@ _LOSS_PROBES = slice(-64, None, 2)  # the results on which the cost of a lost in
 class Learner:
     """Learns from lab results one at a time, and forecasts the lab from its inputs' profiles.
 
-    model: one of `MODEL_NAMES`, or a river or scikit-learn regressor.
+    model: one of `MODEL_NAMES`, a river or scikit-learn regressor, or a "package.module:factory" that gives one.
     lags: from `lag_edges`.
     limits: the lab's possible range, which no value or bound leaves.
     spec: the product's specification, for `Prediction.off_spec`. Either end may be infinite.
     transform: "log" has the models learn the lab's logarithm. All that goes in and out stays in the lab's units.
+    known: what is known of some inputs, by their number. The forecast obeys it.
 
     >>> learner = Learner("linear", inputs=1, lags=np.array([0, 1]))
     >>> for time in range(50):
@@ -53,6 +55,7 @@ class Learner:
         limits: tuple[float, float] | None = None,
         spec: tuple[float, float] | None = None,
         transform: Transform | None = None,
+        known: Mapping[int, KnownEffect] | None = None,
     ) -> None:
         methods = methods_of(model)
         auto = isinstance(model, str) and model == AUTO
@@ -61,9 +64,17 @@ class Learner:
         self.ages = np.asarray(lags) + horizon  # the profile's edges, counted back from the sample
         self._horizon, self._keep, self._spec = horizon, keep_inputs, spec
         self._lab = LabScale(limits, transform)
-        self._ensemble = Ensemble(methods, inputs, fitter or InlineFitter(), keep_inputs, weighted=auto)
+        constraints = Constraints(known, self.ages, self._lab.is_log) if known else None
+        self._ensemble = Ensemble(
+            methods, inputs, fitter or InlineFitter(), keep_inputs, weighted=auto, constraints=constraints
+        )
         self._preprocessor = ExamplePreprocessor(
-            inputs, len(lags) - 1, self.members, clip_outliers=len(methods) > 1, detect_drift=auto
+            inputs,
+            len(lags) - 1,
+            self.members,
+            clip_outliers=len(methods) > 1,
+            detect_drift=auto,
+            known=list(known or ()),
         )
         self._loss_costs: dict[bytes, float] = {}
         self._summary: Summary | None = None

@@ -25,6 +25,7 @@ class RecursiveRegression:
     bands: sees these bands of the profile, and not every column.
     with_labs: the recent labs are inputs too.
     past_drift: the weight of rows from before a drift.
+    emphasis: for each input, how much more than usual is expected of it.
     """
 
     def __init__(
@@ -37,6 +38,7 @@ class RecursiveRegression:
         with_labs: bool = True,
         half_life: float = 200.0,
         past_drift: float = 1.0,
+        emphasis: Floats | None = None,
     ) -> None:
         self.scaler = choose_inputs(window, keep)
         self._bands, self._with_labs, self._half_life = bands, with_labs, half_life
@@ -44,7 +46,9 @@ class RecursiveRegression:
         inputs, labs = self._inputs(window.profiles), self.scaler.labs(window.targets())
         anchors = self._anchors(window, np.arange(len(window)) - window.unseen)
         rows = beside(flat(inputs) - anchors[:, :-1], self._levels(window.levels_then, anchors[:, -1:]))
-        fit = regress(rows, labs - anchors[:, -1], window.weights(half_life, past_drift), *inputs.shape[1:])
+        emphasis = None if emphasis is None else emphasis[self.scaler.inputs]
+        _, count, lags = inputs.shape
+        fit = regress(rows, labs - anchors[:, -1], window.weights(half_life, past_drift), count, lags, emphasis)
         self._slopes, self._covariance, self._noise = fit.slopes, np.asfortranarray(fit.covariance), fit.noise
         self._weight = 1.0
         self._settle(window)
@@ -68,6 +72,14 @@ class RecursiveRegression:
     def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
         values: Floats = np.vecdot(flat(self._inputs(profiles)), self._input_slopes) + self._constant
         return values
+
+    def slopes_of(self, inputs: NDArray[np.intp]) -> tuple[Floats, Floats]:
+        """The slopes on every column of these inputs, in plant units, and their covariance. 0 for an unused input."""
+        scaler = self.scaler
+        chosen = np.kron(inputs[:, None] == scaler.inputs, np.eye(scaler.factor.shape[1]))
+        chosen *= scaler.factor.ravel() * scaler.lab_unit
+        size = chosen.shape[1]
+        return chosen @ self._slopes[:size], chosen @ self._covariance[:size, :size] @ chosen.T
 
     def _settle(self, window: TrainingSet) -> None:
         """Folds everything that stays the same until the next result into one constant."""

@@ -48,6 +48,11 @@ class Method:
         return count % step == 0 or since_change in _AFTER_CHANGE or (self.forgets and since_drift in _AFTER_DRIFT)
 
 
+def inputs_of(model: OnlineModel) -> NDArray[np.intp]:
+    """The inputs that a model uses."""
+    return getattr(getattr(model, "scaler", model), "inputs", np.zeros(0, np.intp))
+
+
 def fit_and_probe(method: Method, window: TrainingSet, keep: int | None) -> tuple[OnlineModel, Floats]:
     """The model, and how far its forecasts move when each input in turn is swapped for its value at another time."""
     with np.errstate(all="ignore"):
@@ -57,7 +62,7 @@ def fit_and_probe(method: Method, window: TrainingSet, keep: int | None) -> tupl
         usual = model.predict(times, profiles)
         influence = np.zeros(profiles.shape[1])
         others = np.random.default_rng(0).permutation(profiles)
-        for index in model.scaler.inputs if hasattr(model, "scaler") else ():
+        for index in inputs_of(model):
             changed = profiles.copy()
             changed[:, index] = others[:, index]
             influence[index] = np.abs(model.predict(times, changed) - usual).mean()

@@ -13,7 +13,7 @@ from tagcast.models.base import Example, Floats
 from tagcast.models.online.band import LATEST_ERRORS, Circumstances, ErrorBand
 from tagcast.models.online.drift import DriftDetector
 from tagcast.models.online.grey import GREY_LABS, grey_level
-from tagcast.models.online.history import FAST, HISTORY, LAST, SLOW, TrainingBuffer
+from tagcast.models.online.history import FAST, FAST_GAIN, HISTORY, LAST, SLOW, SLOW_GAIN, TrainingBuffer
 from tagcast.models.online.impute import Imputer
 
 RETIRED_AFTER = LATEST_ERRORS  # results in a row without an input; their errors say what doing without it costs
@@ -22,7 +22,6 @@ _OPENING = 12  # results
 _WILD = 10.0  # times the range of the middle two thirds of those
 _FLAT_SPREAD = 0.05  # of the median; stands in for that range where those results are all alike
 _CONFIRMING = 0.4  # the share of a surprise that the next result must repeat, to show a real shift
-_FAST_GAIN, _SLOW_GAIN = 0.3, 0.08  # the lab's level is averaged over about 3 and 12 results
 _LEAST_TRUST = 0.01  # a result with no input still says something about the level
 
 
@@ -34,9 +33,17 @@ class ExamplePreprocessor:
     """
 
     def __init__(
-        self, inputs: int, columns: int, members: Sequence[str], *, clip_outliers: bool, detect_drift: bool
+        self,
+        inputs: int,
+        columns: int,
+        members: Sequence[str],
+        *,
+        clip_outliers: bool,
+        detect_drift: bool,
+        known: Sequence[int] = (),
     ) -> None:
         self.offset = 0.0
+        self._known = list(known)
         self._shape, self._members, self._clip_outliers = (inputs, columns), members, clip_outliers
         self._drift = DriftDetector() if detect_drift else None
         self._resets: list[int] = []
@@ -47,7 +54,7 @@ class ExamplePreprocessor:
 
     def _clear(self) -> None:
         self.history = TrainingBuffer(*self._shape, len(self._members))
-        self.imputer = Imputer(self.history.window.profiles)
+        self.imputer = Imputer(self.history.window.profiles, self._known)
         self.band = ErrorBand()
         self.missing_for = np.zeros(self._shape[0], np.int64)
         self.retired = self._appeared = np.zeros(self._shape[0], bool)
@@ -135,7 +142,7 @@ class ExamplePreprocessor:
         self._arrivals.append(max(example.known, self._arrivals[-1]) if self._arrivals else example.known)
         self._offsets.append(self.offset)
         self._latest_samples.append(self.latest_sample)
-        self.imputer = Imputer(self.history.window.profiles)
+        self.imputer = Imputer(self.history.window.profiles, self._known)
 
     def _calibrated(self, example: Example, forecast: float) -> float:
         """The result on the history's scale. The first sample after a reset sets the offset."""
@@ -169,8 +176,8 @@ class ExamplePreprocessor:
         fast, slow = window.levels[-1, FAST : SLOW + 1].tolist() if self._latest else (value, value)
         self._latest.append(value)
         self._samples += 1
-        fast += (value - fast) * max(_FAST_GAIN, 1 / self._samples)
-        slow += (value - slow) * max(_SLOW_GAIN, 1 / self._samples)
+        fast += (value - fast) * max(FAST_GAIN, 1 / self._samples)
+        slow += (value - slow) * max(SLOW_GAIN, 1 / self._samples)
         return [value, previous, fast, slow, grey_level(list(self._latest))]
 
     def _complete(self, profile: Floats) -> tuple[Floats, NDArray[np.bool_], float, bool]:
