@@ -36,7 +36,7 @@ class Prediction:
     """What a learner forecasts for a block of ticks, a row per tick."""
 
     value: Floats  # finite from the first result on
-    margin: float  # half the width of the first tick's interval
+    margin: float  # half the width of a usual tick's interval
     members: Floats  # a column per member; NaN where it has nothing to say
     outside: NDArray[np.bool_]  # a column per input: well outside what was learned, and influential
     lower: Floats  # of the 90% prediction interval; NaN until errors exist

@@ -98,6 +98,7 @@ class ConstrainedModel:
 
     def __init__(self, window: TrainingSet, keep: int | None, *, method: Method, constraints: Constraints) -> None:
         self._method, self._constraints, self._keep = method, constraints, keep
+        self._low, self._high = -math.inf, math.inf  # of what the inner model has learned
         self._fit(window)
 
     def learn(self, window: TrainingSet) -> None:
@@ -111,7 +112,8 @@ class ConstrainedModel:
     def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
         part, others = self._split(profiles)
         span = self._high - self._low
-        return part + self.inner.predict(times, others).clip(self._low - span, self._high + span)
+        values: Floats = part + self.inner.predict(times, others).clip(self._low - span, self._high + span)
+        return values
 
     @property
     def inputs(self) -> NDArray[np.intp]:

@@ -62,7 +62,7 @@ class Learner:
         self.members = tuple(methods)
         self.count = 0
         self.ages = np.asarray(lags) + horizon  # the profile's edges, counted back from the sample
-        self._horizon, self._keep, self._spec = horizon, keep_inputs, spec
+        self._horizon, self._spec = horizon, spec
         self._lab = LabScale(limits, transform)
         constraints = Constraints(known, self.ages, self._lab.is_log) if known else None
         self._ensemble = Ensemble(
@@ -119,7 +119,9 @@ class Learner:
             published = self.to_lab(value)
             lower, upper = self._lab.finish(published, self.to_lab(value - below), self.to_lab(value + above))
             off_spec = self._off_spec(value, below, above)
-        margin = float(upper[0] - lower[0]) / 2 if len(times) else math.nan
+        margin = (
+            float(band.scale(Circumstances(self.training_set.values[-1], 0.0, 0.0))) * (band.below + band.above) / 2
+        )
         outside = self._ensemble.outside(profiles)
         return Prediction(published, margin, self.to_lab(members), outside, lower, upper, off_spec)
 
