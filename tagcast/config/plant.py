@@ -127,8 +127,7 @@ class Plant(Table):
             if tag is None:
                 continue
             if tag not in self.tags:
-                number = "; or give a number, with a point for decimals" if key == "advice.target" else ""
-                yield f"{where}.{key}: no tag {tag!r} in [tags]; {nearest(tag, self.tags)}{number}"
+                yield f"{where}.{key}: no tag {tag!r} in [tags]; {nearest(tag, self.tags)}"
             elif calc := self.tags[tag].calc:
                 if key != "inputs":
                     yield f"{where}.{key}: {tag!r} is calculated; expected a measured tag"

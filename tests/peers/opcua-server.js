@@ -7,6 +7,7 @@ const { DataType, StatusCodes, Variant, VariantArrayType } = opcua;
 const settings = JSON.parse(process.argv[2]);
 const variables = new Map();
 const writes = [];
+const flood = { made: 0, timer: undefined };
 
 const certificates = (name, trusting) =>
   new opcua.OPCUACertificateManager({
@@ -89,6 +90,19 @@ const commands = {
   },
   remove({ name, uri = "urn:plant" }) {
     server.engine.addressSpace.deleteNode(variables.get(`${uri} ${name}`).node);
+  },
+  // Each of these nodes counts up, `rate` values a second in all. A rate of 0 stops it. Gives the values made so far.
+  flood({ values: names, rate }) {
+    clearInterval(flood.timer);
+    const nodes = names.map((name) => variables.get(`urn:plant ${name}`).node);
+    const [began, before] = [Date.now(), flood.made];
+    const round = () => {
+      const due = Math.min(before + ((Date.now() - began) * rate) / 1000, flood.made + rate / 10);
+      for (; flood.made < due; flood.made++)
+        nodes[flood.made % nodes.length].setValueFromSource(variant("Double", flood.made + 1));
+    };
+    if (rate) flood.timer = setInterval(round, 10);
+    return flood.made;
   },
   writes: () => writes.splice(0),
   async trust({ file }) {
