@@ -14,6 +14,7 @@ import math
 import random
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -104,6 +105,7 @@ class Run:
         self.gaps: list[float] = []  # to target, as a perfect lab would find it; NaN in a stop
         self.labs: list[tuple[int, int, float]] = []  # rows of the sample and of its arrival, and the value
         self.advised: list[float] = []  # NaN while withheld
+        self.withheld: Counter[str] = Counter()  # by the code of the first reason
 
     def go(self, case: Case, sensors: Sequence[Sensor] = (), known_days: float = math.inf) -> "Run":
         """First the history, whose last `known_days` the sensors see. Called again, the scored days."""
@@ -130,8 +132,10 @@ class Run:
                     wanted = operator.wanted(float(value), self.labs[-1][0])
                     operator.move(operator.setpoint if following else wanted, row)
             if first_row and sensors and row % process.followed_every == 0:
-                self.advised.append(float(sensors[0].advance(plant.now).advice[-1].advised[-1]))
-                following = not math.isnan(self.advised[-1])
+                block = sensors[0].advance(plant.now).advice[-1]
+                self.advised.append(float(block.advised[-1]))
+                if not (following := not math.isnan(self.advised[-1])):
+                    self.withheld[block.reasons[-1][0].code] += 1
                 operator.move(self.advised[-1] if following else operator.setpoint, row)
             if not (case.stuck and 0 <= row - fault_row < STUCK_DAYS * day):
                 plant.write(advice["tag"], operator.setpoint)
@@ -187,14 +191,18 @@ def stated(process: Process, case: Case, model: str) -> Sensor:
     return Sensor("quality", SensorConfig(**process.sensor | {"model": model, "lab_repeats": "new", "advice": advice}))
 
 
-def try_cases(process: Process, cases: dict[str, Case], given: argparse.Namespace) -> dict[str, np.ndarray]:
-    """By case, a row per seed: both spreads, the share of advice withheld, and whether it went to a limit.
+class Trial(NamedTuple):
+    """One case on one seed."""
 
-    The cases share the simulator's faults, and with them their history.
-    """
+    advised: Run
+    corrected: float  # the spread under the correction alone
+
+
+def try_cases(process: Process, cases: dict[str, Case], given: argparse.Namespace) -> dict[str, list[Trial]]:
+    """By case, a trial per seed. The cases share the simulator's faults, and with them their history."""
     faults, well, seeds = next(iter(cases.values())).faults, Case(), range(1, given.seeds + 1)
     free = [Run(process, seed, faults, (0, 0, 0)).go(well).go(well) for seed in seeds]
-    tuning, rows = tune(free), {name: list[tuple[float, ...]]() for name in cases}
+    tuning, trials = tune(free), {name: list[Trial]() for name in cases}
     print(f"With no control the spread is {np.mean([each.spread for each in free]):.3f}. {tuning}", flush=True)
     for seed in seeds:
         sensors = {(case.gain, case.dead_time): stated(process, case, given.model) for case in cases.values()}
@@ -203,10 +211,23 @@ def try_cases(process: Process, cases: dict[str, Case], given: argparse.Namespac
         corrected = {each: copy.deepcopy(history).go(Case(stuck=each)).spread for each in stuck}
         for name, case in cases.items():
             run = copy.deepcopy(history).go(case, [copy.deepcopy(sensors[case.gain, case.dead_time])])
-            advised, limits = np.array(run.advised), process.sensor["advice"]["limits"]
-            to_limit = np.isin(advised[1:], limits) & (abs(np.diff(advised)) > 0)
-            rows[name].append((run.spread, corrected[case.stuck], np.isnan(advised).mean(), to_limit.any()))
-    return {name: np.array(table) for name, table in rows.items()}
+            trials[name].append(Trial(run, corrected[case.stuck]))
+    return trials
+
+
+def summed_up(trials: Sequence[Trial]) -> tuple[float, str]:
+    """The spread over the correction's, and the case's line of the table."""
+    advice, correction = np.array([(run.spread, corrected) for run, corrected in trials]).T
+    advised = np.array([run.advised for run, _ in trials])
+    limits = trials[0].advised.process.sensor["advice"]["limits"]
+    to_limit = (np.isin(advised[:, 1:], limits) & (abs(np.diff(advised)) > 0)).any(axis=1)
+    withheld = sum((run.withheld for run, _ in trials), Counter[str]())
+    why = ", ".join(f"{code} {count / advised.size:.0%}" for code, count in withheld.most_common(3))
+    ratio = advice.mean() / correction.mean()
+    return ratio, (
+        f"{advice.mean():6.3f}{correction.mean():12.3f}{ratio:7.2f}{max(advice / correction):12.2f}"
+        f"{to_limit.sum():17}{np.isnan(advised).mean():10.0%}  {why}"
+    )
 
 
 def main() -> int:
@@ -221,14 +242,10 @@ def main() -> int:
     for faults in dict.fromkeys(case.faults for case in cases.values()):
         alike = {name: case for name, case in cases.items() if case.faults == faults}
         results |= try_cases(PROCESSES[given.plant], alike, given)
-    print(f"\n{'Simulated':22}advice  correction  ratio  worst seed  withheld  runs to a limit")
+    print(f"\n{'Simulated':22}advice  correction  ratio  worst seed  runs to a limit  withheld")
     for name in cases:
-        advice, correction, withheld, to_limit = results[name].T
-        ratio = advice.mean() / correction.mean()
-        print(
-            f"{name:22}{advice.mean():6.3f}{correction.mean():12.3f}{ratio:7.2f}{max(advice / correction):12.2f}"
-            f"{withheld.mean():10.0%}{to_limit.sum():17.0f}"
-        )
+        ratio, line = summed_up(results[name])
+        print(f"{name:22}{line}")
         if ratio > (WELL if (given.plant, name) == ("sinter", "all-well") else HARMLESS):
             missed.append(name)
     print(

@@ -1,6 +1,7 @@
 """A sensor's `advice` table."""
 
 import math
+import re
 from contextlib import suppress
 from typing import Annotated, Any, Self
 
@@ -26,6 +27,13 @@ def _one_sign(gain: tuple[float, float]) -> tuple[float, float]:
     if gain[0] <= 0 <= gain[1]:
         raise ValueError(f"expected a range wholly above or wholly below zero, got {list(gain)}")
     return gain
+
+
+def _no_decimal_comma(target: float | str) -> float | str:
+    """Any other text is taken for the name of a tag."""
+    if isinstance(target, str) and re.fullmatch(r"-?\d+,\d+", target):
+        raise ValueError("expected a number, with a point for decimals")
+    return target
 
 
 def parse_rate(text: object) -> tuple[float, int]:
@@ -96,7 +104,7 @@ class ClosedLoop(Table):
 class AdviceConfig(Move):
     """The `[sensors.NAME.advice]` table."""
 
-    target: Annotated[float | str, Field(union_mode="left_to_right")] = required(
+    target: Annotated[float | str, Field(union_mode="left_to_right"), AfterValidator(_no_decimal_comma)] = required(
         "The quality to aim at: a number, or a tag that the operator sets."
     )
     target_limits: Range | None = default(None, "Needed with a tag: a target outside `[low, high]` withholds advice.")

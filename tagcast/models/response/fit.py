@@ -24,6 +24,8 @@ _OWN_DELAY_PENALTY = 12  # in -2 log likelihood, for the best of some sixty dela
 _STRONGEST = 8  # inputs that are examined one by one; each costs a fit
 _MOST_RIVALS, _RESULTS_PER_RIVAL = 12, 5  # inputs that are fitted anew for each gain that is weighed
 _FREE_WIDTH = 10  # a free gain's prior is this many times wider than the stated gain, or than an input's prior
+_COPY_CORRELATION = 0.8
+_LEFT_BY_A_COPY = 0.75  # of a lever's gain, at least
 _LEAP = 4  # times the 90th percentile of an input's steps between results: 6.6 standard deviations
 _BREAK = 5  # standard deviations of a step in the residuals
 MISTIMED_BY = 3  # results by which a move may show early or late, as dead times are rough and ticks are coarse
@@ -105,6 +107,7 @@ class _Search:
         self._splice(self._sound_steps())
         self._find_delays()
         for lever in levers:
+            self._leave_out_copies(lever)
             self._leave_out_carriers(lever)
         slopes = self.regression.settle(self.inputs, 2).slopes
         self._splice(self._near_moves | ~self._is_break(np.diff(self.values - self.inputs @ slopes)))
@@ -217,11 +220,25 @@ class _Search:
         left = sums[-1] - (table[:, -1] @ table[:, :-1]) ** 2 / np.maximum(sums[:-1], 1e-300)
         return np.asarray(len(table) * np.log(np.maximum(left, self._least_noise**2)))
 
-    def _leave_out_carriers(self, lever: Lever) -> None:
-        """Drops the inputs through which a lever acts, such as the flow that follows a setpoint.
+    def _leave_out_copies(self, lever: Lever) -> None:
+        """Drops an input that goes along with a lever, such as its flow, and would take the credit for its moves.
 
-        Left in, they take the credit for its moves. They are known by this: the gain shows only without them.
+        A disturbance that the lever is moved to offset goes along with it too, but cancels its effect, and stays.
         """
+        table = surprises(self._delayed[:, 0], self.regression.wander)
+        sums, column = np.maximum((table**2).sum(axis=0), 1e-150), lever.column
+        shared = table[:, column] @ table
+        _, slopes, errors, _ = self.regression.settle(self.inputs, 2)
+        together = abs(slopes[column] + slopes * shared / sums[column])  # the lever's gain with each input in tow
+        copies = shared**2 > _COPY_CORRELATION**2 * sums * sums[column]
+        copies &= together > max(abs(lever.tolerated[0]), _LEFT_BY_A_COPY * (abs(slopes[column]) - 2 * errors[column]))
+        copies[self._columns] = False
+        if (copies & self._usable).any():
+            self._usable = self._usable & ~copies
+            self._find_delays()
+
+    def _leave_out_carriers(self, lever: Lever) -> None:
+        """Drops the inputs through which a lever acts, such as a temperature. Its gain shows only without them."""
         everything, weakest = self._usable, lever.tolerated[0]
         fitted = self.regression.settle(self.inputs, 2)
         effects = abs(fitted.slopes) * self.inputs.std(axis=0) * (abs(fitted.slopes) > fitted.errors)
