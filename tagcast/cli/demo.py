@@ -4,7 +4,7 @@ import signal
 import sys
 from typing import Annotated, Literal
 
-from typer import Argument
+from typer import Argument, Option
 
 from tagcast.cli.common import say
 
@@ -13,6 +13,9 @@ def demo(
     name: Annotated[
         Literal["sinter", "converter"], Argument(metavar="[sinter|converter]", help="The plant.")
     ] = "sinter",
+    port: Annotated[
+        int | None, Option(min=0, max=65535, help="The page's port. Default: 8080, or a free one if that is taken.")
+    ] = None,
 ) -> None:
     """Run a simulated plant with live forecasts, advice and the page, until Ctrl+C."""
     for stop in (signal.SIGINT, signal.SIGTERM):
@@ -21,4 +24,4 @@ def demo(
 
     from tagcast.cli.showcase import show
 
-    show(name)
+    show(name, port)

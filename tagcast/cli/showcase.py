@@ -11,7 +11,7 @@ from tagcast.adapters.store import Store
 from tagcast.cli import common
 from tagcast.cli.common import say
 from tagcast.config import Plant
-from tagcast.events import Advice, Forecast, LabResult
+from tagcast.events import Action, Advice, Forecast, LabResult
 from tagcast.live.service import Service
 from tagcast.page import serve_page
 from tagcast.replay import backtest_plant
@@ -20,6 +20,7 @@ from tagcast.simulator import PLANTS, SimulatedPlant
 from tagcast.simulator.addresses import OPCUA_URL, Endpoints
 from tagcast.simulator.plant_toml import plant_config
 from tagcast.simulator.serving import serve
+from tagcast.streamer import RESULTS_KEPT
 from tagcast.times import DAY, MINUTE, format_duration, to_datetime
 
 _HISTORY = {"sinter": 10, "converter": 8}  # days
@@ -29,22 +30,21 @@ _FOLLOWED_EVERY = 30 * MINUTE
 _FIRST_LAB_AFTER = 15 * MINUTE
 
 
-def show(name: str) -> None:
+def show(name: str, port: int | None) -> None:
     say(f"Learning from {_HISTORY[name]} days of its history first.")
     with TemporaryDirectory(prefix="tagcast-demo-") as folder:
         plant = _learn_history(name, Path(folder))
         common.start_logging()
         logging.getLogger("tagcast").addFilter(lambda line: " received, " not in line.getMessage())  # told below
-        common.run_until_stopped(_run(plant, Path(folder)))
+        common.run_until_stopped(_run(plant, Path(folder), port))
 
 
-def _config(plant: SimulatedPlant, folder: Path, url: str) -> Plant:
-
-    return Plant.model_validate(plant_config(plant, Endpoints(opcua=url)), context={"folder": folder})
+def _config(plant: SimulatedPlant, folder: Path, url: str, port: int | None = None) -> Plant:
+    page = {} if port is None else {"page": {"listen": f"127.0.0.1:{port}"}}
+    return Plant.model_validate(plant_config(plant, Endpoints(opcua=url)) | page, context={"folder": folder})
 
 
 def _learn_history(name: str, folder: Path) -> SimulatedPlant:
-
     plant, twin = PLANTS[name](), PLANTS[name]()
     # A twin tells when a result is due, so that the history can end just before and nobody waits long for one.
     arrivals = twin.record(_HISTORY[name]).series[next(iter(plant.sensors))].arrived
@@ -56,8 +56,7 @@ def _learn_history(name: str, folder: Path) -> SimulatedPlant:
     return plant
 
 
-async def _run(plant: SimulatedPlant, folder: Path) -> None:
-
+async def _run(plant: SimulatedPlant, folder: Path, port: int | None) -> None:
     url: asyncio.Future[str] = asyncio.get_running_loop().create_future()
     speed = _SPEED[plant.name]
     server = asyncio.create_task(
@@ -77,7 +76,8 @@ async def _run(plant: SimulatedPlant, folder: Path) -> None:
         say(f"The plant runs at {speed} times real time on {url.result()}. Ctrl+C stops it.")
         if any(sensor.get("advice") for sensor in plant.sensors.values()):
             say(f"Its operator takes the advice every {format_duration(_FOLLOWED_EVERY)}.")
-        with Service(_config(plant, folder, url.result())) as service:
+        with Service(_config(plant, folder, url.result(), port)) as service:
+            _accept_held_results(service)
             narrator = _Narrator(plant, service)
             service.listeners.append(narrator.hear)
             tasks.append(asyncio.create_task(service.run([serve_page, narrator.tell_labs])))
@@ -90,6 +90,14 @@ async def _run(plant: SimulatedPlant, folder: Path) -> None:
     finally:
         server.cancel()
         await asyncio.wait([server])
+
+
+def _accept_held_results(service: Service) -> None:
+    """The operator would have dealt with them days ago. This plant's lab makes no mistakes, so each is true."""
+    for name, runner in service.engine.runners.items():
+        for result in runner.sensor.view(RESULTS_KEPT).results:
+            if result.state == "held":
+                service.engine.act(name, Action("accept", result.key, who="the simulated operator"))
 
 
 class _Narrator:

@@ -23,7 +23,9 @@ _HEADERS = {
 }
 
 
-class Guard:
+class AccessGuard:
+    """Stands before the app, and refuses foreign host names, foreign pages and requests without the token."""
+
     def __init__(self, app: ASGIApp, page: PageConfig) -> None:
         self._app, self._local = app, page.is_local
         self._token = page.token.reveal().strip() if page.token else None

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.metrics_core import Metric
 
 from tagcast.events import STATUSES
-from tagcast.page.desk import Desk
+from tagcast.page.client import EngineClient
 from tagcast.page.views import connections
 from tagcast.times import SECOND, parse_time
 
@@ -40,7 +40,7 @@ _OF_SCORE = {"error": "error", "last_lab_error": "last_lab_error", "coverage_rat
              "scored_results": "samples"}  # fmt: skip
 
 
-class _Reading:
+class _Collector:
     def __init__(self) -> None:
         self._families = {
             name: Metric(f"tagcast_{name.removesuffix('_total')}", text, "counter" if "_total" in name else "gauge")
@@ -59,39 +59,39 @@ class _Reading:
         return self._families.values()
 
 
-def exposition(desk: Desk, overview: Mapping[str, Any] | None) -> bytes:
+def exposition(client: EngineClient, overview: Mapping[str, Any] | None) -> bytes:
     """With no overview, because the engine did not answer, it gives what can be known without it."""
-    reading, engine = _Reading(), desk.service.engine
-    reading.add("engine_silence_seconds", desk.silence)
-    reading.add("behind_seconds", engine.clock.behind / SECOND)
-    reading.add("late_fits_total", engine.fitter.late)
-    for each in connections(desk.service):
-        reading.add("connection_up", each["up"], connection=each["name"])
-        reading.add("connection_skew_seconds", each["skew"], connection=each["name"])
-        reading.add("connection_problems", len(each["problems"]), connection=each["name"])
-        reading.count("connection_events_total", each["counts"], connection=each["name"])
+    collector, engine = _Collector(), client.service.engine
+    collector.add("engine_silence_seconds", client.silence)
+    collector.add("behind_seconds", engine.clock.behind / SECOND)
+    collector.add("late_fits_total", engine.fitter.late)
+    for each in connections(client.service):
+        collector.add("connection_up", each["up"], connection=each["name"])
+        collector.add("connection_skew_seconds", each["skew"], connection=each["name"])
+        collector.add("connection_problems", len(each["problems"]), connection=each["name"])
+        collector.count("connection_events_total", each["counts"], connection=each["name"])
     if overview:
-        reading.count("events_total", overview["counts"])
+        collector.count("events_total", overview["counts"])
         for sensor in overview["sensors"]:
-            _add_sensor(reading, sensor, overview["now"])
+            _add_sensor(collector, sensor, overview["now"])
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(reading)
+    registry.register(collector)
     return generate_latest(registry)
 
 
-def _add_sensor(reading: _Reading, view: Mapping[str, Any], now: str | None) -> None:
+def _add_sensor(collector: _Collector, view: Mapping[str, Any], now: str | None) -> None:
     sensor = view["name"]
     for forecast, score in zip(view["forecasts"], view["scores"], strict=True):
         labels = {"sensor": sensor, "horizon": str(forecast["horizon"])}
-        reading.add("status", STATUSES.index(forecast["status"]), **labels)
+        collector.add("status", STATUSES.index(forecast["status"]), **labels)
         for source, names in ((forecast, _OF_FORECAST), (score, _OF_SCORE)):
             for name, key in names.items():
-                reading.add(name, source[key], **labels)
+                collector.add(name, source[key], **labels)
     for advice in view["advice"]:
-        reading.add("advised", advice["advised"], sensor=sensor, tag=advice["tag"])
+        collector.add("advised", advice["advised"], sensor=sensor, tag=advice["tag"])
     if now and (lab := view["last_lab"]):
-        reading.add("lab_age_seconds", (parse_time(now) - parse_time(lab["sampled"])) / SECOND, sensor=sensor)
-    reading.add("held_results", view["held"], sensor=sensor)
-    reading.add("learning_paused", view["paused"], sensor=sensor)
-    reading.count("sensor_events_total", view["counts"], sensor=sensor)
+        collector.add("lab_age_seconds", (parse_time(now) - parse_time(lab["sampled"])) / SECOND, sensor=sensor)
+    collector.add("held_results", view["held"], sensor=sensor)
+    collector.add("learning_paused", view["paused"], sensor=sensor)
+    collector.count("sensor_events_total", view["counts"], sensor=sensor)

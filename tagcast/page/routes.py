@@ -15,11 +15,15 @@ from starlette.routing import Route
 
 from tagcast.adapters.store import StoreError
 from tagcast.errors import UserError
-from tagcast.page.asks import ActionAsk, Ask, Period, TrendAsk
-from tagcast.page.desk import Desk
+from tagcast.page.client import EngineClient
+from tagcast.page.history import Export, StoredHistory
+from tagcast.page.insight import gains, movement
 from tagcast.page.metrics import exposition
-from tagcast.page.records import Export, Records
+from tagcast.page.queries import ActionRequest, ExportQuery, SensorQuery, TrendQuery, WhatIfRequest, WhyQuery
+from tagcast.report import render_report
 from tagcast.report.assets import STATIC, plotly_script
+from tagcast.report.plant_time import PlantTime
+from tagcast.report.stored import stored_report
 from tagcast.times import DAY, SECOND
 
 MAX_BODY = 8192  # bytes
@@ -30,11 +34,12 @@ _TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html", ".
 
 
 class _Api:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, client: EngineClient) -> None:
+        self._client = client
         own = (Path(__file__).parent / "static").iterdir()
         self._files = {path.name: path for path in (*own, STATIC / "base.css", STATIC / "charts.js", plotly_script())}
-        self._trends = asyncio.Semaphore(2)  # reading history competes with the engine
+        self._heavy = asyncio.Semaphore(2)  # trends and gains compete with the engine
+        self._reports = asyncio.Semaphore(1)
 
     async def file(self, request: Request) -> Response:
         if (path := self._files.get(request.path_params.get("name", "index.html"))) is None:
@@ -43,54 +48,86 @@ class _Api:
         return FileResponse(path, headers=keep, media_type=_TYPES.get(path.suffix))
 
     async def healthz(self, request: Request) -> Response:
-        stuck = self._desk.is_stuck
+        stuck = self._client.is_stuck
         return _json({"status": "stuck" if stuck else "ok"}, 503 if stuck else 200)
 
     async def metrics(self, request: Request) -> Response:
         try:
-            overview = None if self._desk.is_stuck else await self._desk.overview()
+            overview = None if self._client.is_stuck else await self._client.overview()
         except HTTPException:
             overview = None
-        text = await run_in_threadpool(exposition, self._desk, overview)
+        text = await run_in_threadpool(exposition, self._client, overview)
         return Response(text, media_type="text/plain; version=0.0.4")
 
     async def overview(self, request: Request) -> Response:
-        return _json(await self._desk.overview())
+        return _json(await self._client.overview())
 
     async def sensor(self, request: Request) -> Response:
-        ask = Ask.model_validate(dict(request.query_params))
-        view = await self._desk.sensor(ask.sensor)
-        return _json(view | {"audit": await self._records(ask).audit()})
+        query = SensorQuery.model_validate(dict(request.query_params))
+        view = await self._client.sensor(query.sensor)
+        return _json(view | {"audit": await self._history(query).audit()})
+
+    async def why(self, request: Request) -> Response:
+        query = WhyQuery.model_validate(dict(request.query_params))
+        span = round(query.span * SECOND)
+        return _json({"movement": await self._client.ask(query.sensor, lambda each: movement(each.sensor, span))})
+
+    async def gains(self, request: Request) -> Response:
+        query, tags = SensorQuery.model_validate(dict(request.query_params)), self._client.service.plant.tags
+        async with self._heavy:
+            return _json({"grades": await self._client.ask(query.sensor, lambda each: gains(each.sensor, tags))})
+
+    async def what_if(self, request: Request) -> Response:
+        query = WhatIfRequest.model_validate_json(await _body(request))
+        return _json(await self._client.what_if(query.sensor, query.values(self._client.config(query.sensor).grade)))
 
     async def trend(self, request: Request) -> Response:
-        ask = TrendAsk.model_validate(dict(request.query_params))
-        horizon, horizons = round(ask.horizon * SECOND), self._desk.config(ask.sensor).all_horizons
+        query = TrendQuery.model_validate(dict(request.query_params))
+        horizon, horizons = round(query.horizon * SECOND), self._client.config(query.sensor).all_horizons
         if horizon not in horizons:
             raise UserError(f"horizon: expected one of {', '.join(f'{each / SECOND:.13g}' for each in horizons)}")
-        end = (self._desk.service.engine.now or 0) if ask.end is None else ask.end
-        async with self._trends:
-            return _json(await self._records(ask).trend(horizon, end - DAY if ask.start is None else ask.start, end))
+        end = (self._client.service.engine.now or 0) if query.end is None else query.end
+        async with self._heavy:
+            return _json(
+                await self._history(query).trend(horizon, end - DAY if query.start is None else query.start, end)
+            )
 
     async def export(self, request: Request) -> Response:
         if (what := request.path_params["what"]) not in get_args(Export):
             raise HTTPException(404, f"expected one of {', '.join(f'{each}.csv' for each in get_args(Export))}")
-        ask = Period.model_validate(dict(request.query_params))
-        start, end = -_EVER if ask.start is None else ask.start, _EVER if ask.end is None else ask.end
+        query = ExportQuery.model_validate(dict(request.query_params))
+        clock = None if query.timezone is None else await run_in_threadpool(PlantTime, query.timezone)
+        start, end = -_EVER if query.start is None else query.start, _EVER if query.end is None else query.end
         saved_as = {"content-disposition": f'attachment; filename="{what}.csv"'}
-        return StreamingResponse(self._records(ask).csv(what, start, end), headers=saved_as, media_type="text/csv")
+        rows = self._history(query).csv(what, start, end, clock)
+        return StreamingResponse(rows, headers=saved_as, media_type="text/csv")
+
+    async def report(self, request: Request) -> Response:
+        query = ExportQuery.model_validate(dict(request.query_params))
+        service, period = self._client.service, (query.start, query.end)
+        async with self._reports:
+            learned = await self._client.ask(query.sensor, lambda each: each.sensor.gains())
+            plant = service.plant.only([query.sensor])
+            content = await run_in_threadpool(
+                stored_report, service.history, plant, period, query.timezone, lambda _: learned
+            )
+            document = await run_in_threadpool(render_report, content)
+        # The report states which scripts it may run. It gets no share in this page's origin, where the token is kept.
+        confined = {"content-security-policy": "sandbox allow-scripts allow-modals; frame-ancestors 'none'"}
+        return Response(document, headers=confined, media_type="text/html")
 
     async def act(self, request: Request) -> Response:
-        ask = ActionAsk.model_validate_json(await _body(request))
-        action = ask.action(by_heat=bool(self._desk.config(ask.sensor).heat))
-        await self._desk.act(ask.sensor, action)
+        query = ActionRequest.model_validate_json(await _body(request))
+        action = query.action(by_heat=bool(self._client.config(query.sensor).heat))
+        await self._client.act(query.sensor, action)
         return _json({"done": action.kind, "value": action.value})
 
-    def _records(self, ask: Ask) -> Records:
-        return Records(self._desk.service.history, ask.sensor, self._desk.config(ask.sensor))
+    def _history(self, query: SensorQuery) -> StoredHistory:
+        return StoredHistory(self._client.service.history, query.sensor, self._client.config(query.sensor))
 
 
-def make_app(desk: Desk) -> Starlette:
-    api = _Api(desk)
+def make_app(client: EngineClient) -> Starlette:
+    api = _Api(client)
     routes = [
         Route("/", api.file),
         Route("/static/{name}", api.file),
@@ -98,8 +135,12 @@ def make_app(desk: Desk) -> Starlette:
         Route("/metrics", api.metrics),
         Route("/api/overview", api.overview),
         Route("/api/sensor", api.sensor),
+        Route("/api/why", api.why),
+        Route("/api/gains", api.gains),
+        Route("/api/what-if", api.what_if, methods=["POST"]),
         Route("/api/trend", api.trend),
         Route("/api/history/{what}.csv", api.export),
+        Route("/api/report", api.report),
         Route("/api/actions", api.act, methods=["POST"]),
     ]
     return Starlette(

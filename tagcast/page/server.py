@@ -12,8 +12,8 @@ import uvicorn
 from tagcast.config.page import PageConfig, split_address
 from tagcast.errors import UserError
 from tagcast.live.service import Service
-from tagcast.page.desk import Desk
-from tagcast.page.guard import Guard
+from tagcast.page.client import EngineClient
+from tagcast.page.guard import AccessGuard
 from tagcast.page.routes import make_app
 
 log = logging.getLogger("tagcast")
@@ -33,9 +33,9 @@ async def serve_page(service: Service) -> None:
     page = service.plant.page
     if not page.enabled:
         return
-    desk = Desk(service)
+    client = EngineClient(service)
     config = uvicorn.Config(
-        Guard(make_app(desk), page),
+        AccessGuard(make_app(client), page),
         http="h11",
         ws="none",
         lifespan="off",
@@ -57,11 +57,11 @@ async def serve_page(service: Service) -> None:
     with _listen(page) as listener:
         log.info("The page is at %s", _url(page, listener))
         server = _Server(config)
-        serving, watching = asyncio.create_task(server.serve([listener])), asyncio.create_task(desk.watch())
+        serving, watching = asyncio.create_task(server.serve([listener])), asyncio.create_task(client.watch())
         try:
             await asyncio.shield(serving)
         finally:
-            desk.close()
+            client.close()
             watching.cancel()
             server.should_exit = True
             await asyncio.wait([serving, watching])

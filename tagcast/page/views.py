@@ -1,72 +1,90 @@
-"""The live state as JSON. `Views` belongs to the engine's thread, so all that it does must be quick."""
+"""The live state as JSON."""
 
 import math
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-from tagcast.events import Advice, Forecast, LabResult
-from tagcast.live.journal import problems
+from tagcast.config import SensorConfig
+from tagcast.events import Advice, Forecast, Issued, LabResult
 from tagcast.live.runner import SensorRunner
 from tagcast.live.service import Service
 from tagcast.reasons import Cause, Reason
 from tagcast.report.verdict import judge
-from tagcast.streamer import SensorView
+from tagcast.streamer import NUMBERS, InputView, SensorView
 from tagcast.times import SECOND, format_time
 from tagcast.wording import describe
+from tagcast.wording.loop import describe_loop
 from tagcast.wording.status import FAULT_NAMES
 
 RECENT = 100  # results that are listed, and that make the running score
 _HEATS = 30
+_PERISHABLE = {*NUMBERS, "current", "advised", "quality_before", "quality_after", "due"}
 
 View = dict[str, Any]
 
 
-class Views:
+class LiveViews:
+    """Describes the running sensors. It belongs to the engine's thread, so all that it does must be quick."""
+
     def __init__(self, service: Service) -> None:
         self._service, self._engine = service, service.engine
         self._scores: dict[str, tuple[object, list[View]]] = {}  # by sensor, with what they were worked out from
 
-    def overview(self) -> View:
-        now = self._engine.now
+    def overview(self, clock_stopped: bool) -> View:
+        runners = self._engine.runners.values()
         return {
-            "now": _time(now),
-            "sensors": [self._brief(runner, now) for runner in self._engine.runners.values()],
+            "now": _time(self._engine.now),
+            "sensors": [self._brief(runner, runner.sensor.view(RECENT), clock_stopped) for runner in runners],
             "counts": dict(self._engine.counts),
         }
 
-    def sensor(self, name: str) -> View:
-        runner, now = self._engine.runners[name], self._engine.now
+    def sensor(self, runner: SensorRunner, clock_stopped: bool) -> View:
         view, config = runner.sensor.view(RECENT), runner.config
         results = [*view.waiting, *view.results]
-        return self._brief(runner, now) | {
-            "now": _time(now),
+        return self._brief(runner, view, clock_stopped) | {
+            "now": _time(self._engine.now),
             "model": config.model,
             "lab_delay": config.lab_delay / SECOND,
             "heats": list(view.heats[:_HEATS]) if config.heat else None,
             "results": [_result(each) for each in sorted(results, key=lambda each: -each.sampled)],
             "exclusions": [{"start": _time(start), "end": _time(end)} for start, end in view.exclusions],
-            "inputs": self._inputs(view, now),
+            "inputs": [self._input(each, config) for each in view.inputs],
         }
 
-    def _brief(self, runner: SensorRunner, now: int | None) -> View:
-        config, view = runner.config, runner.sensor.view(RECENT)
-        recent = list(view.results)
-        tags = self._engine.plant.tags
+    def what_if(self, runner: SensorRunner, given: Mapping[str, float | str], clock_stopped: bool) -> View:
+        answer, why = runner.sensor.what_if(given).message(), self._cut_off(runner, clock_stopped)
+        return _voided(answer, why) if why else answer
+
+    def _cut_off(self, runner: SensorRunner, clock_stopped: bool) -> Reason | None:
+        """Why nothing that the sensor has issued is current, though the data clock does not show it as run out."""
+        if self._engine.plant.clock != "data":
+            return None
+        if runner.sources and all(map(self._is_down, runner.sources)):
+            return Reason(Cause.CONNECTION_LOST, detail=runner.sources[0])
+        return Reason(Cause.EXPIRED) if clock_stopped else None
+
+    def _brief(self, runner: SensorRunner, view: SensorView, clock_stopped: bool) -> View:
+        config, tags, recent = runner.config, self._engine.plant.tags, list(view.results)
+        current = partial(_current, now=self._engine.now, cut_off=self._cut_off(runner, clock_stopped))
         learned = [each for each in recent if each.state == "learned"]
+        advice = [each for move in config.moves if (each := runner.advice.get(move.tag))]
+        loop = self._service.loops.get(runner.name)
+        target = config.advice.target if config.advice else None
         return {
             "name": runner.name,
             "unit": tags[config.lab].unit,
             "description": tags[config.lab].description,
-            "target": config.advice.target if config.advice else None,
+            "has_advice": config.advice is not None,
+            "target": None if isinstance(target, str) else target,
+            "target_tag": target if isinstance(target, str) else None,
             "forecasts": [
-                _current(runner.forecasts.get(horizon) or _no_forecast(runner, horizon), now)
+                current(runner.forecasts[horizon]) if horizon in runner.forecasts else _no_forecast(runner, horizon)
                 for horizon in config.all_horizons
             ],
-            "advice": [
-                _current(advice, now) | {"unit": tags[move.tag].unit}
-                for move in config.moves
-                if (advice := runner.advice.get(move.tag))
-            ],
-            "loop": self._service.loops.get(runner.name),
+            "advice": [current(each) | {"unit": tags[each.tag].unit} for each in advice],
+            "loop": loop and describe_loop(loop),
+            "loop_state": loop and loop.message() | {"reason": describe(loop.reasons)},
             "last_lab": _result(max(learned, key=lambda each: each.sampled)) if learned else None,
             "held": sum(each.state == "held" for each in recent),
             "paused": view.paused,
@@ -80,53 +98,58 @@ class Views:
             self._scores[runner.name] = (basis, [_verdict(recent, each) for each in runner.config.all_horizons])
         return self._scores[runner.name][1]
 
-    def _inputs(self, view: SensorView, now: int | None) -> list[View]:
-        rows = []
-        for each in view.inputs:
-            name = each.tag
-            tag, (sample, arrived) = self._engine.plant.tags[name], self._engine.router.latest.get(name, (None, 0))
-            value = each.used if tag.calc else sample and sample.value
-            stamp = sample and (arrived if sample.time is None else sample.time)
-            rows.append(
-                {
-                    "tag": name,
-                    "description": tag.description,
-                    "unit": tag.unit,
-                    "value": value if isinstance(value, str) else _number(value),
-                    "age": None if stamp is None or now is None else max(now - stamp, 0) / SECOND,
-                    "state": FAULT_NAMES[each.fault] if each.fault else "ok",
-                }
-            )
-        return rows
+    def _input(self, view: InputView, config: SensorConfig) -> View:
+        tags, now = self._engine.plant.tags, self._engine.now
+        tag, (sample, arrived) = tags[view.tag], self._engine.router.latest.get(view.tag, (None, 0))
+        # The sensor hears of a loss only at its next tick, which under the data clock never comes.
+        lost = any(self._is_down(tags[name].source) for name in (tag.calc.tags if tag.calc else [view.tag]))
+        value = None if lost else view.used if tag.calc else sample and sample.value
+        stamp = sample and (arrived if sample.time is None else sample.time)
+        return {
+            "tag": view.tag,
+            "description": tag.description,
+            "unit": tag.unit,
+            "value": value if isinstance(value, str) else _number(value),
+            "age": None if stamp is None or now is None else max(now - stamp, 0) / SECOND,
+            "state": "lost" if lost else FAULT_NAMES[view.fault] if view.fault else "ok",
+            "code": Cause.CONNECTION_LOST if lost else view.fault,
+            "can_be_set": view.tag in (*config.model_inputs, config.grade),
+        }
+
+    def _is_down(self, connection: str | None) -> bool:
+        return connection in self._engine.health and not self._engine.health[connection].up
 
 
 def connections(service: Service) -> list[View]:
     """Addresses are left out. This needs no engine, and may be called from the loop."""
-    return [
-        {
-            "name": name,
-            "kind": service.plant.connections[name].kind,
-            "up": health.up,
-            "detail": health.detail,
-            "skew": None if health.skew is None else health.skew / SECOND,
-            "counts": dict(health.counts),
-            "problems": problems(health, service.engine.router.labs),
-        }
-        for name, health in service.engine.health.items()
-    ]
+    views = []
+    for name, health in list(service.engine.health.items()):
+        problems = health.real_problems(service.engine.router.labs)
+        views.append(
+            {
+                "name": name,
+                "kind": service.plant.connections[name].kind,
+                "up": health.up,
+                "detail": health.detail,
+                "code": health.state.code,
+                "skew": None if health.skew is None else health.skew / SECOND,
+                "counts": dict(health.counts),
+                "problems": {where: describe(problem) for where, problem in problems.items()},
+                "problem_codes": {where: problem.code for where, problem in problems.items()},
+            }
+        )
+    return views
 
 
-def _current(message: Forecast | Advice | View, now: int | None) -> View:
-    """A message that has run out keeps none of its numbers, so that no reader can take them as current."""
-    if isinstance(message, dict):
-        return message
-    view = message.message() | {"expired": now is not None and now > message.valid_until}
-    if view["expired"]:
-        numbers = ("value", "lower", "upper") if isinstance(message, Forecast) else ("current", "advised")
-        why = Reason(Cause.EXPIRED)
-        view |= dict.fromkeys(numbers) | {"status": "bad", "reason": describe(why), "codes": [why.message()]}
-        view |= {"expects": ""} if isinstance(message, Advice) else {}
-    return view
+def _current(message: Forecast | Advice, now: int | None, cut_off: Reason | None) -> View:
+    why = cut_off or (Reason(Cause.EXPIRED) if now is not None and now > message.valid_until else None)
+    return _voided(message.message(), why) if why else message.message() | {"expired": False}
+
+
+def _voided(view: View, why: Reason) -> View:
+    """A message that is no longer current keeps none of its numbers, so that no reader can take them as such."""
+    view = view | dict.fromkeys(view.keys() & _PERISHABLE) | dict.fromkeys(view.keys() & {"expects"}, "")
+    return view | {"expired": True, "status": "bad", "reason": describe(why), "codes": [why.message()]}
 
 
 def _no_forecast(runner: SensorRunner, horizon: int) -> View:
@@ -139,20 +162,26 @@ def _no_forecast(runner: SensorRunner, horizon: int) -> View:
 def _verdict(results: list[LabResult], horizon: int) -> View:
     verdict = judge(results, horizon)
     numbers = {name: _number(getattr(verdict.score, name)) for name in ("error", "last_lab_error", "ratio", "coverage")}
+    numbers["labs_only_error"] = _number(verdict.labs_only_error)
     words = {"verdict": verdict.kind, "headline": verdict.headline, "sentence": verdict.sentence}
     return {"horizon": horizon / SECOND, "samples": verdict.score.samples} | numbers | words
 
 
 def _result(result: LabResult) -> View:
+    issued, note = result.issued.get(0, Issued()), result.note if result.state == "held" else None
     return {
         "key": result.key,
         "sampled": _time(result.sampled),
         "arrived": _time(result.arrived),
         "heat": result.heat,
         "value": result.value,
-        "forecast": _number(result.issued[0].value) if 0 in result.issued else None,
+        "forecast": _number(issued.value),
+        "lower": _number(issued.lower),
+        "upper": _number(issued.upper),
         "state": result.state,
-        "note": describe(result.note) if result.note and result.state == "held" else "",
+        "note": describe(note) if note else "",
+        "code": note and note.code,
+        "without_inputs": result.state != "received" and not result.inputs,
         "earlier": list(result.earlier),
     }
 

@@ -1,5 +1,7 @@
-"""A replay's report: one HTML file. The operator's page shares its verdict, its thinning and its charts."""
+"""The report on a replay, or on a period of a live run: one HTML file. The page shares its verdict and its charts."""
 
-from tagcast.report.document import write_report
+from tagcast.report.content import Report
+from tagcast.report.document import render_report, save_report
+from tagcast.report.replayed import replay_report, write_report
 
-__all__ = ["write_report"]
+__all__ = ["Report", "render_report", "replay_report", "save_report", "write_report"]

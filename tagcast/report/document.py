@@ -2,84 +2,108 @@
 
 import math
 from base64 import b64encode
-from collections.abc import Sequence
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
 from tagcast.errors import UserError
-from tagcast.events import Record
-from tagcast.replay import Backtest
-from tagcast.report import findings
+from tagcast.report import findings, plots
 from tagcast.report.assets import STATIC, plotly_script
-from tagcast.report.plots import plot_data
+from tagcast.report.content import Report, SensorHistory, TagLabel
+from tagcast.report.curves import response_curves
+from tagcast.report.episodes import find_episodes, group_episodes, merged
+from tagcast.report.plant_time import PlantTime
 from tagcast.report.verdict import judge
-from tagcast.times import format_duration, to_datetime
+from tagcast.times import format_duration
 from tagcast.wording import describe
+from tagcast.wording.insight import rough_duration
 
-_POINTS = 120_000  # at the deepest zoom, shared by all the trends of a report
+_POINTS = 120_000  # at the deepest zoom, shared by all the trends of a report, to keep it small enough to mail
 
 
-def write_report(backtests: Sequence[Backtest], record: Record, path: Path) -> None:
+def save_report(report: Report, path: Path) -> None:
     """Raises `UserError` if the file cannot be written."""
-    budget = _POINTS // max(sum(len(each.config.all_horizons) for each in backtests), 1)
+    document = render_report(report)
+    try:
+        path.write_bytes(document)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from error
+
+
+def render_report(report: Report) -> bytes:
+    """The HTML, in UTF-8."""
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # most runs write no report
+
+    clock = PlantTime(report.zone)
+    budget = _POINTS // max(sum(len(each.forecasts) for each in report.sensors), 1)
     library, script = _joined(plotly_script()), _joined(STATIC / "charts.js", STATIC / "report.js")
     templates = Environment(
-        loader=FileSystemLoader(STATIC), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+        loader=FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    templates.filters |= {
-        "describe": describe,
-        "number": _number,
-        "duration": format_duration,
-        "time": lambda time: f"{to_datetime(time):%Y-%m-%d %H:%M}",
-    }
+    templates.filters |= {"number": _number, "duration": format_duration, "time": clock.text, "describe": describe}
+    templates.filters["rough_duration"] = rough_duration
     text = templates.get_template("report.html").render(
-        sensors=[_sensor(each, record, budget) for each in backtests],
-        record=record,
+        report=report,
+        zone=clock.name,
+        response_curves=response_curves,
+        sensors=[_sensor(each, report, budget, clock) for each in report.sensors],
         version=version("tagcast"),
         style=_joined(STATIC / "base.css", STATIC / "report.css"),
         library=library,
         script=script,
         hashes=[b64encode(sha256(each.encode()).digest()).decode() for each in (library, script)],
     )
-    try:
-        path.write_bytes(text.encode(errors="replace"))
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from error
+    return text.encode(errors="replace")
 
 
-def _sensor(backtest: Backtest, record: Record, budget: int) -> dict[str, Any]:
+def _sensor(sensor: SensorHistory, report: Report, budget: int, clock: PlantTime) -> dict[str, Any]:
+    episodes = {horizon: find_episodes(ticks) for horizon, ticks in sensor.forecasts.items()}
+    lines = {"target": plots.target_line(sensor, clock), "spec": None}
     horizons = []
-    for horizon in backtest.config.all_horizons:
-        verdict = judge(backtest.results, horizon)
+    for horizon in sensor.forecasts:
+        verdict = judge(sensor.results, horizon)
+        named = merged(episodes[horizon], sensor.faults)
         horizons.append(
             {
                 "title": f"{format_duration(horizon)} ahead" if horizon else "now",
                 "verdict": verdict,
-                "caveats": [*record.doubts, *findings.caveats(backtest, horizon, verdict)],
-                "plots": plot_data(backtest, horizon, budget),
+                "caveats": findings.caveats(sensor, verdict, from_scratch=report.source == "replay"),
+                "plots": plots.forecast_plots(sensor, horizon, named, budget, clock) | lines,
             }
         )
     return {
-        "name": backtest.name,
-        "config": backtest.config,
-        "lab": record.series[backtest.config.lab],
+        "history": sensor,
+        "name": sensor.name,
+        "label": lambda tag: sensor.labels.get(tag, TagLabel()),
+        "unit": sensor.labels.get(sensor.config.lab, TagLabel()).unit,
         "horizons": horizons,
-        "members": findings.members(backtest),
-        "inputs": findings.inputs(backtest, record),
-        "problems": findings.problems(backtest),
+        "advice": [_advice(sensor, tag, clock) for tag in sensor.advice],
+        "members": findings.members(sensor),
+        "tally": findings.tally(sensor.forecasts[0], episodes[0]),
+        "faults": group_episodes(sensor.faults),
+        "set_aside": findings.set_aside(sensor),
+        "held": findings.held(sensor),
     }
+
+
+def _advice(sensor: SensorHistory, tag: str, clock: PlantTime) -> dict[str, Any]:
+    episodes = find_episodes(sensor.advice[tag])
+    plot = plots.advice_plot(sensor, tag, episodes, clock)
+    return {"tag": tag, "tally": findings.tally(sensor.advice[tag], episodes), "plot": plot}
 
 
 def _joined(*paths: Path) -> str:
     return "\n".join(path.read_text("utf-8") for path in paths)
 
 
-def _number(number: float, style: str = "") -> str:
+def _number(number: float | None, style: str = "") -> str:
     """Three significant digits unless told, and no exponent for a plant's usual magnitudes."""
-    if not math.isfinite(number):
+    if number is None or not math.isfinite(number):
         return "–"
-    return format(number, style or (",.0f" if 100 <= abs(number) < 1e9 else "#.3g" if number else "g"))
+    sign, style = ("+", style[1:]) if style.startswith("+") else ("", style)
+    return format(number, sign + (style or (",.0f" if 100 <= abs(number) < 1e9 else "#.3g" if number else "g")))

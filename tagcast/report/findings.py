@@ -2,18 +2,24 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from tagcast.events import STATUSES, Record
-from tagcast.replay import Backtest
+from tagcast.events import STATUSES, LabResult
+from tagcast.models.online import MemberSummary
+from tagcast.report.content import SensorHistory
+from tagcast.report.episodes import Episode, group_episodes
+from tagcast.report.thinning import Columns
 from tagcast.report.verdict import FEWEST, Verdict, scored
+from tagcast.times import format_duration
 
+_SHORT_RECORD = 4 * FEWEST  # results: below it, the warm-up weighs on the figures
+_LEAST_COVERAGE = 0.87  # of a 90% band, before chance is allowed for
 _STATES = {
-    "held": "held as implausible",
+    "held": "held",
     "stopped": "sampled while the line was down",
     "rejected": "rejected",
     "excluded": "in an excluded period",
@@ -21,78 +27,67 @@ _STATES = {
 }
 
 
-@dataclass
-class Cause:
-    """One reason for forecasts that were not good."""
+@dataclass(frozen=True)
+class MemberScore:
+    """One model's error for now, beside the last lab's on the samples that it forecast."""
 
-    words: str
-    first: int
-    ticks: int = 0
+    name: str
+    samples: int
+    error: float
+    ratio: float
+    at_the_end: MemberSummary | None
 
 
-def caveats(backtest: Backtest, horizon: int, verdict: Verdict) -> list[str]:
+@dataclass(frozen=True)
+class StatusTally:
+    """How many ticks had each status, and the episodes of each reason."""
+
+    ticks: int
+    statuses: dict[str, int]
+    causes: list[list[Episode]]
+
+
+def caveats(sensor: SensorHistory, verdict: Verdict, from_scratch: bool) -> list[str]:
     """What a reader should know before trusting the verdict."""
     found, score = [], verdict.score
-    if aside := sum(each.state != "learned" for each in backtest.results):
-        found.append(f"{aside:,} of {len(backtest.results):,} lab results were set aside, and count in neither error.")
-    if verdict.kind == "unknown":
+    if aside := sum(each.state != "learned" for each in sensor.results):
+        found.append(f"{aside:,} of {len(sensor.results):,} lab results were set aside, and count in no error.")
+    if outages := sensor.outages:
+        total, count = format_duration(sum(end - start for start, end in outages)), len(outages)
+        found.append(f"There was no data for {total}, in {count:,} outage{'s' * (count > 1)}: see Data problems.")
+    if score.samples < FEWEST:
         return found
-    if score.samples < 4 * FEWEST:
+    if from_scratch and score.samples < _SHORT_RECORD:
         found.append("This is a short record, and the figures include the time spent learning. Try a longer one too.")
-    spread = float(np.std([each.value for each in scored(backtest.results, horizon)]))
-    if verdict.kind == "better" and score.error > 0.95 * spread:
-        found.append(
-            "The average of all these results would have done about as well: the sensor smooths the lab's scatter, "
-            "and explains little of it."
-        )
-    if score.coverage < 0.87 - 2 * math.sqrt(0.09 / score.samples):
+    if score.coverage < _LEAST_COVERAGE - 2 * math.sqrt(0.9 * 0.1 / score.samples):
         found.append(f"The band is too narrow: it held {score.coverage:.0%} of the results, and should hold 90%.")
     return found
 
 
-def members(backtest: Backtest) -> list[dict[str, Any]]:
-    """Each model's errors for now, beside the last lab's on the samples that it forecast."""
-    results, rows = scored(backtest.results, 0), []
-    for member in sorted(backtest.summary.members, key=lambda each: -each.weight):
+def members(sensor: SensorHistory) -> list[MemberScore]:
+    """The heaviest at the end first."""
+    results, rows = scored(sensor.results, 0), []
+    final = {each.name: each for each in sensor.summary.members} if sensor.summary else {}
+    for name in final or dict.fromkeys(name for each in results for name in each.issued[0].members):
         misses = [
-            (each.value - said, each.value - each.issued[0].last_lab)
+            (each.value - forecast, each.value - each.issued[0].last_lab)
             for each in results
-            if (said := each.issued[0].members.get(member.name)) is not None
+            if (forecast := each.issued[0].members.get(name)) is not None
         ]
         error, last_lab = np.sqrt(np.mean(np.square(misses), axis=0)) if misses else (math.nan, math.nan)
-        ratio = error / last_lab if last_lab else math.nan
-        rows.append({"summary": member, "samples": len(misses), "error": error, "ratio": ratio})
-    return rows
+        rows.append(MemberScore(name, len(misses), error, error / last_lab if last_lab else math.nan, final.get(name)))
+    return sorted(rows, key=lambda row: -row.at_the_end.weight if row.at_the_end else 0)
 
 
-def inputs(backtest: Backtest, record: Record) -> list[dict[str, Any]]:
-    """Strongest first."""
-    names, summary = backtest.config.model_inputs, backtest.summary
-    return [
-        {
-            "name": names[each.index],
-            "description": series.description if (series := record.series.get(names[each.index])) else "",
-            "summary": each,
-            "dead_time": summary.dead_times[each.index],
-        }
-        for each in summary.ranking
-    ]
+def tally(ticks: Columns, episodes: Sequence[Episode]) -> StatusTally:
+    counts = np.bincount(ticks["status"], minlength=len(STATUSES)).tolist()
+    return StatusTally(len(ticks["time"]), dict(zip(STATUSES, counts, strict=True)), group_episodes(episodes))
 
 
-def problems(backtest: Backtest) -> dict[str, Any]:
-    columns = backtest.columns()
-    times, reasons = columns["time"], columns["reason"]
-    causes: dict[str, Cause] = {}
-    changes = np.flatnonzero(reasons[1:] != reasons[:-1]) + 1
-    for start, end in pairwise([0, *changes.tolist(), len(times)] if len(times) else []):
-        for words in filter(None, reasons[start].split("; ")):
-            words = "warming up" if words.startswith("warming up") else words  # without its running count
-            causes.setdefault(words, Cause(words, int(times[start]))).ticks += end - start
-    aside = Counter(f"lab results {_STATES[each.state]}" for each in backtest.results if each.state in _STATES)
-    return {
-        "ticks": len(times),
-        "statuses": dict(zip(STATUSES, np.bincount(columns["status"], minlength=len(STATUSES)).tolist(), strict=True)),
-        "causes": sorted(causes.values(), key=lambda cause: -cause.ticks),
-        "set_aside": aside + Counter(backtest.counts),
-        "held": [each for each in backtest.results if each.state == "held"],
-    }
+def set_aside(sensor: SensorHistory) -> dict[str, Any]:
+    states = Counter(f"lab results {_STATES[each.state]}" for each in sensor.results if each.state in _STATES)
+    return states + Counter(sensor.counts)
+
+
+def held(sensor: SensorHistory) -> list[LabResult]:
+    return sorted((each for each in sensor.results if each.state == "held"), key=lambda each: each.sampled)

@@ -1,5 +1,6 @@
 """The numbers behind the report's charts, cut down to what a browser draws at once."""
 
+import math
 from base64 import b64encode
 from collections.abc import Sequence
 from typing import Any
@@ -7,54 +8,123 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.events import LabResult
-from tagcast.replay import Backtest
-from tagcast.report.thinning import Columns, mark_gaps, thin
+from tagcast.events import Issued, LabResult
+from tagcast.report.content import SensorHistory
+from tagcast.report.episodes import Episode
+from tagcast.report.plant_time import PlantTime
+from tagcast.report.thinning import Columns, Times, mark_gaps, pin, rows_of, thin, uneven_step
 from tagcast.report.verdict import scored
+from tagcast.times import NEVER
 
 DRAWN = 2400  # points in a chart at one time
+MAX_LABS = 20_000  # at the deepest zoom, however many trends share the report: two an hour for a year
+MAX_EPISODES = 20_000  # that a trend can name; the longest are kept
 _FINER = 6  # from one level of detail to the next
+_KEPT_PER_STRETCH = 4  # rows: the first, last, lowest and highest
+_ERROR_WINDOWS, _SHORTEST_WINDOW = 25, 20  # a record has this many windows of rolling error, of so many results or more
+
+Packed = dict[str, tuple[str, float, str]]
 
 
-def plot_data(backtest: Backtest, horizon: int, budget: int) -> dict[str, Any]:
+def forecast_plots(
+    sensor: SensorHistory, horizon: int, episodes: Sequence[Episode], budget: int, clock: PlantTime
+) -> dict[str, Any]:
     """`budget` is about the number of points at the deepest zoom."""
-    columns = backtest.columns(horizon)
-    trend = {name: columns[name] for name in ("value", "status")}
-    trend |= {"time": columns["time"] + horizon, "margin": columns["upper"] - columns["value"]}
-    if len(trend["time"]) > 1 and not backtest.config.heat:
-        trend = mark_gaps(trend, 10 * float(np.median(np.diff(trend["time"]))))
-    results = sorted(backtest.results, key=lambda each: each.sampled)
-    labs: Columns = {
+    ticks = sensor.forecasts[horizon]
+    trend = {name: ticks[name] for name in ("time", "value", "lower", "upper", "status")}
+    labs = lab_columns(sensor.results, horizon)
+    trend = _extended(_with_gaps(trend | {"time": ticks["time"] + horizon}, sensor), labs)
+    levels = _levels(trend, labs, budget)
+    return {
+        "drawn": DRAWN,
+        "thinned": len(levels[-1]["trend"]["time"]) < len(trend["time"]),
+        "levels": [{name: _packed(columns, clock) for name, columns in level.items()} for level in levels],
+        "episodes": _episodes(episodes, horizon, clock),
+    } | _errors(scored(sensor.results, horizon), horizon, clock)
+
+
+def advice_plot(sensor: SensorHistory, tag: str, episodes: Sequence[Episode], clock: PlantTime) -> dict[str, Any]:
+    """The advised setpoint beside the one that stood."""
+    ticks = sensor.advice[tag]
+    trend = {name: ticks[name] for name in ("time", "current", "status")} | {"value": ticks["advised"]}
+    trend = _thinned(_with_gaps(trend, sensor), 2 * DRAWN)
+    return {"trend": _packed(trend, clock), "episodes": _episodes(episodes, 0, clock)}
+
+
+def target_line(sensor: SensorHistory, clock: PlantTime) -> Packed | None:
+    """The target of advice, at each time that it changed."""
+    ticks = next(iter(sensor.advice.values()), None)
+    if ticks is None or not len(ticks["time"]):
+        return None
+    changes = np.flatnonzero(np.append(True, np.diff(np.nan_to_num(ticks["target"])) != 0))
+    rows = np.append(changes[_evenly(len(changes), DRAWN)], len(ticks["time"]) - 1)
+    return _packed({"time": ticks["time"][rows], "value": ticks["target"][rows]}, clock)
+
+
+def _with_gaps(trend: Columns, sensor: SensorHistory) -> Columns:
+    if len(trend["time"]) < 2 or sensor.config.heat:
+        return trend
+    return mark_gaps(trend, sensor.config.every or uneven_step(trend["time"]))
+
+
+def _extended(trend: Columns, labs: Columns) -> Columns:
+    """Before the oldest tick that is still stored, the forecasts that the lab results keep."""
+    older = rows_of(labs, (labs["time"] < trend["time"][:1].min(initial=-NEVER)) & np.isfinite(labs["forecast"]))
+    older |= {"value": older["forecast"], "status": np.zeros_like(older["status"])}
+    return {name: np.concatenate([older[name], column]) for name, column in trend.items()}
+
+
+def lab_columns(results: Sequence[LabResult], horizon: int) -> Columns:
+    """By sample time, each with what had been issued for it. Its status is 1 if it was set aside."""
+    results = sorted(results, key=lambda each: each.sampled)
+    issued = [each.issued.get(horizon, Issued()) for each in results]
+    return {
         "time": np.array([each.sampled for each in results], np.int64),
         "value": np.array([each.value for each in results], float),
         "status": np.array([each.state != "learned" for each in results], np.int8),
+        "forecast": np.array([each.value for each in issued], float),
+        "lower": np.array([each.lower for each in issued], float),
+        "upper": np.array([each.upper for each in issued], float),
     }
-    levels = _levels(trend, budget)
-    return {
-        "drawn": DRAWN,
-        "thinned": len(levels[-1]["time"]) < len(trend["time"]),
-        "trend": [_packed(level) for level in levels],
-        "labs": [_packed(level) for level in _levels(labs, budget)],
-    } | _errors(scored(results, horizon), horizon)
 
 
-def _levels(columns: Columns, budget: int) -> list[Columns]:
-    """Coarsest first. The chart draws the finest one that fits the period in view."""
-    levels, points = [], max(budget, DRAWN)
+def _levels(trend: Columns, labs: Columns, budget: int) -> list[dict[str, Columns]]:
+    """Coarsest first. Each has the forecast of every lab that it shows. The chart draws the finest that fits."""
+    points = max(budget, DRAWN)
+    labs = _thinned(labs, max(points, MAX_LABS))
+    levels = []
     while True:
-        if len(columns["time"]) > points:
-            columns = thin(columns, np.ptp(columns["time"]) / (points / 4))
-        levels.append(columns)
-        if (points := min(points, len(columns["time"]))) <= DRAWN:
+        trend = _thinned(pin(trend, labs["time"]), points)
+        del trend["pinned"]
+        levels.append({"trend": trend, "labs": labs})
+        if max(min(points, len(trend["time"])), len(labs["time"])) <= DRAWN + 2 * _KEPT_PER_STRETCH:
             return levels[::-1]
-        points = max(points // _FINER, DRAWN)
+        points = max(min(points, len(trend["time"])) // _FINER, DRAWN)
+        # Those learned and those set aside are each thinned on their own.
+        labs = labs if len(labs["time"]) <= points else _thinned(labs, points // 2)
 
 
-def _errors(results: Sequence[LabResult], horizon: int) -> dict[str, Any]:
-    table = np.array([(each.sampled, each.value, *each.issued[horizon][:4]) for each in results]).reshape(-1, 6)
-    time, lab, forecast, lower, upper, last_lab = table.T
-    margin = (upper - lower) / 2
-    miss, window = abs(lab - forecast), max(len(lab) // 25, 20)
+def _thinned(columns: Columns, points: int) -> Columns:
+    fits = len(columns["time"]) <= points
+    return columns if fits else thin(columns, math.ceil(np.ptp(columns["time"]) / (points / _KEPT_PER_STRETCH)))
+
+
+def _episodes(episodes: Sequence[Episode], horizon: int, clock: PlantTime) -> dict[str, Any]:
+    kept = sorted(episodes, key=lambda each: each.start - each.end)[:MAX_EPISODES]
+    kept.sort(key=lambda each: each.start)
+    words = {text: place for place, text in enumerate(dict.fromkeys(each.words for each in kept))}
+    edges: Times = np.array([(each.start, each.end) for each in kept], np.int64).reshape(-1, 2)
+    start, end = clock.readings(edges.ravel()).reshape(-1, 2).T.tolist()
+    kinds = [words[each.words] for each in kept]
+    return {"words": list(words), "kind": kinds, "start": start, "end": end, "ahead": horizon}
+
+
+def _errors(results: Sequence[LabResult], horizon: int, clock: PlantTime) -> dict[str, Any]:
+    labs = lab_columns(results, horizon)
+    time, lab, forecast = labs["time"], labs["value"], labs["forecast"]
+    last_lab = np.array([each.issued[horizon].last_lab for each in results])
+    miss, window = abs(lab - forecast), max(len(lab) // _ERROR_WINDOWS, _SHORTEST_WINDOW)
+    inside = (labs["lower"] <= lab) & (lab <= labs["upper"])
     # An even share of the samples, and the worst misses whatever happens.
     shown = np.union1d(_evenly(len(lab), DRAWN), np.argsort(miss)[-DRAWN // 10 :])
     with np.errstate(invalid="ignore"):
@@ -62,14 +132,14 @@ def _errors(results: Sequence[LabResult], horizon: int) -> dict[str, Any]:
             "time": time[window - 1 :],
             "error": np.sqrt(_rolling(miss**2, window)),
             "last_lab_error": np.sqrt(_rolling((lab - last_lab) ** 2, window)),
-            "coverage": _rolling(miss <= margin, window) / _rolling(np.isfinite(margin), window),
+            "coverage": _rolling(inside, window) / _rolling(np.isfinite(labs["lower"]), window),
         }
     rows = _evenly(len(rolling["time"]), DRAWN // 4)
     return {
         "window": window,
         "pairs_shown": len(shown),
-        "pairs": _packed({"time": time[shown], "lab": lab[shown], "forecast": forecast[shown]}),
-        "rolling": _packed({name: column[rows] for name, column in rolling.items()}),
+        "pairs": _packed({"lab": lab[shown], "forecast": forecast[shown]}, clock),
+        "rolling": _packed({name: column[rows] for name, column in rolling.items()}, clock),
     }
 
 
@@ -81,11 +151,18 @@ def _rolling(values: NDArray[Any], window: int) -> NDArray[Any]:
     return np.convolve(values, np.full(window, 1 / window), "valid") if len(values) >= window else np.empty(0)
 
 
-def _packed(columns: Columns) -> dict[str, list[str]]:
-    """Each column as the name of a JavaScript typed array, and its bytes."""
+def _packed(columns: Columns, clock: PlantTime) -> Packed:
+    """Each column as the name of a JavaScript typed array, a number to add to its cells, and its bytes."""
     packed = {}
     for name, column in columns.items():
-        array, kind = {"time": ("Float64", "<f8"), "status": ("Uint8", "u1")}.get(name, ("Float32", "<f4"))
-        with np.errstate(over="ignore"):
-            packed[name] = [array, b64encode(column.astype(kind).tobytes()).decode()]
+        if name == "time":
+            array, middle, cells = "Float64", 0.0, clock.readings(column).astype("<f8")
+        elif name == "status":
+            array, middle, cells = "Uint8", 0.0, column.astype("u1")
+        else:  # four bytes hold the small movements of a large value only once its level is taken off
+            known = column[np.isfinite(column)]
+            middle = float(np.median(known)) if len(known) else 0.0
+            with np.errstate(over="ignore"):
+                array, cells = "Float32", (column - middle).astype("<f4")
+        packed[name] = (array, middle, b64encode(cells.tobytes()).decode())
     return packed

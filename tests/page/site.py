@@ -15,6 +15,8 @@ from tagcast.config import Plant
 from tagcast.events import Record, Series
 from tagcast.live.service import Service
 from tagcast.page import serve_page
+from tagcast.reasons import Reason
+from tagcast.reasons.connections import LinkState
 from tagcast.replay import backtest_plant
 from tagcast.replay.output import prime
 from tests.support.mqtt import until
@@ -112,7 +114,7 @@ def running(plant):
     log.addHandler(listener)
     with Service(plant) as service:
         service.connections.clear()  # the broker is never dialled
-        service.engine.health["broker"].up = True
+        service.engine.health["broker"].state = Reason(LinkState.CONNECTED)
         task = loop.create_task(service.run([serve_page]))
 
         def run():

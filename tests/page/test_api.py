@@ -9,10 +9,13 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tagcast.adapters.base import Health
 from tagcast.events import Sample
-from tagcast.page import desk, records
-from tagcast.page.asks import read_number
+from tagcast.page import client, history
+from tagcast.page.queries import read_number
+from tagcast.reasons import Reason
+from tagcast.reasons.connections import TagProblem
 from tagcast.streamer import score
 from tagcast.times import MINUTE, format_time
+from tagcast.wording import describe
 from tests.page.site import PRIMED, RECORD, SENSOR, make_plant, running, warm_up
 from tests.support.mqtt import until
 from tests.support.plant import at, changed
@@ -44,7 +47,8 @@ def test_the_overview_and_the_metrics_give_what_was_published(site):
     assert sensor["advice"][0]["advised"] == runner.advice["a"].advised
     expected = score(runner.sensor.view().results)
     assert sensor["scores"][0]["error"] == pytest.approx(expected.error)
-    assert (sensor["scores"][0]["samples"], sensor["scores"][0]["verdict"]) == (expected.samples, "better")
+    assert sensor["scores"][0]["samples"] == expected.samples
+    assert sensor["scores"][0]["error"] < sensor["scores"][0]["labs_only_error"] < expected.last_lab_error
     found = metrics(site)
     assert found["tagcast_forecast", "600", "y"] == runner.forecasts[10 * MINUTE].value
     assert (found["tagcast_status", "0", "y"], found["tagcast_lab_age_seconds", "y"]) == (0, 11 * 60)
@@ -68,7 +72,7 @@ def test_a_forecast_past_its_validity_keeps_no_number(site, monkeypatch):
 def test_a_new_sensor_says_what_it_waits_for(tmp_path):
     with running(make_plant(tmp_path)) as site:
         view = site.sensor()
-        assert (view["now"], view["forecasts"][0]["status"], view["scores"][0]["verdict"]) == (None, "bad", "unknown")
+        assert (view["now"], view["forecasts"][0]["status"], view["scores"][0]["verdict"]) == (None, "bad", "too-few")
         assert {each["state"] for each in view["inputs"]} == {"no data"}
         assert site.request("/api/trend", sensor="y").json["forecasts"]["time"] == []
         assert site.request("/api/history/advice.csv", sensor="y").text.startswith("\ufeffsensor,tag,time,")
@@ -83,9 +87,9 @@ def test_a_bad_input_is_named(site):
 
 
 def test_a_lab_that_has_sent_nothing_yet_is_no_problem(site):
-    silent = "the server has no value for it yet (BadWaitingForInitialData)"
+    silent = Reason(TagProblem.NO_VALUE_YET)
     site.service.engine.health["broker"] = Health(problems={"y": silent, "a": silent})
-    assert site.request("/api/overview").json["connections"][0]["problems"] == {"a": silent}
+    assert site.request("/api/overview").json["connections"][0]["problems"] == {"a": describe(silent)}
 
 
 def test_a_typo_is_held_then_corrected_and_all_is_audited(site):
@@ -165,8 +169,8 @@ def test_a_decimal_comma_is_read_rightly_or_refused(number, places):
 
 
 def test_a_thinned_trend_keeps_extremes_status_changes_and_outages(site, monkeypatch):
-    monkeypatch.setattr(records, "STRETCHES", 10)
-    monkeypatch.setattr(records, "_PIECE", 70)
+    monkeypatch.setattr(history, "STRETCHES", 10)
+    monkeypatch.setattr("tagcast.report.stored.PIECE", 70)
     site.feed(20, changed(RECORD, "b", 510, math.nan))
     with site.service.engine._store.transaction():  # an outage that spans the end of a piece
         site.service.engine._store._db.execute("DELETE FROM forecasts WHERE time BETWEEN ? AND ?", [at(340), at(400)])
@@ -178,12 +182,12 @@ def test_a_thinned_trend_keeps_extremes_status_changes_and_outages(site, monkeyp
         assert extreme(filter(None, trend["value"])) == extreme(filter(None, stored["value"]))
     said = dict(zip(trend["time"], zip(trend["status"], trend["reason"], strict=True), strict=True))
     assert said[at(510)] == ("uncertain", "bad quality: b")
-    assert [time for time, (status, _) in said.items() if status is None] == [at(342)]
+    assert {time for time, (status, _) in said.items() if status is None} == {at(row) for row in range(340, 401, 10)}
     assert max(answer["labs"]["value"]) == RECORD.series["y"].values[:52].max()
 
 
 def test_history_downloads_whole_and_stays_text(site, monkeypatch):
-    monkeypatch.setattr(records, "_PIECE", 70)
+    monkeypatch.setattr("tagcast.report.stored.PIECE", 70)
     site.feed(80)
     site.act("pause", who="=HYPERLINK(1)", comment='a "quoted", two-line\nüber comment')
     stored, rows = site.service.history.forecasts("y", 0, at(600)), rows_of(site, "forecasts")
@@ -198,14 +202,14 @@ def test_history_downloads_whole_and_stays_text(site, monkeypatch):
 def test_health_holds_while_the_engine_is_busy_and_fails_once_it_is_stuck(site, monkeypatch):
     with site.stuck():
         assert site.request("/healthz").json == {"status": "ok"}
-        monkeypatch.setattr(desk, "PATIENCE", 0.05)
+        monkeypatch.setattr(client, "PATIENCE", 0.05)
         assert site.request("/api/sensor", sensor="y").status == 503
         assert site.act("pause").status == 503
-        monkeypatch.setattr(desk, "STUCK_AFTER", 1.5)
+        monkeypatch.setattr(client, "STUCK_AFTER", 1.5)
         until(lambda: site.request("/healthz").status == 503)
         assert metrics(site)["tagcast_engine_silence_seconds",] > 1.5
         monkeypatch.undo()
-        monkeypatch.setattr(desk, "STUCK_AFTER", 1.5)
+        monkeypatch.setattr(client, "STUCK_AFTER", 1.5)
     until(lambda: site.request("/healthz").status == 200)
     assert not site.sensor()["paused"]  # what was given up on is not done later
 

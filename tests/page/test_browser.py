@@ -1,3 +1,4 @@
+import csv
 import math
 import re
 from pathlib import Path
@@ -6,6 +7,9 @@ from playwright.sync_api import expect
 
 from tagcast.adapters.base import Health
 from tagcast.events import Sample
+from tagcast.reasons import Reason
+from tagcast.reasons.advice import LoopCause, LoopMode, LoopState
+from tagcast.reasons.connections import LinkState, TagProblem
 from tagcast.times import MINUTE, parse_time
 from tests.page.site import MARKUP, PRIMED, RECORD, SENSOR, TOKEN, make_plant, running, warm_up
 from tests.support.browser import drag_across, drawn
@@ -41,7 +45,7 @@ def test_the_overview_follows_the_plant_and_leads_to_the_sensor(site, open_tab):
     expect(tab.locator("#value")).to_contain_text("at 09:25")
     assert abs(shown(tab, "#value") - runner.forecasts[0].value) < 0.01
     expect(tab.locator("#advice")).to_contain_text(re.compile(r"by 09:\d\d(?! UTC)"))
-    expect(tab.locator("#score")).to_contain_text("Better than the last lab")
+    expect(tab.locator("#score")).to_contain_text(site.sensor()["scores"][0]["headline"])
 
 
 def test_the_trend_shows_labs_at_their_local_sample_time_and_zooms(site, open_tab):
@@ -58,7 +62,12 @@ def test_the_trend_shows_labs_at_their_local_sample_time_and_zooms(site, open_ta
     expect(tab.get_by_role("button", name="8 h")).to_have_attribute("aria-pressed", "true")
     with tab.expect_download() as download:
         tab.get_by_role("button", name="Lab results").click()
-    assert len(Path(download.value.path()).read_text("utf-8-sig").splitlines()) == 51
+    rows = list(csv.DictReader(Path(download.value.path()).read_text("utf-8-sig").splitlines()))
+    assert (len(rows), rows[-1]["sampled"]) == (47, "2024-03-11T09:10:00+01:00")
+    with tab.expect_popup() as report:
+        tab.get_by_role("link", name="Report on this period").click()
+    expect(report.value.locator("header")).to_contain_text("2024-03-11 01:21 to 2024-03-11 09:21")
+    expect(report.value.locator("#forecast-1-1 .pairs .point")).to_have_count(47)
 
 
 def test_an_operator_enters_corrects_and_excludes(site, open_tab):
@@ -71,7 +80,7 @@ def test_an_operator_enters_corrects_and_excludes(site, open_tab):
     submit(tab, "Save", start_time="09:17")
     expect(tab.locator("#done")).to_have_text("Recorded 505.5 % for y.")
     site.feed()
-    expect(tab.locator("#notices")).to_contain_text("505.5 %, sampled 09:17, is far from the forecast")
+    expect(tab.locator("#notices")).to_contain_text("505.5 %, sampled 09:17, is held: far from the forecast")
     tab.locator("#notices").get_by_role("button", name="Correct").click()
     submit(tab, "Save", value="50,55")
     expect(tab.locator("#done")).to_have_text("Recorded 50.55 % for y.")
@@ -127,12 +136,14 @@ def test_names_and_comments_stay_text_on_a_narrow_screen(tmp_path, open_tab):
     tags = {"y": {"unit": MARKUP, "description": MARKUP}, MARKUP: {"calc": "a + b", "limits": [0, 1]}}
     sensors = {MARKUP: SENSOR | {"inputs": ["a", "b", MARKUP]}}
     with running(warm_up(make_plant(tmp_path, sensors=sensors, tags=tags))) as site:
-        site.service.engine.health["broker"] = Health(detail=MARKUP, problems={MARKUP: MARKUP})
-        site.service.loops[MARKUP] = f"dropped: {MARKUP}"
+        site.service.engine.health["broker"] = Health(
+            Reason(LinkState.CONNECTED), problems={MARKUP: Reason(TagProblem.UNREADABLE, detail=MARKUP)}
+        )
+        failure = Reason(LoopCause.SERVER_FAILED, detail=MARKUP)
+        site.service.loops[MARKUP] = LoopState(LoopMode.DROPPED, (failure,), MARKUP, (MARKUP,))
         site.feed()
         site.act("pause", sensor=MARKUP, who=MARKUP, comment=MARKUP)
         tab = open_tab(site.url, viewport={"width": 380, "height": 800})
-        expect(tab.locator("#links")).to_have_text("1 connection down")
         for view in ("#sensors", "#trend .main-svg"):
             tab.wait_for_selector(view)
             assert tab.locator("img").count() == 0

@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,10 @@ from tagcast.errors import UserError
 from tagcast.events import Record, Series
 from tagcast.replay import backtest
 from tagcast.report import write_report
+from tagcast.report.verdict import HEADLINES, judge
 from tagcast.streamer.arrays import reason_rows
+from tagcast.times import HOUR
+from tests.page.site import ADVICE
 from tests.support.browser import browser, drag_across, drawn, open_tab  # noqa: F401
 from tests.support.plant import at, changed, make_config, make_record, run, tagcast
 
@@ -19,9 +23,9 @@ RECORD = make_record()
 
 @pytest.fixture
 def report(tmp_path, open_tab):  # noqa: F811
-    def opened(backtests, record):
-        write_report(backtests, record, tmp_path / "report.html")
-        tab = open_tab((tmp_path / "report.html").as_uri(), offline=True, timezone_id="Asia/Tokyo")
+    def opened(backtests, record, zone=None, files=(), **settings):
+        write_report(backtests, record, tmp_path / "report.html", zone, files)
+        tab = open_tab((tmp_path / "report.html").as_uri(), offline=True, timezone_id="Asia/Tokyo", **settings)
         tab.wait_for_selector(".trend .main-svg")
         return tab
 
@@ -31,25 +35,23 @@ def report(tmp_path, open_tab):  # noqa: F811
 def test_a_report_has_its_verdict_charts_tables_and_problems(report):
     record = changed(changed(RECORD, "y", 60, 500.0), "b", slice(700, 705), np.nan)
     record.notes.append("Left out the column `row`.")
-    record.doubts.append("`c` may be a lab result.")
     result = run(record)
     tab, score = report([result], record), result.score()
-    expect(tab.locator(".verdict")).to_contain_text("Better than the last lab")
-    expect(tab.locator(".verdict")).to_contain_text(
-        f"Over {score.samples} lab results, its error is {1 - score.ratio:.0%}"
-    )
+    expect(tab.locator(".verdict")).to_contain_text(HEADLINES["inputs-help"])
+    expect(tab.locator(".verdict")).to_contain_text(judge(result.results).sentence)
     expect(tab.locator(".verdict")).to_contain_text("1 of 90 lab results were set aside")
-    expect(tab.locator(".verdict")).to_contain_text("may be a lab result")
     assert drawn(tab, ".trend", 1)[0][5:] == result.columns()["time"][5:].tolist()  # from the first result on
     np.testing.assert_allclose(drawn(tab, ".trend", 1)[1], result.columns()["value"], rtol=1e-6)
     assert tab.evaluate("document.querySelector('.trend').layout.yaxis.range")[1] < 60  # in spite of the typo
     expect(tab.locator(".pairs .point")).to_have_count(score.samples)
     expect(tab.locator(".errors .js-line, .coverage .js-line")).to_have_count(4)
-    expect(tab.locator(".inputs tbody tr").first).to_have_text(re.compile(r"1\s+a\s"))
+    expect(tab.locator(".inputs tbody tr").first).to_have_text(re.compile(r"1\s+a\s+\d+%\s+\+(1\.9|2\.0)\d\s+per"))
     expect(tab.locator(".members tbody tr").last).to_have_text(
-        re.compile(rf"last-lab\s+0%\s+{score.last_lab_error:.2f}\s+100%")
+        re.compile(rf"last-lab\s*0%\s+{score.last_lab_error:.2f}\s+100%")
     )
-    expect(tab.locator(".problems")).to_contain_text(re.compile(r"bad quality: b\s*5\s+0.56%\s*2024-03-11 11:40"))
+    expect(tab.locator(".problems")).to_contain_text(
+        re.compile(r"bad quality: b\s*5\s+0.56%\s*1\s*2024-03-11 11:40 to .* 11:45")
+    )
     expect(tab.locator(".problems")).to_contain_text(re.compile(r"2024-03-11 10:00\s*500\s"))
     expect(tab.locator("#notes")).to_contain_text("Left out the column")
 
@@ -67,7 +69,7 @@ def test_every_sensor_and_horizon_is_judged_and_names_stay_text(report):
         record,
     )
     rows = tab.locator("#verdicts tbody tr")
-    expect(rows).to_contain_text([MARKUP, "10min ahead", "Not clearly different", "Too few lab results to tell"])
+    expect(rows).to_contain_text([MARKUP, "10min ahead", HEADLINES["labs-only"], HEADLINES["too-few"]])
     rows.last.get_by_role("link").click()
     tab.wait_for_selector("#forecast-3-1 .main-svg")
     assert tab.locator("img").count() == 0
@@ -93,14 +95,56 @@ def test_a_year_is_small_keeps_its_one_odd_minute_and_zooms_to_detail(report, tm
     assert drawn(tab, ".trend", 1)[0] == whole
 
 
+def test_every_fault_has_its_episodes_in_the_table_and_on_the_trend(report):
+    odd = "flow; " + "very_long_" * 20
+    record = Record(RECORD.series | {odd: RECORD.series["a"]}, RECORD.rows)
+    for row in range(400, 880, 16):
+        record = changed(record, odd, slice(row, row + 2), np.nan)
+    tab = report([run(record, inputs=[odd, "b"])], record)
+    expect(tab.locator(".faults tbody tr", has_text="bad quality").locator("td").first).to_have_text(
+        f"bad quality: {odd}"
+    )
+    expect(tab.locator(".faults tbody tr", has_text="bad quality").locator("li")).to_have_count(30)
+    assert tab.evaluate("[...document.querySelectorAll('.scroll')].every((box) => box.scrollWidth <= box.clientWidth)")
+    tab.evaluate("Plotly.Fx.hover(document.querySelector('.trend'), [{ curveNumber: 1, pointNumber: 417 }])")
+    expect(tab.locator(".trend .hovertext")).to_contain_text(f"{odd}, 2024-03-11 06:56 to 2024-03-11 06:58")
+
+
+def test_advice_and_outages_are_reported_in_plant_time(report):
+    record = changed(RECORD, "a", slice(600, 610), np.nan)
+    for tag in "abcd":
+        record = changed(record, tag, slice(700, 800), None)
+    record = Record(record.series, record.series["a"].times)
+    tab = report([run(record, advice=ADVICE)], record, "Asia/Shanghai", [Path("exports/march.csv")])
+    expect(tab.locator("header")).to_contain_text("2024-03-11 08:00 to 2024-03-11 22:59, from march.csv.")
+    expect(tab.locator("header")).to_contain_text("Asia/Shanghai")
+    assert drawn(tab, ".trend", -1)[0][0] == at(0) + 8 * HOUR
+    expect(tab.locator(".outages li")).to_have_text("2024-03-11 19:39 to 2024-03-11 21:20")
+    expect(tab.locator(".verdict")).to_contain_text("no data for 101min")
+    expect(tab.locator(".advice")).to_contain_text("The target is 50")
+    expect(tab.locator(".advice")).to_contain_text("2024-03-11 18:00 to 2024-03-11 18:10")
+
+
+def test_on_paper_every_chart_is_whole_and_dark_on_white(report):
+    tab = report([run(RECORD, horizons=["10min"], advice=ADVICE)], RECORD, color_scheme="dark")
+    look = """() => [...document.querySelectorAll('.trend, .chart')].map(
+        (chart) => [chart.querySelector('.main-svg').getBoundingClientRect().right, chart.layout.font.color])"""
+    tab.evaluate("dispatchEvent(new Event('beforeprint'))")
+    edges, colours = zip(*tab.evaluate(look), strict=True)
+    assert max(edges) <= tab.locator("main").bounding_box()["x"] + 186 / 25.4 * 96  # A4 less its margins
+    assert set(colours) == {"#565f68"}
+    tab.evaluate("dispatchEvent(new Event('afterprint'))")
+    assert {colour for _, colour in tab.evaluate(look)} == {"#a2aab2"}
+    drag_across(tab, tab.locator(".trend").first, 0.4, 0.6)
+    expect(tab.get_by_role("button", name="Show all")).to_be_visible()
+
+
 def test_beating_a_noisy_lab_by_averaging_is_called_that(tmp_path):
     record = make_record(3000)
     lab = record.series["y"].times
     record.series["y"] = Series(lab, np.random.default_rng(1).normal(50, 1, len(lab)))
     write_report([run(record)], record, tmp_path / "report.html")
-    assert "The average of all these results would have done about as well" in (tmp_path / "report.html").read_text(
-        "utf-8"
-    )
+    assert f'"headline">{HEADLINES["labs-only"]}' in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_the_command_reports_on_heats(tmp_path):

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tagcast.report.thinning import GAP, mark_gaps, thin
+from tagcast.report.thinning import GAP, find_gaps, mark_gaps, pin, thin
 
 
 @given(st.integers(0, 1000), st.integers(1, 400), st.integers(1, 300))
@@ -20,6 +20,21 @@ def test_each_stretch_keeps_the_ends_and_extremes_of_each_status(seed, rows, wid
         for extreme in (np.min, np.max):
             assert extreme(kept["time"][after]) == extreme(time[before])
             np.testing.assert_equal(extreme(kept["value"][after]), extreme(value[before]))
+
+
+@given(st.integers(0, 1000), st.integers(1, 2000))
+def test_each_lab_keeps_the_forecast_that_stood_at_its_sample_time(seed, width):
+    random = np.random.default_rng(seed)
+    ticks = {"time": 10 * np.arange(300), "value": random.normal(size=300), "status": np.zeros(300, int)}
+    labs = random.integers(0, 2990, 20)
+    kept = thin(pin(ticks, labs), width)
+    np.testing.assert_array_equal(np.interp(labs, kept["time"], kept["value"]), ticks["value"][labs // 10])
+
+
+def test_slower_ticks_of_an_earlier_config_are_no_outage():
+    slow, fast = np.arange(0, 6000, 600), np.arange(6000, 6100, 10)
+    assert not len(find_gaps(np.concatenate([slow, fast]), 10))
+    assert find_gaps(np.concatenate([slow, fast, fast + 900]), 10).tolist() == [19]
 
 
 def test_an_outage_breaks_the_line():

@@ -1,113 +1,122 @@
 // Every change goes through a dialog that says what it will do, and asks who is doing it.
 
-import { Refusal, act } from "./api.js";
-import { $, fill, h } from "./dom.js";
-import { period, periodKey } from "./sensor.js";
+import { Refusal, post } from "./api.js";
+import { Question, openDialog } from "./dialog.js";
+import { h } from "./dom.js";
+import { field, timeField } from "./fields.js";
 import * as say from "./words.js";
 
-const HOUR = 3_600_000;
+const SHIFT = 6 * 3_600_000; // a result may be typed this long after it is due without a question
 
-const field = (title, name, more = {}) => h("label", title, h("input", { name, required: true, autocomplete: "off", ...more }));
-const resultField = (sensor) => field(sensor.unit ? `Result (${sensor.unit})` : "Result", "value", { inputmode: "decimal", maxlength: 40 });
-
-// The time of day is never filled in: a default that is nearly right would pair the result with the wrong inputs.
-function timeField(title, name, around) {
-  const date = h("input", { name: `${name}-date`, type: "date", required: true, value: say.dateOf(around), "aria-label": `${title}, date` });
-  const time = h("input", { name: `${name}-time`, type: "time", required: true, "aria-label": `${title}, time` });
-  const which = h("select", { required: true, hidden: true, disabled: true, "aria-label": `${title}, before or after the clock change` });
-  // None in the hour that the clocks skip, and two in the hour that they repeat.
-  const meanings = () => {
-    const typed = `${date.value}T${time.value}`;
-    const near = [0, HOUR / 2, HOUR].map((later) => new Date(new Date(typed).getTime() + later));
-    return near.filter((at) => `${say.dateOf(at)}T${say.minuteOf(at)}` === typed);
-  };
-  date.oninput = time.oninput = () => {
-    which.hidden = which.disabled = meanings().length < 2;
-    const options = meanings().map((at, place) => h("option", { value: place }, `${place ? "After" : "Before"} the clocks went back (${say.zoneOf(at)})`));
-    which.replaceChildren(h("option", { value: "" }, "This time came twice: which one?"), ...options);
-  };
-  const read = () => {
-    const at = meanings()[which.hidden ? 0 : Number(which.value)];
-    if (!at) throw new Refusal(400, `${date.value} ${time.value} does not exist in local time: the clocks went forward`);
-    return at.toISOString();
-  };
-  return { node: h("fieldset", h("legend", `${title} (local time)`), date, time, which), read };
-}
-
+const resultField = (sensor, more) =>
+  field(sensor.unit ? `Result (${sensor.unit})` : "Result", "value", { inputmode: "decimal", maxlength: 40, ...more });
 const sample = (result) => (result.heat ? `heat ${result.heat}` : `the sample of ${say.when(result.sampled)}`);
 const described = (result, sensor) => `${say.withUnit(say.number(result.value), sensor.unit)} for ${sample(result)}`;
+const usualAge = (sensor) => 1000 * sensor.lab_delay + SHIFT;
 
-// Each gives a dialog: its title, its text, the word on its button, its fields, and the action that they make.
+function confirmAge(start, sensor, typed) {
+  if (Date.parse(sensor.now) - Date.parse(start) <= usualAge(sensor) || typed.isOld) return;
+  const question = `${say.when(start)} was ${say.ago(start, sensor.now)}. Is that date right?`;
+  throw new Question(question, ["Yes, that date is right", { isOld: true }]);
+}
+
+// Each gives a dialog: its title, its text, the word on its button, its fields, and the actions that they make.
 export const FORMS = {
-  enter(sensor) {
-    const when = timeField("Sample taken", "start", new Date(Date.parse(sensor.now) - 1000 * sensor.lab_delay));
-    const heat = [field("Heat", "key", { list: "heats" }), h("datalist", { id: "heats" }, sensor.heats?.map((each) => h("option", { value: each })))];
-    const action = ({ value, key }) => ({ value, ...(sensor.heats ? { key } : { start: when.read() }) });
-    const warning = ({ key, start }) => {
-      const known = sensor.results.find((each) => (sensor.heats ? each.heat === key.trim() : Date.parse(each.sampled) === Date.parse(start)));
-      return known && `There is already ${described(known, sensor)}. Save again to replace it.`;
+  enter(sensor, _, heat) {
+    const when = timeField("Sample taken", "start", new Date(sensor.now), { reach: usualAge(sensor) });
+    const heats = h("datalist", { id: "heat-ids" }, sensor.heats?.map((each) => h("option", { value: each.heat })));
+    const actions = (typed) => {
+      if (typed.sameAs) return [{ value: typed.value, start: typed.sameAs }];
+      const which = sensor.heats ? { key: typed.key.trim() } : { start: when.read() };
+      if (which.start) confirmAge(which.start, sensor, typed);
+      const known = sensor.results.find((each) => (sensor.heats ? each.heat === which.key : Date.parse(each.sampled) === Date.parse(which.start)));
+      if (known && !typed.replaces) throw new Question(`There is already ${described(known, sensor)}.`, ["Replace it", { replaces: true }]);
+      return [{ value: typed.value, ...which, ...(typed.separate && { separate: true }) }];
     };
-    const text = "Give the time when the sample was taken, not when the result came.";
-    return { title: "Enter a lab result", text: sensor.heats ? "" : text, verb: "Save", fields: [resultField(sensor), sensor.heats ? heat : when.node], action, warning };
+    return {
+      title: "Enter a lab result", verb: "Save", actions,
+      text: sensor.heats ? "" : "Give the time when the sample was taken, not when the result came.",
+      fields: [resultField(sensor), sensor.heats ? [field("Heat", "key", { list: "heat-ids", value: heat }), heats] : when.node],
+    };
   },
-  correct: (sensor, result) => ({
-    title: "Correct a lab result", verb: "Save", fields: resultField(sensor),
-    text: `This replaces ${described(result, sensor)}, also in the models.`,
-    action: ({ value }) => ({ kind: "enter", value, ...(sensor.heats ? { key: result.key } : { start: result.sampled }) }),
-  }),
+  correct(sensor, result) {
+    const when = timeField("Sample taken", "start", new Date(result.sampled), { filled: true });
+    const actions = (typed) => {
+      if (sensor.heats) return [{ kind: "enter", value: typed.value, key: result.key }];
+      const start = when.read();
+      const moved = Date.parse(start) !== Date.parse(result.sampled);
+      if (moved && say.dateOf(new Date(start)) !== say.dateOf(new Date(result.sampled))) confirmAge(start, sensor, typed);
+      const changed = typed.value !== String(result.value);
+      return [moved && { kind: "move", key: result.key, start }, (changed || !moved) && { kind: "enter", value: typed.value, start }].filter(Boolean);
+    };
+    return {
+      title: "Correct a lab result", verb: "Save", actions,
+      text: `This replaces ${described(result, sensor)}, also in the models.`,
+      fields: [resultField(sensor, { value: result.value }), !sensor.heats && when.node],
+    };
+  },
   accept: (sensor, result) => ({
-    title: "Accept a lab result", verb: "Accept", action: () => ({ key: result.key }),
+    title: "Accept a lab result", verb: "Accept", actions: () => [{ key: result.key }],
     text: `The sensor will take ${described(result, sensor)} as true, and learn from it.`,
   }),
   reject: (sensor, result) => ({
-    title: "Reject a lab result", verb: "Reject", action: () => ({ key: result.key }),
+    title: "Reject a lab result", verb: "Reject", actions: () => [{ key: result.key }],
     text: `The sensor will not use ${described(result, sensor)}. It stays on record, and can be accepted later.`,
   }),
-  pause: () => ({ title: "Pause learning", verb: "Pause", text: "Forecasts go on. Lab results that arrive during the pause are kept, and not learned." }),
+  pause: () => ({
+    title: "Pause learning", verb: "Pause",
+    text: "Forecasts go on. Lab results that arrive during the pause are kept, and learned only if you accept them.",
+  }),
   resume: () => ({ title: "Resume learning", verb: "Resume", text: "The sensor will learn from lab results that arrive from now on." }),
-  "reset-bias": () => ({ title: "Reset the bias", verb: "Reset", text: "For use after a recalibration: the sensor finds its offset to the lab afresh from the next results. This cannot be undone." }),
+  "reset-bias": () => ({
+    title: "Reset the bias", verb: "Reset",
+    text: "For use after a recalibration: the next sample sets the sensor's level afresh. This cannot be undone.",
+  }),
   exclude(sensor) {
     const [start, end] = [["From", "start"], ["To", "end"]].map((names) => timeField(...names, new Date(sensor.now)));
     const text = "Lab results sampled in this period are unlearned. The period can be included again.";
-    return { title: "Exclude a period", verb: "Exclude", text, fields: [start.node, end.node], action: () => ({ start: start.read(), end: end.read() }) };
+    return { title: "Exclude a period", verb: "Exclude", text, fields: [start.node, end.node], actions: () => [{ start: start.read(), end: end.read() }] };
   },
   include: (sensor, excluded) => ({
-    title: "Include a period again", verb: "Include", action: () => excluded,
-    text: `Lab results sampled from ${period(excluded)} will be learned again.`,
+    title: "Include a period again", verb: "Include", actions: () => [excluded],
+    text: `Lab results sampled from ${say.period(excluded)} will be learned again.`,
   }),
+};
+
+// The refusals that name a time, by their codes, so that the time is local.
+const REFUSALS = {
+  "sample-in-future": ([sampled, now]) => new Refusal(400, `the sample time ${say.when(sampled)} is in the future; it is now ${say.when(now)}`),
+  "sample-too-old": ([sampled]) => new Refusal(400, `the sample time ${say.when(sampled)} is older than the results that the sensor uses`),
+  "near-sample"([sampled, value], sensor, action) {
+    const text = `There is already ${described({ sampled, value }, sensor)}.`;
+    if (action.kind !== "enter") return new Refusal(400, text);
+    return new Question(`${text} Is this the same sample?`,
+      ["The same sample", { sameAs: new Date(sampled).toISOString() }], ["Another sample", { separate: true }]);
+  },
 };
 
 // `done` is told, in words, what was recorded.
 export function openForm(kind, key, sensor, done) {
-  const subject = sensor.results.find((each) => each.key === key) ?? sensor.exclusions.find((each) => periodKey(each) === key);
-  const { title, text, verb, fields, action = () => ({}), warning } = FORMS[kind](sensor, subject);
-  const [error, cancel, save] = [h("p.error", { role: "alert" }), h("button", { type: "button" }, "Cancel"), h("button.primary", verb)];
-  const form = h("form.fields",
-    h("div", h("h2", { id: "dialog-title" }, title), h("p.soft", sensor.name)), h("p", text), fields,
+  const subject = sensor.results.find((each) => each.key === key) ?? sensor.exclusions.find((each) => say.periodKey(each) === key);
+  const { fields, actions = () => [{}], ...words } = FORMS[kind](sensor, subject, key);
+  const recorded = new Set(); // so that a second try does not repeat the part that worked
+  const send = async (typed) => {
+    let value = null;
+    for (const particulars of actions(typed)) {
+      const action = { sensor: sensor.name, kind, who: typed.who, comment: typed.comment, ...particulars };
+      if (recorded.has(JSON.stringify(particulars))) continue;
+      ({ value } = await post("actions", action).catch((failure) => {
+        throw REFUSALS[failure.reason?.code]?.(failure.reason.numbers, sensor, action) ?? failure;
+      }));
+      recorded.add(JSON.stringify(particulars));
+    }
+    sessionStorage.setItem("who", typed.who);
+    done(value === null ? `Recorded: ${words.title.toLowerCase()}.` : `Recorded ${say.withUnit(say.number(value, 15), sensor.unit)} for ${sensor.name}.`);
+  };
+  const signature = [
     field("Your name", "who", { value: sessionStorage.getItem("who"), maxlength: 100 }),
     field("Comment (optional)", "comment", { required: false, maxlength: 500 }),
-    error, h("div.controls", cancel, save));
-  let warned;
-  cancel.onclick = () => $("dialog").close();
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    save.disabled = true;
-    try {
-      const typed = Object.fromEntries(new FormData(form));
-      const asked = { sensor: sensor.name, kind, who: typed.who, comment: typed.comment, ...action(typed) };
-      const caution = warning?.(asked);
-      if (caution && caution !== warned) return fill(error, (warned = caution));
-      const { value } = await act(asked);
-      sessionStorage.setItem("who", typed.who);
-      $("dialog").close();
-      done(value === null ? `Recorded: ${title.toLowerCase()}.` : `Recorded ${say.withUnit(say.number(value, 15), sensor.unit)} for ${sensor.name}.`);
-    } catch (failure) {
-      const unsure = "No answer from tagcast. See in the audit trail whether this was recorded before you try again.";
-      fill(error, failure instanceof Refusal ? say.sentence(failure.message) : unsure);
-    } finally {
-      save.disabled = false;
-    }
-  };
-  $("dialog").replaceChildren(form);
-  $("dialog").showModal();
+  ];
+  const unanswered = "No answer from tagcast. See in the audit trail whether this was recorded before you try again.";
+  openDialog({ ...words, subtitle: sensor.name, fields: [fields, signature], send, unanswered });
 }

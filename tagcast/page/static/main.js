@@ -3,14 +3,15 @@
 import { Refusal, download, get, token } from "./api.js";
 import { $, badge, button, fill, h } from "./dom.js";
 import { FORMS, openForm } from "./forms.js";
+import { closePanel, openWhatIf, showGains, showWhy } from "./insight.js";
+import { decisions } from "./labs.js";
 import { showConnections, showOverview } from "./overview.js";
-import { decisions, showSensor } from "./sensor.js";
-import { chooseSpan, showTrend } from "./trend.js";
+import { showSensor } from "./sensor.js";
+import { choosePeriod, chooseSpan, periodFile, showTrend } from "./trend.js";
 import * as say from "./words.js";
 
 const POLL = 2000;
 const LOST_AFTER = 8000;
-const STILL = 30; // seconds for which the data clock may stand without remark
 
 let view, timer, lastContact;
 let [asked, trustedUntil] = [0, Date.now() + LOST_AFTER];
@@ -21,6 +22,7 @@ async function poll() {
   try {
     const answer = await (sensor === null ? get("overview") : get("sensor", { sensor }));
     if (ticket !== asked) return;
+    if (answer.name !== view?.name) ["why", "gains"].forEach(closePanel);
     view = answer;
     show();
     // From the asking, not the answer, which may have lain unread while the machine slept.
@@ -58,14 +60,16 @@ function notices() {
   const notice = (status, title, ...rest) => h(`div.notice.${status}`, badge(status, title), ...rest);
   const held = (view.results ?? []).filter((each) => each.state === "held");
   return [
-    view.clock === "data" && view.clock_still > STILL &&
-      notice("bad", "Data clock stopped", `No newer input has come for ${say.duration(view.clock_still)}. Nothing here moves until one does.`),
+    view.clock_stopped &&
+      notice("bad", "Data clock stopped", `No newer input has come for ${say.duration(view.clock_still)}. No value is current until one does.`),
     view.behind > 5 && notice("uncertain", "Running late", `The last forecasts were issued ${say.duration(view.behind)} late.`),
-    say.hasDropped(view) && notice("uncertain", "Loop dropped", say.sentence(view.loop)),
+    view.loop_state?.mode === "dropped" && notice("uncertain", "Loop dropped", say.sentence(view.loop_state.reason)),
+    view.loop_state?.mode === "holding" && notice("uncertain", "Loop holding", `The setpoint stays where it is: ${view.loop_state.reason}.`),
+    view.bias_reset && notice("uncertain", "Bias reset", `The next sample, taken after ${say.when(view.bias_reset, view.now)}, sets the level.`),
     view.paused && notice("uncertain", "Learning paused", "New lab results are not learned.", button("Resume", "resume")),
     held.slice(0, 3).map((each) => notice("uncertain", "Lab result held",
       `${say.withUnit(say.number(each.value), view.unit)}, sampled `, h("span.nowrap", say.when(each.sampled, view.now)),
-      `, is ${each.note}.`, h("span.nowrap", decisions(each)))),
+      `, is held: ${each.note}.`, h("span.nowrap", decisions(each)))),
     held.length > 3 && notice("uncertain", "Lab results held", `${held.length - 3} more are in the list below.`),
   ];
 }
@@ -98,10 +102,27 @@ function tell(text) {
   poll();
 }
 
-addEventListener("click", ({ target }) => {
-  const { action, key } = target.closest?.("[data-action]")?.dataset ?? {};
-  if (action === "span") chooseSpan(Number(key));
-  else if (action === "download") download(view.name, key).catch((failure) => tell(`The download failed: ${failure.message}.`));
+const save = (what) => download(...periodFile(what)).catch((failure) => tell(`The download failed: ${failure.message}.`));
+
+// What a click does, by the element's `data-action`. Each is given its `data-key`.
+const CLICKS = {
+  span: (millis) => chooseSpan(Number(millis)),
+  period: choosePeriod,
+  download: save,
+  report(_, event) {
+    if (!token.get()) return; // the link does it
+    event.preventDefault();
+    save("report");
+  },
+  why: (span) => showWhy(view, span && Number(span)),
+  "what-if": () => openWhatIf(view),
+  gains: () => showGains(view),
+  close: closePanel,
+};
+
+addEventListener("click", (event) => {
+  const { action, key } = event.target.closest?.("[data-action]")?.dataset ?? {};
+  if (action in CLICKS) CLICKS[action](key, event);
   else if (action in FORMS) view.now ? openForm(action, key, view, tell) : tell("Nothing can be changed until the data clock has started.");
 });
 $("sign-in").onsubmit = (event) => {

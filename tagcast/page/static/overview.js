@@ -1,31 +1,34 @@
-// All sensors, always in the config's order, and what surrounds them.
+// All sensors, those that need a look first, and the connections.
 
+import { CONCERNS, byUrgency, isLikelyOffSpec, needsALook } from "./attention.js";
 import { $, badge, fill, h, note, table } from "./dom.js";
 import * as say from "./words.js";
 
-const TITLES = ["Sensor", ">Now", "Status", "Ahead", "Last lab", "Advice", "Against last lab"];
-const VERDICTS = { better: "Better", same: "Unclear", unknown: "Too early to say" };
+const TITLES = ["Sensor", ">Now", "Status", "Ahead", "Last lab", "Advice", "Score"];
+const KINDS = { opcua: "OPC UA", mqtt: "MQTT", sparkplug: "Sparkplug B", sql: "SQL" };
 
 export function showOverview(view) {
-  const count = (status) => view.sensors.filter((sensor) => sensor.forecasts[0].status === status).length;
-  const words = { good: "good", uncertain: "uncertain", bad: "with no value" };
-  const tally = Object.keys(words).map((status) => count(status) > 0 && badge(status, `${count(status)} ${words[status]}`));
-  fill($("tally"), h("b", say.plural(view.sensors.length, "sensor")), tally);
+  const counted = ({ status, words, holds }) => view.sensors.some(holds) && badge(status, `${view.sensors.filter(holds).length} ${words}`);
+  const well = { status: "good", words: "good", holds: (sensor) => !needsALook(sensor) };
+  fill($("tally"), h("b", say.plural(view.sensors.length, "sensor")), [...CONCERNS, well].map(counted));
   const sought = $("search").value.trim().toLowerCase();
-  const shown = view.sensors
+  const shown = byUrgency(view.sensors)
     .filter((sensor) => `${sensor.name} ${sensor.description}`.toLowerCase().includes(sought))
-    .filter((sensor) => !$("abnormal").checked || say.needsALook(sensor));
+    .filter((sensor) => !$("abnormal").checked || needsALook(sensor));
   fill($("sensors"), shown.length ? table(TITLES, shown.map((sensor) => row(sensor, view))) : note("No sensor matches."));
 }
 
 function row(sensor, { now }) {
   const [forecast, ...ahead] = sensor.forecasts;
   const [shown, lab, [score]] = [say.rounding(sensor), sensor.last_lab, sensor.scores];
+  const offSpec = sensor.forecasts.find(isLikelyOffSpec);
   const cells = [
     [h("a", { href: `#${new URLSearchParams({ sensor: sensor.name })}` }, sensor.name), note(sensor.description)],
-    [say.reading(forecast.status, shown(forecast.value), sensor.unit), note(say.bounds(forecast, shown))],
+    [say.reading(forecast.status, shown(forecast.value), sensor.unit), note(say.bounds(forecast, shown)),
+      forecast.heat && note(`heat ${forecast.heat}`), sensor.spec && note(`spec ${say.spec(sensor)}`)],
     [
       say.status(forecast),
+      offSpec && badge("bad", `Off spec${offSpec.horizon ? ` in ${say.duration(offSpec.horizon)}` : ""}: ${say.chance(offSpec.off_spec)}`),
       sensor.held > 0 && badge("uncertain", `${say.plural(sensor.held, "lab result")} held`),
       sensor.paused && badge("uncertain", "Learning paused"),
       forecast.reason && h("div.small", forecast.reason),
@@ -36,14 +39,14 @@ function row(sensor, { now }) {
     lab && [h("div.nowrap", say.withUnit(say.number(lab.value), sensor.unit)), note({ title: "Since the sample was taken" }, say.ago(lab.sampled, now))],
     [
       sensor.advice.map((each) => [h("div.live", say.move(each), each.status === "uncertain" && [" ", say.status(each)]), note(each.tag)]),
-      say.hasDropped(sensor) ? badge("uncertain", "Loop dropped") : sensor.loop && note(`Loop ${sensor.loop.split(":")[0]}`),
+      sensor.loop_state && note(say.loop(sensor.loop_state)),
     ],
     [
-      h("div", VERDICTS[score.verdict] ?? badge("uncertain", "Worse")),
-      score.verdict !== "unknown" && note(`${say.percent(score.ratio)} of its error`),
+      h("div", score.verdict === "worse" ? badge("uncertain", score.headline) : score.headline),
+      score.verdict !== "too-few" && note(`error ${say.withUnit(say.number(score.error, 2), sensor.unit)}`),
     ],
   ];
-  return h("tr", cells.map((cell, place) => h(place === 1 ? "td.number" : "td", { "data-title": place === 6 ? "Score" : TITLES[place] }, cell)));
+  return h("tr", cells.map((cell, place) => h(place === 1 ? "td.number" : "td", { "data-title": TITLES[place] }, cell)));
 }
 
 export function showConnections({ connections }) {
@@ -54,14 +57,12 @@ export function showConnections({ connections }) {
   const rows = connections.map((each) => {
     const problems = Object.entries(each.problems);
     return h("tr",
-      h("td.nowrap", each.name, h("span.soft.small", ` ${{ opcua: "OPC UA", mqtt: "MQTT", sparkplug: "Sparkplug B" }[each.kind]}`)),
+      h("td.nowrap", each.name, h("span.soft.small", ` ${KINDS[each.kind] ?? each.kind}`)),
       h("td", each.up ? badge("good", "Connected") : [badge("bad", "Down"), " ", each.detail],
         problems.slice(0, 10).map(([where, what]) => h("div.small", badge("uncertain", "Problem"), ` ${where}: ${what}`)),
         problems.length > 10 && note(`and ${problems.length - 10} more`)),
       h("td.nowrap", each.skew === null ? "–" : Math.abs(each.skew) < 1 ? "In step" : `${say.duration(Math.abs(each.skew))} ${each.skew > 0 ? "ahead" : "behind"}`),
-      h("td.soft.small", tallies(each.counts)));
+      h("td.soft.small", say.tallies(each.counts)));
   });
   fill($("connections"), h("h3", "Connections"), h("div.scroll", table(["Name", "State", "Its clock", "Since the start"], rows)));
 }
-
-export const tallies = (counts) => Object.entries(counts).map(([what, count]) => `${what.replaceAll("_", " ")}: ${count}`).join(" · ");

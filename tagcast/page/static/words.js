@@ -16,8 +16,8 @@ export function number(value, digits = 7) {
 }
 
 // Shows a sensor's values to the second digit of its band's half width: more would be noise.
-export function rounding({ forecasts: [{ value, upper }] }) {
-  const margin = upper === null ? 0 : upper - value;
+export function rounding({ forecasts: [{ value, lower, upper }] }) {
+  const margin = upper === null ? 0 : (upper - lower) / 2;
   if (!(margin > 1e-7 * Math.abs(value))) return (each) => number(each, 5);
   const decimals = Math.min(Math.max(1 - Math.floor(Math.log10(margin)), 0), 20);
   return (each) => (each === null ? NOTHING : each.toFixed(decimals));
@@ -63,17 +63,28 @@ export function move({ current, advised, unit }) {
   return `${advised > current ? "Raise" : "Lower"} to ${withUnit(to, unit)}`;
 }
 
-// Advice says by when in UTC, with no date if that is within a day. Here all times are local.
-export function expectation({ expects, time }, now) {
-  return expects.replace(/by (?:(\d{4}-\d\d-\d\d) )?(\d\d:\d\d) UTC$/, (_, date, clock) => {
-    const by = Date.parse(`${date ?? time.slice(0, 10)}T${clock}Z`);
-    return `by ${when(by <= Date.parse(time) - 60_000 ? by + 86_400_000 : by, now)}`;
-  });
+export function expectation({ current, advised, quality_before: before, quality_after: after, due }, sensor) {
+  if (advised === null || !Number.isFinite(before)) return "";
+  const shown = (value) => withUnit(rounding(sensor)(value), sensor.unit);
+  const by = `by ${when(due, sensor.now)}`;
+  if (shown(before) === shown(after)) return `${sensor.name} should be at ${shown(after)} ${by}.`;
+  const cause = advised === current ? "The other moves" : "This";
+  return `${cause} should ${after > before ? "raise" : "lower"} ${sensor.name} to ${shown(after)} ${by}. Without it, expect ${shown(before)}.`;
 }
 
-export const hasDropped = ({ loop }) => Boolean(loop?.startsWith("dropped"));
-
-export function needsALook(sensor) {
-  const doubtful = sensor.forecasts.some((each) => each.status !== "good") || sensor.scores[0].verdict === "worse";
-  return doubtful || sensor.held > 0 || sensor.paused || hasDropped(sensor);
+export function loop({ mode }) {
+  const words = `Loop ${mode}`;
+  return ["holding", "dropped"].includes(mode) ? badge("uncertain", words) : h("b", words);
 }
+
+export function spec({ spec: [low, high], unit }) {
+  if (low === null && high === null) return "open";
+  return withUnit(low === null ? `at most ${number(high)}` : high === null ? `at least ${number(low)}` : `${number(low)} to ${number(high)}`, unit);
+}
+
+// A forecast is never quite sure.
+export const chance = (share) => (share < 0.01 ? "under 1%" : share > 0.99 ? "over 99%" : percent(share));
+export const signed = (value, digits) => `${value > 0 ? "+" : ""}${number(value, digits)}`;
+export const period = ({ start, end }, now) => `${when(start, now)} to ${when(end, now)}`;
+export const periodKey = ({ start, end }) => `${start}/${end}`;
+export const tallies = (counts) => Object.entries(counts).map(([what, count]) => `${what.replaceAll("_", " ")}: ${count}`).join(" · ");

@@ -1,5 +1,8 @@
-// The charts that the page and the report share. Times are milliseconds, shown as UTC.
+// The charts that the page and the report share. Times are what the plant's clocks showed, counted as if UTC.
 // Statuses are 0 good, 1 uncertain, 2 bad.
+
+export const HOVER = "%{x}<br>%{text}<extra></extra>";
+const STATUS_WORDS = ["", "Uncertain", "No value"];
 
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
@@ -47,21 +50,23 @@ export function onZoom(node, chosen) {
 // Plotly leaves the zeros off the end of a time.
 const fullTime = (text) => `${text.replace(" ", "T")}${"0000-01-01T00:00:00".slice(text.length)}Z`;
 
-// `trend`: time, value, lower, upper, status and perhaps reason. `labs`: time, value, and status 1 if set aside.
+// `trend`: time, value, lower, upper, status, and `why(row)`, the lines that explain a row.
+// `labs`: time, value, status 1 if set aside, and the forecast, lower and upper that had been issued for each.
 // `extra` are further traces, whose `y` are kept in view.
 export function drawTrend(node, trend, labs, period, extra = []) {
   const counted = labs.value.filter((_, row) => !labs.status[row]);
-  const [low, high] = valueRange(trend, [...counted, ...extra.flatMap((trace) => trace.y)]);
-  const hovertemplate = "%{x}<br>%{text}<extra></extra>";
+  const onScale = extra.filter((trace) => !trace.yaxis).flatMap((trace) => trace.y);
+  const [low, high] = valueRange(trend, [...counted, ...onScale]);
+  const crowded = labs.time.length > 300;
   const traces = [
     { ...band(trend), mode: "none", fill: "toself", fillcolor: colour("band"), hoverinfo: "skip" },
     {
       x: trend.time,
       y: trend.value,
-      text: trend.value.map((value, row) => describe(trend, row)),
+      text: trend.value.map((value, row) => lines(forecastText(value, trend, row), STATUS_WORDS[trend.status[row]], ...trend.why(row))),
       mode: "lines",
       line: { color: colour("line"), width: 1.5 },
-      hovertemplate,
+      hovertemplate: HOVER,
     },
     ...spells(trend, period),
     ...extra,
@@ -69,42 +74,67 @@ export function drawTrend(node, trend, labs, period, extra = []) {
       x: labs.time,
       // A typo must not flatten the chart, so it stands at the edge.
       y: labs.value.map((value) => Math.min(Math.max(value, low), high)),
-      text: labs.value.map((value, row) => `Lab ${short(value, 6)}${labs.status[row] ? ", not learned" : ""}`),
+      text: labs.value.map((value, row) =>
+        lines(`Lab ${short(value, 6)}${labs.status[row] ? ", not learned" : ""}`, forecastText(labs.forecast[row], labs, row))),
       mode: "markers",
       cliponaxis: false,
       marker: {
-        size: labs.status.map((aside) => (aside ? 10 : labs.time.length > 300 ? 3.5 : 7)),
+        size: labs.status.map((aside) => (aside ? 10 : crowded ? 3.5 : 7)),
         symbol: labs.status.map((aside) => (aside ? "circle-open-dot" : "circle")),
         color: labs.status.map((aside) => colour(aside ? "uncertain-ink" : "ink")),
-        line: { width: labs.status.map((aside) => (aside ? 2 : labs.time.length > 300 ? 0 : 1)), color: colour("panel") },
+        line: { width: labs.status.map((aside) => (aside ? 2 : crowded ? 0 : 1)), color: colour("panel") },
         opacity: 1,
       },
-      hovertemplate,
+      hovertemplate: HOVER,
     },
   ];
   return draw(node, traces, {
     xaxis: timeAxis({ range: period }),
     yaxis: axis({ range: [low, high], fixedrange: true }),
-    yaxis2: { range: [0, 1], overlaying: "y", visible: false, fixedrange: true },
+    yaxis2: overlay(),
   });
 }
 
-const short = (value, digits) => Number(value.toPrecision(digits));
+// An axis from 0 to 1, for what belongs to a time and to no value.
+export const overlay = () => ({ range: [0, 1], overlaying: "y", visible: false, fixedrange: true });
 
-function describe(trend, row) {
-  if (!Number.isFinite(trend.value[row])) return "";
-  const bounds = Number.isFinite(trend.lower[row]) ? ` (${short(trend.lower[row], 5)} to ${short(trend.upper[row], 5)})` : "";
-  const doubt = trend.status[row] ? `<br>Uncertain${trend.reason ? `: ${asText(trend.reason[row])}` : ""}` : "";
-  return `Forecast ${short(trend.value[row], 5)}${bounds}${doubt}`;
+// A line across the whole period, such as a target.
+export const level = (period, value, name, dash) => ({
+  x: period, y: [value, value], mode: "lines", line: { color: colour(name), width: 1, dash }, hoverinfo: "skip",
+});
+
+// An open end is null.
+export const specLines = (period, spec) => (spec ?? []).filter(Number.isFinite).map((limit) => level(period, limit, "bad-ink", "dashdot"));
+
+// A small chart of an input's effect: `x`, `y`, its range from `low` to `high`, and perhaps what the models make of it.
+export function drawCurve(node, { x, y, low, high, model, x_title }) {
+  const line = (y, dash) => ({ x, y, mode: "lines", line: { color: colour("line"), width: 1.5, dash }, hovertemplate: "%{x:.4~g}: %{y:.3~g}<extra></extra>" });
+  const range = { ...band({ time: x, lower: low, upper: high }), mode: "none", fill: "toself", fillcolor: colour("band"), hoverinfo: "skip" };
+  const look = { fixedrange: true, nticks: 5 };
+  return draw(node, [range, line(y, "solid"), line(model, "dash")], {
+    xaxis: axis({ title: { text: asText(x_title), font: { size: 11 }, standoff: 4 }, ...look }),
+    yaxis: axis({ zeroline: true, zerolinecolor: colour("rule"), ...look }),
+  });
+}
+
+export const short = (value, digits) => Number(value.toPrecision(digits));
+export const lines = (...texts) => texts.filter(Boolean).map(asText).join("<br>");
+
+function forecastText(value, { lower, upper }, row) {
+  if (!Number.isFinite(value)) return "";
+  const bounds = Number.isFinite(lower[row]) ? ` (${short(lower[row], 5)} to ${short(upper[row], 5)})` : "";
+  return `Forecast ${short(value, 5)}${bounds}`;
 }
 
 // The usual band is in view. The very wide one of the first results is not allowed to set the scale.
 function valueRange(trend, others) {
-  const margins = trend.upper.map((upper, row) => (upper ?? NaN) - trend.value[row]).filter(Number.isFinite);
-  const margin = margins.sort((a, b) => a - b)[margins.length >> 1] ?? 0;
+  const [below, above] = [trend.lower, trend.upper].map((bounds) => {
+    const reaches = bounds.map((bound, row) => (bound ?? NaN) - trend.value[row]).filter(Number.isFinite);
+    return reaches.sort((a, b) => a - b)[reaches.length >> 1] ?? 0;
+  });
   let [low, high] = [Infinity, -Infinity];
-  for (const [values, room] of [[trend.value, margin], [others, 0]]) {
-    for (const value of values.filter(Number.isFinite)) [low, high] = [Math.min(low, value - room), Math.max(high, value + room)];
+  for (const [values, down, up] of [[trend.value, below, above], [others, 0, 0]]) {
+    for (const value of values.filter(Number.isFinite)) [low, high] = [Math.min(low, value + down), Math.max(high, value + up)];
   }
   if (low > high) return [0, 1];
   const pad = (high - low) * 0.12 || Math.abs(high) * 0.05 || 1;
@@ -129,11 +159,10 @@ function band({ time, lower, upper }) {
 }
 
 // Shades the times that were not good, and gives them a sign at the top.
-function spells({ time, status, reason }, period) {
-  return [[1, "uncertain", "triangle-up"], [2, "bad", "x"]].flatMap(([level, name, symbol]) => {
-    const found = runs(status, (each) => each === level);
+export function spells({ time, status, why }, period, words = STATUS_WORDS) {
+  return [[1, "uncertain", "triangle-up"], [2, "bad", "x"]].flatMap(([code, name, symbol]) => {
+    const found = runs(status, (each) => each === code);
     const edges = found.map(([first, end]) => [time[first], time[Math.min(end, time.length - 1)]]);
-    const words = level === 1 ? "Uncertain" : "No value";
     return [
       {
         x: edges.flatMap(([from, to]) => [from, from, to, to, null]),
@@ -147,7 +176,7 @@ function spells({ time, status, reason }, period) {
       {
         x: edges.map(([from, to]) => (Math.max(from, period[0]) + Math.min(to, period[1])) / 2),
         y: edges.map(() => 0.975),
-        text: found.map(([first]) => (reason ? `${words}: ${asText(reason[first])}` : words)),
+        text: found.map(([first]) => lines(words[code], ...why(first))),
         yaxis: "y2",
         mode: "markers",
         marker: { symbol, size: 8, color: colour(`${name}-ink`) },

@@ -1,43 +1,114 @@
-// Draws the report's charts as they come into view. It follows charts.js in one script.
+// Draws the report's charts as they come into view, and all of them for printing. It follows charts.js in one script.
+
+const MOST_LINES = 8; // of a hover text
 
 function unpack(packed) {
-  const columns = Object.entries(packed).map(([name, [kind, text]]) => {
+  const columns = Object.entries(packed).map(([name, [kind, middle, text]]) => {
     const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
-    return [name, Array.from(new window[`${kind}Array`](bytes.buffer))];
+    return [name, Array.from(new window[`${kind}Array`](bytes.buffer), (cell) => cell + middle)];
   });
   return Object.fromEntries(columns);
 }
 
-// The finest level that is light enough over this period, with `beyond` more rows at each end.
-function detail(levels, [from, to], most, beyond) {
+// The rows of a period, with `beyond` more at each end.
+function within(columns, [from, to], beyond) {
+  const rows = [columns.time.findLastIndex((each) => each < from) + 1, columns.time.findLastIndex((each) => each <= to) + 1];
+  const cut = (column) => column.slice(Math.max(rows[0] - beyond, 0), rows[1] + beyond);
+  return Object.fromEntries(Object.entries(columns).map(([name, column]) => [name, cut(column)]));
+}
+
+// The finest level that is light enough over this period.
+function detail(levels, period, most) {
   let chosen;
-  for (const level of levels) {
-    level.columns ??= unpack(level.packed);
-    const { time } = level.columns;
-    const rows = [time.findLastIndex((each) => each < from) + 1, time.findLastIndex((each) => each <= to) + 1];
-    if (chosen && rows[1] - rows[0] > 2 * most) break;
-    const cut = (column) => column.slice(Math.max(rows[0] - beyond, 0), rows[1] + beyond);
-    chosen = Object.fromEntries(Object.entries(level.columns).map(([name, column]) => [name, cut(column)]));
-    if (rows[1] - rows[0] > most / 2) break;
+  for (const each of levels) {
+    each.columns ??= { trend: unpack(each.trend), labs: unpack(each.labs) };
+    const trend = within(each.columns.trend, period, 1);
+    if (chosen && trend.time.length > 3 * most) break;
+    chosen = { trend, labs: within(each.columns.labs, period, 0) };
+    if (trend.time.length > most) break;
   }
   return chosen;
 }
 
-async function zoomableTrend(section, data) {
-  const [node, button] = [section.querySelector(".trend"), section.querySelector("button")];
-  const [trends, labs] = [data.trend, data.labs].map((levels) => levels.map((packed) => ({ packed })));
-  const { time } = unpack(data.trend[0]);
-  const show = (...period) => {
-    button.hidden = !period.length;
-    if (!period.length) period = [time[0] ?? 0, time.at(-1) ?? 1];
-    const trend = detail(trends, period, data.drawn, 1);
-    trend.lower = trend.value.map((value, row) => value - trend.margin[row]);
-    trend.upper = trend.value.map((value, row) => value + trend.margin[row]);
-    return drawTrend(node, trend, detail(labs, period, data.drawn, 0), period);
+const written = (time) => new Date(time).toISOString().slice(0, time % 60_000 ? 19 : 16).replace("T", " ");
+
+// Each episode that touches the period, placed where its forecasts are drawn.
+function episodesIn({ words, kind, start, end, ahead }, [from, to]) {
+  const all = kind.map((each, row) => ({
+    from: start[row] + ahead,
+    to: end[row] + ahead,
+    text: `${words[each]}, ${start[row] === end[row] ? "at" : `${written(start[row])} to`} ${written(end[row])}`,
+  }));
+  return all.filter((each) => each.to >= from && each.from <= to);
+}
+
+// Gives the trend its `why`.
+function explained(trend, episodes) {
+  const texts = trend.time.map(() => []);
+  let first = 0;
+  for (const { from, to, text } of episodes) {
+    while (trend.time[first] < from) first += 1;
+    for (let row = first; trend.time[row] < Math.max(to, from + 1); row += 1) if (texts[row].length < MOST_LINES) texts[row].push(text);
+  }
+  return { ...trend, why: (row) => texts[row] };
+}
+
+// A stroke along the foot of the chart for each episode, so that even one of a single tick can be found.
+function strokes(episodes, most) {
+  const shown = episodes.toSorted((a, b) => b.to - b.from - (a.to - a.from)).slice(0, most);
+  return {
+    x: shown.flatMap(({ from, to }) => [from, to, null]),
+    y: shown.flatMap(() => [0.02, 0.02, null]),
+    text: shown.flatMap(({ text }) => [lines(text), lines(text), ""]),
+    yaxis: "y2",
+    mode: "lines+markers",
+    line: { color: colour("soft"), width: 3 },
+    marker: { symbol: "line-ns-open", size: 7, color: colour("soft") },
+    hovertemplate: "%{text}<extra></extra>",
   };
-  await show();
-  onZoom(node, show);
+}
+
+function targetLine(packed) {
+  const { time, value } = unpack(packed);
+  return { x: time, y: value, mode: "lines", line: { color: colour("soft"), width: 1, dash: "dash", shape: "hv" }, hoverinfo: "skip" };
+}
+
+// Each kind of figure draws itself from its data, and may be drawn again.
+function forecastCharts(section, data) {
+  const [node, button] = [section.querySelector(".trend"), section.querySelector("button")];
+  const times = [data.levels[0].trend, data.levels[0].labs].flatMap((packed) => unpack({ time: packed.time }).time);
+  const whole = times.length ? [times.reduce((a, b) => Math.min(a, b)), times.reduce((a, b) => Math.max(a, b))] : [0, 1];
+  const show = (...zoom) => {
+    [data.zoom, button.hidden] = [zoom, !zoom.length];
+    const period = zoom.length ? zoom : whole;
+    const [{ trend, labs }, episodes] = [detail(data.levels, period, data.drawn), episodesIn(data.episodes, period)];
+    const extra = [...specLines(period, data.spec), ...(data.target ? [targetLine(data.target)] : []), strokes(episodes, data.drawn / 2)];
+    return drawTrend(node, explained(trend, episodes), labs, period, extra);
+  };
+  show(...(data.zoom ?? []));
+  if (!button.onclick) onZoom(node, show);
   button.onclick = () => show();
+  errorCharts(section, data);
+}
+
+function adviceChart(section, data) {
+  const rows = unpack(data.trend);
+  const period = [rows.time[0] ?? 0, rows.time.at(-1) ?? 1];
+  const trend = explained(rows, episodesIn(data.episodes, period));
+  const line = (y, words, look) => ({
+    x: trend.time, y, text: y.map((value, row) => lines(`${words} ${short(value, 6)}`, ...trend.why(row))),
+    mode: "lines", line: { width: 1.5, ...look }, hovertemplate: HOVER,
+  });
+  const traces = [
+    line(trend.current, "Setpoint", { color: colour("soft"), dash: "dot" }),
+    line(trend.value, "Advised", { color: colour("line") }),
+    ...spells(trend, period, ["", "Uncertain", "Withheld"]),
+  ];
+  draw(section.querySelector(".chart"), traces, { xaxis: timeAxis({ range: period, fixedrange: true }), yaxis: axis({ fixedrange: true }), yaxis2: overlay() });
+}
+
+function curveChart(section, data) {
+  drawCurve(section.querySelector(".chart"), data);
 }
 
 function errorCharts(section, data) {
@@ -76,18 +147,31 @@ function errorCharts(section, data) {
   }
 }
 
-const waiting = new Set(document.querySelectorAll(".horizon"));
+const KINDS = { forecast: forecastCharts, advice: adviceChart, curve: curveChart };
+const figures = [...document.querySelectorAll("[data-figure]")];
+const parsed = new Map();
 
-function drawSection(section) {
-  if (!waiting.delete(section)) return;
-  const data = JSON.parse(section.querySelector("script").textContent);
-  zoomableTrend(section, data);
-  errorCharts(section, data);
+function drawFigure(figure) {
+  if (!parsed.has(figure)) parsed.set(figure, JSON.parse(figure.querySelector("script").textContent));
+  KINDS[figure.dataset.figure](figure, parsed.get(figure));
 }
 
 const watcher = new IntersectionObserver(
-  (entries) => entries.filter((entry) => entry.isIntersecting).forEach((entry) => drawSection(entry.target)),
+  (entries) => entries.filter((entry) => entry.isIntersecting && !parsed.has(entry.target)).forEach((entry) => drawFigure(entry.target)),
   { rootMargin: "600px" },
 );
-waiting.forEach((section) => watcher.observe(section));
-addEventListener("beforeprint", () => waiting.forEach(drawSection));
+figures.forEach((figure) => watcher.observe(figure));
+
+// Plotly fixes a chart's size and colours as it draws, so the page takes the paper's width and colours first.
+function layOutFor(paper) {
+  if (paper === document.documentElement.classList.contains("paper")) return;
+  document.documentElement.classList.toggle("paper", paper);
+  for (const chart of document.querySelectorAll(".js-plotly-plot")) Plotly.purge(chart);
+  for (const button of document.querySelectorAll("[data-figure] button")) button.onclick = null;
+  figures.forEach(drawFigure);
+}
+
+addEventListener("beforeprint", () => layOutFor(true));
+addEventListener("afterprint", () => layOutFor(false));
+matchMedia("print").addEventListener("change", ({ matches }) => layOutFor(matches));
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => [...parsed.keys()].forEach(drawFigure));

@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    StrictFloat,
     StringConstraints,
     model_validator,
 )
@@ -56,15 +57,17 @@ def _named(who: str) -> str:
 Time = Annotated[int, BeforeValidator(_read_time)]
 
 
-class Ask(BaseModel):
-    """About one sensor."""
+class SensorQuery(BaseModel):
+    """A request about one sensor."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     sensor: Annotated[str, StringConstraints(max_length=1000)]
 
 
-class Period(Ask):
+class PeriodQuery(SensorQuery):
+    """A request about a period, whose ends may be left open."""
+
     start: Time | None = None
     end: Time | None = None
 
@@ -75,11 +78,43 @@ class Period(Ask):
         return self
 
 
-class TrendAsk(Period):
+class ExportQuery(PeriodQuery):
+    """A request for a file, with its times in UTC or in the zone given."""
+
+    timezone: Annotated[str, StringConstraints(max_length=100)] | None = None
+
+
+class TrendQuery(PeriodQuery):
+    """A request for the trend of one horizon, which is in seconds."""
+
     horizon: Annotated[float, Field(ge=0, le=1e9)] = 0
 
 
-class ActionAsk(Period):
+class WhyQuery(SensorQuery):
+    """A request for why the forecast moved over the last `span` seconds."""
+
+    span: Annotated[float, Field(gt=0, le=1e9)] = 3600
+
+
+class WhatIfRequest(SensorQuery):
+    """The body of a what-if: the inputs that are to differ from now, by tag."""
+
+    inputs: dict[str, StrictFloat | str]
+
+    def values(self, grade_tag: str | None) -> dict[str, float | str]:
+        """Numbers are read as a lab result is. The grade stays as given."""
+        values: dict[str, float | str] = {}
+        for tag, given in self.inputs.items():
+            try:
+                values[tag] = given if tag == grade_tag else read_number(given)
+            except ValueError as error:
+                raise UserError(f"{tag}: {error}") from None
+        return values
+
+
+class ActionRequest(PeriodQuery):
+    """The body of an operator's action."""
+
     kind: Literal["enter", "accept", "reject", "pause", "resume", "exclude", "include", "reset-bias"]
     key: Annotated[str, StringConstraints(max_length=200, strip_whitespace=True)] | None = None
     value: Annotated[float, BeforeValidator(read_number)] | None = None

@@ -1,7 +1,9 @@
 """The page's way to the engine's thread: it never waits for ever, and many viewers cost no more than one."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping
+from statistics import median
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -10,8 +12,9 @@ from starlette.exceptions import HTTPException
 from tagcast.config import SensorConfig
 from tagcast.config.plant import nearest
 from tagcast.events import Action
+from tagcast.live.runner import SensorRunner
 from tagcast.live.service import Service
-from tagcast.page.views import Views, connections
+from tagcast.page.views import LiveViews, connections
 from tagcast.times import SECOND
 
 T = TypeVar("T")
@@ -19,14 +22,19 @@ T = TypeVar("T")
 STUCK_AFTER = 60.0  # seconds without an answer. Rebuilding a sensor's models takes a few.
 PATIENCE = 8.0  # for an answer to a viewer
 _PULSE = 1.0
+# The data clock has stopped once it stands for this many seconds, and for so many times its usual pause.
+STOPPED_AFTER, _USUAL_PAUSES = 30.0, 3
 _SHARED_FOR = 0.5  # an overview serves all who ask within this time
 
 
-class Desk:
+class EngineClient:
+    """Puts the page's questions and actions to the engine, and watches that it and its clock are alive."""
+
     def __init__(self, service: Service) -> None:
-        self.service, self._views = service, Views(service)
+        self.service, self._views = service, LiveViews(service)
         self._closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._answered = self._clock_moved = monotonic()
+        self._pauses: deque[float] = deque(maxlen=9)  # between the clock's latest moves
         self._overview: tuple[float, dict[str, Any]] | None = None
         self._one_at_a_time = asyncio.Lock()
 
@@ -37,6 +45,8 @@ class Desk:
             now = await self.service.ask(lambda: self.service.engine.now)
             self._answered = monotonic()
             if now != before:
+                if before is not None:
+                    self._pauses.append(self._answered - self._clock_moved)
                 before, self._clock_moved = now, self._answered
             await asyncio.sleep(_PULSE)
 
@@ -52,6 +62,12 @@ class Desk:
     def is_stuck(self) -> bool:
         return self.silence > STUCK_AFTER
 
+    @property
+    def clock_stopped(self) -> bool:
+        """The data clock stands still when its source dies, so no forecast would ever run out by it."""
+        limit = max(STOPPED_AFTER, _USUAL_PAUSES * median(self._pauses or [0]))
+        return self.service.plant.clock == "data" and self._answered - self._clock_moved > limit
+
     def config(self, sensor: str) -> SensorConfig:
         sensors = self.service.plant.sensors
         if sensor not in sensors:
@@ -62,9 +78,17 @@ class Desk:
         return await self._in_time(self._shared_overview(), PATIENCE) | self._surroundings()
 
     async def sensor(self, name: str) -> dict[str, Any]:
-        self.config(name)
-        view = await self._in_time(self.service.ask(lambda: self._views.sensor(name)), PATIENCE)
-        return view | self._surroundings()
+        return (
+            await self.ask(name, lambda runner: self._views.sensor(runner, self.clock_stopped)) | self._surroundings()
+        )
+
+    async def what_if(self, name: str, given: Mapping[str, float | str]) -> dict[str, Any]:
+        return await self.ask(name, lambda runner: self._views.what_if(runner, given, self.clock_stopped))
+
+    async def ask(self, sensor: str, question: Callable[[SensorRunner], T]) -> T:
+        """`question` runs on the engine's thread, between ticks."""
+        self.config(sensor)
+        return await self._in_time(self.service.ask(lambda: question(self.service.engine.runners[sensor])), PATIENCE)
 
     async def act(self, sensor: str, action: Action) -> None:
         self.config(sensor)
@@ -74,7 +98,7 @@ class Desk:
     async def _shared_overview(self) -> dict[str, Any]:
         async with self._one_at_a_time:
             if self._overview is None or monotonic() - self._overview[0] > _SHARED_FOR:
-                view = await self.service.ask(self._views.overview)
+                view = await self.service.ask(lambda: self._views.overview(self.clock_stopped))
                 self._overview = (monotonic(), view)
             return self._overview[1]
 
@@ -83,6 +107,7 @@ class Desk:
         return {
             "clock": service.plant.clock,
             "clock_still": round(self._answered - self._clock_moved),
+            "clock_stopped": self.clock_stopped,
             "behind": service.engine.clock.behind / SECOND,
             "connections": connections(service),
         }

@@ -1,0 +1,85 @@
+// The panels about lab results: the results themselves, heats, learning and the audit trail.
+
+import { badge, button, h, note, table } from "./dom.js";
+import * as say from "./words.js";
+
+const STATES = {
+  received: "Received", learned: "Learned", rejected: "Rejected", excluded: "Excluded",
+  paused: "Not learned: paused", stopped: "Not learned: line down",
+};
+
+export function results(sensor) {
+  const shown = say.rounding(sensor);
+  // 2.000 stands under 1.941, and no result is rounded for it.
+  const decimals = (each) => say.number(each.value).match(/\.(\d+)$/)?.[1].length ?? 0;
+  const usual = sensor.results.map(decimals).sort()[sensor.results.length >> 1];
+  const lab = (each) => (decimals(each) < usual && Math.abs(each.value) > 1e-6 ? each.value.toFixed(usual) : say.number(each.value));
+  const rows = sensor.results.map((each) =>
+    h(each.state === "held" ? "tr.held" : "tr",
+      h("td", say.when(each.sampled, sensor.now), each.heat && note(`heat ${each.heat}`)),
+      h("td.number", h("b", lab(each)), each.earlier.length > 0 && note(`was ${say.number(each.earlier.at(-1))}`)),
+      h("td.number.soft", shown(each.forecast)),
+      h("td", state(each)),
+      h("td.number", decisions(each))));
+  return [
+    h("div.bar", h("h3", "Lab results"), button("Enter a result", "enter", null, true)),
+    rows.length ? h("div.scroll", table(["Sampled", ">Lab", ">Forecast", "State", ""], rows)) : note("None yet."),
+  ];
+}
+
+function state(result) {
+  if (result.state === "held") return [badge("uncertain", "Held"), note(result.note)];
+  if (result.state === "learned" && result.without_inputs) return [h("span.soft", "Without inputs"), note("counts for the level only")];
+  return h("span.soft", STATES[result.state] ?? say.sentence(result.state));
+}
+
+export function decisions({ state, key }) {
+  return [
+    ["held", "rejected", "paused"].includes(state) && button("Accept", "accept", key),
+    ["held", "learned"].includes(state) && button("Reject", "reject", key),
+    button("Correct", "correct", key),
+  ];
+}
+
+export function heats(sensor) {
+  const shown = say.rounding(sensor);
+  const rows = (sensor.heats ?? []).map(({ heat, started, forecast }) => {
+    const result = sensor.results.find((each) => each.heat === heat);
+    return h("tr",
+      h("td.name", h("b", heat), note(say.when(started, sensor.now))),
+      h("td.number", shown(forecast?.value ?? null), forecast && note(say.bounds(forecast, shown))),
+      h("td", forecast && [say.status(forecast), note(forecast.reason)]),
+      h("td.number", result ? h("b", say.number(result.value)) : [h("span.soft", "Awaited"), button("Enter", "enter", heat)]));
+  });
+  return [h("h3", "Recent heats"), rows.length ? h("div.scroll", table(["Heat", ">Forecast", "Status", ">Result"], rows)) : note("None yet.")];
+}
+
+export function learning(sensor) {
+  return [
+    h("h3", "Learning"),
+    h("p", sensor.paused ? "Paused: new lab results are kept, and not learned." : `On. The model is “${sensor.model}”.`),
+    h("div.controls", sensor.paused ? button("Resume learning", "resume") : button("Pause learning", "pause"),
+      button("Exclude a period", "exclude"), button("Reset the bias", "reset-bias")),
+    sensor.exclusions.map((each) => h("div.bar", `Excluded: ${say.period(each, sensor.now)}`, button("Include again", "include", say.periodKey(each)))),
+    note(say.sentence(say.tallies(sensor.counts))),
+  ];
+}
+
+export function audit(sensor) {
+  const sample = (time) => (sensor.heats ? `heat ${time}` : `the sample of ${say.when(time, sensor.now)}`);
+  const deeds = {
+    enter: (each) => `Entered ${say.number(each.value)} for ${sample(each.key ?? each.start)}`,
+    move: (each) => `Moved ${sample(each.key)} to ${say.when(each.start, sensor.now)}`,
+    accept: (each) => `Accepted ${sample(each.key)}`,
+    reject: (each) => `Rejected ${sample(each.key)}`,
+    pause: () => "Paused learning",
+    resume: () => "Resumed learning",
+    exclude: (each) => `Excluded ${say.period(each, sensor.now)}`,
+    include: (each) => `Included ${say.period(each, sensor.now)} again`,
+    "reset-bias": () => "Reset the bias",
+  };
+  // What tagcast itself records, such as a change of the config, has its particulars in the comment.
+  const deed = (each) => deeds[each.kind]?.(each) ?? say.sentence(each.kind.replaceAll("-", " "));
+  const rows = sensor.audit.map((each) => h("tr", h("td.nowrap", say.when(each.time, sensor.now)), h("td", each.who), h("td", deed(each), note(each.comment))));
+  return [h("h3", "Audit trail"), rows.length ? h("div.scroll", table(["When", "Who", "What"], rows)) : note("Nothing has been changed by hand.")];
+}

@@ -1,0 +1,91 @@
+"""Stretches of time for which one reason held, or in which no data came."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from itertools import chain, pairwise
+
+import numpy as np
+
+from tagcast.reasons import Cause, Reason
+from tagcast.report.thinning import Columns, Times, find_gaps, uneven_step
+from tagcast.wording import describe
+
+
+class Uncoded(StrEnum):
+    """Stands in for the codes of a forecast that was stored before there were any."""
+
+    SENTENCE = "sentence"  # detail: the reason as it was worded then
+
+
+@dataclass(slots=True)
+class Episode:
+    """An unbroken run of ticks with one reason, about one tag at most."""
+
+    reason: Reason
+    start: int
+    end: int  # when it was gone, or the end of the record
+    ticks: int = 0  # 0 where they were not counted
+
+    @property
+    def period(self) -> tuple[int, int]:
+        return self.start, self.end
+
+    @property
+    def words(self) -> str:
+        """Without the running count of a warm-up, which belongs to its first tick alone."""
+        if self.reason.code is Uncoded.SENTENCE:
+            return self.reason.detail
+        return "warming up" if self.reason.code is Cause.WARMING_UP else describe(self.reason)
+
+
+def find_episodes(columns: Columns) -> list[Episode]:
+    """From the columns `time` and `reasons`, oldest first. A reason that names several tags is one for each."""
+    times, reasons = columns["time"], columns["reasons"]
+    changes = np.flatnonzero(reasons[1:] != reasons[:-1]) + 1
+    episodes: list[Episode] = []
+    running: dict[Reason, Episode] = {}
+    for first, after in pairwise([0, *changes.tolist(), len(times)] if len(times) else []):
+        before, running = running, {}
+        for reason in _by_tag(reasons[first]):
+            if (episode := before.get(kind := _kind(reason))) is None:
+                episodes.append(episode := Episode(reason, int(times[first]), 0))
+            episode.end, episode.ticks = int(times[min(after, len(times) - 1)]), episode.ticks + after - first
+            running[kind] = episode
+    return episodes
+
+
+def group_episodes(episodes: Iterable[Episode]) -> list[list[Episode]]:
+    """Those of one kind together, the kind that lasted longest first."""
+    groups: dict[Reason, list[Episode]] = {}
+    for episode in episodes:
+        groups.setdefault(_kind(episode.reason), []).append(episode)
+    return sorted(groups.values(), key=lambda group: -sum(each.ticks or each.end - each.start for each in group))
+
+
+def merged(*lists: Iterable[Episode]) -> list[Episode]:
+    """Overlapping episodes of one kind become one: a fault that lowers the status is in both lists."""
+    episodes: list[Episode] = []
+    newest: dict[Reason, Episode] = {}
+    for episode in sorted(chain(*lists), key=lambda each: each.start):
+        if (earlier := newest.get(kind := _kind(episode.reason))) and episode.start <= earlier.end:
+            earlier.end = max(earlier.end, episode.end)
+        else:
+            newest[kind] = Episode(episode.reason, episode.start, episode.end)
+            episodes.append(newest[kind])
+    return episodes
+
+
+def find_outages(times: Times) -> list[tuple[int, int]]:
+    """The gaps in a run of rows or ticks, each from the last time before it to the first after it."""
+    if len(times) < 2:
+        return []
+    return [(int(times[row]), int(times[row + 1])) for row in find_gaps(times, uneven_step(times))]
+
+
+def _by_tag(reasons: Iterable[Reason]) -> list[Reason]:
+    return [replace(reason, tags=tags) for reason in reasons for tags in list(zip(reason.tags)) or [()]]
+
+
+def _kind(reason: Reason) -> Reason:
+    return replace(reason, numbers=())

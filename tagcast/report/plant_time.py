@@ -1,0 +1,54 @@
+"""Times as the plant's clocks show them."""
+
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tagcast.errors import UserError
+from tagcast.times import MINUTE, SECOND, to_datetime
+
+_CLOCK_CHANGE_GRID = 15 * MINUTE  # every zone changes its clocks on a quarter hour
+
+
+class PlantTime:
+    """Converts instants to one time zone, which is given by name or as an offset. None is UTC.
+
+    >>> PlantTime("Asia/Shanghai").text(0), PlantTime("-03:30").text(0), PlantTime(None).name
+    ('1970-01-01 08:00', '1969-12-31 20:30', 'UTC')
+    """
+
+    def __init__(self, zone: str | None) -> None:
+        self._zone = UTC if zone is None else _find_zone(zone)
+        self.name = str(self._zone)
+
+    def text(self, time: int) -> str:
+        moment = self.moment(time)
+        return f"{moment:%Y-%m-%d %H:%M:%S}" if moment.second else f"{moment:%Y-%m-%d %H:%M}"
+
+    def iso(self, time: int) -> str:
+        """ISO 8601, with the offset from UTC."""
+        return self.moment(time).isoformat(timespec="milliseconds" if time % SECOND else "seconds")
+
+    def moment(self, time: int) -> datetime:
+        return to_datetime(time).astimezone(self._zone)
+
+    def readings(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
+        """What the clocks showed, counted like UTC, for charts that know no zones."""
+        if self._zone is UTC:
+            return times
+        quarters, places = np.unique(times // _CLOCK_CHANGE_GRID * _CLOCK_CHANGE_GRID, return_inverse=True)
+        offsets = [(self.moment(each).utcoffset() or timedelta()) // timedelta(milliseconds=1) for each in quarters]
+        return times + np.array(offsets, np.int64)[places]
+
+
+def _find_zone(text: str) -> tzinfo:
+    with suppress(ValueError, KeyError, OSError):
+        return ZoneInfo(text)
+    from tagcast.adapters.files.stamps import parse_offset  # the reader is slow to import
+
+    if (offset := parse_offset(text)) is not None:
+        return timezone(timedelta(milliseconds=offset))
+    raise UserError(f"{text!r} is no time zone; expected a name such as Europe/Berlin, or an offset such as +01:00")
