@@ -1,4 +1,4 @@
-"""Connects as the service would, but only to look: no outputs, no heartbeat, no status, no store."""
+"""Connects as the service would, but only to look: it writes no output, heartbeat or status, and has no store."""
 
 import asyncio
 import time
@@ -68,7 +68,7 @@ async def _visit(plant: Plant, visit: Visit, wait: int) -> None:
     driver = driver_for(config)
     try:
         driver.open(config, wiring)  # never run, but it refuses what the service would refuse at its start
-        connection = driver.open(config, replace(wiring, outlets=(), deliver=keep))
+        connection = driver.open(config, replace(wiring, deliver=keep))
     except UserError as error:
         visit.health.state = Reason(LinkState.DOWN, detail=str(error))
         return

@@ -12,6 +12,7 @@ class LinkState(StrEnum):
     SOURCES_FAILING = "sources-failing"  # connected, to a server that cannot reach some of its own sources
     DOWN = "link-down"  # detail: the cause, and what to do
     AWAITING_PRIMARY_HOST = "awaiting-primary-host"  # detail: its id
+    DEATH_REFUSED = "death-certificate-refused"  # detail: the topic of our Sparkplug edge node's will
     STOPPED = "link-stopped"
 
 
@@ -38,6 +39,7 @@ class OutputProblem(StrEnum):
     UNWRITABLE = "output-unwritable"  # detail: the cause
     WRITE_REFUSED = "write-refused"  # detail: the server's answer
     DOES_NOT_FIT = "does-not-fit"  # detail: the number and the type
+    WILL_REFUSED = "will-refused"  # detail: the topic of our status
     CANNOT_MARK = "cannot-mark"
 
 

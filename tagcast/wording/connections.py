@@ -28,6 +28,10 @@ TEMPLATES: Templates = {
     LinkState.AWAITING_PRIMARY_HOST: (
         "waiting for the primary host {detail} to come online; check it, or remove primary_host"
     ),
+    LinkState.DEATH_REFUSED: (
+        "the broker refuses a last will on {detail}, and without one a host would show our last number for ever; "
+        "give this user the right to publish there"
+    ),
     LinkState.STOPPED: "stopped",
     TagProblem.NO_VALUE_YET: "{detail}: the server has no value for it yet; if it should have one, check its source",
     TagProblem.FIELD_NOT_SEEN: _field_not_seen,
@@ -49,6 +53,10 @@ TEMPLATES: Templates = {
     OutputProblem.UNWRITABLE: "{detail}",
     OutputProblem.WRITE_REFUSED: "a write was refused: {detail}",
     OutputProblem.DOES_NOT_FIT: "{detail}",
+    OutputProblem.WILL_REFUSED: (
+        "the broker refuses a last will on {detail}, so no status is published; give this user the right to publish "
+        "there, or set status_topic (for Sparkplug, host_id) to another name or to false"
+    ),
     OutputProblem.CANNOT_MARK: (
         "the node does not take a Bad status, so an old number would look current; "
         "add a status_node or a fail_value to this output"

@@ -8,13 +8,14 @@ import socket
 import threading
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import paho.mqtt.client as paho
 
 from tagcast.adapters.base import Health, Wiring
-from tagcast.adapters.mqtt.board import Board
-from tagcast.adapters.mqtt.intake import Intake
+from tagcast.adapters.mqtt.health import HealthTracker
 from tagcast.adapters.mqtt.reader import TopicReader
+from tagcast.adapters.mqtt.validator import LIVE, StampValidator
 from tagcast.config.kinds.mqtt import MqttConnection
 from tagcast.config.tags import Tag
 from tagcast.events import Advice, Forecast
@@ -40,7 +41,8 @@ def wire(tags=None, outlets=(), **more):
         got.append(sample._replace(value=None) if missing else sample)
 
     tags = {name: Tag(**keys) for name, keys in (tags or {}).items()}
-    return Wiring("broker", tags, outlets, more.pop("deliver", deliver), Path("state"), **more), got
+    state_dir = more.pop("state_dir", Path("no-such-folder"))
+    return Wiring("broker", tags, outlets, more.pop("deliver", deliver), state_dir, **more), got
 
 
 def forecast(when, value=1.9, status="good", horizon=0, lasts=60_000):
@@ -59,6 +61,7 @@ def running(connection, up=True):
     done = threading.Event()
 
     async def main():
+        connection.test_loop = asyncio.get_running_loop()
         task = asyncio.create_task(connection.run())
         await asyncio.to_thread(done.wait)
         task.cancel()
@@ -74,6 +77,15 @@ def running(connection, up=True):
     finally:
         done.set()
         thread.join()
+
+
+def rewire(connection, wiring):
+    """As the service does it: in the event loop that runs the connection."""
+
+    async def call():
+        connection.rewire(wiring)
+
+    asyncio.run_coroutine_threadsafe(call(), connection.test_loop).result()
 
 
 class Peer:
@@ -112,10 +124,25 @@ class Peer:
         return [json.loads(payload) for payload in self.on(topic)]
 
 
-class Cable:
-    """A TCP relay to a loopback port, which can be cut, or made to carry nothing while it stays open."""
+class Packet(NamedTuple):
+    kind: int  # such as paho.SUBSCRIBE
+    body: bytes
 
-    def __init__(self, port):
+    @property
+    def has_will(self):
+        return self.kind == paho.CONNECT and bool(self.body[7] & 0x04)
+
+
+class Cable:
+    """A TCP relay to a loopback port, which can be cut, or made to carry nothing while it stays open.
+
+    `sent` lists the client's packets. The cable is cut in place of carrying one for which `refuses` is true, as a
+    strict broker would hang up.
+    """
+
+    def __init__(self, port, refuses=lambda packet: False):
+        self.sent, self._refuses = [], refuses
+        self.pause = 0  # seconds, after each part on the way to the client
         self._target, self._sockets, self._whole = port, [], True
         self._flowing = threading.Event()
         self._flowing.set()
@@ -151,13 +178,28 @@ class Cable:
                     continue
                 far = socket.create_connection(("127.0.0.1", self._target))
                 self._sockets += [near, far]
-                for ends in ((near, far), (far, near)):
-                    threading.Thread(target=self._carry, args=ends, daemon=True).start()
+                for carry, ends in ((self._carry_packets, (near, far)), (self._carry, (far, near))):
+                    threading.Thread(target=carry, args=ends, daemon=True).start()
+
+    def _carry_packets(self, source, sink):
+        with contextlib.suppress(OSError, IndexError), source.makefile("rb") as stream:
+            while True:
+                head = stream.read(2)
+                while head[1] and head[-1] & 0x80:
+                    head += bytes([stream.read(1)[0]])
+                body = stream.read(sum((byte & 0x7F) << 7 * n for n, byte in enumerate(head[1:])))
+                self._flowing.wait()
+                self.sent.append(packet := Packet(head[0] & 0xF0, body))
+                if self._refuses(packet):
+                    break
+                sink.sendall(head + body)
+        _close(sink)
 
     def _carry(self, source, sink):
         with contextlib.suppress(OSError):
             while (data := source.recv(65536), self._flowing.wait())[0]:
                 sink.sendall(data)
+                time.sleep(self.pause)
         _close(sink)
 
 
@@ -190,13 +232,13 @@ class Amqtt:
 def sample_reader(tags, **settings):
     """A function from one payload to the samples that it gives, with no broker; and the health that it writes to."""
     wiring, got = wire({name: {"topic": "t"} | keys for name, keys in tags.items()}, **settings.pop("wiring", {}))
-    board = Board()
+    tracker = HealthTracker()
     config = MqttConnection(kind="mqtt", url="mqtt://127.0.0.1", **settings)
-    reader = TopicReader("t", wiring.tags, config, Intake(wiring, board), board)
+    reader = TopicReader("t", wiring.tags, config, StampValidator(wiring, tracker), tracker)
 
     def read(payload):
         got.clear()
-        reader.read(payload if isinstance(payload, bytes) else json.dumps(payload).encode(), "live", "live")
+        reader.read(payload if isinstance(payload, bytes) else json.dumps(payload).encode(), LIVE)
         return list(got)
 
-    return read, board.health
+    return read, tracker.health

@@ -1,17 +1,20 @@
 """The plain MQTT connection."""
 
-import time
-from dataclasses import replace
+from functools import partial
+from urllib.parse import quote
 
 import paho.mqtt.client as paho
 from pydantic_core import to_json
 
 from tagcast.adapters.base import Outlet, Wiring, wall_time
-from tagcast.adapters.mqtt.board import Board
-from tagcast.adapters.mqtt.intake import Intake, Kind
-from tagcast.adapters.mqtt.link import Link
-from tagcast.adapters.mqtt.login import Login, client_id, for_instance
+from tagcast.adapters.mqtt.backlog import Backlog
+from tagcast.adapters.mqtt.health import HealthTracker
+from tagcast.adapters.mqtt.link import BrokerLink
+from tagcast.adapters.mqtt.login import BrokerLogin, as_service, client_id, for_instance
+from tagcast.adapters.mqtt.outbox import Output, output_of
 from tagcast.adapters.mqtt.reader import TopicReader
+from tagcast.adapters.mqtt.session import Will
+from tagcast.adapters.mqtt.validator import StampValidator
 from tagcast.config.kinds.mqtt import MqttConnection
 from tagcast.config.tags import Tag
 from tagcast.errors import UserError
@@ -20,118 +23,140 @@ from tagcast.reasons import Cause, Reason
 from tagcast.times import SECOND, format_time
 
 HEARTBEAT_SECONDS = 10
-SHORT_OUTAGE_SECONDS = 120.0  # after a longer one, the time of receipt says little about a kept message's age
-_MOST_CATCH_UP_ROUNDS = 100
 
 
-class MqttClient(Link):
+class MqttClient(BrokerLink):
     """Reads tags from topics, and publishes at QoS 0 without retain, so that no broker keeps an old number."""
 
     def __init__(self, config: MqttConnection, wiring: Wiring) -> None:
-        super().__init__(Login(config), client_id(config, wiring), Board(), wiring.data_clock)
-        self.health = self.board.health
-        self._wiring = wiring
-        self._intake = Intake(wiring, self.board)
-        self._readers = {
-            topic: TopicReader(topic, tags, config, self._intake, self.board)
-            for topic, tags in _by_topic(wiring).items()
-        }
-        for outlet in wiring.outlets:
-            _topic_of(outlet)
-        self.status_topic = _status_topic(config, wiring, self.name)
-        # The broker keeps lab results for us through an outage. Not so for a played record: mixing QoS levels would
-        # let inputs overtake labs.
-        keeping = not wiring.data_clock and not wiring.checking
-        self._kept = {t: 1 for t, reader in self._readers.items() if keeping and wiring.stamped & set(reader.tags)}
-        self.keep_session = bool(self._kept)
-        self._last_kept: dict[str, bytes] = {}
-        self._last_sent: dict[tuple[str, str, int | str], Forecast | Advice] = {}
+        super().__init__(BrokerLogin(config), client_id(config, wiring), HealthTracker(), wiring)
+        self.health = self.tracker.health
+        self._config = config
+        self._validator = StampValidator(wiring, self.tracker)
+        mark = wiring.state_dir / f"mqtt-{quote(self.name, safe='')}.seen"
+        self._backlog = Backlog(None if wiring.checking else mark)
+        self._readers: dict[str, TopicReader] = {}
+        self._last_sent: dict[Output, Forecast | Advice] = {}
         self._denials: set[str] = set()
-        self._lost_at = -float("inf")
         self._next_beat = 0.0
-        self._rounds = 0  # above 0 while the broker may still be handing over what it kept
-        self._heard_kept = self._short_outage = False
+        self._adopt(wiring)
 
-    def prepare(self) -> None:
-        if self.status_topic:
-            self.client.will_set(self.status_topic, self._status("lost"), qos=1, retain=True)
+    def rewire(self, wiring: Wiring) -> None:
+        """Goes on with other tags and outlets. Those that stay the same notice nothing."""
+        self.call_soon(partial(self._rewire, wiring))
 
-    def connected(self, resumed: bool) -> None:
-        self._rounds, self._heard_kept = _MOST_CATCH_UP_ROUNDS if resumed else 0, False
-        self._short_outage = time.monotonic() - self._lost_at < SHORT_OUTAGE_SECONDS
+    def last_will(self) -> Will | None:
+        if not self.status_topic:
+            return None
+        # That of `check` is empty, so that it could never say that a running service is lost.
+        return Will(self.status_topic, b"" if self.checking else _status("lost"), retain=True)
+
+    def connected(self) -> None:
+        self._backlog.begin(self.session.resumed)
         self._next_beat = 0.0
-        self.accepting = True
-        self.subscribe(dict.fromkeys(self._readers, 0) | self._kept)
+        self.outbox.open()
+        self.subscribe(self._qos)
 
     def answered(self, topic: str, denial: Reason | None) -> None:
-        if denial or topic in self._denials:
-            self.board.problem(denial, *self._readers[topic].tags)
+        if topic in self._readers and (denial or topic in self._denials):
+            self.tracker.problem(denial, *self._readers[topic].tags)
             (self._denials.add if denial else self._denials.discard)(topic)
 
     def subscribed(self) -> None:
-        if self._rounds and self._heard_kept:
-            # Kept messages come a few at a time and bear no mark. A round trip that brings none is their end.
-            self._rounds, self._heard_kept = self._rounds - 1, False
-            self.subscribe(dict([next(iter(self._kept.items()))]))
+        if self.persistent:
+            self._backlog.await_end(self.session, self.receipts, self.report_up)
         else:
-            self._rounds = 0
             self.report_up()
 
     def receive(self, message: paho.MQTTMessage) -> None:
-        topic, payload = message.topic, bytes(message.payload)
-        reader = self._readers.get(topic)
-        if reader is None:
-            if self.keep_session:  # left in the session by an earlier config
-                self.client.unsubscribe(topic)
+        origin, reader = self._backlog.origin_of(message), self._readers.get(message.topic)
+        if reader is None:  # left in the session by an earlier config
+            self.unsubscribe(message.topic)
             return
-        kind: Kind = "initial" if message.retain else "live"
-        undated = kind
-        if message.qos and not message.retain:
-            self._heard_kept = True
-            repeated = message.dup and self._last_kept.get(topic) == payload
-            self._last_kept[topic] = payload
-            if repeated or (self._rounds and not self._short_outage):
-                undated = "initial"
-        elif self._rounds:
-            undated = "initial"  # some brokers keep QoS 0 too
-        reader.read(payload, kind, undated)
+        labs_before = self._validator.lab_samples
+        reader.read(bytes(message.payload), origin)
+        if message.qos and self._validator.lab_samples > labs_before:
+            self.receipts.await_store()
 
-    def send(self, outlet: Outlet, message: Forecast | Advice) -> None:
-        topic = _topic_of(outlet)
-        self._send_json(topic, message)
-        self._last_sent[topic, message.sensor, message.tag if isinstance(message, Advice) else message.horizon] = (
-            message
-        )
+    def send(self, outlet: Outlet, message: Forecast | Advice) -> bool:
+        if outlet not in self._outlets:
+            return False
+        self._send_json(outlet, message)
+        self._last_sent[output_of(outlet, message)] = message
+        return True
 
     def tick(self, now: float) -> None:
-        self._intake.tick()
-        if self.status_topic and now >= self._next_beat and not self.client.want_write():
+        self._validator.tick()
+        if self.persistent:
+            self._backlog.note_time()
+        if now >= self._next_beat and not self.client.want_write():
             self._next_beat = now + HEARTBEAT_SECONDS
-            self.client.publish(self.status_topic, self._status("running"), retain=True)
+            self._send_status("running")
 
     def farewell(self) -> None:
-        for (topic, _, _), last in self._last_sent.items():
-            self._send_json(topic, _withdrawn(last, max(last.time + 1, 0 if self.data_clock else wall_time())))
-        if self.status_topic:
-            self.client.publish(self.status_topic, self._status("stopped"), retain=True)
+        self._withdraw(list(self._last_sent))
+        self._send_status("stopped")
 
     def lost(self) -> None:
-        self._lost_at = time.monotonic()
-        self._intake.lose(self._wiring.tags)
+        self._validator.lose(self._validator.wiring.tags)
 
-    def _send_json(self, topic: str, message: Forecast | Advice) -> None:
-        self.client.publish(topic, to_json(message.message(), inf_nan_mode="null"))
+    def _adopt(self, wiring: Wiring) -> None:
+        """Raises UserError for a tag or an outlet that can never work."""
+        readers = {}
+        for topic, tags in _by_topic(wiring).items():
+            reader = self._readers.get(topic)
+            if reader is None or reader.tags != tags:
+                reader = TopicReader(topic, tags, self._config, self._validator, self.tracker)
+            readers[topic] = reader
+        self._readers, self._validator.wiring = readers, wiring
+        self._outlets = {outlet: _topic_of(outlet) for outlet in wiring.outlets}
+        self.status_topic = _status_topic(self._config, as_service(wiring))
+        # The broker keeps lab results for us until they are on disk. Not so for a played record: mixing QoS levels
+        # would let inputs overtake labs.
+        labs = frozenset() if wiring.data_clock else wiring.stamped
+        self._qos = {topic: int(not labs.isdisjoint(reader.tags)) for topic, reader in readers.items()}
+        self.persistent = any(self._qos.values())
 
-    def _status(self, state: str) -> bytes:
-        now, online = wall_time(), state == "running"
-        return to_json(
-            {
-                "online": online,
-                "state": state,
-                "time": None if state == "lost" else format_time(now),  # a will is written long before it is sent
-                "valid_until": format_time(now + 3 * HEARTBEAT_SECONDS * SECOND) if online else None,
-            }
-        )
+    def _rewire(self, wiring: Wiring) -> None:
+        changed = [name for name, tag in self._validator.wiring.tags.items() if wiring.tags.get(name) != tag]
+        self.tracker.problem(None, *changed)
+        self._withdraw([output for output in self._last_sent if output[0] not in wiring.outlets])
+        readers, qos, was_persistent, status_topic = self._readers, self._qos, self.persistent, self.status_topic
+        self._adopt(wiring)
+        if not self.is_connected:
+            return
+        if (self.persistent and not was_persistent) or (self.status_topic and not status_topic):
+            self.renew()
+            return
+        for topic in readers.keys() - self._readers.keys():
+            self.unsubscribe(topic)
+        self.subscribe({t: q for t, q in self._qos.items() if self._readers[t] is not readers.get(t) or q != qos[t]})
+
+    def _withdraw(self, outputs: list[Output]) -> None:
+        for output in outputs:
+            last = self._last_sent.pop(output)
+            if self.is_connected:
+                self._send_json(output[0], _withdrawn(last, max(last.time + 1, 0 if self.data_clock else wall_time())))
+
+    def _send_json(self, outlet: Outlet, message: Forecast | Advice) -> None:
+        self.client.publish(self._outlets[outlet], to_json(message.message(), inf_nan_mode="null"))
+
+    def _send_status(self, state: str) -> None:
+        """Only where the broker took our will, and retained only if that is: it may hang up on anything else."""
+        if will := self.session.will:
+            self.client.publish(will.topic, _status(state), retain=will.retain)
+
+
+def _status(state: str) -> bytes:
+    now, online = wall_time(), state == "running"
+    return to_json(
+        {
+            "online": online,
+            "state": state,
+            "time": None if state == "lost" else format_time(now),  # a will is written long before it is sent
+            "valid_until": format_time(now + 3 * HEARTBEAT_SECONDS * SECOND) if online else None,
+        }
+    )
 
 
 def _by_topic(wiring: Wiring) -> dict[str, dict[str, Tag]]:
@@ -149,18 +174,17 @@ def _topic_of(outlet: Outlet) -> str:
     return outlet.output.topic
 
 
-def _status_topic(config: MqttConnection, wiring: Wiring, name: str) -> str | None:
-    if config.status_topic is False or wiring.checking:
+def _status_topic(config: MqttConnection, wiring: Wiring) -> str | None:
+    if config.status_topic is False:
         return None
     if config.status_topic:
         return for_instance(config.status_topic, wiring, "/")
-    return f"tagcast/status/{name}" if wiring.outlets else None
+    return f"tagcast/status/{client_id(config, wiring)}" if wiring.outlets else None
 
 
 def _withdrawn(last: Forecast | Advice, when: int) -> Forecast | Advice:
-    stopped = replace(last, time=when, status="bad", reasons=(Reason(Cause.SERVICE_STOPPED),), valid_until=when)
-    if isinstance(stopped, Advice):
-        return replace(
-            stopped, current=None, advised=None, expects="", quality_before=None, quality_after=None, due=None
-        )
-    return replace(stopped, value=None, lower=None, upper=None, heat=None)
+    """The stop message. It is built afresh, so that no number of the last one can stay in it."""
+    why = (Reason(Cause.SERVICE_STOPPED),)
+    if isinstance(last, Advice):
+        return Advice(when, last.sensor, last.tag, None, None, "bad", why, "", when)
+    return Forecast(when, last.sensor, last.horizon, None, None, None, "bad", why, when)

@@ -1,4 +1,4 @@
-"""One link to a broker: its thread, its reconnect loop and its bounded outbox."""
+"""One link to a broker: its thread, and the loop that connects, reads, writes and connects again."""
 
 import asyncio
 import contextlib
@@ -8,52 +8,58 @@ import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import paho.mqtt.client as paho
 from paho.mqtt.reasoncodes import ReasonCode
 
-from tagcast.adapters.base import Outlet, wall_time
-from tagcast.adapters.mqtt.board import Board
-from tagcast.adapters.mqtt.login import CONNECT_SECONDS, Login
-from tagcast.adapters.mqtt.readahead import ReadAheadClient
+from tagcast.adapters.base import Outlet, Wiring, at_once, wall_time
+from tagcast.adapters.mqtt.health import HealthTracker
+from tagcast.adapters.mqtt.lag import LagMonitor
+from tagcast.adapters.mqtt.login import BrokerLogin
+from tagcast.adapters.mqtt.outbox import Outbox
+from tagcast.adapters.mqtt.receipts import Receipts
+from tagcast.adapters.mqtt.session import LEAVE_SECONDS, BrokerSession, Will, connect_with_best_will
 from tagcast.events import Advice, Forecast
 from tagcast.reasons import Reason
-from tagcast.reasons.connections import LinkState, TagProblem
+from tagcast.reasons.connections import LinkState, OutputProblem, TagProblem
 
 log = logging.getLogger(__name__)
 
-MOST_WAITING = 100_000  # messages in the outbox
-STALLED_SECONDS = 2.0  # a message that waited longer goes out only if it is still valid
-RETRY_SECONDS = (0.25, 5.0)  # at first, and at most
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.25, 5.0
 RESUBSCRIBE_SECONDS = 10.0
-LEAVE_SECONDS = 3.0
 _TICK_SECONDS = 0.25
-_TOPICS_PER_REQUEST = 50
+_TOPICS_PER_REQUEST = 8  # AWS IoT Core takes no more
 _TURN = 200  # messages read or written before the other direction has its turn
-_TURN_BYTES = 16_000  # less than the socket gives in a turn, so that a backlog shows as input read ahead
+_TURN_BYTES = 16_000  # and bytes read, since large messages take long
+_READ_AHEAD_LIVE = 1 << 20  # bytes. Live values age while they wait, so few are let in
+_READ_AHEAD_PLAYED = 128 << 20  # a played record may run far ahead of us
+_MAX_LOGGED_FAULTS = 10  # one fault could otherwise fill the log at every message
 
 
-class Link:
-    """Subclasses fill in the hooks at the end, all of which run on the link's own thread.
+class BrokerLink:
+    """Stays connected to a broker. Subclasses fill in the hooks at the end, which all run on the link's own thread."""
 
-    Each attempt gets a new paho client, so nothing queued for one connection is sent on the next, and the will is
-    always fresh.
-    """
+    session: BrokerSession
+    client: paho.Client
+    receipts: Receipts
+    persistent = False  # whether the broker is to keep messages for us while we are away
+    needs_will = False  # whether to stay away from a broker that refuses our will
 
-    client: ReadAheadClient
-    keep_session = False
-
-    def __init__(self, login: Login, name: str, board: Board, data_clock: bool = False) -> None:
-        self.login, self.name, self.board, self.data_clock = login, name, board, data_clock
-        self.accepting = False  # whether `publish` takes messages
-        self._outbox: deque[tuple[float, Outlet, Forecast | Advice]] = deque()
+    def __init__(self, login: BrokerLogin, name: str, tracker: HealthTracker, wiring: Wiring | None = None) -> None:
+        self.login, self.name, self.tracker = login, name, tracker
+        self.data_clock, self.checking = (wiring.data_clock, wiring.checking) if wiring else (False, False)
+        self.outbox = Outbox(tracker, self.data_clock)
+        self.is_connected = False
+        self._when_stored = wiring.when_stored if wiring else at_once
+        self._jobs: deque[Callable[[], None]] = deque()
         self._stop = threading.Event()
         self._waker: socket.socket | None = None
-        self._asked: dict[int | None, dict[str, int]] = {}
+        self._asked: dict[int | None, dict[str, int]] = {}  # by request: its topics, each with its QoS
         self._denied: dict[str, int] = {}
-        self._connected = self._was_connected = False
+        self._was_connected = self._renewing = False
         self._ending: Reason | None = None
         self.report(Reason(LinkState.NOT_CONNECTED_YET))
 
@@ -65,40 +71,46 @@ class Link:
         finally:
             self._stop.set()
             self._wake()
-            if self._connected:  # otherwise it may sit in a name look-up, and has nothing to say anyway
+            if self.is_connected:  # otherwise it may sit in a name look-up, and has nothing to say anyway
                 await asyncio.to_thread(thread.join, 2 * LEAVE_SECONDS + 1)
             self.report(Reason(LinkState.STOPPED))
 
     def publish(self, outlet: Outlet, message: Forecast | Advice) -> None:
-        if not self.accepting:
-            self.board.count("dropped")
-            return
-        if len(self._outbox) >= MOST_WAITING:
-            self.board.count("dropped")
-            with contextlib.suppress(IndexError):
-                self._outbox.popleft()  # the newest must get through: it may withdraw an older one
-        self._outbox.append((time.monotonic(), outlet, message))
-        if len(self._outbox) == 1:
+        self.outbox.put(outlet, message)
+        if len(self.outbox) == 1:
             self._wake()
 
+    def call_soon(self, job: Callable[[], None]) -> None:
+        """Runs `job` on the link's thread, connected or not, before anything that is published later is sent."""
+        self._jobs.append(job)
+        self._wake()
+
     def report(self, state: Reason) -> None:
-        self.board.link(self, state)
+        self.tracker.link(self, state)
 
     def report_up(self) -> None:
         self.report(Reason(LinkState.CONNECTED, detail=self.login.config.url))
 
     def subscribe(self, topics: Mapping[str, int]) -> None:
-        """Ask for these topics, each at its QoS; `subscribed` follows once all are answered."""
+        """Asks for these topics, each at its QoS; `subscribed` follows once all are answered."""
         wanted = list(topics.items())
         for start in range(0, len(wanted), _TOPICS_PER_REQUEST):
             batch = wanted[start : start + _TOPICS_PER_REQUEST]
             self._asked[self.client.subscribe(batch)[1]] = dict(batch)
-        if not wanted:
+        if not self._asked:
             self.subscribed()
 
+    def unsubscribe(self, topic: str) -> None:
+        self._denied.pop(topic, None)
+        self.client.unsubscribe(topic)
+
     def hang_up(self, why: Reason) -> None:
-        """End this connection in good order, and start another."""
+        """Ends this connection in good order, and starts another."""
         self._ending = why
+
+    def renew(self) -> None:
+        """Connects anew at once, for another will or kind of session. Unless that fails, it counts as no outage."""
+        self._renewing = True
 
     def _wake(self) -> None:
         if waker := self._waker:
@@ -106,160 +118,167 @@ class Link:
                 waker.send(b"!")
 
     def _stay_connected(self) -> None:
-        wait = RETRY_SECONDS[0]
+        wait = FIRST_RETRY_SECONDS
         while not self._stop.is_set():
             began = time.monotonic()
             try:
                 why = self._connect_and_serve()
             except OSError as error:
-                why = _down(self.login.explain_error(error))
+                why = _down(self.login.explain(error))
             except Exception as error:
                 why = self._fault(error)
-            was_up, self._connected, self.accepting = self._connected, False, False
-            self._drop_waiting()
+            if why is None:
+                continue
+            was_up, self.is_connected = self.is_connected, False
+            self.outbox.close()
             if self._stop.is_set():
                 break
             self.report(why)
             if was_up:
-                try:
-                    self.lost()
-                except Exception as error:
-                    self._fault(error)
+                self._guarded(self.lost)
             lasted = time.monotonic() - began
-            wait = RETRY_SECONDS[0] if was_up and lasted > RETRY_SECONDS[1] else wait
+            wait = FIRST_RETRY_SECONDS if was_up and lasted > LONGEST_RETRY_SECONDS else wait
             self._stop.wait(wait - lasted)
-            wait = min(2 * wait, RETRY_SECONDS[1])
+            wait = min(2 * wait, LONGEST_RETRY_SECONDS)
         self.report(Reason(LinkState.STOPPED))
 
-    def _connect_and_serve(self) -> Reason:
-        """Returns why the connection ended."""
-        # A played record may run far ahead of us. Live values that wait are ageing, so few are let in.
-        most_ahead = 128 << 20 if self.data_clock else 1 << 20
-        self.client = client = self.login.new_client(self.name, self.keep_session, most_ahead)
-        self._asked, self._denied, self._ending = {}, {}, None
-        client.on_connect = self._on_connect
-        client.on_subscribe = self._on_subscribe
-        client.on_message = self._on_message
-        self.prepare()
-        began = time.monotonic()
-        client.connect(self.login.host, self.login.port, self.login.keepalive)
-        self.dialled()
-        wire = client.socket()
-        if not isinstance(wire, socket.socket):
-            return _down(self.login.explain_hang_up())
+    def _connect_and_serve(self) -> Reason | None:
+        """Returns why the connection ended, or None if it is to be renewed."""
+        self._run_jobs()
+        if refusal := self._connect():
+            return refusal
+        self._asked, self._denied, self._ending, self._renewing = {}, {}, None, False
+        self.client, self.receipts = self.session.client, Receipts(self._when_stored, self._wake)
+        self.client.on_subscribe, self.client.on_message = self._on_subscribe, self._on_message
+        self.tracker.count("reconnects", int(self._was_connected and not self.is_connected))
+        self.is_connected = self._was_connected = True
         woken, self._waker = socket.socketpair()
-        with wire, woken, self._waker, selectors.DefaultSelector() as selector:
-            wire.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with self.session.socket.wire as wire, woken, self._waker, selectors.DefaultSelector() as selector:
             self._waker.setblocking(False)
             selector.register(woken, selectors.EVENT_READ)
             selector.register(wire, selectors.EVENT_READ)
-            self._serve(selector, wire, woken, began + CONNECT_SECONDS)
-            if self._connected and client.socket():
-                self._leave(wire)
-        if not self._connected:
-            return self._ending or _down(self.login.explain_hang_up())
-        return self._ending or _down(
-            f"lost the link to {self.login.config.url}; if this repeats, check the network, and that no other client "
-            f"uses the id {self.name}"
+            self.connected()
+            self._serve(selector, woken)
+            if self._renewing and self.session.is_open and not self._stop.is_set():
+                self.session.leave()
+                return None
+            self._leave()
+        return self._ending or _down(self._explain_loss())
+
+    def _connect(self) -> Reason | None:
+        """Sets `session`, or gives the reason to do without."""
+        read_ahead = _READ_AHEAD_PLAYED if self.data_clock else _READ_AHEAD_LIVE
+        connect = partial(BrokerSession, self.login, self.name, persistent=self.persistent, read_ahead=read_ahead)
+        will = self.last_will()
+        self.session = connect_with_best_will(connect, will)
+        refusal = Reason(OutputProblem.WILL_REFUSED, detail=will.topic) if will and not self.session.will else None
+        if refusal and self.needs_will:
+            self.session.leave()
+            return Reason(LinkState.DEATH_REFUSED, detail=refusal.detail)
+        if will:
+            self.tracker.problem(refusal, will.topic)
+        if self.checking and (will or self.persistent):
+            # `check` has now connected as `run` does. It listens on a connection that can leave nothing behind.
+            self.session.leave()
+            self.session = connect(None, persistent=False)
+        return None
+
+    def _explain_loss(self) -> str:
+        url = self.login.config.url
+        if self._asked:
+            return (
+                f"{url} hung up when asked for subscriptions; check that this user may read each topic, and the "
+                "broker's limit on subscriptions for one connection"
+            )
+        return (
+            f"lost the link to {url}; if this repeats, check the network, that no other client uses the id "
+            f"{self.name}, and that this user may publish to each output"
         )
 
-    def _serve(self, selector: selectors.BaseSelector, wire: socket.socket, woken: socket.socket, by: float) -> None:
-        client = self.client
+    def _serve(self, selector: selectors.BaseSelector, woken: socket.socket) -> None:
+        client, incoming = self.client, self.session.socket
+        lag = LagMonitor(self.session, time.monotonic())
         next_tick = next_retry = 0.0
-        blocked, kept_up = False, time.monotonic()
-        while client.socket() and not self._ending and not self._stop.is_set():
+        blocked = False
+        while client.socket() and not (self._ending or self._renewing or self._stop.is_set()):
             if blocked != client.want_write():
                 blocked = not blocked
-                selector.modify(wire, selectors.EVENT_READ | (selectors.EVENT_WRITE if blocked else 0))
-            busy = client.ahead or (self._outbox and not blocked)
+                selector.modify(incoming.wire, selectors.EVENT_READ | (selectors.EVENT_WRITE if blocked else 0))
+            busy = incoming.waiting or self._jobs or (self.outbox and not blocked)
             for key, _ in selector.select(0 if busy else _TICK_SECONDS):
                 if key.fileobj is woken:
                     woken.recv(4096)
                 else:
-                    client.readable = True
+                    incoming.fill()
+            self._run_jobs()
             self._read()
+            self.receipts.run_due()
             if client.want_write():
                 client.loop_write()
-            if self._outbox:
+            if self.outbox:
                 self._write()
             now = time.monotonic()
+            if not incoming.waiting:
+                lag.caught_up = now
             if now < next_tick:
                 continue
             next_tick = now + _TICK_SECONDS
             client.loop_misc()
-            if self.data_clock or client.ahead < client.most_ahead / 2:
-                kept_up = now
-            elif now - kept_up > STALLED_SECONDS:  # a broker drops what its client does not take, and does not say so
-                self.board.health.swamped_at = wall_time()
-            if self._connected:
-                self.tick(now)
-                if self._denied and now >= next_retry:
-                    next_retry = now + RESUBSCRIBE_SECONDS
-                    self.subscribe(self._denied)
-            elif now > by:
-                return
+            if not self.data_clock and lag.is_lagging(now):
+                self.tracker.health.swamped_at = wall_time()
+            self.tick(now)
+            if self._denied and now >= next_retry:
+                next_retry = now + RESUBSCRIBE_SECONDS
+                self.subscribe(self._denied)
+
+    def _run_jobs(self) -> None:
+        while self._jobs:
+            self._guarded(self._jobs.popleft())
 
     def _read(self) -> None:
-        client, most = self.client, 0
+        client, incoming = self.client, self.session.socket
+        enough = max(incoming.waiting - _TURN_BYTES, 0)
         # Forecasts that pile up slow the intake down, and with it their own making.
-        for _ in range(_TURN if len(self._outbox) < _TURN or client.want_write() else 1):
-            if client.loop_read() or not client.ahead or self._stop.is_set():
-                return
-            if (most := max(most, client.ahead)) - client.ahead > _TURN_BYTES:
+        for _ in range(_TURN if len(self.outbox) < _TURN or client.want_write() else 1):
+            if client.loop_read() or incoming.waiting <= enough or self._stop.is_set():
                 return
 
     def _write(self) -> None:
-        """Hand paho a message only when it has none left, so that the waiting happens where it is bounded."""
+        """Hands paho a message only when it has none left, so that the waiting happens where it is bounded."""
         for _ in range(_TURN):
-            if not self._outbox or self.client.want_write() or not self.client.socket():
+            if self.client.want_write() or not self.session.is_open or not (entry := self.outbox.take()):
                 return
-            queued, outlet, message = self._outbox.popleft()
-            if time.monotonic() - queued > STALLED_SECONDS and self.expired(message):
-                self.board.count("dropped")
-                continue
+            self._run_jobs()
             try:
-                self.send(outlet, message)
-                self.board.count("published")
+                self.tracker.count("published" if self.send(*entry) else "dropped")
             except Exception as error:
-                self.board.count("dropped")
+                self.tracker.count("dropped")
                 self._fault(error)
 
-    def expired(self, message: Forecast | Advice) -> bool:
-        return not self.data_clock and message.valid_until < wall_time()
-
-    def _leave(self, wire: socket.socket) -> None:
-        """Send what is waiting and the farewell. If time runs out, just go: the broker then sends the will."""
-        client, deadline = self.client, time.monotonic() + LEAVE_SECONDS
-        self.accepting = False
-        wire.settimeout(LEAVE_SECONDS)
-        while self._outbox and client.socket() and time.monotonic() < deadline:
-            client.loop_write()
+    def _leave(self) -> None:
+        """Sends what is waiting and the farewell. If time runs out, just goes: the broker then sends the will."""
+        if not self.session.is_open:
+            return
+        deadline = time.monotonic() + LEAVE_SECONDS
+        self.session.socket.settimeout(LEAVE_SECONDS)
+        self.receipts.run_due()
+        while self.outbox and self.session.is_open and time.monotonic() < deadline:
+            self.client.loop_write()
             self._write()
         self.farewell()
-        client.on_socket_close = lambda *_: _await_close(wire)
-        client.disconnect()
+        self.session.leave()
 
-    def _drop_waiting(self) -> None:
-        self.board.count("dropped", len(self._outbox))
-        self._outbox.clear()
+    def _guarded(self, job: Callable[[], None]) -> None:
+        try:
+            job()
+        except Exception as error:
+            self._fault(error)
 
     def _fault(self, error: Exception) -> Reason:
-        self.board.count("errors")
-        if self.board.health.counts["errors"] <= 10:  # one fault could otherwise fill the log at every message
+        self.tracker.count("errors")
+        if self.tracker.health.counts["errors"] <= _MAX_LOGGED_FAULTS:
             log.error("unexpected fault on the link to %s: %r", self.login.config.url, error)
         return _down(f"unexpected fault ({type(error).__name__}); see the log")
-
-    def _on_connect(self, _client: Any, _data: Any, flags: paho.ConnectFlags, reason: ReasonCode, _more: Any) -> None:
-        if reason.is_failure:
-            self._ending = _down(self.login.explain_refusal(str(reason)))
-            return
-        self.board.count("reconnects", int(self._was_connected))
-        self._connected = self._was_connected = True
-        self._drop_waiting()
-        try:
-            self.connected(flags.session_present)
-        except Exception as error:
-            self._ending = self._fault(error)
 
     def _on_subscribe(self, _client: Any, _data: Any, request: int, reasons: list[ReasonCode], _more: Any) -> None:
         try:
@@ -279,15 +298,15 @@ class Link:
             self.receive(message)
         except Exception as error:
             self._fault(error)
+        if message.qos:  # also one that could not be used, or the broker would send it for ever
+            self.receipts.then(partial(self.client.ack, message.mid, message.qos))
 
-    def prepare(self) -> None:
-        """Before each attempt: set the will."""
+    def last_will(self) -> Will | None:
+        """Asked before each attempt. `session.will` then holds the form of it that the broker took, if any."""
+        return None
 
-    def dialled(self) -> None:
-        """The request to connect, with its will, has been sent."""
-
-    def connected(self, resumed: bool) -> None:
-        """The broker let us in: subscribe. `resumed` says that it kept our session."""
+    def connected(self) -> None:
+        """The broker let us in: subscribe."""
 
     def answered(self, topic: str, denial: Reason | None) -> None:
         """The broker granted or denied one subscription. A denied one is asked for again and again."""
@@ -297,10 +316,11 @@ class Link:
         self.report_up()
 
     def receive(self, message: paho.MQTTMessage) -> None:
-        """A message came in."""
+        """A message came in. To have its acknowledgement wait for the disk, call `receipts.await_store`."""
 
-    def send(self, outlet: Outlet, message: Forecast | Advice) -> None:
-        """Put one message from the outbox on the wire."""
+    def send(self, outlet: Outlet, message: Forecast | Advice) -> bool:
+        """Puts one message from the outbox on the wire, and says whether it did."""
+        return False
 
     def tick(self, now: float) -> None:
         """Several times a second while connected, with the monotonic time."""
@@ -314,11 +334,3 @@ class Link:
 
 def _down(cause: str) -> Reason:
     return Reason(LinkState.DOWN, detail=cause)
-
-
-def _await_close(wire: socket.socket) -> None:
-    """Closing with unread input resets the connection, and the broker could then lose our last words."""
-    deadline = time.monotonic() + LEAVE_SECONDS
-    with contextlib.suppress(OSError):
-        while wire.recv(65536) and time.monotonic() < deadline:
-            pass

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from tagcast.adapters.mqtt.board import Board
-from tagcast.adapters.mqtt.intake import Intake, Kind
+from tagcast.adapters.mqtt.health import HealthTracker
 from tagcast.adapters.mqtt.shapes import DECODERS, Reading, at_path, time_unit
+from tagcast.adapters.mqtt.validator import Origin, StampValidator
 from tagcast.adapters.mqtt.values import (
     ABSENT,
     LONGEST_TEXT,
-    Malformed,
-    Path,
+    JsonPath,
+    MalformedMessage,
     follow,
     load,
     parse_path,
@@ -28,31 +28,42 @@ from tagcast.reasons.connections import TagProblem
 
 
 @dataclass(slots=True)
-class _Wanted:
+class _TagAddress:
+    """Where in a topic's messages one tag's value lies."""
+
     tag: str
     address: str  # its field or path, as written
-    path: Path | None
-    time_path: Path | None
+    path: JsonPath | None
+    time_path: JsonPath | None
     source: str = ""  # the first that sent this field
     rival: str = ""  # another that did
 
 
 class TopicReader:
-    def __init__(self, topic: str, tags: dict[str, Tag], config: MqttConnection, intake: Intake, board: Board) -> None:
-        self.tags = tuple(tags)
-        self._topic, self._intake, self._board = topic, intake, board
+    """Reads the messages on one topic, for all the tags that name it."""
+
+    def __init__(
+        self,
+        topic: str,
+        tags: dict[str, Tag],
+        config: MqttConnection,
+        validator: StampValidator,
+        tracker: HealthTracker,
+    ) -> None:
+        self.tags = tags
+        self._topic, self._validator, self._tracker = topic, validator, tracker
         self._time_key, self._unit = config.time_key, time_unit(config.payload, config.time_unit)
         self._zone = ZoneInfo(config.timezone) if config.timezone else None
-        self._by_path: list[_Wanted] = []
-        self._by_field: dict[Shape, dict[str | None, list[_Wanted]]] = {}
-        self._unseen: dict[str, _Wanted] = {}
+        self._by_path: list[_TagAddress] = []
+        self._by_field: dict[Shape, dict[str | None, list[_TagAddress]]] = {}
+        self._unseen: dict[str, _TagAddress] = {}
         self._next_naming = 0.0
         for name, tag in tags.items():
             try:
                 path, time_path = (parse_path(text) if text is not None else None for text in (tag.path, tag.time_path))
             except ValueError as error:
                 raise UserError(f"tags.{name}: {error}") from None
-            wanted = self._unseen[name] = _Wanted(name, tag.path or tag.field or name, path, time_path)
+            wanted = self._unseen[name] = _TagAddress(name, tag.path or tag.field or name, path, time_path)
             if path:
                 self._by_path.append(wanted)
                 continue
@@ -62,42 +73,42 @@ class TopicReader:
             if shape == "value" or tag.field == "value" or (len(tags) == 1 and tag.field is None):
                 fields.setdefault(None, []).append(wanted)
 
-    def read(self, payload: bytes, kind: Kind, undated: Kind) -> None:
-        """`undated` is the kind of a value that comes with no stamp. Nothing in the payload makes this raise."""
+    def read(self, payload: bytes, origin: Origin) -> None:
+        """Nothing in the payload makes this raise."""
         if not payload:  # the retained message was cleared
-            self._intake.lose(self.tags)
+            self._validator.lose(self.tags)
             return
         try:
             document = load(payload)
-        except Malformed as error:
-            self._intake.refuse("malformed", self._topic, error, *self.tags)
+        except MalformedMessage as error:
+            self._validator.refuse("malformed", self._topic, error, *self.tags)
             return
         for shape, fields in self._by_field.items():
             try:
                 readings = list(DECODERS[shape](document, self._time_key))
-            except Malformed as error:
-                self._intake.refuse("malformed", self._topic, error, *(w.tag for ws in fields.values() for w in ws))
+            except MalformedMessage as error:
+                self._validator.refuse("malformed", self._topic, error, *(w.tag for ws in fields.values() for w in ws))
                 continue
             for field, raw, stamp, source in readings:
                 for wanted in fields.get(field, ()):
                     if source and self._is_mixed(wanted, source):
                         continue
-                    self._take(wanted, document, raw, stamp, kind, undated)
+                    self._take(wanted, document, raw, stamp, origin)
                 if source:
                     for wanted in fields.get(f"{field}@{source}", ()):
-                        self._take(wanted, document, raw, stamp, kind, undated)
+                        self._take(wanted, document, raw, stamp, origin)
             if self._unseen and time.monotonic() >= self._next_naming:
                 self._name_unseen(readings)
         for wanted in self._by_path:
             raw = at_path(document, wanted.path or ())
             if raw is not ABSENT:
-                self._take(wanted, document, raw, None, kind, undated)
+                self._take(wanted, document, raw, None, origin)
             elif wanted.tag in self._unseen:
-                self._board.problem(
+                self._tracker.problem(
                     Reason(TagProblem.NOTHING_AT_PATH, (wanted.address,), detail=self._topic), wanted.tag
                 )
 
-    def _take(self, wanted: _Wanted, document: Any, raw: Any, stamp: Any, kind: Kind, undated: Kind) -> None:
+    def _take(self, wanted: _TagAddress, document: Any, raw: Any, stamp: Any, origin: Origin) -> None:
         if self._unseen:
             self._unseen.pop(wanted.tag, None)
         fault = "malformed"
@@ -106,26 +117,24 @@ class TopicReader:
             heat = _heat(document["heat"]) if isinstance(document, dict) and "heat" in document else None
             fault = "bad_stamps"
             if wanted.time_path and (stamp := follow(document, wanted.time_path)) in (ABSENT, None):
-                raise Malformed("it has nothing at time_path")
-            if stamp is None:
-                self._intake.take(wanted.tag, None, value, undated, heat)
-            else:
-                self._intake.take(wanted.tag, to_time(stamp, self._unit, self._zone), value, kind, heat)
-        except Malformed as error:
-            self._intake.refuse(fault, self._topic, error, wanted.tag)
+                raise MalformedMessage("it has nothing at time_path")
+            stamp = None if stamp is None else to_time(stamp, self._unit, self._zone)
+            self._validator.take(wanted.tag, stamp, value, origin, heat)
+        except MalformedMessage as error:
+            self._validator.refuse(fault, self._topic, error, wanted.tag)
             if raw is None:  # that the source calls it bad still counts
-                self._intake.lose([wanted.tag])
+                self._validator.take_bad(wanted.tag)
 
-    def _is_mixed(self, wanted: _Wanted, source: str) -> bool:
+    def _is_mixed(self, wanted: _TagAddress, source: str) -> bool:
         """Two instruments that share a field's name must not pass for one tag."""
         wanted.source = wanted.source or source
         if not wanted.rival and source != wanted.source:
             wanted.rival = source
-            self._intake.lose([wanted.tag])
+            self._validator.lose([wanted.tag])
         if wanted.rival:
             choices = f"{wanted.address}@{wanted.source} or {wanted.address}@{wanted.rival}"
-            error = Malformed(f"several sources send this field; set field to {choices}")
-            self._intake.refuse("malformed", self._topic, error, wanted.tag)
+            error = MalformedMessage(f"several sources send this field; set field to {choices}")
+            self._validator.refuse("malformed", self._topic, error, wanted.tag)
         return bool(wanted.rival)
 
     def _name_unseen(self, readings: Iterable[Reading]) -> None:
@@ -134,7 +143,7 @@ class TopicReader:
         tags = [tag for tag, wanted in self._unseen.items() if not wanted.path]
         if tags:
             held = tuple(reading[0][:60] for reading in readings if reading[0])[:5]
-            self._board.problem(Reason(TagProblem.FIELD_NOT_SEEN, held, detail=self._topic), *tags)
+            self._tracker.problem(Reason(TagProblem.FIELD_NOT_SEEN, held, detail=self._topic), *tags)
 
 
 def _heat(raw: Any) -> str | None:

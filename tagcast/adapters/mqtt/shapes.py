@@ -4,14 +4,17 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from tagcast.adapters.mqtt.values import ABSENT, LONGEST_TEXT, Malformed, Path, follow
+from tagcast.adapters.mqtt.values import ABSENT, LONGEST_TEXT, JsonPath, MalformedMessage, follow
 from tagcast.config.kinds.mqtt import Shape, TimeUnit
 
 # The field (None for a topic's only value), its value (None if of bad quality), its stamp (None if it has none),
 # and its source, where one topic can carry the same field from several.
 Reading = tuple[str | None, Any, Any, str]
 
-_HEX_STATUS = re.compile(r"\(0x([0-9a-fA-F]{1,8})\)")
+_HEX = re.compile(r"0[xX]([0-9a-fA-F]{1,8})")
+_HEX_IN_BRACKETS = re.compile(rf"\({_HEX.pattern}\)")
+_GOOD_WORDS = re.compile(r"good|ok\b|true\b", re.IGNORECASE)
+_CLASSIC_GOOD = range(0xC0, 0x100)  # OPC Classic's two quality bits; the rest are details, such as a limit
 _UA_DATA = ("ua-data", "ua-keyframe", "ua-deltaframe")
 
 
@@ -21,9 +24,9 @@ def time_unit(shape: Shape, stated: TimeUnit | None) -> TimeUnit:
 
 def _object(item: Any, key: str | None = None) -> dict[str, Any]:
     if not isinstance(item, dict):
-        raise Malformed("a JSON object was expected; check payload on the connection")
+        raise MalformedMessage("a JSON object was expected; check payload on the connection")
     if key is not None and key not in item:
-        raise Malformed(f'it has no "{key}"; set payload on the connection, or field or path on the tag')
+        raise MalformedMessage(f'it has no "{key}"; set payload on the connection, or field or path on the tag')
     return item
 
 
@@ -32,12 +35,35 @@ def _each(batch: Any) -> list[Any]:
 
 
 def _is_good(quality: Any) -> bool:
-    """Only what plainly says good is good."""
+    """Only what plainly says good is good. A bare code is taken as OPC Classic's, where 0 is bad."""
+    if (code := _code(quality)) is not None:
+        return code in _CLASSIC_GOOD
     if not isinstance(quality, str):
-        return quality is True or quality == 192
-    if code := _HEX_STATUS.search(quality):
-        return int(code[1], 16) >> 30 == 0
-    return quality.lower().startswith(("good", "ok", "true", "192"))
+        return quality is True
+    if status := _HEX_IN_BRACKETS.search(quality):
+        return _is_good_status(int(status[1], 16))
+    return bool(_GOOD_WORDS.match(quality))
+
+
+def _is_good_status(status: Any) -> bool:
+    """For a source that speaks OPC UA, where a code's top two bits decide, and 0 is good."""
+    code = _code(status)
+    return _is_good(status) if code is None else code >> 30 == 0
+
+
+def _code(quality: Any) -> int | None:
+    """A quality that is a bare whole number, also in quotes or in hexadecimal."""
+    if isinstance(quality, str):
+        if digits := _HEX.fullmatch(quality := quality.strip()):
+            return int(digits[1], 16)
+        return int(quality) if quality.isdecimal() and len(quality) <= len(str(2**32)) else None
+    return int(quality) if type(quality) is int or (type(quality) is float and quality.is_integer()) else None
+
+
+def _telegraf_good(metric: dict[str, Any]) -> bool:
+    """Its OPC UA input gives the status as text, and as bare hexadecimal if it has no name, as with a limit bit."""
+    quality = _object(metric["fields"]).get("Quality", _object(metric.get("tags") or {}).get("Quality", True))
+    return _is_good_status(quality) if isinstance(quality, str) and _HEX.search(quality) else _is_good(quality)
 
 
 def _fields(values: dict[str, Any], stamp: Any, prefix: str = "") -> Iterator[Reading]:
@@ -58,9 +84,11 @@ def _value(document: Any, time_key: str) -> Iterable[Reading]:
     return [(None, document["value"] if good else None, document.get(time_key), "")]
 
 
-def at_path(document: Any, path: Path) -> Any:
-    """The value at a path, or ABSENT. A key that merely says "value" is judged by the quality beside it."""
+def at_path(document: Any, path: JsonPath) -> Any:
+    """The value at a path, or ABSENT. A "value", or one of Telegraf's fields, is judged by the quality beside it."""
     holder, raw = follow(document, path[:-1]), follow(document, path)
+    if raw is not ABSENT and path[-2:-1] == ("fields",) and isinstance(holder, dict):
+        return raw if _telegraf_good({"fields": holder}) else None
     if raw is not ABSENT and path[-1] in ("value", "Value", "v"):
         marks = [holder[key] for key in ("quality", "Quality", "q") if key in holder]
         return raw if all(map(_is_good, marks)) else None
@@ -99,12 +127,12 @@ def _umh(document: Any, _: str) -> Iterable[Reading]:
 def _telegraf(document: Any, _: str) -> Iterator[Reading]:
     if isinstance(document, str):
         if "=" in document:
-            raise Malformed('it looks like Influx line protocol; set data_format = "json" in Telegraf')
+            raise MalformedMessage('it looks like Influx line protocol; set data_format = "json" in Telegraf')
         yield None, document, None, ""
         return
     for metric in _each(_object(document).get("metrics", document)):
         fields, labels = _object(_object(metric, "fields")["fields"]), _object(metric.get("tags") or {})
-        good = _is_good(fields.get("Quality", labels.get("Quality", True)))
+        good = _telegraf_good(metric)
         series = [f"{key}={label}" for key, label in sorted(labels.items()) if key not in ("host", "Quality")]
         source = ",".join([str(metric.get("name", "")), *series])[:LONGEST_TEXT]
         for name, value in fields.items():
@@ -116,7 +144,7 @@ def _ua_good(holder: dict[str, Any]) -> bool:
     status = holder.get("Status", holder.get("StatusCode"))
     if isinstance(status, dict):
         status = status.get("Code", status.get("Symbol"))
-    return status is None or (status >> 30 == 0 if isinstance(status, int) else _is_good(status))
+    return status is None or _is_good_status(status)
 
 
 def _ua_fields(payload: Any, stamp: Any, good: bool, source: str) -> Iterator[Reading]:

@@ -12,11 +12,12 @@ from typing import Any
 import paho.mqtt.client as paho
 
 from tagcast.adapters.base import wall_time
-from tagcast.adapters.mqtt.board import Board
-from tagcast.adapters.mqtt.link import Link
-from tagcast.adapters.mqtt.login import CONNECT_SECONDS, Login
+from tagcast.adapters.mqtt.health import HealthTracker
+from tagcast.adapters.mqtt.link import BrokerLink
+from tagcast.adapters.mqtt.login import BrokerLogin
+from tagcast.adapters.mqtt.session import CONNECT_SECONDS
 from tagcast.adapters.mqtt.shapes import DECODERS, at_path
-from tagcast.adapters.mqtt.values import LONGEST_TEXT, Malformed, load, parse_path, to_value
+from tagcast.adapters.mqtt.values import LONGEST_TEXT, MalformedMessage, load, parse_path, to_value
 from tagcast.config.kinds.mqtt import Broker, Shape, check_topic, split_url
 from tagcast.errors import UserError
 from tagcast.reasons import Reason
@@ -26,14 +27,16 @@ _TIME_KEYS = ("ts", "timestamp", "time")
 
 
 @dataclass(frozen=True)
-class Found:
+class BrowsedValue:
+    """One value that a broker carries, and how a tag would read it."""
+
     name: str  # a suggestion for the tag's name; no two are alike
     keys: dict[str, str]  # the tag's keys, apart from `from`
     value: float | str  # the last one seen; NaN for bad quality
     payload_shape: str  # the connection's `payload`, or "sparkplug" for a connection of that kind
 
 
-async def browse(url: str, config: Broker | None = None, seconds: float = 5, limit: int = 1000) -> list[Found]:
+async def browse(url: str, config: Broker | None = None, seconds: float = 5, limit: int = 1000) -> list[BrowsedValue]:
     """Listen to every topic for a while, and list at most `limit` values. `config` supplies the login."""
     try:
         split_url(url)
@@ -41,10 +44,10 @@ async def browse(url: str, config: Broker | None = None, seconds: float = 5, lim
         raise UserError(str(error)) from None
     if config and split_url(config.url) != split_url(url):
         raise UserError(f"the connection's login is for {config.url}, so it is not sent to {url}")
-    survey = _Survey(Login(config or Broker(url=url)), limit)
+    survey = _TopicListener(BrokerLogin(config or Broker(url=url)), limit)
     task = asyncio.create_task(survey.run())
     try:
-        health, deadline = survey.board.health, time.monotonic() + 2 * CONNECT_SECONDS
+        health, deadline = survey.tracker.health, time.monotonic() + 2 * CONNECT_SECONDS
         while not health.has_tried and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
         if not health.up or survey.denial:
@@ -56,18 +59,20 @@ async def browse(url: str, config: Broker | None = None, seconds: float = 5, lim
     return survey.results()
 
 
-class _Survey(Link):
-    def __init__(self, login: Login, limit: int) -> None:
+class _TopicListener(BrokerLink):
+    """Listens to every topic, and notes the newest value at each address."""
+
+    def __init__(self, login: BrokerLogin, limit: int) -> None:
         prefix = f"{login.config.client_id}-" if login.config.client_id else "tagcast"
-        super().__init__(login, f"{prefix}browse{secrets.token_hex(4)}", Board())
+        super().__init__(login, f"{prefix}browse{secrets.token_hex(4)}", HealthTracker())
         self.denial: Reason | None = None
         self._limit = limit
         self._seen: dict[tuple[tuple[str, str], ...], dict[str, tuple[float | str, str]]] = {}  # by keys and source
         self._count = 0
-        self._catalogues: dict[str, Any] = {}
+        self._directories: dict[str, Any] = {}
         self._asked_nodes: set[str] = set()
 
-    def connected(self, resumed: bool) -> None:
+    def connected(self) -> None:
         self.subscribe({"#": 0})
 
     def answered(self, topic: str, denial: Reason | None) -> None:
@@ -81,7 +86,7 @@ class _Survey(Link):
             elif message.payload:
                 self._plain(topic, load(bytes(message.payload)))
 
-    def results(self) -> list[Found]:
+    def results(self) -> list[BrowsedValue]:
         found = []
         names: set[str] = set()
         for address, sources in sorted(self._seen.copy().items()):
@@ -95,7 +100,7 @@ class _Survey(Link):
                 while name in names:
                     name, copies = f"{stem}_{copies}", copies + 1
                 names.add(name)
-                found.append(Found(name, keys, value, shape))
+                found.append(BrowsedValue(name, keys, value, shape))
         return found
 
     def _note(self, keys: dict[str, str], value: float | str, shape: str, source: str = "") -> None:
@@ -110,13 +115,13 @@ class _Survey(Link):
         shape = _likely_shape(document)
         try:
             readings = list(DECODERS[shape](document, "time")) if shape else []
-        except Malformed:
+        except MalformedMessage:
             shape = None
         if shape is None:
             stamped = [key for key in _TIME_KEYS if isinstance(document, dict) and key in document]
             stamp = {"time_path": stamped[0]} if stamped else {}
             for path in _paths(document, ""):
-                with contextlib.suppress(Malformed):
+                with contextlib.suppress(MalformedMessage):
                     if path not in stamp.values():
                         self._note(
                             {"topic": topic, "path": path} | stamp,
@@ -125,7 +130,7 @@ class _Survey(Link):
                         )
             return
         for field, raw, _, source in readings:
-            with contextlib.suppress(Malformed):
+            with contextlib.suppress(MalformedMessage):
                 if len(field or "") <= LONGEST_TEXT:
                     self._note({"topic": topic} | ({"field": field} if field else {}), to_value(raw), shape, source)
 
@@ -136,14 +141,14 @@ class _Survey(Link):
         if verb[1:] not in ("BIRTH", "DATA"):
             return
         sender, payload = f"{node}/{device}".rstrip("/"), codec.decode(data)
-        room = max(self._count, len(self._catalogues), len(self._asked_nodes)) < self._limit
-        if verb.endswith("BIRTH") and (room or sender in self._catalogues):
-            self._catalogues[sender] = codec.Catalogue(payload)
-        if catalogue := self._catalogues.get(sender):
-            for name, metric in catalogue.read(payload):
+        room = max(self._count, len(self._directories), len(self._asked_nodes)) < self._limit
+        if verb.endswith("BIRTH") and (room or sender in self._directories):
+            self._directories[sender] = codec.MetricDirectory(payload)
+        if directory := self._directories.get(sender):
+            for name, metric in directory.read(payload):
                 if name and name != codec.BD_SEQ and not name.startswith("Node Control/") and not metric.is_historical:
-                    with contextlib.suppress(Malformed):
-                        value = codec.value_of(metric, catalogue.datatypes[name])
+                    with contextlib.suppress(MalformedMessage):
+                        value = codec.value_of(metric, directory.datatypes[name])
                         self._note({"device": sender, "metric": name}, value, "sparkplug")
         elif room and node not in self._asked_nodes:
             self._asked_nodes.add(node)  # only a birth names the metrics

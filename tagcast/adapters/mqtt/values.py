@@ -24,24 +24,22 @@ _UNITS = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
 _EARLIEST, _LATEST = 1e11, 1e13  # 1973 to 2286: a stamp in the wrong unit falls outside
 ABSENT: Any = object()
 
-Path = tuple[str | int, ...]
+JsonPath = tuple[str | int, ...]
 
 
-class Malformed(ValueError):
+class MalformedMessage(ValueError):
     """A message, or a part of one, that cannot be used. The text says why."""
 
 
 def load(payload: bytes) -> Any:
     """The JSON in a payload; a bare value comes back as its text."""
     if len(payload) > MOST_BYTES:
-        raise Malformed(f"it is larger than the limit of {MOST_BYTES >> 20} MiB")
+        raise MalformedMessage(f"it is larger than the limit of {MOST_BYTES >> 20} MiB")
     payload = payload.removeprefix(codecs.BOM_UTF8).strip(b" \t\r\n\0")
     try:
         return from_json(payload) if payload[:1] in (b"{", b"[", b'"') else payload.decode()
-    except ValueError as error:
-        raise Malformed(
-            "it is nested more than 200 deep" if "recursion" in str(error) else "it is not valid JSON or UTF-8 text"
-        ) from None
+    except ValueError:
+        raise MalformedMessage("it is not valid JSON or UTF-8 text, or is nested more than 200 deep") from None
 
 
 def to_value(raw: Any) -> float | str:
@@ -52,7 +50,7 @@ def to_value(raw: Any) -> float | str:
     """
     if isinstance(raw, str):
         if len(raw) > LONGEST_TEXT:
-            raise Malformed(f"its value is longer than {LONGEST_TEXT} characters")
+            raise MalformedMessage(f"its value is longer than {LONGEST_TEXT} characters")
         raw = raw.strip()
         if not _NUMBER.fullmatch(raw):
             return _WORDS.get(raw.lower(), str(raw))
@@ -63,7 +61,7 @@ def to_value(raw: Any) -> float | str:
     except OverflowError:
         return math.nan
     except TypeError:
-        raise Malformed("its value is a list or an object; point path at one value inside it") from None
+        raise MalformedMessage("its value is a list or an object; point path at one value inside it") from None
     return number if math.isfinite(number) else math.nan
 
 
@@ -78,9 +76,9 @@ def to_time(raw: Any, unit: TimeUnit, zone: ZoneInfo | None = None) -> int:
     try:
         millis = float(raw) * _UNITS[unit]
     except (TypeError, OverflowError):
-        raise Malformed("its time stamp is neither a number nor text") from None
+        raise MalformedMessage("its time stamp is neither a number nor text") from None
     if not _EARLIEST <= millis <= _LATEST:
-        raise Malformed(f"its time stamp {float(raw):.0f} is no likely date in {unit} since 1970; set time_unit")
+        raise MalformedMessage(f"its time stamp {float(raw):.0f} is no likely date in {unit} since 1970; set time_unit")
     return round(millis)
 
 
@@ -92,20 +90,20 @@ def _from_text(text: str, zone: ZoneInfo | None) -> int:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
-        raise Malformed(f"its time stamp {text[:40]!r} is not like 2024-03-11T06:30:00Z") from None
+        raise MalformedMessage(f"its time stamp {text[:40]!r} is not like 2024-03-11T06:30:00Z") from None
     if moment.tzinfo is None:
         if zone is None:
-            raise Malformed(f"its time stamp {text[:40]!r} names no zone; set timezone on the connection")
+            raise MalformedMessage(f"its time stamp {text[:40]!r} names no zone; set timezone on the connection")
         moment = moment.replace(tzinfo=zone)
         if moment.utcoffset() != moment.replace(fold=1).utcoffset():
-            raise Malformed(f"its time stamp {text[:40]!r} falls in a clock change; have the source send UTC")
+            raise MalformedMessage(f"its time stamp {text[:40]!r} falls in a clock change; have the source send UTC")
     millis = round(moment.timestamp() * 1000)
     if not 0 <= millis <= _LATEST:
-        raise Malformed(f"its time stamp {text[:40]!r} is no likely date; check the source's clock")
+        raise MalformedMessage(f"its time stamp {text[:40]!r} is no likely date; check the source's clock")
     return millis
 
 
-def parse_path(text: str) -> Path:
+def parse_path(text: str) -> JsonPath:
     """The keys and positions in a path.
 
     >>> parse_path('data.readings[0]["a.b"]')
@@ -117,7 +115,7 @@ def parse_path(text: str) -> Path:
     return tuple(int(step[2]) if step[2] else step[1] or step[3] for step in steps)
 
 
-def follow(document: Any, path: Path) -> Any:
+def follow(document: Any, path: JsonPath) -> Any:
     """What lies at the end of the path, or ABSENT."""
     try:
         for step in path:

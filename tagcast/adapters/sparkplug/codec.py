@@ -1,12 +1,13 @@
 """Sparkplug topics, payloads and metrics, in tagcast's terms."""
 
 import math
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from tagcast.adapters.mqtt.values import LONGEST_TEXT, Malformed, to_value
+from tagcast.adapters.mqtt.values import LONGEST_TEXT, MalformedMessage, to_value
 from tagcast.adapters.sparkplug.schema import Payload
 
 NAMESPACE = "spBv1.0"
@@ -24,9 +25,11 @@ _FIELDS = {
     DATETIME: "long_value",
 }
 _LONGEST_NAME = 4 * LONGEST_TEXT
+_COMPRESSED = b"SPBV1.0_COMPRESSED"
+_DEFLATE_OR_GZIP = zlib.MAX_WBITS | 32  # zlib tells them apart by their headers
 
 
-class Metric(NamedTuple):
+class OutgoingMetric(NamedTuple):
     """One metric to send."""
 
     name: str
@@ -53,11 +56,7 @@ def split_topic(text: str) -> tuple[str, str, str] | None:
     return parts[2], f"{parts[1]}/{parts[3]}", "".join(parts[4:])
 
 
-def state_topic(host: str) -> str:
-    return f"{NAMESPACE}/STATE/{host}"
-
-
-def encode(time: int, metrics: Iterable[Metric], seq: int | None = None) -> bytes:
+def encode(time: int, metrics: Iterable[OutgoingMetric], seq: int | None = None) -> bytes:
     payload = Payload(timestamp=time, seq=seq)
     for name, datatype, value, stamp, quality in metrics:
         metric = payload.metrics.add(name=name.encode(), datatype=datatype, timestamp=int(stamp))
@@ -73,20 +72,47 @@ def encode(time: int, metrics: Iterable[Metric], seq: int | None = None) -> byte
 
 
 def rebirth_request(time: int) -> bytes:
-    return encode(time, [Metric(REBIRTH, BOOLEAN, True, time)])
+    return encode(time, [OutgoingMetric(REBIRTH, BOOLEAN, True, time)])
 
 
 def decode(data: bytes) -> Any:
+    """A payload, unpacked if it came compressed. Raises MalformedMessage."""
+    payload = _parse(data)
+    if payload.uuid != _COMPRESSED:
+        return payload
+    inner = _parse(_unpack(payload.body))
+    if inner.uuid == _COMPRESSED:
+        raise MalformedMessage("it is compressed twice")
+    for field in ("seq", "timestamp"):
+        if payload.HasField(field) and not inner.HasField(field):
+            setattr(inner, field, getattr(payload, field))
+    return inner
+
+
+def _unpack(body: bytes) -> bytes:
+    unpacker = zlib.decompressobj(_DEFLATE_OR_GZIP)
+    try:
+        data = unpacker.decompress(body, MOST_BYTES + 1)
+    except zlib.error:
+        raise MalformedMessage("it is compressed, but with neither DEFLATE nor GZIP") from None
     if len(data) > MOST_BYTES:
-        raise Malformed(f"it is larger than the limit of {MOST_BYTES >> 20} MiB")
+        raise MalformedMessage(f"unpacked, it is larger than the limit of {MOST_BYTES >> 20} MiB")
+    if not unpacker.eof:
+        raise MalformedMessage("it is compressed, and cut short")
+    return data
+
+
+def _parse(data: bytes) -> Any:
+    if len(data) > MOST_BYTES:
+        raise MalformedMessage(f"it is larger than the limit of {MOST_BYTES >> 20} MiB")
     try:
         return Payload.FromString(data)
     except DecodeError:
-        raise Malformed("it is not a Sparkplug B payload, or is nested more than 100 deep") from None
+        raise MalformedMessage("it is not a Sparkplug B payload, or is nested more than 100 deep") from None
 
 
 def find(payload: Any, name: str) -> float | str | None:
-    """The value of a metric that always travels by name."""
+    """The value of a metric that travels by name."""
     return next((value_of(m, m.datatype) for m in payload.metrics if m.name == name.encode()), None)
 
 
@@ -112,7 +138,7 @@ def _is_good(metric: Any) -> bool:
     return all((value.int_value or value.long_value) == GOOD for key, value in pairs if key == b"Quality")
 
 
-class Catalogue:
+class MetricDirectory:
     """What one birth declared: the names behind the aliases, and the data types."""
 
     def __init__(self, birth: Any) -> None:
@@ -123,6 +149,10 @@ class Catalogue:
             if metric.HasField("alias") and self._names.setdefault(metric.alias, name) != name:
                 self._names[metric.alias] = None  # given twice, it stands for nothing
             self.datatypes |= {leaf: member.datatype for leaf, member in _leaves(name, metric)}
+
+    def find(self, payload: Any, name: str) -> float | str | None:
+        """The value of one of the birth's metrics, whether it travels by name or by alias."""
+        return next((value_of(m, self.datatypes[name]) for each, m in self.read(payload) if each == name), None)
 
     def read(self, payload: Any) -> Iterator[tuple[str | None, Any]]:
         """Each metric with its name, or with None if the birth did not declare it."""

@@ -1,64 +1,62 @@
 """tagcast as a Sparkplug host: it reads the metrics of edge nodes."""
 
 import time
+from functools import partial
 
 import paho.mqtt.client as paho
 
 from tagcast.adapters.base import Wiring, wall_time
-from tagcast.adapters.mqtt.board import Board
-from tagcast.adapters.mqtt.intake import Intake
-from tagcast.adapters.mqtt.link import Link
-from tagcast.adapters.mqtt.login import Login, for_instance
+from tagcast.adapters.mqtt.health import HealthTracker
+from tagcast.adapters.mqtt.link import BrokerLink
+from tagcast.adapters.mqtt.login import BrokerLogin, as_service, client_id, for_instance
+from tagcast.adapters.mqtt.session import Will
+from tagcast.adapters.mqtt.validator import StampValidator
 from tagcast.adapters.sparkplug import codec
-from tagcast.adapters.sparkplug.node import Node
-from tagcast.adapters.sparkplug.state import read_state, write_state
+from tagcast.adapters.sparkplug.node import RemoteNode
+from tagcast.adapters.sparkplug.state import read_state, state_topic, write_state
 from tagcast.config.kinds.mqtt import check_device
 from tagcast.config.kinds.sparkplug import SparkplugConnection
 from tagcast.errors import UserError
 from tagcast.reasons import Reason
 
 
-class Host(Link):
-    def __init__(self, config: SparkplugConnection, wiring: Wiring, login: Login, name: str, board: Board) -> None:
-        super().__init__(login, name, board)
-        self._tags, self._intake = wiring.tags, Intake(wiring, board)
-        self._nodes: dict[str, Node] = {}
-        for tag_name, tag in wiring.tags.items():
-            if not tag.device or not tag.metric:
-                raise UserError(f"tags.{tag_name} comes from Sparkplug, so it needs both device and metric")
-            try:
-                group, edge_node, *device = check_device(tag.device).split("/")
-            except ValueError as error:
-                raise UserError(f"tags.{tag_name}.device: {error}") from None
-            key = f"{group}/{edge_node}"
-            node = self._nodes[key] = self._nodes.get(key) or Node(key, self._intake, board)
-            node.wanted.setdefault("".join(device), {}).setdefault(tag.metric, []).append(tag_name)
-        # All of a node's devices, wanted or not: they share one sequence number.
-        self._filters = {codec.topic(key, "+") + tail: node for key, node in self._nodes.items() for tail in ("", "/+")}
-        host_id = for_instance(config.host_id, wiring) if config.host_id else name
-        self._state = codec.state_topic(host_id) if self._nodes and not wiring.checking else None
+class HostApplication(BrokerLink):
+    """Subscribes to the edge nodes that its tags name, asks them for births, and announces its own state."""
+
+    def __init__(self, config: SparkplugConnection, wiring: Wiring, login: BrokerLogin, tracker: HealthTracker) -> None:
+        super().__init__(login, client_id(config, wiring), tracker, wiring)
+        self._validator = StampValidator(wiring, tracker)
+        self._state_topic = _own_state_topic(config, as_service(wiring))
+        self._nodes: dict[str, RemoteNode] = {}
         self._denials: dict[str, Reason] = {}
         self._since = 0
         self._listening = self._must_announce = False
+        self._adopt(wiring)
 
-    def prepare(self) -> None:
-        self._since = max(wall_time(), self._since + 1)
-        if self._state:
-            self.client.will_set(self._state, write_state(False, self._since), qos=1, retain=True)
+    def rewire(self, wiring: Wiring) -> None:
+        self.call_soon(partial(self._rewire, wiring))
 
-    def connected(self, resumed: bool) -> None:
+    def last_will(self) -> Will | None:
+        if not self._state_topic or not self._nodes:
+            return None
+        # That of `check` is older than any session, so that no one would believe it.
+        self._since = 0 if self.checking else max(wall_time(), self._since + 1)
+        return Will(self._state_topic, write_state(False, self._since), retain=True)
+
+    def connected(self) -> None:
         self._listening, self._must_announce, self._denials = False, True, {}
         for node in self._nodes.values():
             node.start()
-        self.subscribe(dict.fromkeys([*self._filters, *filter(None, [self._state])], 1))
+        own_state = [self.session.will.topic] if self.session.will else []
+        self.subscribe(dict.fromkeys([*self._filters, *own_state], 1))
 
     def answered(self, topic: str, denial: Reason | None) -> None:
         if node := self._filters.get(topic):
             if denial:
                 self._denials[topic] = denial
-                self.board.problem(denial, *node.tags())
+                self.tracker.problem(denial, *node.tags())
             elif self._denials.pop(topic, None):
-                self._intake.lose(node.tags())
+                self._validator.lose(node.tags())
                 node.start()
 
     def subscribed(self) -> None:
@@ -68,28 +66,78 @@ class Host(Link):
 
     def receive(self, message: paho.MQTTMessage) -> None:
         topic = message.topic
-        if topic == self._state:
+        if topic == self._state_topic:
             state = read_state(bytes(message.payload))
-            self._must_announce |= not (state and state[0])
+            self._must_announce |= not (state and state.online)
         elif (parts := codec.split_topic(topic)) and parts[1] in self._nodes and not message.retain:
             # A retained birth breaks the specification, and may be that of a node long dead.
             self._nodes[parts[1]].receive(parts[0], parts[2], bytes(message.payload), time.monotonic())
 
     def tick(self, now: float) -> None:
-        self._intake.tick()
+        self._validator.tick()
         if not self._listening:
             return
-        if self._state and self._must_announce:
+        if self._must_announce:
             self._must_announce = False
-            self.client.publish(self._state, write_state(True, self._since), qos=1, retain=True)
+            self._announce(True, self._since)
         for node in self._nodes.values():
             if node.wants_rebirth(now) and codec.topic(node.name, "+") not in self._denials:
-                self.board.count("rebirth_requests")
+                self.tracker.count("rebirth_requests")
                 self.client.publish(codec.topic(node.name, "NCMD"), codec.rebirth_request(wall_time()))
 
     def farewell(self) -> None:
-        if self._state:
-            self.client.publish(self._state, write_state(False, max(wall_time(), self._since)), qos=1, retain=True)
+        self._announce(False, max(wall_time(), self._since))
 
     def lost(self) -> None:
-        self._intake.lose(self._tags)
+        self._validator.lose(self._validator.wiring.tags)
+
+    def _announce(self, online: bool, since: int) -> None:
+        """In the form in which the broker took our will, and not at all if it took none."""
+        if will := self.session.will:
+            self.client.publish(*will._replace(payload=write_state(online, since)))
+
+    def _adopt(self, wiring: Wiring) -> None:
+        nodes = {}
+        for name, wanted in _by_node(wiring).items():
+            nodes[name] = self._nodes.get(name) or RemoteNode(name, self._validator, self.tracker)
+            nodes[name].want(wanted)
+        self._nodes, self._validator.wiring = nodes, wiring
+        # All of a node's devices, wanted or not: they share one sequence number.
+        self._filters = {codec.topic(name, "+") + tail: node for name, node in nodes.items() for tail in ("", "/+")}
+
+    def _rewire(self, wiring: Wiring) -> None:
+        changed = [name for name, tag in self._validator.wiring.tags.items() if wiring.tags.get(name) != tag]
+        self.tracker.problem(None, *changed)
+        nodes, filters = self._nodes, self._filters
+        self._adopt(wiring)
+        if not self.is_connected:
+            return
+        if self._nodes and not nodes:  # only a host with tags has a will
+            self.renew()
+            return
+        for topic in filters.keys() - self._filters.keys():
+            self.unsubscribe(topic)
+        for name in self._nodes.keys() - nodes.keys():
+            self._nodes[name].start()
+        self.subscribe({topic: 1 for topic in self._filters if topic not in filters})
+
+
+def _own_state_topic(config: SparkplugConnection, wiring: Wiring) -> str | None:
+    if config.host_id is False:
+        return None
+    return state_topic(for_instance(config.host_id, wiring) if config.host_id else client_id(config, wiring))
+
+
+def _by_node(wiring: Wiring) -> dict[str, dict[str, dict[str, list[str]]]]:
+    """The tags, by edge node, device and metric."""
+    nodes: dict[str, dict[str, dict[str, list[str]]]] = {}
+    for name, tag in wiring.tags.items():
+        if not tag.device or not tag.metric:
+            raise UserError(f"tags.{name} comes from Sparkplug, so it needs both device and metric")
+        try:
+            group, edge_node, *device = check_device(tag.device).split("/")
+        except ValueError as error:
+            raise UserError(f"tags.{name}.device: {error}") from None
+        metrics = nodes.setdefault(f"{group}/{edge_node}", {}).setdefault("".join(device), {})
+        metrics.setdefault(tag.metric, []).append(name)
+    return nodes

@@ -4,29 +4,36 @@ import difflib
 import math
 from typing import Any
 
-from tagcast.adapters.mqtt.board import Board
-from tagcast.adapters.mqtt.intake import Intake, Kind
-from tagcast.adapters.mqtt.values import Malformed
+from tagcast.adapters.mqtt.health import HealthTracker
+from tagcast.adapters.mqtt.validator import HISTORICAL, INITIAL, LIVE, Origin, StampValidator
+from tagcast.adapters.mqtt.values import MalformedMessage
 from tagcast.adapters.sparkplug import codec
-from tagcast.adapters.sparkplug.codec import Catalogue
+from tagcast.adapters.sparkplug.codec import MetricDirectory
 from tagcast.reasons import Reason
 from tagcast.reasons.connections import TagProblem
+from tagcast.times import SECOND
 
 REORDER_SECONDS = 2.0
 REBIRTH_SECONDS = (5.0, 300.0)  # between requests: at first, and when they do not help
-_MOST_HELD = 100
-_LATEST = 10**13
+_MOST_HELD = 100  # messages behind a gap; well below the 256 sequence numbers
+_LATEST = 10**13  # the year 2286
+_SAME_MOMENT = SECOND  # a metric stamped this close to its birth bears the birth's time, not its own
+_MOST_COMPARISONS = 20_000  # of names, to suggest the nearest without holding the link up
+_BIRTH_OF_UNKNOWN_AGE = Origin("initial", late=True)
 _VERBS = ("NBIRTH", "NDATA", "NDEATH", "DBIRTH", "DDATA", "DDEATH")
 
 
-class Node:
-    """Silence means unchanged, so whenever a change may have been missed, the tags are lost until the next birth."""
+class RemoteNode:
+    """Follows one edge node's births, data and deaths.
 
-    def __init__(self, name: str, intake: Intake, board: Board) -> None:
-        self.name, self._intake, self._board = name, intake, board
+    Silence means unchanged, so whenever a change may have been missed, the tags are lost until the next birth.
+    """
+
+    def __init__(self, name: str, validator: StampValidator, tracker: HealthTracker) -> None:
+        self.name, self._validator, self._tracker = name, validator, tracker
         self.wanted: dict[str, dict[str, list[str]]] = {}  # device ("" for the node itself), metric, tags
         self._next_request, self._wait = 0.0, REBIRTH_SECONDS[0]
-        self._born: dict[str, Catalogue] = {}
+        self._born: dict[str, MetricDirectory] = {}
         self._held: dict[int, tuple[str, str, Any]] = {}
         self._awaited: set[str] = set()  # devices that were alive when the node was born again
         self._held_since = self._awaited_since = 0.0
@@ -43,7 +50,12 @@ class Node:
         """A new connection: births are not retained, so we have to ask."""
         self._born, self._held, self._awaited, self._needs_birth = {}, {}, set(), True
         self._next_request, self._wait = 0.0, REBIRTH_SECONDS[0]
-        self._board.problem(self._unborn(), *self.tags())
+        self._tracker.problem(self._unborn(), *self.tags())
+
+    def want(self, wanted: dict[str, dict[str, list[str]]]) -> None:
+        """Goes on with other tags. A rebirth brings their standing values, and costs the others nothing."""
+        if wanted != self.wanted:
+            self.wanted, self._needs_birth, self._next_request = wanted, True, 0.0
 
     def receive(self, verb: str, device: str, data: bytes, now: float) -> None:
         if verb not in _VERBS or verb.startswith("D") != bool(device):
@@ -51,14 +63,14 @@ class Node:
         try:
             payload = codec.decode(data)
             if verb == "NDEATH":
-                if self._born and self._bd_seq in (None, codec.find(payload, codec.BD_SEQ)):
+                if self._born and not self._is_of_another_session(payload):
                     self._forget(Reason(TagProblem.NODE_OFFLINE, detail=self.name))
                 return
             if verb == "NBIRTH":
                 self._reborn(payload, now)
-        except Malformed as error:
+        except MalformedMessage as error:
             self._forget(None)
-            self._intake.refuse("malformed", codec.topic(self.name, verb), error, *self.tags())
+            self._validator.refuse("malformed", codec.topic(self.name, verb), error, *self.tags())
             return
         repeated, self._last = data == self._last, data
         if not self._born:
@@ -92,6 +104,11 @@ class Node:
         self._next_request, self._wait = now + self._wait, min(2 * self._wait, REBIRTH_SECONDS[1])
         return True
 
+    def _is_of_another_session(self, death: Any) -> bool:
+        """Only a death that shows another `bdSeq` is ignored. If we doubt one wrongly, a rebirth soon mends that."""
+        bd_seq = self._born[""].find(death, codec.BD_SEQ)
+        return isinstance(bd_seq, float) and not math.isnan(bd_seq) and self._bd_seq not in (None, bd_seq)
+
     def _unborn(self) -> Reason:
         return Reason(TagProblem.NODE_UNBORN, (codec.topic(self.name, "NCMD"),), detail=self.name)
 
@@ -101,19 +118,19 @@ class Node:
     def _stop_awaiting(self) -> None:
         while self._awaited:
             device = self._awaited.pop()
-            self._intake.lose(self.tags(device))
-            self._board.problem(self._unborn_device(device), *self.tags(device))
+            self._validator.lose(self.tags(device))
+            self._tracker.problem(self._unborn_device(device), *self.tags(device))
 
     def _give_up_waiting(self) -> None:
-        self._board.count("gaps")
+        self._tracker.count("gaps")
         self._forget(Reason(TagProblem.MESSAGES_LOST, detail=self.name))
 
     def _forget(self, why: Reason | None) -> None:
         self._stop_awaiting()
         for device in self._born:
-            self._intake.lose(self.tags(device))
+            self._validator.lose(self.tags(device))
         self._born, self._held, self._needs_birth = {}, {}, True
-        self._board.problem(why, *self.tags())
+        self._tracker.problem(why, *self.tags())
 
     def _reborn(self, birth: Any, now: float) -> None:
         bd_seq = codec.find(birth, codec.BD_SEQ)
@@ -122,9 +139,9 @@ class Node:
         if bd_seq != self._bd_seq:
             self._stop_awaiting()
         for device in self.wanted.keys() - self._awaited - {""}:
-            self._board.problem(self._unborn_device(device), *self.tags(device))
+            self._tracker.problem(self._unborn_device(device), *self.tags(device))
         self._bd_seq = bd_seq if isinstance(bd_seq, float) and not math.isnan(bd_seq) else None
-        self._born, self._held, self._expected, self._needs_birth = {"": Catalogue(birth)}, {}, None, False
+        self._born, self._held, self._expected, self._needs_birth = {"": MetricDirectory(birth)}, {}, None, False
 
     def _apply(self, verb: str, device: str, payload: Any) -> None:
         if device not in self.wanted:
@@ -132,16 +149,16 @@ class Node:
         if verb == "DDEATH":
             self._born.pop(device, None)
             self._awaited.discard(device)
-            self._intake.lose(self.tags(device))
-            self._board.problem(Reason(TagProblem.DEVICE_OFFLINE, detail=f"{self.name}/{device}"), *self.tags(device))
+            self._validator.lose(self.tags(device))
+            self._tracker.problem(Reason(TagProblem.DEVICE_OFFLINE, detail=f"{self.name}/{device}"), *self.tags(device))
         elif verb.endswith("BIRTH"):
             self._awaited.discard(device)
             if device:
-                self._born[device] = Catalogue(payload)
+                self._born[device] = MetricDirectory(payload)
             self._name_missing(device)
-            self._deliver(device, payload, "initial")
+            self._deliver(device, payload, INITIAL)
         elif device in self._born:
-            self._deliver(device, payload, "live")
+            self._deliver(device, payload, LIVE)
         else:
             self._needs_birth = True
 
@@ -149,27 +166,37 @@ class Node:
         declared = self._born[device].datatypes
         missing = [(metric, tags) for metric, tags in self.wanted[device].items() if metric not in declared]
         for metric, tags in missing:
-            affordable = len(missing) * len(declared) < 20_000
+            affordable = len(missing) * len(declared) < _MOST_COMPARISONS
             near = difflib.get_close_matches(metric, declared, 1) if affordable else []
             sender = f"{self.name}/{device}".rstrip("/")
-            self._board.problem(Reason(TagProblem.NO_SUCH_METRIC, (metric, *near), detail=sender), *tags)
-            self._intake.lose(tags)
+            self._tracker.problem(Reason(TagProblem.NO_SUCH_METRIC, (metric, *near), detail=sender), *tags)
+            self._validator.lose(tags)
 
-    def _deliver(self, device: str, payload: Any, kind: Kind) -> None:
-        catalogue, wanted = self._born[device], self.wanted[device]
-        for name, metric in catalogue.read(payload):
+    def _deliver(self, device: str, payload: Any, origin: Origin) -> None:
+        directory, wanted = self._born[device], self.wanted[device]
+        for name, metric in directory.read(payload):
             if name is None:
                 self._needs_birth = True
                 continue
             for tag in wanted.get(name, ()):
                 fault, past = "malformed", metric.is_historical
                 try:
-                    value = codec.value_of(metric, catalogue.datatypes[name])
+                    value = codec.value_of(metric, directory.datatypes[name])
                     fault, time = "bad_stamps", metric.timestamp or (0 if past else payload.timestamp)
                     if time > _LATEST or (past and not time):
-                        raise Malformed("its time stamp is no likely date; check the source's clock")
-                    self._intake.take(tag, time or None, value, "historical" if past else kind)
-                except Malformed as error:
-                    self._intake.refuse(fault, self.name, error, tag)
+                        raise MalformedMessage("its time stamp is no likely date; check the source's clock")
+                    if origin is INITIAL and not past and self._hides_its_age(tag, time, payload):
+                        self._validator.take(tag, None, value, _BIRTH_OF_UNKNOWN_AGE)
+                    else:
+                        self._validator.take(tag, time or None, value, HISTORICAL if past else origin)
+                except MalformedMessage as error:
+                    self._validator.refuse(fault, self.name, error, tag)
                     if not past:
-                        self._intake.lose([tag])
+                        self._validator.take_bad(tag)
+
+    def _hides_its_age(self, tag: str, time: int, birth: Any) -> bool:
+        """Many nodes stamp every metric of a birth with the time of the birth, also a lab result that is hours old."""
+        wiring = self._validator.wiring
+        if tag not in wiring.stamped or wiring.data_clock or self._validator.was_known_lately(tag):
+            return False
+        return abs(time - birth.timestamp) <= _SAME_MOMENT

@@ -1,7 +1,7 @@
 """The metrics that carry a forecast or a piece of advice."""
 
 from tagcast.adapters.base import Outlet
-from tagcast.adapters.sparkplug.codec import BAD, DATETIME, DOUBLE, GOOD, STALE, STRING, Metric
+from tagcast.adapters.sparkplug.codec import BAD, DATETIME, DOUBLE, GOOD, STALE, STRING, OutgoingMetric
 from tagcast.events import Advice, Forecast
 from tagcast.reasons import Cause, Reason
 from tagcast.times import format_duration
@@ -16,7 +16,7 @@ def folder(outlet: Outlet, horizon: int) -> str:
     return f"{outlet.output.metric}/{below}" if below else f"{outlet.output.metric}"
 
 
-def to_metrics(where: str, message: Forecast | Advice) -> list[Metric]:
+def to_metrics(where: str, message: Forecast | Advice) -> list[OutgoingMetric]:
     if isinstance(message, Advice):
         numbers = {"advised": message.advised, "current": message.current}
         texts: dict[str, str | None] = {"expects": message.expects}
@@ -26,9 +26,9 @@ def to_metrics(where: str, message: Forecast | Advice) -> list[Metric]:
     texts |= {"status": message.status, "reason": message.reason}
     time, quality = message.time, _QUALITY[message.status]
     return [
-        *(Metric(f"{where}/{name}", DOUBLE, number, time, quality) for name, number in numbers.items()),
-        *(Metric(f"{where}/{name}", STRING, text, time) for name, text in texts.items()),
-        Metric(f"{where}/valid_until", DATETIME, int(message.valid_until), time),
+        *(OutgoingMetric(f"{where}/{name}", DOUBLE, number, time, quality) for name, number in numbers.items()),
+        *(OutgoingMetric(f"{where}/{name}", STRING, text, time) for name, text in texts.items()),
+        OutgoingMetric(f"{where}/valid_until", DATETIME, int(message.valid_until), time),
     ]
 
 

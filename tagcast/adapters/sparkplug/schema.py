@@ -1,53 +1,67 @@
-"""The part of the Sparkplug B payload that tagcast uses, built at run time. Other fields are skipped unread."""
+"""The part of the Sparkplug B payload that tagcast uses. Other fields are skipped unread.
+
+Text is declared as bytes, so that one badly encoded name does not spoil a whole birth.
+"""
 
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+import proto
+from proto import BOOL, BYTES, DOUBLE, FLOAT, UINT32, UINT64, Field, RepeatedField
 
-# Number, type and name. A star marks a repeated field, and a bar the members of the one-of `value`.
-# Text is declared as bytes, so that one badly encoded name does not spoil a whole birth.
-_MESSAGES = {
-    "Payload": ["1 uint64 timestamp", "2 *Metric metrics", "3 uint64 seq"],
-    "Metric": [
-        "1 bytes name",
-        "2 uint64 alias",
-        "3 uint64 timestamp",
-        "4 uint32 datatype",
-        "5 bool is_historical",
-        "7 bool is_null",
-        "9 PropertySet properties",
-        "10 |uint32 int_value",
-        "11 |uint64 long_value",
-        "12 |float float_value",
-        "13 |double double_value",
-        "14 |bool boolean_value",
-        "15 |bytes string_value",
-        "18 |Template template_value",
-    ],
-    "PropertySet": ["1 *bytes keys", "2 *PropertyValue values"],
-    "PropertyValue": ["1 uint32 type", "3 |uint32 int_value", "4 |uint64 long_value"],
-    "Template": ["2 *Metric metrics", "5 bool is_definition"],
-}
+__protobuf__ = proto.module(
+    package="tagcast.sparkplug", manifest={"PropertyValue", "PropertySet", "Template", "Metric", "PayloadMessage"}
+)
 
 
-def _build() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="sparkplug.proto", syntax="proto2")
-    for title, lines in _MESSAGES.items():
-        message = file.message_type.add(name=title)
-        if any("|" in line for line in lines):
-            message.oneof_decl.add(name="value")
-        for number, marked, name in map(str.split, lines):
-            field = message.field.add(name=name, number=int(number))
-            field.label = field.LABEL_REPEATED if marked.startswith("*") else field.LABEL_OPTIONAL
-            if marked.startswith("|"):
-                field.oneof_index = 0
-            if (kind := marked.lstrip("*|")) in _MESSAGES:
-                field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = getattr(field, f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(file.SerializeToString())
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Payload"))
+class PropertyValue(proto.Message):  # type: ignore[misc]
+    """The value of a property. Only `Quality` is read, and it is a whole number."""
+
+    type = Field(UINT32, number=1, optional=True)
+    int_value = Field(UINT32, number=3, oneof="value")
+    long_value = Field(UINT64, number=4, oneof="value")
 
 
-Payload = _build()
+class PropertySet(proto.Message):  # type: ignore[misc]
+    """A metric's properties, as two lists of the same length."""
+
+    keys = RepeatedField(BYTES, number=1)
+    values = RepeatedField(PropertyValue, number=2)
+
+
+class Template(proto.Message):  # type: ignore[misc]
+    """A structure of metrics: an instance, or the definition of its type."""
+
+    metrics = RepeatedField("Metric", number=2)
+    is_definition = Field(BOOL, number=5, optional=True)
+
+
+class Metric(proto.Message):  # type: ignore[misc]
+    """One value, known by its name or by the alias that a birth gave it."""
+
+    name = Field(BYTES, number=1, optional=True)
+    alias = Field(UINT64, number=2, optional=True)
+    timestamp = Field(UINT64, number=3, optional=True)
+    datatype = Field(UINT32, number=4, optional=True)
+    is_historical = Field(BOOL, number=5, optional=True)
+    is_null = Field(BOOL, number=7, optional=True)
+    properties = Field(PropertySet, number=9)
+    int_value = Field(UINT32, number=10, oneof="value")
+    long_value = Field(UINT64, number=11, oneof="value")
+    float_value = Field(FLOAT, number=12, oneof="value")
+    double_value = Field(DOUBLE, number=13, oneof="value")
+    boolean_value = Field(BOOL, number=14, oneof="value")
+    string_value = Field(BYTES, number=15, oneof="value")
+    template_value = Field(Template, number=18, oneof="value")
+
+
+class PayloadMessage(proto.Message):  # type: ignore[misc]
+    """A whole message. A compressed one says so in `uuid`, and carries the real one in `body`."""
+
+    timestamp = Field(UINT64, number=1, optional=True)
+    metrics = RepeatedField(Metric, number=2)
+    seq = Field(UINT64, number=3, optional=True)
+    uuid = Field(BYTES, number=4, optional=True)
+    body = Field(BYTES, number=5, optional=True)
+
+
+Payload: Any = PayloadMessage.pb()  # protobuf's own class, which is faster than the wrapper around it

@@ -99,6 +99,9 @@ class Broker(ConnectionConfig):
     certificate: FilePath | None = default(None, "TLS: our client certificate, as PEM, if the broker asks for one.")
     private_key: FilePath | None = default(None, "TLS: its key, as PEM, unless it is in the same file.")
     private_key_password: Secret | None = default(None, "TLS: where the key's password is kept, if it has one.")
+    strict_certificates: bool = default(
+        True, "TLS: `false` accepts certificates whose form Python 3.13 and later refuse. They are still verified."
+    )
     client_id: Id | None = default(None, "Our name on the broker. Default: one unique to this machine and state_dir.")
     keepalive: Annotated[Period, AfterValidator(_check_keepalive)] = default(
         "10s", "A silent link is tested after this long, and counts as lost after twice as long."

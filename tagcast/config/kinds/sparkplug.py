@@ -17,7 +17,9 @@ class SparkplugConnection(Broker):
     output_keys = AddressKeys(("metric",))
 
     kind: Literal["sparkplug"] = required("The protocol.")
-    host_id: Id | None = default(None, "Reading: our id as a host, never the SCADA's. Default: the client id.")
+    host_id: Id | Literal[False] | None = default(
+        None, "Reading: our id as a host, never the SCADA's; `false` to announce no state. Default: the client id."
+    )
     group: Id | None = default(None, "Publishing: the group of our edge node.")
     edge_node: Id = default("tagcast", "Publishing: the id of our edge node, unique in its group.")
     primary_host: Id | None = default(None, "Publishing: send only while the host with this id is online.")

@@ -2,17 +2,19 @@
 
 import time
 
+import paho.mqtt.client as paho
 import pytest
 
 from tagcast.adapters.base import Outlet, wall_time
-from tagcast.adapters.mqtt import MqttClient, link
-from tagcast.adapters.mqtt import client as client_module
+from tagcast.adapters.mqtt import MqttClient, backlog, lag, outbox
 from tagcast.config.kinds.mqtt import MqttConnection
 from tagcast.config.tags import Output
 from tagcast.events import Sample
+from tagcast.reasons.connections import OutputProblem
 from tagcast.times import format_time
 from tagcast.wording import describe
-from tests.support.mqtt import Amqtt, Cable, Peer, advice, forecast, running, until, wire
+from tests.support.mosquitto import Mosquitto
+from tests.support.mqtt import Amqtt, Cable, Peer, advice, forecast, rewire, running, until, wire
 
 OUT = Outlet(Output(to="broker", topic="out"), "basicity", (0, 3_600_000))
 ADVICE = Outlet(Output(to="broker", topic="advice"), "basicity", advised_tag="lime")
@@ -109,17 +111,47 @@ def test_a_backlog_longer_than_the_keepalive_is_no_outage(broker):
     assert got == list(range(2000))
 
 
-@pytest.mark.parametrize("size", [2000, 8000])
+@pytest.mark.parametrize("size", [10, 8000, 300_000, 1_000_000])
 def test_a_flood_that_cannot_be_taken_in_is_reported(broker, monkeypatch, size):
-    monkeypatch.setattr(link, "STALLED_SECONDS", 0.3)
-    client, _ = make(broker.url, deliver=lambda _: time.sleep(0 if client.health.swamped_at else 0.005))
+    monkeypatch.setattr(lag, "MAX_LAG_SECONDS", 0.3)
+    monkeypatch.setattr(lag, "_PROBE_SECONDS", 0.1)
+    count = min(3000, 30_000_000 // size)
+    client, _ = make(broker.url, deliver=lambda _: time.sleep(0 if client.health.swamped_at else 10 / count))
     with running(client), Peer(broker.port) as peer:
-        peer.send("a", 1)
-        until(lambda: client.health.counts["received"])
         assert not client.health.swamped_at
-        for _ in range(3000):
+        for _ in range(count):
             peer.send("a", {"value": 1, "padding": "x" * size}, qos=0)
         until(lambda: client.health.swamped_at)
+
+
+def test_a_flood_that_backs_up_in_the_network_is_reported_until_it_has_passed(broker, monkeypatch):
+    monkeypatch.setattr(lag, "MAX_LAG_SECONDS", 0.3)
+    monkeypatch.setattr(lag, "_PROBE_SECONDS", 0.1)
+    with Cable(broker.port) as cable, Peer(broker.port) as peer:
+        cable.pause = 0.02  # each part is taken in at once, so nothing ever waits on our side
+        client, got = make(cable.url)
+        with running(client):
+            for _ in range(40):
+                peer.send("a", {"value": 1, "padding": "x" * 500_000}, qos=0)
+            until(lambda: client.health.swamped_at)
+            cable.pause = 0
+            until(lambda: len(got) == 40 and wall_time() - client.health.swamped_at > 600)
+
+
+def test_a_broker_may_allow_only_eight_filters_in_a_request(broker):
+    tags = {f"t{n}": {"topic": f"plant/{n}"} for n in range(30)}
+    with Cable(broker.port, lambda packet: packet.body.count(b"plant/") > 8) as cable, Peer(broker.port) as peer:
+        client, got = make(cable.url, tags=tags)
+        with running(client):
+            peer.send("plant/29", 1)
+            assert until(lambda: got) == [Sample("t29", None, 1)]
+
+
+def test_a_hang_up_at_a_subscription_is_not_blamed_on_the_network(broker):
+    with Cable(broker.port, lambda packet: packet.kind == paho.SUBSCRIBE) as cable:
+        client, _ = make(cable.url)
+        with running(client, up=False):
+            until(lambda: "hung up when asked for subscriptions" in client.health.detail)
 
 
 def test_two_thousand_topics(broker):
@@ -131,9 +163,9 @@ def test_two_thousand_topics(broker):
     assert got == [Sample(f"t{n}", None, n) for n in range(2000)]
 
 
-@pytest.mark.parametrize(("short", "undated"), [(120, "live"), (0, "initial")])
-def test_labs_outlast_a_cut_cable_but_inputs_and_forecasts_do_not(broker, monkeypatch, short, undated):
-    monkeypatch.setattr(client_module, "SHORT_OUTAGE_SECONDS", short)
+@pytest.mark.parametrize(("short", "late"), [(120_000, False), (0, True)])
+def test_labs_outlast_a_cut_cable_but_inputs_and_forecasts_do_not(broker, monkeypatch, short, late):
+    monkeypatch.setattr(backlog, "SHORT_OUTAGE", short)
     with Cable(broker.port) as cable, Peer(broker.port, "out") as peer:
         client, got = make(cable.url, stamped=LAB, outlets=[OUT])
         with running(client):
@@ -149,7 +181,7 @@ def test_labs_outlast_a_cut_cable_but_inputs_and_forecasts_do_not(broker, monkey
             peer.send("lab", 51)
             client.publish(OUT, forecast(wall_time(), 2))
             until(lambda: peer.seen and len(got) == 54)
-    assert [(s.value, s.kind) for s in got[2:]] == [*((n, undated) for n in range(50)), (50, "live"), (51, "live")]
+    assert [(s.value, s.late) for s in got[2:]] == [*((n, late) for n in range(50)), (50, False), (51, False)]
     assert [message["value"] for message in peer.json("out")] == [2, None]
     assert client.health.counts["dropped"] == 1
 
@@ -162,7 +194,7 @@ def test_a_lab_sent_during_a_restart_is_kept_and_a_topic_no_longer_read_is_ignor
         peer.send("a", 1)
         peer.send("lab", {"value": 2, "time": "2024-03-11T00:00:00Z"})
         with running(client):
-            assert until(lambda: got) == [Sample("lab", 1710115200000, 2)]
+            assert [sample[:4] for sample in until(lambda: got)] == [("lab", 1710115200000, 2, "live")]
 
 
 def test_a_silent_link_is_noticed_and_the_will_is_sent(broker):
@@ -180,8 +212,8 @@ def test_a_silent_link_is_noticed_and_the_will_is_sent(broker):
 
 
 def test_a_stalled_link_holds_a_bounded_queue_and_sends_nothing_from_it_that_ran_out(broker, monkeypatch):
-    monkeypatch.setattr(link, "MOST_WAITING", 10)
-    monkeypatch.setattr(link, "STALLED_SECONDS", 0)
+    monkeypatch.setattr(outbox, "MAX_WAITING", 10)
+    monkeypatch.setattr(outbox, "STALLED_SECONDS", 0)
     entered, released = [], []
     client, _ = make(broker.url, outlets=[OUT], deliver=lambda _: (entered.append(1), until(lambda: released)))
     with Peer(broker.port, "out") as peer, running(client):
@@ -221,15 +253,84 @@ def test_a_clean_stop_withdraws_every_output_and_leaves_no_number_on_the_broker(
 def test_check_and_other_processes_do_not_disturb_the_service(broker):
     settings = {"status_topic": "status", "client_id": "kiln"}
     service, _ = make(broker.url, settings, stamped=LAB)
-    with Peer(broker.port, "status/#") as peer, running(service):
-        for instance in ("check", "second"):
-            with running(make(broker.url, settings, stamped=LAB, instance=instance, checking=instance == "check")[0]):
-                pass
+    with Peer(broker.port, "status/#", "out") as peer, running(service):
+        with Cable(broker.port) as cable:
+            check, _ = make(cable.url, settings, stamped=LAB, outlets=[OUT], instance="check", checking=True)
+            with running(check):
+                cable.cut()  # as if it were killed
+                until(lambda: not check.health.up)
+        with running(make(broker.url, settings, stamped=LAB, instance="second")[0]):
+            pass
         until(lambda: peer.on("status/second") and peer.on("status"))
         assert {message.topic for message in peer.seen} == {"status", "status/second"}
         assert all(status["online"] for status in peer.json("status"))
         assert service.health.up
         assert service.health.counts["reconnects"] == 0
+
+
+def test_check_asks_to_connect_as_the_service_does(broker):
+    requests = []
+    for wiring in ({}, {"instance": "check", "checking": True}):
+        with Cable(broker.port) as cable, running(make(cable.url, stamped=LAB, outlets=[OUT], **wiring)[0]) as client:
+            assert client.status_topic.encode() in cable.sent[0].body
+            subscription = next(packet.body for packet in cable.sent if packet.kind == paho.SUBSCRIBE)
+            requests.append((cable.sent[0].body[:10], client.status_topic, subscription))  # flags and keepalive
+    assert requests[0] == requests[1]
+
+
+@pytest.mark.parametrize("setting", ["retain_available false", "max_qos 0"])
+def test_a_broker_may_lack_retained_messages_or_qos_1(setting):
+    with Mosquitto(setting) as broker, Cable(broker.port) as cable, Peer(broker.port, "status", "out") as peer:
+        client, _ = make(cable.url, {"status_topic": "status"}, stamped=LAB, outlets=[OUT])
+        with running(client):
+            client.publish(OUT, forecast(wall_time(), 2))
+            until(lambda: peer.on("out") and peer.on("status"))
+            assert (client.health.problems, client.health.counts["reconnects"]) == ({}, 0)
+            cable.cut()
+            until(lambda: peer.json("status")[-1]["state"] == "lost")
+
+
+@pytest.mark.parametrize("checking", [False, True])
+def test_a_broker_that_refuses_the_status_topic_still_gets_forecasts(broker, checking):
+    with Cable(broker.port, lambda packet: b"tagcast/status" in packet.body) as cable, Peer(broker.port, "#") as peer:
+        client, got = make(cable.url, outlets=[OUT], checking=checking)
+        with running(client):
+            assert [problem.code for problem in client.health.problems.values()] == [OutputProblem.WILL_REFUSED]
+            peer.send("a", 1)
+            client.publish(OUT, forecast(wall_time(), 2))
+            until(lambda: got and peer.on("out"))
+            assert client.health.counts["reconnects"] == 0
+
+
+def test_one_hang_up_does_not_cost_the_will(broker):
+    with (
+        Cable(broker.port, lambda _: len(cable.sent) == 1) as cable,
+        running(make(cable.url, outlets=[OUT])[0]) as client,
+    ):
+        assert (client.session.will.qos, client.session.will.retain) == (1, True)
+
+
+def test_rewiring_leaves_the_tags_and_outputs_that_stay_alone(broker):
+    gone = Outlet(Output(to="broker", topic="gone"), "basicity")
+    client, got = make(broker.url, tags={"a": {"topic": "a"}, "old": {"topic": "old"}}, outlets=[OUT, gone])
+    tags = TAGS | {"new": {"topic": "new"}}
+    with Peer(broker.port, "out", "gone", "advice") as peer, running(client):
+        for outlet in (OUT, gone):
+            client.publish(outlet, forecast(wall_time(), 1))
+        until(lambda: peer.on("gone"))
+        peer.send("new", 7, retain=True)
+        # The first lab tag calls for a lasting session, and so for a new connection.
+        for wiring in ({}, {"stamped": LAB}):
+            wired, got = wire(tags, [OUT, ADVICE], **wiring)
+            rewire(client, wired)
+            client.publish(ADVICE, advice(wall_time()))
+            assert until(lambda got=got: got) == [Sample("new", None, 7, "initial")]
+        peer.send("old", 1)
+        peer.send("a", 2)
+        until(lambda: len(got) == 2 and len(peer.on("advice")) == 2)
+        assert got[1] == Sample("a", None, 2)
+        assert [[m["value"] for m in peer.json(topic)] for topic in ("out", "gone")] == [[1], [1, None]]
+        assert (client.health.counts["reconnects"], client.health.counts["errors"]) == (0, 0)
 
 
 def test_it_works_with_amqtt():

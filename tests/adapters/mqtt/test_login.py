@@ -1,6 +1,7 @@
 """Settings, passwords and certificates."""
 
 import contextlib
+import ssl
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 
@@ -30,15 +31,25 @@ def outcome(url, **settings):
         return None if client.health.up else client.health.detail
 
 
-def certify(folder, name, address="127.0.0.1", password=None):
-    """A self-signed certificate, which is thus its own authority. Returns its file and its key's."""
+def certify(folder, name, address="127.0.0.1", password=None, authority=None, days=1):
+    """A certificate's file and its key's. It is signed by `authority`, another such pair, or else by itself.
+
+    Like those of a quick `openssl req -x509`, none states its key usage.
+    """
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     subject = x509.Name.from_rfc4514_string(f"CN={name}")
-    day = timedelta(days=1)
+    issuer, signer = subject, key
+    if authority:
+        issuer = x509.load_pem_x509_certificate(authority[0].read_bytes()).subject
+        signer = serialization.load_pem_private_key(authority[1].read_bytes(), None)
+    dates = now - timedelta(days=2), now + timedelta(days=days)
     certificate = (
-        x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number(), now - day, now + day)
+        x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number(), *dates)
         .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(address))]), critical=False)
-        .sign(key, hashes.SHA256())
+        .add_extension(x509.BasicConstraints(not authority, None), critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
+        .sign(signer, hashes.SHA256())
     )
     pem, files = serialization.Encoding.PEM, (folder / f"{name}.pem", folder / f"{name}.key")
     lock = serialization.BestAvailableEncryption(password) if password else serialization.NoEncryption()
@@ -68,11 +79,34 @@ def test_only_a_trusted_certificate_for_the_right_host_is_accepted(tmp_path):
     right, other = certify(tmp_path, "broker"), certify(tmp_path, "other", "127.0.0.2")
     with secure_broker(right) as url:
         assert outcome(url, ca_file=right[0]) is None
-        assert "is not trusted" in outcome(url, ca_file=other[0])
-        assert "is not trusted" in outcome(url)
+        assert "other.pem holds the authority" in outcome(url, ca_file=other[0])
+        assert "set ca_file" in outcome(url)
         assert "begin the url with mqtts://" in outcome(url.replace("mqtts:", "mqtt:"))
     with secure_broker(other) as url:
         assert "mismatch" in outcome(url, ca_file=other[0])
+
+
+def test_an_expired_certificate_is_not_blamed_on_ca_file(tmp_path):
+    files = certify(tmp_path, "broker", days=-1)
+    with secure_broker(files) as url:
+        assert "have the certificate renewed" in outcome(url, ca_file=files[0])
+
+
+def test_an_authority_without_key_usage_is_named_where_python_is_strict(tmp_path, monkeypatch):
+    def as_in_python_3_13(make=ssl.create_default_context, **options):
+        context = make(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+    site, other = certify(tmp_path, "site"), certify(tmp_path, "other")
+    with secure_broker(certify(tmp_path, "broker", authority=site)) as url:
+        refusal = outcome(url, ca_file=site[0])
+        assert "key usage" in refusal
+        assert "strict_certificates = false" in refusal
+        assert "ca_file" not in refusal
+        assert outcome(url, ca_file=site[0], strict_certificates=False) is None
+        assert "is not trusted" in outcome(url, ca_file=other[0], strict_certificates=False)
 
 
 def test_tls_to_a_plain_port(broker):

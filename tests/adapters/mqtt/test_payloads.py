@@ -40,6 +40,8 @@ def ua(field, **header):
         ("value", {"value": 1, "time": "2023-11-14T23:13:20.25+01:00"}, [(T, 1)]),
         ("value", {"value": 1, "quality": "Bad"}, [(None, None)]),
         ("value", {"value": 1, "quality": 192}, [(None, 1)]),
+        *[("value", {"value": 1, "quality": good}, [(None, 1)]) for good in ("192", 192.0, 216, "0xC0", "OK")],
+        *[("value", {"value": 1, "quality": bad}, [(None, None)]) for bad in (0, "0x0", "0x18", 64, "1920", None)],
         ("flat", {"TI": 71.4, "FI": 12}, [(None, 71.4)]),
         ("flat", {"TI": 71.4, "time": ISO}, [(T, 71.4)]),
         ("flat", {"FI": 12}, []),
@@ -55,6 +57,9 @@ def ua(field, **header):
         ("telegraf", {"name": "x", "timestamp": T // 1000, "fields": {"TI": 7, "Quality": GOOD}}, [(T - 250, 7)]),
         ("telegraf", {"metrics": [{"fields": {"TI": 7, "Quality": "OK (0x0)"}}]}, [(None, 7)]),
         ("telegraf", {"fields": {"TI": 7, "Quality": BAD}}, [(None, None)]),
+        *[("telegraf", {"fields": {"TI": 7, "Quality": code}}, [(None, 7)]) for code in ("0xC0", "0x480", "0x0")],
+        *[("telegraf", {"fields": {"TI": 7, "Quality": c}}, [(None, None)]) for c in ("0x40000400", "0x808C0100", 0)],
+        ("telegraf", {"fields": {"TI": 7}, "tags": {"Quality": "0x480"}}, [(None, 7)]),
         ("telegraf", b"71.4", [(None, 71.4)]),
         ("opcua", ua({"Value": 71.4, "SourceTimestamp": "2023-11-14T22:13:20.2500001Z"}), [(T, 71.4)]),
         ("opcua", ua(71.4, Timestamp=ISO), [(T, 71.4)]),
@@ -65,6 +70,7 @@ def ua(field, **header):
         ("opcua", ua({"Value": 1, "Status": {"Code": 2156658688, "Symbol": "BadSensorFailure"}}), [(None, None)]),
         ("opcua", ua({"Value": 1, "StatusCode": 0x40000000}), [(None, None)]),
         ("opcua", ua({"Value": 1, "Status": 0x480}), [(None, 1)]),
+        ("opcua", ua({"Value": 1, "Status": "0x480"}), [(None, 1)]),
         ("opcua", [{"Payload": {"TI": 1}}, {"TI": {"Value": 2}}], [(None, 1), (None, 2)]),
         ("opcua", {"Messages": [{"DataSetWriterId": 4, "MessageType": "ua-keepalive"}]}, []),
         ("opcua", ua(1) | {"MessageType": "ua-metadata"}, []),
@@ -86,6 +92,18 @@ def test_tags_share_a_topic_by_field_and_by_path():
 def test_a_path_respects_the_quality_beside_its_value():
     read, _ = sample_reader({"a": {"path": "r.v"}})
     assert read({"r": {"v": 2, "q": False}}) == [Sample("a", None, None)]
+
+
+def test_a_path_into_telegraf_fields_respects_their_quality():
+    read, _ = sample_reader({"a": {"path": "fields.TI"}})
+    assert [read({"fields": {"TI": 2, "Quality": quality}})[0].value for quality in (GOOD, BAD)] == [2, None]
+
+
+@pytest.mark.parametrize("stamp", [{}, {"time": "1970-01-01T00:00:00Z"}])
+def test_the_bad_quality_of_a_lab_has_a_stamp_so_that_it_is_no_lost_link(stamp):
+    read, _ = sample_reader({"lab": {}}, wiring={"stamped": frozenset(["lab"])})
+    (sample,) = read({"value": 1, "quality": "Bad"} | stamp)
+    assert (sample.time, sample.value) == (pytest.approx(wall_time(), abs=30_000), None)
 
 
 def test_a_nameless_value_goes_to_no_named_tag():

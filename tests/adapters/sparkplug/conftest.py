@@ -19,8 +19,8 @@ class Reference:
         print(json.dumps(request), file=self._process.stdin, flush=True)
         return json.loads(self._process.stdout.readline())
 
-    def encode(self, *metrics, seq=None, timestamp=1_700_000_000_000):
-        payload = {"timestamp": timestamp, "metrics": metrics} | ({} if seq is None else {"seq": seq})
+    def encode(self, *metrics, seq=None, timestamp=1_700_000_000_000, **more):
+        payload = {"timestamp": timestamp, "metrics": metrics} | more | ({} if seq is None else {"seq": seq})
         return bytes.fromhex(self._ask(encode=payload))
 
     def decode(self, data):

@@ -11,9 +11,10 @@ from tagcast.config.kinds.sparkplug import SparkplugConnection
 from tagcast.config.tags import Output
 from tagcast.errors import UserError
 from tagcast.events import Sample
+from tagcast.reasons.connections import LinkState, OutputProblem
 from tagcast.wording import describe
 from tests.support.mosquitto import Mosquitto
-from tests.support.mqtt import Amqtt, Cable, Peer, advice, forecast, running, until, wire
+from tests.support.mqtt import Amqtt, Cable, Peer, advice, forecast, rewire, running, until, wire
 
 T = 1_700_000_000_000
 OUT = Outlet(Output(to="broker", metric="B"), "basicity", (0, 3_600_000))
@@ -165,13 +166,82 @@ def test_a_host_asks_again_after_a_broker_restart():
             until(lambda: got[-1].value == "bad" and client.health.up)
 
 
-def test_check_leaves_no_state(plant):
+def test_an_edge_node_follows_a_primary_host_of_sparkplug_2_2(plant):
     broker, peer = plant
-    with running(make(broker.url, TAGS, instance="check", checking=True)[0]):
-        until(lambda: peer.seen)
+    peer.send("STATE/scada", "ONLINE", retain=True)
+    edge, _ = make(broker.url, outlets=[OUT], settings={"primary_host": "scada"})
+    with running(edge, up=False):
+        until(lambda: edge.health.has_tried)
+        assert edge.health.up
+        peer.send("STATE/scada", "OFFLINE", retain=True)
+        until(lambda: peer.on(DEATH) and not edge.health.up)
+    assert len(peer.on(BIRTH)) == 1
+
+
+def test_check_tries_the_wills_of_the_service_and_leaves_no_trace(plant):
+    broker, peer = plant
+    with Cable(broker.port) as cable:
+        with running(make(cable.url, TAGS, [OUT], instance="check", checking=True)[0]) as check:
+            until(lambda: peer.seen)
+            cable.cut()  # as if it were killed
+            until(lambda: not check.health.up)
+        wills = b" ".join(packet.body for packet in cable.sent if packet.has_will)
+    assert f"{STATE}\0".encode() in wills
+    assert f"{DEATH}\0".encode() in wills
     peer.send("spBv1.0/end", 1)
     until(lambda: peer.on("spBv1.0/end"))
     assert {message.topic for message in peer.seen} == {KILN_COMMAND, "spBv1.0/end"}
+
+
+@pytest.mark.parametrize(("host_id", "problems"), [("soft", [OutputProblem.WILL_REFUSED]), (False, [])])
+def test_a_host_reads_where_it_may_not_announce_itself(plant, reference, host_id, problems):
+    broker, peer = plant
+    with Cable(broker.port, lambda packet: b"STATE" in packet.body) as cable:
+        host, got = make(cable.url, TAGS, settings={"host_id": host_id})
+        with running(host):
+            peer.send("spBv1.0/acme/NBIRTH/kiln", reference.encode(BD_SEQ, TI, seq=0))
+            until(lambda: got)
+            assert [problem.code for problem in host.health.problems.values()] == problems
+        assert any(packet.has_will for packet in cable.sent) == bool(host_id)
+
+
+@pytest.mark.parametrize("checking", [False, True])
+def test_an_edge_node_never_publishes_without_a_death_certificate(plant, checking):
+    broker, peer = plant
+    with Cable(broker.port, lambda packet: packet.has_will) as cable:
+        edge, _ = make(cable.url, outlets=[OUT], checking=checking)
+        with running(edge, up=False):
+            until(lambda: edge.health.has_tried)
+            assert (edge.health.state.code, edge.health.state.detail) == (LinkState.DEATH_REFUSED, DEATH)
+    assert not peer.seen
+
+
+def test_a_broker_may_lack_retained_messages():
+    tags = {"status": {"device": "acme/tagcast", "metric": "B/status"}}
+    with Mosquitto("retain_available false") as broker, Peer(broker.port, STATE) as peer:
+        client, got = make(broker.url, tags, [OUT])
+        with running(client):
+            until(lambda: got and peer.seen)
+            assert client.health.counts["reconnects"] == 0
+
+
+def test_rewiring_leaves_the_tags_and_outputs_that_stay_alone(plant, reference):
+    broker, peer = plant
+    value, lower = ({"device": "acme/tagcast", "metric": f"B/{name}"} for name in ("value", "lower"))
+    client, _ = make(broker.url, outlets=[OUT, ADVICE])
+    with running(client):
+        client.publish(OUT, forecast(wall_time(), 2))
+        client.publish(ADVICE, advice(wall_time()))
+        until(lambda: len(peer.on(DATA)) == 2)
+        other = Outlet(Output(to="broker", metric="C"), "strength")
+        for tags in ({"value": value}, {"value": value, "lower": lower}):
+            wired, got = wire(tags, [OUT, other])
+            rewire(client, wired)
+            until(lambda got=got, tags=tags: len(got) >= len(tags))
+        assert {(sample.tag, sample.value) for sample in got} == {("value", 2), ("lower", 1.5)}
+        assert not peer.on(DEATH)
+    assert graded(reference.decode(peer.on(DATA)[2])["metrics"]["A/lime/advised"]) == (None, 0)
+    assert {name[0] for name in reference.decode(peer.on(BIRTH)[-1])["metrics"] if "/value" in name} == {"B", "C"}
 
 
 def test_browse_asks_for_the_names_of_metrics(plant):

@@ -1,14 +1,16 @@
 """The host's rules for births, aliases, sequence numbers and deaths, with no broker."""
 
+import gzip
 import math
+import zlib
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tagcast.adapters.mqtt.board import Board
-from tagcast.adapters.mqtt.intake import Intake
-from tagcast.adapters.sparkplug.node import Node
+from tagcast.adapters.mqtt.health import HealthTracker
+from tagcast.adapters.mqtt.validator import StampValidator
+from tagcast.adapters.sparkplug.node import RemoteNode
 from tagcast.adapters.sparkplug.schema import Payload
 from tagcast.adapters.sparkplug.state import read_state
 from tagcast.events import Sample
@@ -30,12 +32,12 @@ def quality(code):
 class Kiln:
     """A node with the metric TI, and a device with the metric FI."""
 
-    def __init__(self, reference=None):
-        wiring, self._got = wire()
-        board = Board()
+    def __init__(self, reference=None, **wiring):
+        wiring, self._got = wire(**wiring)
+        tracker = HealthTracker()
         self.node, self.health, self._reference = (
-            Node("acme/kiln", Intake(wiring, board), board),
-            board.health,
+            RemoteNode("acme/kiln", StampValidator(wiring, tracker), tracker),
+            tracker.health,
             reference,
         )
         self.node.wanted = {"": {"TI": ["ti"]}, "pump": {"FI": ["fi"]}}
@@ -137,6 +139,64 @@ def test_only_the_death_that_matches_the_birth_counts(kiln):
     assert kiln.send("NDEATH", None, metric("bdSeq", 2, "Int64")) == []
     assert kiln.send("NDEATH", None, metric("bdSeq", 3, "Int64")) == LOST
     assert "offline" in describe(kiln.health.problems["fi"])
+
+
+def test_a_death_may_give_its_number_by_alias(kiln):
+    kiln.send("NBIRTH", 0, metric("bdSeq", 3, "Int64", alias=1), metric("TI", 1, alias=7))
+    assert kiln.send("NDEATH", None, metric(1, 2, "Int64")) == []
+    assert kiln.send("NDEATH", None, metric(1, 3, "Int64")) == LOST[:1]
+
+
+@pytest.mark.parametrize("metrics", [[], [metric(99, 2, "Int64")], [metric("bdSeq", None, "Int64")]])
+def test_a_death_with_no_number_that_can_be_read_counts(kiln, metrics):
+    kiln.born()
+    assert kiln.send("NDEATH", None, *metrics) == LOST
+
+
+def envelope(body):
+    return Payload(uuid=b"SPBV1.0_COMPRESSED", body=body).SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("pack", "algorithm"), [(zlib.compress, None), (zlib.compress, "DEFLATE"), (gzip.compress, "GZIP")]
+)
+def test_compressed_payloads(kiln, reference, pack, algorithm):
+    def send(verb, seq, *metrics):
+        named = [metric("algorithm", algorithm, "String")] if algorithm else []
+        body = list(pack(reference.encode(*metrics)))
+        return kiln.raw(verb, reference.encode(*named, seq=seq, uuid="SPBV1.0_COMPRESSED", body=body))
+
+    assert send("NBIRTH", 0, metric("bdSeq", 3, "Int64"), metric("TI", 1, alias=7)) == [Sample("ti", T, 1, "initial")]
+    assert send("NDATA", 2, metric(7, 3)) == []
+    assert send("NDATA", 1, metric(7, 2)) == [Sample("ti", T, 2), Sample("ti", T, 3)]
+    assert send("NDEATH", None, metric("bdSeq", 3, "Int64")) == LOST[:1]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (zlib.compress(bytes(9 * 2**20)), "larger than the limit of 8 MiB"),
+        (zlib.compress(Payload(seq=2).SerializeToString())[:-5], "cut short"),
+        (zlib.compress(envelope(zlib.compress(b""))), "twice"),
+        (b"junk", "neither DEFLATE nor GZIP"),
+    ],
+    ids=["large", "short", "twice", "junk"],
+)
+def test_a_compressed_payload_that_cannot_be_read(kiln, body, cause):
+    kiln.born()
+    assert kiln.raw("NDATA", envelope(body)) == LOST
+    assert cause in describe(kiln.health.problems["ti"])
+
+
+def test_a_lab_stamped_with_its_birth_is_of_unknown_age_unless_we_never_lost_it(reference):
+    def birth(**more):
+        (sample,) = kiln.send("NBIRTH", 0, metric("TI", 1, **more))
+        return sample.time, sample.kind, sample.late
+
+    kiln = Kiln(reference, stamped=frozenset(["ti"]))
+    assert [birth(timestamp=T), birth(timestamp=T)] == [(None, "initial", True), (T, "initial", False)]
+    kiln = Kiln(reference, stamped=frozenset(["ti"]))
+    assert birth(timestamp=T - 60_000) == (T - 60_000, "initial", False)
 
 
 def test_a_device_dies_alone(kiln):

@@ -11,7 +11,7 @@ from tagcast.reasons.connections import UP
 _COUNTS = ("received", "published", "malformed", "bad_stamps", "dropped", "reconnects", "errors")
 
 
-class Board:
+class HealthTracker:
     """Keeps one `Health` for one or more links. It is up when all of them are."""
 
     def __init__(self, *more_counts: str) -> None:
