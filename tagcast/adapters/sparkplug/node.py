@@ -199,4 +199,4 @@ class RemoteNode:
         wiring = self._validator.wiring
         if tag not in wiring.stamped or wiring.data_clock or self._validator.was_known_lately(tag):
             return False
-        return abs(time - birth.timestamp) <= _SAME_MOMENT
+        return abs(time - int(birth.timestamp)) <= _SAME_MOMENT
