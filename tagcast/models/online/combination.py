@@ -36,8 +36,6 @@ def minimum_variance(window: TrainingSet, able: NDArray[np.bool_], fitted: NDArr
 
     With no errors to go by, the fitted members share alike.
     """
-    from scipy.optimize import nnls  # a named model does without it
-
     weights = np.zeros(len(able))
     errors, shares = window.errors[-_ROWS:, able], window[-_ROWS:].weights(_HALF_LIFE, _PAST_DRIFT)
     if not np.isfinite(errors).all():
@@ -51,10 +49,28 @@ def minimum_variance(window: TrainingSet, able: NDArray[np.bool_], fitted: NDArr
     damped = shares / (usual + sizes / _TAIL)
     covariance = (errors.T * damped) @ errors / shares.sum()
     covariance += np.diag(covariance.diagonal() * (_RIDGE + 2 / shares.sum()) + 1e-12)
-    factor = np.linalg.cholesky(covariance)
-    found = nnls(factor.T, np.linalg.solve(factor, np.ones(len(factor))))[0]
+    found = _least_variance(covariance)
     weights[able] = found / found.sum()
     return weights
+
+
+def _least_variance(covariance: Floats) -> Floats:
+    """Non-negative weights, not yet scaled to a sum of 1, by Murty's pivoting.
+
+    This is `scipy.optimize.nnls` for a handful of members, without the half second that it takes to import.
+
+    >>> _least_variance(np.array([[1.0, 1.5, 0.0], [1.5, 4.0, 0.0], [0.0, 0.0, 2.0]]))
+    array([1. , 0. , 0.5])
+    """
+    used = np.ones(len(covariance), bool)
+    for _ in range(2 ** len(covariance)):  # no set of members comes twice
+        weights = np.zeros(len(used))
+        weights[used] = np.linalg.solve(covariance[used][:, used], np.ones(used.sum()))
+        wrong = np.where(used, weights < 0, covariance @ weights < 1)
+        if not wrong.any():
+            break
+        used[wrong.argmax()] ^= True
+    return np.maximum(weights, 0.0)
 
 
 def _complete(errors: Floats, shares: Floats, peers: NDArray[np.bool_]) -> tuple[Floats, Floats]:

@@ -107,6 +107,13 @@ class TrainingBuffer:
         self._end = 0
         self.window = TrainingSet(**self._arrays)
 
+    def __getstate__(self) -> TrainingSet:
+        return self.window
+
+    def __setstate__(self, window: TrainingSet) -> None:
+        self.window, self._end = window, len(window)
+        self._arrays = {name: getattr(window, name) for name in TrainingSet.__slots__}
+
     def append(self, **row: Any) -> None:
         if self._end == len(self._arrays["values"]):
             self._move()

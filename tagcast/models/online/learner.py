@@ -1,6 +1,7 @@
 """One model for one horizon: it takes lab results as they arrive, and forecasts blocks of ticks."""
 
 import math
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from tagcast.models.arrays import ModelError
 from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Prediction
 from tagcast.models.online.band import Circumstances, chance_above
 from tagcast.models.online.ensemble import Ensemble
+from tagcast.models.online.fitted import Arrays, NotPlainDataError, checksum, fingerprint, from_arrays, to_arrays
 from tagcast.models.online.history import HISTORY, TrainingSet
 from tagcast.models.online.known import Constraints, KnownEffect
 from tagcast.models.online.lab_scale import LabScale, Transform
@@ -23,6 +25,7 @@ from tagcast.models.online.summary import Summary, summarise
 _HUGE = 1e100  # beyond it, squares overflow
 _BLOCK = 256  # ticks computed at once, which bounds the memory
 _LOSS_PROBES = slice(-64, None, 2)  # the results on which the cost of a lost input is measured
+_MOST_BEHIND = 128  # results since its numbers were saved, beyond which a learner is quicker to rebuild
 
 
 class Learner:
@@ -59,15 +62,14 @@ class Learner:
     ) -> None:
         methods = methods_of(model)
         auto = isinstance(model, str) and model == AUTO
+        fitter = fitter or InlineFitter()
         self.members = tuple(methods)
         self.count = 0
         self.ages = np.asarray(lags) + horizon  # the profile's edges, counted back from the sample
         self._horizon, self._spec = horizon, spec
         self._lab = LabScale(limits, transform)
         constraints = Constraints(known, self.ages, self._lab.is_log) if known else None
-        self._ensemble = Ensemble(
-            methods, inputs, fitter or InlineFitter(), keep_inputs, weighted=auto, constraints=constraints
-        )
+        self._ensemble = Ensemble(methods, inputs, fitter, keep_inputs, weighted=auto, constraints=constraints)
         self._preprocessor = ExamplePreprocessor(
             inputs,
             len(lags) - 1,
@@ -76,6 +78,10 @@ class Learner:
             detect_drift=auto,
             known=list(known or ()),
         )
+        self._settings = repr((self.members, inputs, self.ages.tolist(), keep_inputs, limits, transform, known))
+        self._shared = [fitter, *methods.values(), *(member.method for member in self._ensemble.members.values())]
+        self._fingerprints: deque[int] = deque(maxlen=HISTORY)
+        self._resets: list[int] = []
         self._loss_costs: dict[bytes, float] = {}
         self._summary: Summary | None = None
 
@@ -85,9 +91,16 @@ class Learner:
             self._take(example)
             self._ensemble.learn(self.training_set, self.count)
 
-    def rebuild(self, examples: Sequence[Example], count: int, resets: Sequence[int] = ()) -> None:
-        """Brings a fresh learner to where one would be that had learned `count` results, ending with `examples`."""
+    def rebuild(
+        self, examples: Sequence[Example], count: int, resets: Sequence[int] = (), fitted: Arrays | None = None
+    ) -> None:
+        """Brings a fresh learner to where one would be that had learned `count` results, ending with `examples`.
+
+        What `fitted()` gave earlier saves most of the time. It is ignored unless it belongs to these examples.
+        """
         examples = examples[-HISTORY:]
+        if fitted is not None and self._resume(fitted, examples, count, resets):
+            return
         self.count = max(count - len(examples), 0)
         for time in resets:
             self.reset_bias(time)
@@ -98,8 +111,18 @@ class Learner:
                 self._take(example)
             self._ensemble.rebuild(self.training_set, self.count)
 
+    def fitted(self) -> dict[str, NDArray[Any]] | None:
+        """All that was learned, as plain arrays for `rebuild`. None with a user's regressor, or a fit under way."""
+        state = self.count, sorted(self._resets), self._fingerprints, self._lab, self._ensemble, self._preprocessor
+        try:
+            arrays = to_arrays(state, self._shared)
+        except NotPlainDataError:
+            return None
+        return {"checksum": np.array(checksum(arrays, self._settings)), **arrays}
+
     def reset_bias(self, time: int) -> None:
         """The lab was recalibrated at `time`. The first sample from then on sets the level afresh."""
+        self._resets.append(time)
         self._preprocessor.reset_bias(time)
 
     def predict(self, times: NDArray[np.int64], profiles: Floats) -> Prediction:
@@ -167,10 +190,28 @@ class Learner:
             )
         return self._summary
 
+    def _resume(self, fitted: Arrays, examples: Sequence[Example], count: int, resets: Sequence[int]) -> bool:
+        arrays = dict(fitted)
+        if not np.array_equal(arrays.pop("checksum", ()), checksum(arrays, self._settings)):
+            return False
+        then, resets_then, fingerprints, *parts = from_arrays(arrays, self._shared)
+        shared = len(examples) - (count - then)
+        if not (0 <= count - then <= _MOST_BEHIND and shared > 0 and resets_then == sorted(resets)):
+            return False
+        if list(fingerprints)[-shared:] != [fingerprint(example) for example in examples[:shared]]:
+            return False
+        self.count, self._resets, self._fingerprints = then, resets_then, fingerprints
+        self._lab, self._ensemble, self._preprocessor = parts
+        self._summary = None
+        for example in examples[shared:]:
+            self.learn(example)
+        return True
+
     def _take(self, example: Example) -> None:
         if not abs(example.value) < _HUGE:
             raise ModelError(f"a lab result must be a finite number, not {example.value}")
         self.count += 1
+        self._fingerprints.append(fingerprint(example))
         self._lab.learn(example.value)
         self._preprocessor.add(self._lab.example_to_model(example), self.count, self._lab.least_error(example.value))
         self._loss_costs, self._summary = {}, None

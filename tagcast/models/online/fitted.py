@@ -1,0 +1,120 @@
+"""A learner's fitted numbers as plain arrays, so that a restart need not work them out again.
+
+Only data is written: numbers, containers, and the fields of this package's own classes. Reading runs no stored code.
+"""
+
+import json
+import zlib
+from collections import deque
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tagcast import model_catalog
+from tagcast.models.base import Example
+
+Arrays = Mapping[str, NDArray[Any]]
+
+_PACKAGE = "tagcast.models."
+_PLAIN = frozenset({int, float, bool, str, type(None)})
+
+
+class NotPlainDataError(Exception):
+    """Something cannot be written as arrays, such as a user's own regressor or a fit under way."""
+
+
+def to_arrays(state: object, shared: Sequence[object]) -> dict[str, NDArray[Any]]:
+    """The `shared` objects are not written, only referred to by their place."""
+    arrays: dict[str, NDArray[Any]] = {}
+    places = {id(each): place for place, each in enumerate(shared)}
+
+    def write(thing: Any) -> Any:
+        kind = type(thing)
+        if kind in _PLAIN:
+            return thing
+        if id(thing) in places:
+            return {"shared": places[id(thing)]}
+        if isinstance(thing, np.generic):
+            return thing.item()
+        if kind is np.ndarray:
+            arrays[name := str(len(arrays))] = thing.copy("K")
+            return {"array": name}
+        if kind is bytes:
+            return {"bytes": thing.hex()}
+        if kind is list:
+            return thing if _PLAIN.issuperset(map(type, thing)) else [write(each) for each in thing]
+        if kind is tuple or kind is deque:
+            return {kind.__name__: write(list(thing)), "most": getattr(thing, "maxlen", None)}
+        if kind is dict:
+            return {"dict": write([list(pair) for pair in thing.items()])}
+        if not kind.__module__.startswith(_PACKAGE):
+            raise NotPlainDataError(kind.__name__)
+        fields = list(thing) if isinstance(thing, tuple) else thing.__getstate__()
+        return {"class": f"{kind.__module__}:{kind.__qualname__}", "fields": write(fields)}
+
+    layout = json.dumps(write(state)).encode()
+    return {"layout": np.frombuffer(layout, np.uint8), **arrays}
+
+
+def from_arrays(arrays: Arrays, shared: Sequence[object]) -> Any:
+    def read(entry: dict[str, Any]) -> Any:
+        match entry:
+            case {"shared": place}:
+                return shared[place]
+            case {"array": name}:
+                return np.array(arrays[name], order="K")
+            case {"bytes": digits}:
+                return bytes.fromhex(digits)
+            case {"tuple": items}:
+                return tuple(items)
+            case {"deque": items, "most": most}:
+                return deque(items, most)
+            case {"dict": pairs}:
+                return dict(pairs)
+        return _instance(_own_class(entry["class"]), entry["fields"])
+
+    return json.loads(arrays["layout"].tobytes(), object_hook=read)
+
+
+def _instance(kind: Any, fields: Any) -> Any:
+    if issubclass(kind, tuple):
+        return kind(*fields)
+    instance = object.__new__(kind)
+    if hasattr(instance, "__setstate__"):
+        instance.__setstate__(fields)
+    else:
+        vars(instance).update(fields)
+    return instance
+
+
+@cache
+def _own_class(path: str) -> type:
+    kind = resolve_name(path) if path.startswith(_PACKAGE) else None
+    if not (isinstance(kind, type) and kind.__module__.startswith(_PACKAGE)):
+        raise NotPlainDataError(path)
+    return kind
+
+
+def checksum(arrays: Arrays, settings: str) -> int:
+    """Of the arrays, the learner's settings and the models' code. If any of them changes, the arrays are of no use."""
+    total = zlib.crc32(settings.encode(), _code_checksum())
+    for name in sorted(arrays):
+        total = zlib.crc32(np.asarray(arrays[name]).ravel("K").view(np.uint8).data, total)
+    return total
+
+
+@cache
+def _code_checksum() -> int:
+    files = [*sorted(Path(__file__).parents[1].rglob("*.py")), Path(model_catalog.__file__)]
+    return zlib.crc32(b"".join(file.read_bytes() for file in files))
+
+
+def fingerprint(example: Example) -> int:
+    """Tells one example from another, or from itself once corrected."""
+    numbers = np.array([example.sampled, example.known, example.value, example.forecast, example.lower, example.upper])
+    return zlib.crc32(example.profile.tobytes(), zlib.crc32(numbers.tobytes()))
