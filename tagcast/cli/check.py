@@ -8,7 +8,7 @@ from tagcast.cli.common import ConfigFile, Sensors, option, say
 from tagcast.errors import UserError
 
 if TYPE_CHECKING:
-    from tagcast.commissioning.checkup import Finding
+    from tagcast.commissioning.findings import Finding
 
 _TITLES = {
     "connection": ("connection", "address", "its clock", "state"),

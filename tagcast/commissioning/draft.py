@@ -21,6 +21,8 @@ _ROUND = [
     *(count * HOUR for count in (1, 2, 3, 4, 6, 8, 12)),
     *(DAY, 7 * DAY),
 ]
+# An input is likely a lab value if it fills few rows, and comes not much more often than the target.
+_ROWS_PER_LAB, _LAB_RATE_RATIO = 10, 3
 _EXAMPLES: dict[str, dict[str, Any]] = {
     each.name: {"kind": name, "url": each.url, **each.keys} for name, kind in KINDS.items() if (each := kind.hints)
 }
@@ -41,7 +43,10 @@ def cadence(record: Record) -> int:
 
 @dataclass
 class Draft:
-    """`listing.needed` holds the connections to write, and its offers are matched to the columns by name."""
+    """The text of a new config, and what is left to do in it.
+
+    `listing.needed` holds the connections to write, and its offers are matched to the columns by name.
+    """
 
     sensor: SensorConfig
     record: Record
@@ -56,7 +61,7 @@ class Draft:
         self.found: dict[str, Offer] = {
             tag: offers[0] for tag, offers in self._candidates.items() if len(offers) == 1 == claims[id(offers[0])]
         }
-        most = min(len(self.record.rows) // 10, 3 * len(self.record.series[sensor.lab].times))
+        most = min(len(self.record.rows) // _ROWS_PER_LAB, _LAB_RATE_RATIO * len(self.record.series[sensor.lab].times))
         self._sparse = [tag for tag in sensor.inputs if len(self.record.series[tag].times) <= most]
         self.open = [tag for tag in tags if tag not in self.found]
 

@@ -11,6 +11,8 @@ from tagcast.times import parse_duration
 
 
 class Table(BaseModel):
+    """A table of plant.toml. It cannot be changed, and refuses unknown keys."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True, hide_input_in_errors=True
     )

@@ -16,11 +16,6 @@ _LINES = 10  # of problems at a time
 _LOSSES = ("malformed", "bad_stamps", "overflows", "refused", "gaps_unfilled")
 
 
-def problems(health: Health, labs: Collection[str]) -> dict[str, str]:
-    """The connection's real problems, in words."""
-    return {key: describe(why) for key, why in health.real_problems(labs).items()}
-
-
 class Journal:
     """Logs the changes in one connection's health. Time is an argument, in seconds."""
 

@@ -112,6 +112,8 @@ def _data_value(value: float | str, sampled: int, sent: int) -> ua.DataValue:
 
 
 class OpcUaOutlet:
+    """Sends a plant's samples through the running server, and keeps them as its history."""
+
     def __init__(self, server: Server, plant: PlantSource, nodes: dict[str, ua.NodeId], url: str) -> None:
         self.url = url
         self._server, self._plant, self._nodes = server, plant, nodes

@@ -17,6 +17,8 @@ from tagcast.times import SECOND, format_time
 
 SETTLE_SECONDS = 2.0  # a client subscribes in several calls, and perhaps on both protocols
 _LINGER_SECONDS = 1.0  # for the last values to reach the clients before the servers close
+_MOST_CATCH_UP = 0.25  # seconds; enough to even out the jitter of sleeping
+_POLL = 0.05  # seconds
 
 Send = Callable[[list[Sample]], Awaitable[None]]
 
@@ -82,7 +84,7 @@ async def _subscribed(counters: list[Callable[[], int]]) -> None:
     seen = 0
     while (count := sum(counter() for counter in counters)) != seen or not count:
         seen = count
-        await asyncio.sleep(SETTLE_SECONDS if count else 0.05)
+        await asyncio.sleep(SETTLE_SECONDS if count else _POLL)
 
 
 async def _play(plant: PlantSource, send: Send, speed: float, until: float) -> None:
@@ -93,4 +95,4 @@ async def _play(plant: PlantSource, send: Send, speed: float, until: float) -> N
         await send(plant.step())
         if plant.next_time is not None:
             # After a hold-up it carries on at the same speed, rather than racing to catch up.
-            due = max(due, clock() - 0.25) + (plant.next_time - plant.now) / SECOND / speed
+            due = max(due, clock() - _MOST_CATCH_UP) + (plant.next_time - plant.now) / SECOND / speed

@@ -13,11 +13,11 @@ from tagcast.adapters.base import Health, LastLook, Outlet, Wiring, wall_time
 from tagcast.adapters.opcua.dialer import Dialer
 from tagcast.adapters.opcua.explain import Fault, explain, explain_status
 from tagcast.adapters.opcua.inputs import Subscriber
-from tagcast.adapters.opcua.mailbox import Indication
 from tagcast.adapters.opcua.monitored import MonitoredNode
 from tagcast.adapters.opcua.nodes import find_targets
 from tagcast.adapters.opcua.notes import GapNotes
 from tagcast.adapters.opcua.outputs import Heartbeat, Writer, note_write
+from tagcast.adapters.opcua.queues import Indication
 from tagcast.adapters.opcua.session import Session
 from tagcast.adapters.opcua.values import code_of, decode, encode
 from tagcast.config.kinds.opcua import OpcUaConnection

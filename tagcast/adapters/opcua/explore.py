@@ -18,8 +18,8 @@ from tagcast.reasons.connections import OutputProblem
 from tagcast.times import format_time
 
 _VISITS_PER_FIND = 10  # bounds the walk through a server that is mostly folders
-_DEEPEST = 32
-_PAGE = 1000
+_DEEPEST = 32  # levels; ends a chain of references that never repeats
+_PAGE = 1000  # references in one answer
 
 
 @dataclass(frozen=True)

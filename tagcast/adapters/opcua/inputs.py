@@ -52,7 +52,10 @@ def in_time_order(samples: list[Sample], lateness: Mapping[str, int]) -> list[Sa
 
 
 class Subscriber:
-    """Takes whole publish responses from asyncua, whose own subscriptions hand over single values, unsorted."""
+    """Subscribes to the nodes, and delivers their values in time order.
+
+    It takes whole publish responses from asyncua, whose own subscriptions hand over single values, unsorted.
+    """
 
     def __init__(
         self, session: Session, config: OpcUaConnection, wiring: Wiring, nodes: Sequence[MonitoredNode], health: Health

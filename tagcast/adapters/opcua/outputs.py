@@ -11,8 +11,8 @@ from asyncua.ua.status_codes import StatusCodes
 
 from tagcast.adapters.base import Health, Outlet, Wiring
 from tagcast.adapters.opcua.explain import explain_status
-from tagcast.adapters.opcua.mailbox import NOTHING, Indication, Mailbox, Message, until_due
 from tagcast.adapters.opcua.nodes import Variable, find_targets
+from tagcast.adapters.opcua.queues import NOTHING, Indication, Message, OutputQueue, until_due
 from tagcast.adapters.opcua.session import Session
 from tagcast.adapters.opcua.values import BAD, NOT_GOOD, code_of, encode, wrap
 from tagcast.config.tags import Output
@@ -38,13 +38,13 @@ class _Slot:
     """One outlet, and what its nodes are to show."""
 
     output: Output
-    box: Mailbox
+    queue: OutputQueue
     status: int = _BAD
     status_shown: int | None = None
 
 
 class Writer:
-    """The outputs of one session. Each step is one call for all outlets that are due."""
+    """Writes the outputs of one session. Each step is one call for all outlets that are due."""
 
     def __init__(self, session: Session, wiring: Wiring, health: Health) -> None:
         self._session = session
@@ -68,12 +68,14 @@ class Writer:
             if outlet not in old:
                 self._suspect.update(outlet.output.nodes)
                 self._looked = -math.inf
-            self._slots[outlet] = old.pop(outlet) if outlet in old else _Slot(outlet.output, Mailbox(self._data_clock))
+            self._slots[outlet] = (
+                old.pop(outlet) if outlet in old else _Slot(outlet.output, OutputQueue(self._data_clock))
+            )
         self._retired += old.values()
         self._posted.set()
 
     def post(self, outlet: Outlet, message: Message) -> None:
-        if outlet not in self._slots or not self._slots[outlet].box.put(message):
+        if outlet not in self._slots or not self._slots[outlet].queue.put(message):
             self._health.counts["dropped"] += 1
         self._posted.set()
 
@@ -85,7 +87,7 @@ class Writer:
         """Write until `stop`; then, under the data clock, what still waits; then mark every output as not current."""
         while self._stop_by is None:
             if not self._retired and self._looked > -math.inf:
-                await until_due((slot.box for slot in self._slots.values()), self._posted, RETRY)
+                await until_due((slot.queue for slot in self._slots.values()), self._posted, RETRY)
             await self._retire()
             if time.monotonic() - self._looked >= RETRY:
                 await self._look_again()
@@ -96,7 +98,7 @@ class Writer:
 
     async def _withdraw(self, slots: list[_Slot]) -> None:
         for slot in slots:
-            slot.box.shown, slot.status_shown = NOTHING, None
+            slot.queue.shown, slot.status_shown = NOTHING, None
             self._marked.difference_update(slot.output.nodes)
         await self._show(slots)
 
@@ -115,7 +117,7 @@ class Writer:
         self._posted.set()
 
     def waiting(self) -> int:
-        return sum(len(slot.box.waiting) for slot in self._slots.values())
+        return sum(len(slot.queue.waiting) for slot in self._slots.values())
 
     async def _look_again(self) -> None:
         """Learn anew what each troubled node is, and give those that exist another try."""
@@ -136,10 +138,10 @@ class Writer:
         await self._show([slot for slot in self._slots.values() if found.intersection(slot.output.nodes)])
 
     async def _show_due(self) -> None:
-        due = [slot for slot in self._slots.values() if slot.box.due()]
+        due = [slot for slot in self._slots.values() if slot.queue.due()]
         for slot in due:
-            had_message = bool(slot.box.waiting)
-            if slot.box.take() is NOTHING and had_message:
+            had_message = bool(slot.queue.waiting)
+            if slot.queue.take() is NOTHING and had_message:
                 self._health.counts["expired"] += 1
         await self._show(due)
 
@@ -151,7 +153,7 @@ class Writer:
         await self._write_status(worse)
         for slot in slots:
             # An uncertain number needs a status node known not to say good, and a slow server may outlast a value.
-            if (slot.status == _UNCERTAIN and not slot.status_shown) or not slot.box.shown.current():
+            if (slot.status == _UNCERTAIN and not slot.status_shown) or not slot.queue.shown.current():
                 slot.status = _BAD
         numbers = {address: number for slot in slots for address, number in self._numbers(slot).items()}
         self._marked -= numbers.keys()
@@ -166,7 +168,7 @@ class Writer:
         await self._write_status([slot for slot in slots if slot not in worse])
 
     def _status_for(self, slot: _Slot) -> int:
-        message = slot.box.shown.current()
+        message = slot.queue.shown.current()
         if message is None:
             return _BAD
         value = _numbers_of(message)[0]
@@ -176,7 +178,7 @@ class Writer:
         return _GOOD if isinstance(message, Indication) else STATUSES.index(message.status)
 
     def _numbers(self, slot: _Slot) -> dict[str, float]:
-        message, output = slot.box.shown.message, slot.output
+        message, output = slot.queue.shown.message, slot.output
         if message is None or slot.status == _BAD:
             return {}
         pairs = zip((output.node, output.lower_node, output.upper_node), _numbers_of(message), strict=False)
@@ -228,7 +230,7 @@ class Writer:
                 else:
                     by_status[address] = slot
         # That a mark lands does not mend the number that failed.
-        failed = {address for slot in slots if slot.box.shown.message for address in slot.output.number_nodes}
+        failed = {address for slot in slots if slot.queue.shown.message for address in slot.output.number_nodes}
         standing = {a: self._health.problems[a] for a in failed if a in fail_values and a in self._health.problems}
         refused = await self._write(fail_values)
         self._health.problems |= {address: standing[address] for address in standing.keys() - refused}
@@ -268,7 +270,7 @@ def note_write(health: Health, address: str, code: int) -> bool:
 
 
 class Heartbeat:
-    """A count that goes on rising across reconnects."""
+    """Writes a count that shows tagcast to be alive. It goes on rising across reconnects."""
 
     def __init__(self, address: str, period: float, health: Health) -> None:
         self._address = address

@@ -17,7 +17,7 @@ from asyncua.ua.status_codes import StatusCodes
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from tagcast.adapters.opcua.certificates import Identity, load_certificate
-from tagcast.adapters.opcua.mailbox import Indication, Mailbox, until_due
+from tagcast.adapters.opcua.queues import Indication, OutputQueue, until_due
 from tagcast.adapters.opcua.session import node_id
 from tagcast.config.server import OwnServer
 from tagcast.errors import UserError
@@ -115,7 +115,7 @@ class OwnOpcUaServer:
         self._identity = Identity.kept_in(state_dir, "server") if config.security == "encrypt" else None
         self._posted = asyncio.Event()
         self._data_clock = data_clock
-        self._boxes: dict[tuple[str, int | str], Mailbox] = {}
+        self._queues: dict[tuple[str, int | str], OutputQueue] = {}
         self.rewire(sensors)
 
     def rewire(self, sensors: Mapping[str, Published]) -> None:
@@ -124,14 +124,14 @@ class OwnOpcUaServer:
         for name, sensor in sensors.items():
             parts: list[int | str] = [0, *sensor.horizons, *sensor.advised_tags]
             keys += [(name, part) for part in parts]
-        self._boxes = {key: self._boxes.get(key) or Mailbox(self._data_clock) for key in keys}
+        self._queues = {key: self._queues.get(key) or OutputQueue(self._data_clock) for key in keys}
         self._sensors = dict(sensors)
         self._posted.set()
 
     def publish(self, message: Forecast | Advice) -> None:
         part = message.horizon if isinstance(message, Forecast) else message.tag
-        if box := self._boxes.get((message.sensor, part)):
-            box.put(message)
+        if queue := self._queues.get((message.sensor, part)):
+            queue.put(message)
             self._posted.set()
 
     async def run(self) -> None:
@@ -151,11 +151,11 @@ class OwnOpcUaServer:
             self.ready.set()
             while True:
                 if self._arranged is self._sensors:
-                    await until_due(self._boxes.values(), self._posted, _LONGEST_SLEEP)
+                    await until_due(self._queues.values(), self._posted, _LONGEST_SLEEP)
                 await self._arrange(server)
-                for key, box in self._boxes.items():
-                    if box.due() and _folder_of(*key) in self._nodes:
-                        message = box.take().message
+                for key, queue in self._queues.items():
+                    if queue.due() and _folder_of(*key) in self._nodes:
+                        message = queue.take().message
                         assert not isinstance(message, Indication)
                         await self._show(server, *key, message, "the last value has expired")
         finally:
@@ -183,7 +183,7 @@ class OwnOpcUaServer:
         """Adds and deletes nodes, so that they match the sensors."""
         if self._arranged is self._sensors:
             return
-        sensors, keys, nodes = self._sensors, list(self._boxes), self._nodes
+        sensors, keys, nodes = self._sensors, list(self._queues), self._nodes
         wanted: dict[tuple[str, ...], ua.VariantType | None] = {}  # None for a folder, which precedes what it holds
         for sensor, part in keys:
             path = _folder_of(sensor, part)
