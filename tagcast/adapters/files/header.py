@@ -16,6 +16,9 @@ from tagcast.adapters.files.stamps import numeric_time, read_stamps
 from tagcast.errors import UserError
 
 _TOP_ROWS = (40, 1000)  # where the table must begin; the short look is enough for most files
+# How much a cell counts for its row being the names: tags are mostly one word, and descriptions several.
+_WORD, _PHRASE, _OVER_TIMES, _NUMBER_OR_UNIT = 1.2, 1.0, 0.5, 0.3
+_APART = 1.5  # counts against a row that a blank one parts from the values, as it does a title
 _NUMBER = r"^[<>≤≥=\"' ]*[-+−(]?[.,]?[0-9][0-9.,'’\s]*(?:[eE][-+]?[0-9]+)?[-)\"]?\s?(?:%|°?\pL{0,3})$"
 
 
@@ -119,16 +122,16 @@ def _header(grid: Grid, top: _TopRows, first: int, asked: set[str], stated: int 
     timed = top.stamp[first]
     values = np.flatnonzero(used & ~timed)
     above = [row for row in range(first) if top.filled[row].any() and not (top.stamp[row] & timed).any()]
+    above = above or [row for row in range(min(first, 1)) if not top.number[row].any()]  # the start time, then names
 
     def merit(row: int) -> float:
         """About the number of names in the row. One that the user asked for, or `Value` twice, decides."""
         cells = top.text[row]
-        # Where each tag has its own times, its name may stand above those.
-        places = [i - 1 if not cells[i] and i and timed[i - 1] and timed.sum() > 1 else i for i in values]
-        names = {cells[i]: top.number[row, i] for i in places if cells[i]}
-        count = sum(
-            0.3 if number or words.is_unit(name) else 1.0 + 0.2 * (" " not in name) for name, number in names.items()
-        )
+        names = {cells[i]: _likeness(cells[i], top.number[row, i]) for i in values if cells[i]}
+        if timed.sum() > 1 and not names:  # where each tag has its own times, its name may stand above those
+            names = {cells[i]: min(_likeness(cells[i], top.number[row, i]), _OVER_TIMES) for i in np.flatnonzero(timed)}
+            names.pop("", None)
+        count = sum(names.values())
         labels = [cells[i] for i in np.flatnonzero(timed)]
         covers = 2 * len(names) >= len(values)
         return float(
@@ -137,7 +140,7 @@ def _header(grid: Grid, top: _TopRows, first: int, asked: set[str], stated: int 
             - len(values) * any(label in words.UNIT or label in words.DESCRIPTION for label in labels)
             + len(values) * (covers and any(words.folded(name) in asked and name not in words.VALUE for name in names))
             + 3 * len(values) * (sum(cells[i] in words.VALUE for i in values) > 1)
-            - 1.5 * (row < above[-1] and not top.filled[row : above[-1]].any(axis=1).all())
+            - _APART * (row < above[-1] and not top.filled[row : above[-1]].any(axis=1).all())
         )
 
     row = max(above, key=merit, default=None) if stated is None else stated
@@ -152,6 +155,10 @@ def _header(grid: Grid, top: _TopRows, first: int, asked: set[str], stated: int 
 
     body = next(filter(holds_values, range(row + 1, first)), first)
     return Header(_headings(top, row, body, values, timed), row, body)
+
+
+def _likeness(cell: str, is_number: bool) -> float:
+    return _NUMBER_OR_UNIT if is_number or words.is_unit(cell) else _PHRASE if " " in cell else _WORD
 
 
 def _headings(top: _TopRows, row: int, body: int, values: NDArray[np.int64], timed: NDArray[np.bool_]) -> list[Heading]:

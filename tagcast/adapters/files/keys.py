@@ -67,7 +67,7 @@ def find_keys(table: ExportTable, asked: WantedNames, reading: ReadOptions) -> K
     columns = [i for i in table.value_columns() if table.cells[i].count() and table.name(i) not in asked.exclude]
     numeric = [i for i in columns if _is_numeric(table.cells[i])]
     stated = [i for i in columns if table.name(i) == reading.value_column]
-    values = stated or [i for i in columns if table.name(i) in words.VALUE]
+    values = stated or [i for i in columns if table.name(i) in words.VALUE and _has_digits(table.cells[i])]
     text = [i for i in columns if i not in (*numeric, *values)]
     text = [i for i in text if table.name(i) not in words.QUALITY and table.name(i) not in words.UNIT]
     headed = any(table.name(i) in asked.labs for i in columns)
@@ -141,6 +141,10 @@ def _share_distinct(table: ExportTable, *columns: int | None) -> float:
     some_days = stamps.which % (len(stamps.which) // 50_000 + 1) == 0
     rows = pl.DataFrame({str(i): key for i, key in enumerate(keys)}).filter(stamps.dated & some_days)
     return rows.n_unique() / len(rows) if len(rows) else 1.0
+
+
+def _has_digits(cells: pl.Series) -> bool:
+    return bool(cells.str.contains("[0-9]").any())
 
 
 def _is_numeric(cells: pl.Series) -> bool:

@@ -12,7 +12,7 @@ _SINGLE_PRECISION = 2e-7  # historians store floats to about this share of their
 
 
 def fresh_results(
-    times: NDArray[np.int64], values: NDArray[np.float64], rows: NDArray[np.int64]
+    times: NDArray[np.int64], values: NDArray[np.float64], rows: NDArray[np.int64] | None
 ) -> tuple[NDArray[np.bool_], str]:
     """Which entries are samples, and what the others are. `rows` are the times at which a typical input has a value.
 
@@ -24,7 +24,7 @@ def fresh_results(
     everything = np.ones(len(times), bool)
     if len(times) < 8:
         return everything, ""
-    between = np.searchsorted(rows, times[-1], "right") - np.searchsorted(rows, times[0])
+    between = np.inf if rows is None else np.searchsorted(rows, times[-1], "right") - np.searchsorted(rows, times[0])
     on_every_row = len(times) >= _ON_EVERY_ROW * between
     changed = np.append(True, values[1:] != values[:-1])
     runs = np.diff(np.flatnonzero(changed))[1:]

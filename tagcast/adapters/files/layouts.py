@@ -43,7 +43,7 @@ class _TagCells:
 def read_columns(table: ExportTable, order: str, asked: WantedNames, reading: ReadOptions) -> list[TagColumn]:
     parts = side_by_side(table, reading.time_column)
     tags = [
-        replace(tag, place=constant_place(part) if len(parts) > 1 else "")
+        replace(tag, place=constant_place(part) or tag.heading.description if len(parts) > 1 else "")
         for part in parts
         for tag in _tags(part, order, asked, reading, alone=len(parts) == 1)
     ]

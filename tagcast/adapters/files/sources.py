@@ -85,7 +85,7 @@ def read_sources(paths: Sequence[Path | pl.DataFrame], asked: WantedNames, readi
         raise UserError(f"{untimed.where} has no time column, so its rows cannot be matched with other files or sheets")
     if len(sources) > 1:
         for source in sources:
-            _name_after_file(source, asked)
+            name_after_file(source, asked)
     return sources
 
 
@@ -172,7 +172,7 @@ def _check_apart(sheets: list[ExportSource], lab: str) -> None:
         raise UserError(f"{sheets[0].path}: the sheets {names} hold {lab} for the same period; choose one with --sheet")
 
 
-def _name_after_file(source: ExportSource, asked: WantedNames) -> None:
+def name_after_file(source: ExportSource, asked: WantedNames) -> None:
     """Some historians save each tag to its own file or sheet, under the heading `Value`."""
     fit = [column for column in source.columns if column.heading.name in words.VALUE]
     if (

@@ -95,7 +95,8 @@ def _check_aligned(table: ExportTable) -> None:
     if last is None or table.name(last) or not np.isfinite(plain_numbers(table.cells[last])).any():
         return
     clock, *others = table.time_columns
-    if not others and clock.columns[-1] and clock.names[-1] and not words.TIMELIKE.within(clock.names[-1]):
+    spans = len(clock.names) > 1 and {"date", "time"} <= set(words.as_words(clock.names[0]).split())
+    if not others and clock.columns[-1] and clock.names[-1] and (spans or not words.TIMELIKE.within(clock.names[-1])):
         raise UserError(
             f"{table.where}: the names do not line up with the cells: {clock.names[-1]!r} stands above times, and the "
             "last column of numbers has no name. Give each column one name, or state the right row with --header-row"

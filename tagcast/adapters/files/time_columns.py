@@ -15,8 +15,9 @@ from tagcast.adapters.files.wanted import WantedNames
 from tagcast.errors import UserError
 from tagcast.times import DAY, SECOND
 
-_OFFSET_IN_TEXT = re.compile(r"(?:utc|gmt) ?[+-][0-9:]+", re.IGNORECASE)
-_OFFSET_CELL = re.compile(r"[+-][0-9]{1,2}:[0-9]{2}|(?:UTC|GMT)[+-][0-9:]+")
+_OFFSET_IN_TEXT = re.compile(r"(?:utc|gmt) ?[+-][0-9:]+|(?<=[(\[])[+-][0-9]{2}:[0-9]{2}", re.IGNORECASE)
+_OFFSET_CELL = re.compile(r"[+-][0-9]{1,2}:[0-9]{2}(?::00)?|(?:UTC|GMT)[+-][0-9:]+")
+_ZONE_CELL = re.compile(r"[+-][01][0-9][0-5][05]|[A-Z]{2,3}T|UTC|[A-Z]\w+/[A-Z][\w/]+")
 _MAX_OFFSET_HOURS = 14
 _DRIFT_MS = 10  # a sheet that adds an interval row by row drifts to 00:29:59.999
 
@@ -114,26 +115,23 @@ def _time_of_day(table: ExportTable, column: int) -> Stamps:
 def _finished(clock: TimeColumn, table: ExportTable) -> TimeColumn:
     stamps = clock.stamps
     heading = " ".join((*clock.names, *(table.headings[i].unit for i in clock.columns)))
-    offset = _OFFSET_IN_TEXT.search(heading)
+    offset = _OFFSET_IN_TEXT.search(heading.replace("−", "-"))
     if offset or {"utc", "gmt"} & set(words.as_words(heading).split()):
         stamps = stamps.in_zones(read_stamps(pl.Series([f"00:00 {offset[0] if offset else 'UTC'}"])))
     seconds = np.round(stamps.time_of_day / SECOND) * SECOND
     if not table.separator and not (np.abs(stamps.time_of_day - seconds) > _DRIFT_MS).any():
         stamps = Stamps(stamps.days, stamps.which, np.minimum(seconds, DAY))
-    return TimeColumn(clock.names, clock.columns, stamps)
+    zone = next(filter(is_zone, re.findall(r"[A-Z]\w+/[A-Z][\w/]+", heading)), None)
+    return TimeColumn(clock.names, clock.columns, stamps, zone)
 
 
 def apply_zone_column(table: ExportTable, asked: WantedNames) -> None:
     """A column such as `UTC offset` gives the zone of each row's local time."""
     for i in table.value_columns():
-        name, cells = table.name(i), table.cells[i].forward_fill()
-        given = _sample(cells).unique().to_list()
-        beside = words.as_words(name) == "offset" and any(i - 1 in clock.columns for clock in table.time_columns)
-        spelled = all(_OFFSET_CELL.fullmatch(cell) for cell in given)
-        if not given or asked.wants(name) or name in asked.exclude:
+        name, given = table.name(i), _sample(table.cells[i]).unique().to_list()
+        if not given or asked.wants(name) or name in asked.exclude or not _holds_zones(table, i, given):
             continue
-        if not (name in words.ZONE or spelled or (beside and len(given) <= 2)):
-            continue
+        cells = table.cells[i].forward_fill()
         if all("/" in cell for cell in given) and cells.drop_nulls().n_unique() == 1 and is_zone(given[0]):
             table.time_columns = [replace(clock, zone=given[0]) for clock in table.time_columns]
         else:
@@ -149,6 +147,18 @@ def apply_zone_column(table: ExportTable, asked: WantedNames) -> None:
         table.notes.append(f"Took the zone of local times from the column {name}.")
 
 
+def _holds_zones(table: ExportTable, column: int, given: list[str]) -> bool:
+    """A furnace has zones too, and a controller an offset. A clock's has two values at most: summer and winter."""
+    name = table.name(column)
+    if name in words.ZONE or all(map(_OFFSET_CELL.fullmatch, given)):
+        return True
+    if name not in words.MAYBE_ZONE or len(given) > 2:
+        return False
+    beside = any(column - 1 in clock.columns for clock in table.time_columns)
+    said = words.as_words(name)
+    return all(map(_ZONE_CELL.fullmatch, given)) or (said != "zone" and (beside or said != "offset"))
+
+
 def _spelled_offsets(cells: pl.Series) -> pl.Series:
     """Offsets that are plain numbers count hours, minutes or seconds east of Greenwich, as their size shows."""
     spelled = {}
@@ -160,4 +170,4 @@ def _spelled_offsets(cells: pl.Series) -> pl.Series:
                 * (60 if abs(number) <= _MAX_OFFSET_HOURS else 1 if abs(number) <= _MAX_OFFSET_HOURS * 60 else 1 / 60)
             )
             spelled[cell] = "?" if minutes % 15 else f"{'-' if number < 0 else '+'}{minutes // 60}:{minutes % 60:02}"
-    return cells.replace(spelled) if spelled else cells
+    return (cells.replace(spelled) if spelled else cells).str.replace("^([0-9]+:)", "+${1}")

@@ -70,8 +70,9 @@ HOUR = Vocabulary(r"hour|hr|hh|stunde|час|时|時")
 MINUTE = Vocabulary(r"minute|min|mn|mm|minuto|минута|分")
 SECOND = Vocabulary(r"second|sec|ss|sekunde|seconde|segundo|секунда|秒")
 ZONE = Vocabulary(
-    r"(?:utc|gmt|tz|(?:time ?)?zone) ?offset(?: \w+)?|offset (?:from )?(?:utc|gmt)|time ?zone|tz|zeitzone"
+    r"(?:utc|gmt|tz|(?:time ?)?zone) ?offset(?: \w+)?|offset (?:from )?(?:utc|gmt)|time ?zone|tz(?: \w+)?|zeitzone"
 )
+MAYBE_ZONE = Vocabulary(r"zone|offset(?: (?:h|hours|min|minutes|s|seconds))?")
 SAMPLED = Vocabulary(
     r"sampl|collect|taken|drawn|probe|entnahme|prélèv|prelev|muestr|amostr|coleta|отбор|проб|[取采]样|[取採]樣|採取|채취"
 )

@@ -91,6 +91,7 @@ FORMS = {
     + rows("{lime},{m:%d,%b,%y,%H:%M},{flow},{lab}"),
     "zone in a long heading": '"Date Time, GMT+00:00",lime,flow,lab\n' + rows("{m:%m/%d/%y %H:%M},{lime},{flow},{lab}"),
     "query's start among the units": ",lime,flow,lab\n2024-03-01 00:00,%,m3/h,\n,S|lime,S|flow,S|lab\n" + rows(),
+    "query's start before the names": "2024-03-01 00:00,lime,flow,lab\n" + rows(),
     "numbered pairs": f"{ISO[0]},1,,,2,,,3,\n{ISO[-1]},lime,,,flow,,,lab,\n\n"
     + rows(",{t},{lime},,{t},{flow},,{t},{lab}"),
     "two tables side by side": "time,lime,flow,,Sample ID,Sampled,lab\n" + rows("{t},{lime},{flow},,S{i},{t},{lab}"),
@@ -234,6 +235,7 @@ SPLIT = {
     + rows(",,0,2024-03-01T00:00:00Z,{t},{lime},x,kiln,A", range(1, 60, 2))
     + rows(",,1,2024-03-01T00:00:00Z,{t},{flow},x,kiln,B", range(0, 60, 2)),
     "unknown headings": "kiedy,gdzie,co,ile\n" + rows("{t},A,x,{lime}\n{t},A,y,1.5\n{t},B,x,{flow}\n{t},B,y,2.5"),
+    "InfluxDB, pivoted": ",result,_time,line,x,z\n" + rows(",_result,{t},A,{lime},{flow}\n,_result,{t},B,{flow},{lime}"),
     "side by side": "Location,time,x,,Location,time,x\n" + rows("A,{t},{lime},,B,{t},{flow}"),
 }
 
@@ -451,3 +453,8 @@ def test_a_damaged_file_gives_a_sound_record_or_a_message(read, text, data):
         assert (np.diff(record.rows) > 0).all()
         assert np.isfinite(record.series["lab"].values).all()
         assert all(len(s.times) == len(s.values) and (np.diff(s.times) > 0).all() for s in record.series.values())
+
+
+def test_tables_side_by_side_are_told_apart_by_their_titles(read):
+    record = read("Feed,,,Product,\ntime,x,,time,x\n" + rows("{t},{lime},,{t},{flow}"), labs=["Product/x"])
+    assert record.series["Product/x"].values.tolist() == VALUES["flow"].tolist()

@@ -59,7 +59,7 @@ def test_excel_days_are_local_and_epochs_are_not(read):
         ("time_utc", 13),
         ("Time", 4),
         ("Date Time, GMT-05:00", 18),
-        ("outcome time", 4),
+        ("outcome time", 4), ("Time [Europe/Berlin]", 12), ("Time (+02:00)", 11),
     ],
 )
 def test_a_zone_in_the_heading_wins(read, heading, hour):
@@ -74,7 +74,8 @@ def test_a_zone_in_the_heading_wins(read, heading, hour):
             ("UTC offset", cells)
             for cells in [("+02:00", "+01:00"), ("+0200", "+0100"), (2, 1), (120, 60), (7200, 3600)]
         ),
-        ("tz", ("CEST", "CET")),
+        ("Zone", ("+0200", "+0100")),
+        ("tz_cd", ("CEST", "CET")),
         ("Time zone", ("Europe/Berlin", "Europe/Berlin")),
         ("offset", (2, 1)),
         ("strefa", ("UTC+2", "UTC+1")),
