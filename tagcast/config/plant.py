@@ -96,7 +96,7 @@ class Plant(Table):
         yield from self._check_address(where, "from", tag.source, tag)
 
     def _check_address(self, where: str, key: str, to: str | None, entry: Tag | Output) -> Iterator[str]:
-        given = entry.model_fields_set & {*TAG_KEYS, *OUTPUT_KEYS, "name"}
+        given = entry.model_fields_set & {*TAG_KEYS, *OUTPUT_KEYS}
         if to is None:
             yield from (f"{where}.{name}: expected `from` too" for name in sorted(given))
             return

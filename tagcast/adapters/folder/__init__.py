@@ -1,0 +1,1 @@
+"""Lab results and inputs from exports that are dropped into a folder."""

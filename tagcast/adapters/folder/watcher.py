@@ -1,0 +1,114 @@
+"""Finds the exports in a folder that are new or changed, and waits for those that are still being written."""
+
+import math
+import re
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from tagcast.adapters.files.grids import MAX_BYTES
+from tagcast.adapters.files.instants import check_zone
+from tagcast.adapters.files.wanted import WantedNames
+from tagcast.adapters.folder.export import read_export
+from tagcast.adapters.polling import Row
+from tagcast.config.kinds.folder import FolderConnection
+from tagcast.errors import UserError
+from tagcast.times import SECOND
+
+FINISHED_AFTER = 30.0  # seconds without a change, after which a file's last line and its faults are taken seriously
+_TEXT, _PACKED = (".csv", ".tsv", ".txt"), (".xlsx", ".xls", ".parquet")
+
+
+@dataclass
+class _SeenFile:
+    """One state of one file."""
+
+    stamp: tuple[int, int]  # its time of change in ms, and its size
+    quiet_since: float  # by the monotonic clock, as a file server's may be off
+    read: bool = False  # as far as it could be, while it was young
+    done: bool = False
+
+
+class FolderWatcher:
+    """A `RowSource` that gives each state of each file once. It never changes the folder."""
+
+    give_up_after = math.inf  # a second look would take the files of the first as read
+
+    def __init__(self, config: FolderConnection, wanted: WantedNames, patient: bool = True) -> None:
+        """One that is not `patient` looks only once, and so takes each file as finished."""
+        self._patient = patient
+        self.faults: dict[str, str] = {}
+        self._folder, self._reading, self._wanted = config.path, config.reading, wanted
+        self._files: dict[Path, _SeenFile] | None = None
+        try:
+            check_zone(config.timezone)
+        except UserError as error:
+            raise UserError(_in_config_words(str(error))) from None
+
+    def fetch(self, since: int) -> list[Row]:
+        stamps, now = self._look(), time.monotonic()
+        if self._files is None:
+            ages = {path: max(time.time() - stamp[0] / SECOND, 0) for path, stamp in stamps.items()}
+            self._files = {
+                path: _SeenFile(stamp, now - ages[path], done=stamp[0] < since) for path, stamp in stamps.items()
+            }
+        known = {path: seen for path, seen in self._files.items() if stamps.get(path) == seen.stamp}
+        self._files = {path: known.get(path) or _SeenFile(stamp, now) for path, stamp in stamps.items()}
+        self.faults = {name: why for name, why in self.faults.items() if self._folder / name in stamps}
+        rows = []
+        for path, seen in self._files.items():
+            finished = not self._patient or now - seen.quiet_since >= FINISHED_AFTER
+            if not seen.done and (finished or not seen.read):
+                rows += self._read(path, seen, finished)
+        return rows
+
+    def _look(self) -> dict[Path, tuple[int, int]]:
+        """The exports, oldest first. Programs write their temporary files under other names."""
+        try:
+            paths = [path for path in self._folder.iterdir() if path.suffix.lower() in _TEXT + _PACKED]
+        except OSError as error:
+            raise UserError(f"cannot read the folder {self._folder}: {error.strerror or error}") from None
+        stamps = {}
+        for path in sorted(paths):
+            try:
+                if path.is_file() and not path.name.startswith((".", "~")):
+                    stamps[path] = path.stat().st_mtime_ns // 1_000_000, path.stat().st_size
+            except OSError:
+                continue  # moved away meanwhile
+        return dict(sorted(stamps.items(), key=lambda item: item[1][0]))
+
+    def _read(self, path: Path, seen: _SeenFile, finished: bool) -> list[Row]:
+        """From a copy, since the file may change meanwhile. Until it is finished, its last line must have ended."""
+        with tempfile.TemporaryDirectory(prefix="tagcast-") as scratch:
+            copy = Path(scratch) / path.name
+            try:
+                with path.open("rb") as file:
+                    data = file.read(min(seen.stamp[1], MAX_BYTES + 1))
+                whole = data if finished or path.suffix.lower() in _PACKED else _whole_lines(data)
+                copy.write_bytes(whole)
+                seen.read = True
+                rows = read_export(copy, self._wanted, self._reading, seen.stamp[0])
+            except OSError as error:  # such as Windows' lock on a file that is open; the next poll tries again
+                if finished:
+                    self.faults[path.name] = f"cannot read {path}: {error.strerror or error}"
+                return []
+            except Exception as error:  # one bad file must not hold up the others
+                seen.done = finished
+                if finished:
+                    cause = str(error) if isinstance(error, UserError) else f"{copy} could not be read ({error!r})"
+                    self.faults[path.name] = _in_config_words(cause.replace(str(copy), str(path)))
+                return []
+        seen.done = len(whole) == len(data)
+        self.faults.pop(path.name, None)
+        return rows
+
+
+def _whole_lines(data: bytes) -> bytes:
+    end = data.rfind(b"\n") + 1
+    return data[: end + (data[end : end + 1] == b"\0")]  # in UTF-16 a line ends in two bytes
+
+
+def _in_config_words(message: str) -> str:
+    """The reader's messages name command-line options, which here are keys of the connection."""
+    return re.sub(r"--([a-z]+(?:-[a-z]+)*)", lambda option: f"the connection's {option[1].replace('-', '_')}", message)

@@ -1,0 +1,43 @@
+"""A database as a kind of connection."""
+
+from contextlib import suppress
+
+from tagcast.adapters.base import Connection, Driver, Wiring, wall_time
+from tagcast.adapters.offers import Listing, Search
+from tagcast.adapters.polling import PollingClient, Row, as_listing, as_series, in_background
+from tagcast.adapters.sql.database import Database
+from tagcast.config.kinds.sql import SqlConnection
+from tagcast.errors import UserError
+from tagcast.events import Series
+
+
+class SqlDriver(Driver[SqlConnection]):
+    """Opens and browses databases, and reads their history."""
+
+    def open(self, config: SqlConnection, wiring: Wiring) -> Connection:
+        return PollingClient(Database(config), wiring, config.poll, config.look_back)
+
+    async def browse(self, config: SqlConnection, search: Search) -> Listing:
+        database = Database(config)
+        return as_listing(await in_background(lambda: _look(database, wall_time() - config.look_back)), search)
+
+    async def read_history(self, config: SqlConnection, wiring: Wiring, start: int, end: int) -> dict[str, Series]:
+        database = Database(config)
+        return as_series(await in_background(lambda: database.fetch(start)), wiring, start, end)
+
+
+def _look(database: Database, since: int) -> list[Row]:
+    """Where the database answers and the query does not, the error shows what there is to query."""
+    try:
+        rows = database.fetch(since)
+    except UserError as error:
+        tables = ""
+        with suppress(UserError):
+            tables = database.describe_tables()
+        raise UserError(f"{error}\nThe database has: {tables}" if tables else str(error)) from None
+    if database.faults and not rows:
+        raise UserError(next(iter(database.faults.values())))
+    return rows
+
+
+DRIVER = SqlDriver()
