@@ -33,15 +33,20 @@ def read_record(
     exclude: Sequence[str] = (),
     labels: Sequence[str] = (),
     by_heat: bool = False,
+    partial: bool = False,
     reading: ReadOptions = _AS_FOUND,
 ) -> Record:
     """Read historian and LIMS exports as one record. Its series are the inputs, then the labs, then the labels.
 
     Without `inputs`, every other numeric column is one, less row counters, ids and other lab results.
     With `by_heat`, a table that has one of the labels and no times is taken in the order of its rows.
+    With `partial`, names that no file has are left out, unless that is all of them.
     """
     asked = WantedNames(labs, inputs, exclude, labels, by_heat)
     sources = read_sources(paths, asked, reading)
+    if partial and (present := [name for name in asked.names if any(each.holds([name]) for each in sources)]):
+        labs, labels = ([name for name in names if name in present] for names in (labs, labels))
+        asked = replace(asked, labs=labs, inputs=inputs and [name for name in inputs if name in present], labels=labels)
     notes = _source_notes(sources)
     _mark_other_labs(sources, asked)
     found = _by_name(sources, asked, notes)

@@ -83,8 +83,8 @@ def read_sources(paths: Sequence[Path | pl.DataFrame], asked: WantedNames, readi
     _check_stated(sources, reading)
     if len(sources) > 1 and (untimed := next((source for source in sources if source.in_row_order), None)):
         raise UserError(f"{untimed.where} has no time column, so its rows cannot be matched with other files or sheets")
-    if len(sources) > 1:
-        for source in sources:
+    for source in sources:
+        if len(sources) > 1 or asked.wants(source.path.stem):
             name_after_file(source, asked)
     return sources
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tagcast.adapters.files import require_true_times, write_record
+from tagcast.adapters.files import read_record, require_true_times, write_record
 from tagcast.errors import UserError
 from tagcast.times import HOUR, from_datetime
 
@@ -235,7 +235,7 @@ SPLIT = {
     + rows(",,0,2024-03-01T00:00:00Z,{t},{lime},x,kiln,A", range(1, 60, 2))
     + rows(",,1,2024-03-01T00:00:00Z,{t},{flow},x,kiln,B", range(0, 60, 2)),
     "unknown headings": "kiedy,gdzie,co,ile\n" + rows("{t},A,x,{lime}\n{t},A,y,1.5\n{t},B,x,{flow}\n{t},B,y,2.5"),
-    "InfluxDB, pivoted": ",result,_time,line,x,z\n" + rows(",_result,{t},A,{lime},{flow}\n,_result,{t},B,{flow},{lime}"),
+    "InfluxDB, pivoted": ",result,_time,line,x,z\n" + rows(",_result,{t},A,{lime},7.5\n,_result,{t},B,{flow},7.5"),
     "side by side": "Location,time,x,,Location,time,x\n" + rows("A,{t},{lime},,B,{t},{flow}"),
 }
 
@@ -458,3 +458,11 @@ def test_a_damaged_file_gives_a_sound_record_or_a_message(read, text, data):
 def test_tables_side_by_side_are_told_apart_by_their_titles(read):
     record = read("Feed,,,Product,\ntime,x,,time,x\n" + rows("{t},{lime},,{t},{flow}"), labs=["Product/x"])
     assert record.series["Product/x"].values.tolist() == VALUES["flow"].tolist()
+
+
+def test_files_may_hold_only_some_of_the_names(tmp_path):
+    (path := tmp_path / "a.csv").write_text(CLEAN)
+    assert list(read_record([path], ["lab", "feo"], inputs=["x"], labels=["heat"], partial=True).series) == ["lab"]
+    assert list(read_record([path], ["feo"], inputs=["Lime", "x"], partial=True).series) == ["Lime"]
+    with pytest.raises(UserError, match="no column or tag 'limes'; the nearest are 'lime'"):
+        read_record([path], ["feo"], inputs=["limes"], partial=True)

@@ -59,7 +59,9 @@ def test_excel_days_are_local_and_epochs_are_not(read):
         ("time_utc", 13),
         ("Time", 4),
         ("Date Time, GMT-05:00", 18),
-        ("outcome time", 4), ("Time [Europe/Berlin]", 12), ("Time (+02:00)", 11),
+        ("outcome time", 4),
+        ("Time [Europe/Berlin]", 12),
+        ("Time (+02:00)", 11),
     ],
 )
 def test_a_zone_in_the_heading_wins(read, heading, hour):
