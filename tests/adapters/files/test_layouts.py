@@ -235,7 +235,7 @@ SPLIT = {
     + rows(",,0,2024-03-01T00:00:00Z,{t},{lime},x,kiln,A", range(1, 60, 2))
     + rows(",,1,2024-03-01T00:00:00Z,{t},{flow},x,kiln,B", range(0, 60, 2)),
     "unknown headings": "kiedy,gdzie,co,ile\n" + rows("{t},A,x,{lime}\n{t},A,y,1.5\n{t},B,x,{flow}\n{t},B,y,2.5"),
-    "InfluxDB, pivoted": ",result,_time,line,x,z\n" + rows(",_result,{t},A,{lime},7.5\n,_result,{t},B,{flow},7.5"),
+    "InfluxDB, pivoted": ",result,_time,line,x,z\n" + rows(",_result,{t},A,{lime},{i}\n,_result,{t},B,{flow},{i}"),
     "side by side": "Location,time,x,,Location,time,x\n" + rows("A,{t},{lime},,B,{t},{flow}"),
 }
 
