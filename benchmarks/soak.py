@@ -1,0 +1,268 @@
+"""Kills a running service again and again while lab results arrive, and counts those that were lost or doubled.
+
+Run `python benchmarks/soak.py [--kills 200] [--seed 1]`. Simulated results come four ways, each for a sensor of its
+own: over MQTT with a time stamp, over MQTT without one, from an OPC UA server with history, and through the page. They
+keep coming while the service is down. No two have the same value, so each can be found in the store afterwards.
+
+The seed fixes the values and the waits. Where in its work a kill finds the service also depends on the machine.
+The exit status is 1 if any result was lost or doubled.
+"""
+
+import argparse
+import asyncio
+import http.client
+import json
+import logging
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+import paho.mqtt.client as paho
+import psutil
+from asyncua import Server, ua
+from rig import free_port, mosquitto, tagcast
+
+from tagcast.adapters.base import wall_time
+from tagcast.adapters.store import StoreReader
+from tagcast.times import DAY, MINUTE, SECOND, format_time
+
+ROUTES = {
+    "mqtt_stamped": '{ from = "broker", topic = "mqtt_stamped" }',
+    "mqtt_unstamped": '{ from = "broker", topic = "mqtt_unstamped" }',
+    "opcua": '{ from = "plc", node = "nsu=urn:soak;s=lab" }',
+    "page": "{}",
+}
+CONFIG = """
+[page]
+listen = "127.0.0.1:{page}"
+[connections.broker]
+kind = "mqtt"
+url = "mqtt://127.0.0.1:{broker}"
+[connections.plc]
+kind = "opcua"
+url = "{plc}"
+security = "none"
+[tags]
+flow = {{ from = "broker", topic = "flow" }}
+"""
+SENSOR = """
+[sensors.{route}]
+lab = "{route}"
+lab_stamp = "sampled"
+lab_delay = "1min"
+inputs = ["flow"]
+every = "1s"
+model = "last-lab"
+"""
+MEAN_GAP_UP, MEAN_GAP_DOWN = 0.25, 3.0  # seconds between one route's results
+LONGEST_LIFE = 1.5  # seconds from the page's first answer to the kill
+IN_FLIGHT = 0.01  # seconds; about as long as a result takes from the wire to the disk
+PATIENCE = 300  # seconds for a start, and for the last results to reach the store
+
+
+@dataclass
+class Route:
+    """One way by which results arrive, and the account of those that took it."""
+
+    name: str
+    send: Callable[[float], Awaitable[bool]]  # says whether the sender was told that it went through
+    chance: random.Random
+    confirmed: set[float] = field(default_factory=set)
+    unconfirmed: set[float] = field(default_factory=set)  # these may be in the store or not, but never twice
+
+    async def send_one(self) -> None:
+        number = len(self.confirmed) + len(self.unconfirmed)
+        value = round(round(self.chance.gauss(2, 0.05), 2) + number * 1e-7, 7)
+        self.unconfirmed.add(value)
+        if await self.send(value):
+            self.unconfirmed.remove(value)
+            self.confirmed.add(value)
+
+    def account(self, store: StoreReader) -> tuple[int, int]:
+        """How many are lost, and how many are there twice or were never sent."""
+        stored = Counter(store.results(self.name, self.name, 0, 2**62)["value"])
+        return len(self.confirmed - stored.keys()), (stored - Counter(self.confirmed | self.unconfirmed)).total()
+
+
+class Service:
+    """`tagcast run` as a child process."""
+
+    def __init__(self, folder: Path, page: int) -> None:
+        self._folder, self._page = folder, page
+        self.is_up = False
+        self.start_seconds = 0.0
+
+    def start(self) -> None:
+        with (self._folder / "tagcast.log").open("a") as log:
+            self._process = psutil.Popen(tagcast(self._folder), stdout=log, stderr=subprocess.STDOUT)
+
+    async def await_page(self) -> None:
+        began = time.monotonic()
+        while not await self.ask("GET", "/healthz"):
+            if self._process.poll() is not None or time.monotonic() > began + PATIENCE:
+                raise SystemExit("the service did not start:\n" + (self._folder / "tagcast.log").read_text()[-3000:])
+            await asyncio.sleep(0.05)
+        self.is_up, self.start_seconds = True, time.monotonic() - began
+
+    def kill(self) -> None:
+        self.is_up = False
+        if self._process.poll() is None:
+            workers = self._process.children(recursive=True)
+            for process in (self._process, *workers):
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            self._process.wait()
+
+    async def ask(self, method: str, path: str, body: dict | None = None) -> bytes | None:
+        """The page's answer, if it says yes."""
+        return await asyncio.to_thread(self._ask, method, path, body and json.dumps(body))
+
+    def _ask(self, method: str, path: str, body: str | None) -> bytes | None:
+        connection = http.client.HTTPConnection("127.0.0.1", self._page, timeout=PATIENCE)
+        try:
+            connection.request(method, path, body, {"Content-Type": "application/json"})
+            answer = connection.getresponse()
+            return answer.read() if answer.status == 200 else None
+        except (OSError, http.client.HTTPException):
+            return None
+        finally:
+            connection.close()
+
+
+async def historian(url: str) -> tuple[Server, Callable[[float], Awaitable[bool]]]:
+    """A server that is yet to be started, and the function that gives its lab node a result."""
+    server = Server()
+    await server.init()
+    server.set_endpoint(url)
+    space = await server.register_namespace("urn:soak")
+    node = await server.nodes.objects.add_variable(ua.NodeId("lab", space), "lab", 0.0)
+    waiting = ua.DataValue(StatusCode=ua.StatusCode(ua.StatusCodes.BadWaitingForInitialData))
+    await server.write_attribute_value(node.nodeid, waiting)
+    await node.write_attribute(ua.AttributeIds.Historizing, ua.DataValue(ua.Variant(True)))
+    for level in (ua.AttributeIds.AccessLevel, ua.AttributeIds.UserAccessLevel):
+        await node.set_attr_bit(level, ua.AccessLevel.HistoryRead)
+    history = server.iserver.history_manager.storage
+    await history.new_historized_node(node.nodeid, None)
+
+    async def send(value: float) -> bool:
+        sampled = datetime.fromtimestamp((wall_time() - MINUTE) / SECOND, UTC)
+        result = ua.DataValue(ua.Variant(value), SourceTimestamp=sampled, ServerTimestamp=datetime.now(UTC))
+        await history.save_node_value(node.nodeid, result)
+        await server.write_attribute_value(node.nodeid, result)
+        return True
+
+    return server, send
+
+
+def make_routes(seed: int, publisher: paho.Client, to_opcua: Callable, service: Service) -> list[Route]:
+    sample_times = iter(range(wall_time() - 100 * DAY, wall_time(), 10 * MINUTE))  # too far apart to be one sample
+
+    async def publish(topic: str, message: object) -> bool:
+        await asyncio.to_thread(publisher.publish(topic, json.dumps(message), qos=1).wait_for_publish)
+        return True
+
+    async def enter(value: float) -> bool:
+        action = {"sensor": "page", "kind": "enter", "value": value, "start": format_time(next(sample_times))}
+        return bool(await service.ask("POST", "/api/actions", action | {"who": "soak"}))
+
+    senders = (
+        lambda value: publish("mqtt_stamped", {"value": value, "time": format_time(wall_time() - MINUTE)}),
+        lambda value: publish("mqtt_unstamped", value),
+        to_opcua,
+        enter,
+    )
+    return [Route(name, send, random.Random(f"{seed} {name}")) for name, send in zip(ROUTES, senders, strict=True)]
+
+
+async def keep_sending(route: Route, service: Service, sending: asyncio.Event, done: asyncio.Event) -> None:
+    while not done.is_set():
+        # A result's identity is its sample time, so no two may share a millisecond.
+        await asyncio.sleep(0.005 + route.chance.expovariate(1 / MEAN_GAP_UP))
+        if service.is_up or route.chance.random() < MEAN_GAP_UP / MEAN_GAP_DOWN:
+            sending.set()
+            await route.send_one()
+
+
+async def kill_once(service: Service, chance: random.Random, sending: asyncio.Event) -> None:
+    """One kill in five comes during the start. Of the others, half come just as a result is on its way."""
+    service.start()
+    draw, share = chance.random(), chance.random()
+    if draw < 0.2:
+        await asyncio.sleep(share * service.start_seconds)
+    else:
+        await service.await_page()
+        await asyncio.sleep(share * LONGEST_LIFE)
+        if draw < 0.6:
+            sending.clear()
+            await sending.wait()
+            await asyncio.sleep(chance.random() * IN_FLIGHT)
+    service.kill()
+
+
+async def start_and_connect(service: Service) -> None:
+    """Returns once every link is up and every sensor has ticked."""
+    service.start()
+    await service.await_page()
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        overview = json.loads(await service.ask("GET", "/api/overview") or "{}")
+        links, sensors = overview.get("connections", ()), overview.get("sensors", ())
+        if links and all(link["up"] for link in links) and all(sensor["forecasts"] for sensor in sensors):
+            return
+        await asyncio.sleep(0.2)
+    raise SystemExit("the service did not connect")
+
+
+async def soak(kills: int, seed: int, folder: Path, broker: int) -> bool:
+    page, plc = free_port(), f"opc.tcp://127.0.0.1:{free_port()}"
+    text = CONFIG.format(page=page, broker=broker, plc=plc) + "".join(f"{n} = {keys}\n" for n, keys in ROUTES.items())
+    (folder / "plant.toml").write_text(text + "".join(SENSOR.format(route=route) for route in ROUTES))
+    service, store = Service(folder, page), StoreReader(folder / "state")
+    publisher = paho.Client(paho.CallbackAPIVersion.VERSION2)
+    publisher.connect("127.0.0.1", broker)
+    publisher.loop_start()
+    publisher.publish("flow", 1, retain=True)
+    server, to_opcua = await historian(plc)
+    routes = make_routes(seed, publisher, to_opcua, service)
+    chance, sending, done = random.Random(seed), asyncio.Event(), asyncio.Event()
+    async with server:
+        try:
+            await start_and_connect(service)
+            senders = [asyncio.create_task(keep_sending(route, service, sending, done)) for route in routes]
+            await asyncio.sleep(LONGEST_LIFE)
+            service.kill()
+            for _ in range(kills - 1):
+                await kill_once(service, chance, sending)
+            done.set()
+            await asyncio.gather(*senders)
+            await start_and_connect(service)
+            await asyncio.gather(*(route.send_one() for route in routes))
+            deadline = time.monotonic() + PATIENCE / 5
+            while any(route.account(store)[0] for route in routes) and time.monotonic() < deadline:
+                await asyncio.sleep(0.5)
+        finally:
+            service.kill()
+            publisher.disconnect()
+    print(f"{kills} kills, seed {seed}")
+    for route in routes:
+        print("{}: {} results, {} lost, {} doubled".format(route.name, len(route.confirmed), *route.account(store)))
+    return all(route.confirmed and route.account(store) == (0, 0) for route in routes)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="an empty folder in which to leave state and logs")
+    options = parser.parse_args()
+    logging.getLogger("asyncua").setLevel(logging.CRITICAL)  # its server logs each client that vanishes
+    with tempfile.TemporaryDirectory() as scratch, mosquitto(folder := options.keep or Path(scratch)) as port:
+        sys.exit(not asyncio.run(soak(options.kills, options.seed, folder, port)))
