@@ -36,7 +36,9 @@ def report(
     first = None if start is None else read_time(start, timezone, "--from")
     last = None if end is None else read_time(end, timezone, "--to")
     store = StoreReader(plant.state_dir)
-    content = stored_report(store, plant, (first, last), timezone, lambda name: load_sensor(plant, name, store).gains())
+    content = stored_report(
+        store, plant, (first, last), timezone, lambda name: load_sensor(plant, name, store).gains(True)
+    )
     save_report(content, out)
     for sensor in content.sensors:
         verdict = judge(sensor.results)

@@ -19,7 +19,7 @@ def movement(sensor: Sensor, span: int) -> View | None:
         "change": moved.change,
         "labs": moved.labs,
         "inputs": [{"tag": tag, "part": part} for tag, part in moved.inputs],
-        "new_results": moved.new_results,
+        "new_results": int(moved.new_results),
         "grade_changed": moved.grade_changed,
         "sentence": moved.sentence,
     }
@@ -34,7 +34,7 @@ def gains(sensor: Sensor, tags: Mapping[str, Tag]) -> list[View]:
             "inputs": [_gain(each, tags[each.tag].unit) for each in grade.inputs],
             "rules": list(grade.rules),
         }
-        for grade in sensor.gains()
+        for grade in sensor.gains(curves=True)
     ]
 
 

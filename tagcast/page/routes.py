@@ -106,7 +106,7 @@ class _Api:
         query = ExportQuery.model_validate(dict(request.query_params))
         service, period = self._client.service, (query.start, query.end)
         async with self._reports:
-            learned = await self._client.ask(query.sensor, lambda each: each.sensor.gains())
+            learned = await self._client.ask(query.sensor, lambda each: each.sensor.gains(curves=True))
             plant = service.plant.only([query.sensor])
             content = await run_in_threadpool(
                 stored_report, service.history, plant, period, query.timezone, lambda _: learned

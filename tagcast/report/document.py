@@ -92,9 +92,9 @@ def _sensor(sensor: SensorHistory, report: Report, budget: int, clock: PlantTime
 
 
 def _advice(sensor: SensorHistory, tag: str, clock: PlantTime) -> dict[str, Any]:
-    episodes = find_episodes(sensor.advice[tag])
-    plot = plots.advice_plot(sensor, tag, episodes, clock)
-    return {"tag": tag, "tally": findings.tally(sensor.advice[tag], episodes), "plot": plot}
+    ticks = sensor.advice[tag]
+    plot = plots.advice_plot(sensor, tag, find_episodes(ticks), clock)
+    return {"tag": tag, "tally": findings.advice_tally(ticks), "plot": plot}
 
 
 def _joined(*paths: Path) -> str:

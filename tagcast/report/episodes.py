@@ -13,9 +13,9 @@ from tagcast.wording import describe
 
 
 class Uncoded(StrEnum):
-    """Stands in for the codes of a forecast that was stored before there were any."""
+    """A reason that has words and no code, such as one that was stored before there were codes."""
 
-    SENTENCE = "sentence"  # detail: the reason as it was worded then
+    SENTENCE = "sentence"  # detail: the words
 
 
 @dataclass(slots=True)

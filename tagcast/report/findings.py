@@ -4,20 +4,23 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
 
 import numpy as np
 
 from tagcast.events import STATUSES, LabResult
 from tagcast.models.online import MemberSummary
+from tagcast.reasons import Reason, Reasons
+from tagcast.reasons.advice import AdviceCause, Objection
 from tagcast.report.content import SensorHistory
-from tagcast.report.episodes import Episode, group_episodes
+from tagcast.report.episodes import Episode, Uncoded, find_episodes, group_episodes
 from tagcast.report.thinning import Columns
 from tagcast.report.verdict import FEWEST, Verdict, scored
 from tagcast.times import format_duration
 
 _SHORT_RECORD = 4 * FEWEST  # results: below it, the warm-up weighs on the figures
 _LEAST_COVERAGE = 0.87  # of a 90% band, before chance is allowed for
+_FORECAST_NOT_GOOD = (Reason(Uncoded.SENTENCE, detail="the forecast was not good: see Data problems"),)
 _STATES = {
     "held": "held",
     "stopped": "sampled while the line was down",
@@ -84,7 +87,18 @@ def tally(ticks: Columns, episodes: Sequence[Episode]) -> StatusTally:
     return StatusTally(len(ticks["time"]), dict(zip(STATUSES, counts, strict=True)), group_episodes(episodes))
 
 
-def set_aside(sensor: SensorHistory) -> dict[str, Any]:
+def advice_tally(ticks: Columns) -> StatusTally:
+    """The reasons of the forecast count as one, since the report lists them elsewhere."""
+
+    @cache
+    def own(reasons: Reasons) -> Reasons:
+        return tuple(each for each in reasons if isinstance(each.code, AdviceCause | Objection)) or _FORECAST_NOT_GOOD
+
+    reasons = np.fromiter((each and own(each) for each in ticks["reasons"]), object, len(ticks["time"]))
+    return tally(ticks, find_episodes(ticks | {"reasons": reasons}))
+
+
+def set_aside(sensor: SensorHistory) -> Counter[str]:
     states = Counter(f"lab results {_STATES[each.state]}" for each in sensor.results if each.state in _STATES)
     return states + Counter(sensor.counts)
 

@@ -1,10 +1,11 @@
 """Fills a report from a replay."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from tagcast.config import Tag
 from tagcast.events import Record
 from tagcast.reasons import Reason
 from tagcast.replay import Backtest
@@ -15,31 +16,46 @@ from tagcast.report.thinning import Columns
 
 
 def write_report(
-    backtests: Sequence[Backtest], record: Record, path: Path, zone: str | None = None, files: Sequence[Path] = ()
+    backtests: Sequence[Backtest],
+    record: Record,
+    path: Path,
+    zone: str | None = None,
+    files: Sequence[Path] = (),
+    tags: Mapping[str, Tag] | None = None,
 ) -> None:
-    """Times are shown in `zone`. Raises `UserError` if the file cannot be written."""
-    save_report(replay_report(backtests, record, zone, files), path)
+    """Saves a `replay_report`. Raises `UserError` if the file cannot be written."""
+    save_report(replay_report(backtests, record, zone, files, tags), path)
 
 
 def replay_report(
-    backtests: Sequence[Backtest], record: Record, zone: str | None = None, files: Sequence[Path] = ()
+    backtests: Sequence[Backtest],
+    record: Record,
+    zone: str | None = None,
+    files: Sequence[Path] = (),
+    tags: Mapping[str, Tag] | None = None,
 ) -> Report:
-    sensors = [_history(each, record) for each in backtests]
+    """Times are shown in `zone`. The units and descriptions of a config's `tags` go before those of the files."""
+    labels = {name: TagLabel(series.unit, series.description) for name, series in record.series.items()}
+    for name, tag in (tags or {}).items():
+        filed = labels.get(name, TagLabel())
+        labels[name] = TagLabel(tag.unit or filed.unit, tag.description or filed.description)
+    outages = find_outages(record.rows)
+    sensors = [_history(each, labels, outages) for each in backtests]
     names = [each.name for each in files]  # the folders are nobody's business once the report is passed on
     return Report("replay", int(record.rows[0]), int(record.rows[-1]), sensors, zone, names, record.notes)
 
 
-def _history(backtest: Backtest, record: Record) -> SensorHistory:
+def _history(backtest: Backtest, labels: Mapping[str, TagLabel], outages: Sequence[tuple[int, int]]) -> SensorHistory:
     config = backtest.config
     return SensorHistory(
         backtest.name,
         config,
-        labels={tag: TagLabel(series.unit, series.description) for tag, series in record.series.items()},
+        labels=labels,
         results=backtest.results,
         forecasts={horizon: backtest.columns(horizon) for horizon in config.all_horizons},
         advice={move.tag: _advice(backtest, move.tag) for move in config.moves},
         faults=[Episode(Reason(each.fault, (each.tag,)), each.start, each.end) for each in backtest.faults],
-        outages=find_outages(record.rows),
+        outages=outages,
         summary=backtest.summary,
         gains=backtest.gains,
         suggestion=backtest.suggestion.sentence if backtest.suggestion else "",

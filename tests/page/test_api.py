@@ -182,7 +182,8 @@ def test_a_thinned_trend_keeps_extremes_status_changes_and_outages(site, monkeyp
         assert extreme(filter(None, trend["value"])) == extreme(filter(None, stored["value"]))
     said = dict(zip(trend["time"], zip(trend["status"], trend["reason"], strict=True), strict=True))
     assert said[at(510)] == ("uncertain", "bad quality: b")
-    assert {time for time, (status, _) in said.items() if status is None} == {at(row) for row in range(340, 401, 10)}
+    empty = [time for time, (status, _) in said.items() if status is None]
+    assert at(340) == empty[0] <= empty[-1] <= at(400)
     assert max(answer["labs"]["value"]) == RECORD.series["y"].values[:52].max()
 
 

@@ -48,7 +48,8 @@ export function openWhatIf(sensor) {
     const shown = say.rounding({ forecasts: [forecast] });
     fill(answer,
       h("div.bar", say.reading(forecast.status, shown(forecast.value), sensor.unit), say.status(forecast)),
-      h("p.soft", [forecast.lower !== null && `90% band ${say.bounds(forecast, shown)}`, `without the change ${shown(forecast.current)}`].filter(Boolean).join(" · ")),
+      h("p.soft", forecast.lower !== null && `90% band ${say.bounds(forecast, shown)}`),
+      h("p.soft", forecast.current !== null && `The forecast for now is ${say.withUnit(shown(forecast.current), sensor.unit)}.`),
       offSpec(forecast), forecast.reason && h("p", h("b", "Why: "), forecast.reason));
   };
   const text = `What would ${sensor.name} settle at? Fill in only what differs from now. Nothing is changed or recorded.`;
@@ -77,7 +78,7 @@ function grade({ grade: name, results, inputs, rules }, sensor, curves) {
       h("td.name", each.tag),
       h("td.number", each.gain === null ? h("span.soft", "unknown") : [h("b", say.signed(each.gain, 3)), ` per ${each.unit || "unit"}`],
         each.gain_low !== null && note(`${say.signed(each.gain_low, 2)} to ${say.signed(each.gain_high, 2)}`)),
-      h("td.number", each.dead_time === null ? h("span.soft", "unknown") : say.duration(each.dead_time)),
+      h("td.number", each.dead_time === null ? h("span.soft", "unknown") : say.deadTime(each.dead_time)),
       h("td", each.disagreement && h("div", badge("uncertain", "Disagrees"), " ", each.disagreement), note(each.note))));
   const figures = inputs.flatMap((each) => each.curves.map((curve) => {
     curves.push([h("div.chart"), curve]);

@@ -59,7 +59,7 @@ function advice(sensor) {
 
 function learned({ learned: { gain, gain_low, gain_high, dead_time }, unit }) {
   const range = gain_low === null ? "" : ` (${say.signed(gain_low, 2)} to ${say.signed(gain_high, 2)})`;
-  const deadTime = dead_time === null ? "unknown" : say.duration(dead_time);
+  const deadTime = dead_time === null ? "unknown" : say.deadTime(dead_time);
   return `Learned gain ${gain === null ? "unknown" : `${say.signed(gain, 2)} per ${unit || "unit"}${range}`}, dead time ${deadTime}.`;
 }
 

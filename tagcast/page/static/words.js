@@ -65,7 +65,7 @@ export function move({ current, advised, unit }) {
 
 export function expectation({ current, advised, quality_before: before, quality_after: after, due }, sensor) {
   if (advised === null || !Number.isFinite(before)) return "";
-  const shown = (value) => withUnit(rounding(sensor)(value), sensor.unit);
+  const shown = (value) => withUnit(number(value), sensor.unit);
   const by = `by ${when(due, sensor.now)}`;
   if (shown(before) === shown(after)) return `${sensor.name} should be at ${shown(after)} ${by}.`;
   const cause = advised === current ? "The other moves" : "This";
@@ -84,7 +84,8 @@ export function spec({ spec: [low, high], unit }) {
 
 // A forecast is never quite sure.
 export const chance = (share) => (share < 0.01 ? "under 1%" : share > 0.99 ? "over 99%" : percent(share));
-export const signed = (value, digits) => `${value > 0 ? "+" : ""}${number(value, digits)}`;
+export const signed = (value, digits) => `${value > 0 ? "+" : ""}${Math.abs(value) < 10 ? value.toPrecision(digits) : number(value, digits)}`;
+export const deadTime = (seconds) => (seconds >= 360 && seconds < 6 * 3600 ? `${Math.round(seconds / 60)} min` : duration(seconds));
 export const period = ({ start, end }, now) => `${when(start, now)} to ${when(end, now)}`;
 export const periodKey = ({ start, end }) => `${start}/${end}`;
 export const tallies = (counts) => Object.entries(counts).map(([what, count]) => `${what.replaceAll("_", " ")}: ${count}`).join(" · ");

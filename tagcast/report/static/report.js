@@ -1,6 +1,7 @@
 // Draws the report's charts as they come into view, and all of them for printing. It follows charts.js in one script.
 
 const MOST_LINES = 8; // of a hover text
+const NARROW = 300; // px: no room for more than two dates
 
 function unpack(packed) {
   const columns = Object.entries(packed).map(([name, [kind, middle, text]]) => {
@@ -132,7 +133,8 @@ function errorCharts(section, data) {
     });
   }
   if (rolling.time.length) {
-    const xaxis = () => timeAxis({ nticks: 3, ...fixed });
+    const nticks = section.querySelector(".errors").clientWidth < NARROW ? 2 : 3;
+    const xaxis = () => timeAxis({ nticks, ...fixed });
     draw(
       section.querySelector(".errors"),
       [line(rolling.time, rolling.last_lab_error, "dot", "Last lab"), line(rolling.time, rolling.error, "solid", "Sensor")],
