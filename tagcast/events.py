@@ -70,6 +70,7 @@ class Forecast:
     reasons: Reasons
     valid_until: int
     heat: str | None = None
+    off_spec: float | None = None  # the chance of a result outside the sensor's `spec`, if it has one
 
     @property
     def reason(self) -> str:
@@ -98,6 +99,7 @@ class Advice:
     quality_before: float | None = None  # of the material dosed now, with no move
     quality_after: float | None = None  # and with the moves of all tags
     due: int | None = None  # when the product will show it
+    target: float | None = None  # the quality aimed at
 
     @property
     def reason(self) -> str:
@@ -132,7 +134,9 @@ class HealthChange(NamedTuple):
     fault: InputFault | None
 
 
-LabState = Literal["received", "learned", "held", "rejected", "excluded", "paused", "stopped"]
+LabState = Literal["received", "learned", "held", "rejected", "excluded", "paused", "stopped", "without-inputs"]
+
+_EARLIER_KEPT = 10
 
 
 class Issued(NamedTuple):
@@ -143,6 +147,7 @@ class Issued(NamedTuple):
     upper: float = math.nan
     last_lab: float = math.nan  # the newest result known then
     members: Mapping[str, float] = {}
+    off_spec: float = math.nan
 
     @property
     def margin(self) -> float:
@@ -159,7 +164,7 @@ class LabResult:
     value: float
     heat: str | None = None
     state: LabState = "received"
-    note: Reason | None = None  # why it is held
+    note: Reason | None = None  # why it is held, or what else there is to say of it
     replayed: bool = False  # sent again on subscribing, so perhaps older than a correction
     accepted: bool = False  # an operator, or later results, vouch for it
     earlier: tuple[float, ...] = ()  # values that corrections have replaced
@@ -174,15 +179,25 @@ class LabResult:
         """A result's identity is its heat, or else its sample time."""
         return format_time(self.sampled) if self.heat is None else self.heat
 
+    def correct(self, value: float) -> None:
+        """Nobody has vouched for the new value yet."""
+        self.earlier, self.value, self.accepted = (*self.earlier, self.value)[-_EARLIER_KEPT:], value, False
+
+
+# "enter-another" enters a result though there is one for almost the same time. "move" corrects a sample time.
+ActionKind = Literal[
+    "enter", "enter-another", "move", "accept", "reject", "pause", "resume", "exclude", "include", "reset-bias"
+]  # fmt: skip
+
 
 @dataclass(frozen=True, slots=True)
 class Action:
     """What an operator or engineer did to a sensor."""
 
-    kind: Literal["enter", "accept", "reject", "pause", "resume", "exclude", "include", "reset-bias"]
-    key: str | None = None  # accept, reject: the result. enter: the heat, for a sensor by heat
+    kind: ActionKind
+    key: str | None = None  # move, accept, reject: the result. enter: the heat, for a sensor by heat
     value: float | None = None  # enter: the result, or its correction
-    start: int | None = None  # enter: the sample time. exclude, include: the period
+    start: int | None = None  # enter, move: the sample time. exclude, include: the period
     end: int | None = None
     who: str = ""
     comment: str = ""

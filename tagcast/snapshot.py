@@ -32,6 +32,8 @@ class InputsState:
 
     rows: int = 0  # that have been checked
     statistics: dict[str, dict[str, float]] = field(default_factory=dict)  # by tag, then by name
+    mode_statistics: dict[str, dict[str, float]] = field(default_factory=dict)  # of `running`, `grade` and target
+    flags: dict[str, int] = field(default_factory=dict)  # the faults at the newest row
     buffers: dict[str, BufferState] = field(default_factory=dict)
     grades: list[str] = field(default_factory=list)  # the names that have been seen
 
@@ -46,17 +48,26 @@ class AssemblerState:
     since: int = NEVER
     latest: int = NEVER
     changed: bool = False
+    interrupted: bool = False  # the lab's tag has been bad since that message
+    message_ids: list[tuple[str, int]] = field(default_factory=list)  # of the last messages, each with its tag
 
 
 @dataclass
 class LedgerState:
-    """What operators have decided, and what the last results left open."""
+    """What operators have decided."""
 
     paused: bool = False
     exclusions: list[tuple[int, int]] = field(default_factory=list)
     resets: list[int] = field(default_factory=list)  # when the bias was reset
-    shifted: bool = False
-    suspects: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class SurpriseState:
+    """An input's jump that no lab result has borne out yet. Sizes are in the input's units."""
+
+    shows_at: int  # by then its last jump shows in the forecast
+    net: float  # the sum of its steps
+    passing: float  # the largest jump that is still on its way through the lags
 
 
 @dataclass
@@ -69,7 +80,8 @@ class SensorState:
     inputs: InputsState = field(default_factory=InputsState)
     assembler: AssemblerState = field(default_factory=AssemblerState)
     ledger: LedgerState = field(default_factory=LedgerState)
-    heats: dict[str, int] = field(default_factory=dict)  # when each recent heat was forecast
+    heats: dict[str, int] = field(default_factory=dict)  # when each recent heat started
+    surprises: dict[str, SurpriseState] = field(default_factory=dict)  # by input
 
 
 @dataclass

@@ -57,7 +57,7 @@ async def test_the_sinter_example_replays_and_closes_its_loop_once_uncommented(t
         with Service(plant) as service:
             task = asyncio.create_task(service.run([close_loops]))
             async with Client(server.url, timeout=60) as operator:
-                await until(lambda: "is off" in service.loops.get("basicity", ""))
+                await until(lambda: (loop := service.loops.get("basicity")) and loop.mode == "advisory")
                 await operator.get_node("ns=2;s=Tagcast.Enable").write_value(True)
                 limes = [7.5]
                 while limes[-1] < 7.7 and len(limes) < 500:

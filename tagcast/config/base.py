@@ -1,5 +1,6 @@
 """What all tables of plant.toml share: strict keys, durations, paths and secrets."""
 
+import math
 import os
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -35,9 +36,17 @@ def _rising(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
+def _limited(pair: tuple[float, float]) -> tuple[float, float]:
+    if not pair[0] < pair[1] or all(map(math.isinf, pair)):
+        raise ValueError(f"expected [low, high], with low below high and one of them finite, got {list(pair)}")
+    return pair
+
+
 Duration = Annotated[int, BeforeValidator(parse_duration)]  # in milliseconds
 Period = Annotated[Duration, AfterValidator(_positive)]
 Range = Annotated[tuple[float, float], AfterValidator(_rising)]
+_Bound = Annotated[float, Field(allow_inf_nan=True)]
+OpenRange = Annotated[tuple[_Bound, _Bound], AfterValidator(_limited)]
 FilePath = Annotated[Path, AfterValidator(_beside_config)]
 
 

@@ -1,11 +1,12 @@
 """A sensor's table."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, PositiveInt, model_validator
 
 from tagcast.config.advice import AdviceConfig, Move
-from tagcast.config.base import Duration, Period, Table, default, required
+from tagcast.config.base import Duration, OpenRange, Period, Table, default, required
 from tagcast.config.expression import Formula
 from tagcast.config.known import Known
 from tagcast.config.tags import Output
@@ -13,12 +14,13 @@ from tagcast.model_catalog import MODEL_NAMES
 from tagcast.times import MINUTE, SECOND
 
 MAX_HORIZONS = 16
+_FACTORY = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 _LEAST_HEAT_VALIDITY = 10 * MINUTE
 
 
 def _known_model(name: str) -> str:
-    if name not in MODEL_NAMES:
-        raise ValueError(f"expected {', '.join(map(repr, MODEL_NAMES))}, got {name!r}")
+    if name not in MODEL_NAMES and not _FACTORY.fullmatch(name):
+        raise ValueError(f"expected {', '.join(map(repr, MODEL_NAMES))} or 'package.module:factory', got {name!r}")
     return name
 
 
@@ -43,10 +45,16 @@ class SensorConfig(Table):
     inputs: tuple[str, ...] = required("The tags to forecast from.")
     keep_inputs: PositiveInt | None = default(None, "Use only this many inputs, the strongest by grey relation.")
     every: Period | None = default(None, "The time between forecasts. Ticks are whole multiples of it since 1970.")
-    heat: str | None = default(None, "In place of `every`: forecast once whenever this heat or batch id changes.")
+    heat: str | None = default(None, "In place of `every`: forecast each heat or batch whose id shows on this tag.")
     grace: Duration | None = default(None, "Wait for inputs this long after a tick. Default: `every` / 2, at most 2 s.")
-    model: Annotated[str, AfterValidator(_known_model)] = default("auto", f"The model: {', '.join(MODEL_NAMES)}.")
+    model: Annotated[str, AfterValidator(_known_model)] = default(
+        "auto", f"The model: {', '.join(MODEL_NAMES)}, or your own as `package.module:factory`."
+    )
     horizons: tuple[Duration, ...] = default((), "Also forecast this far ahead. Horizon 0 is always issued.")
+    spec: OpenRange | None = default(
+        None, "The product's limits. Either may be `-inf` or `inf`. Forecasts then carry `off_spec`, a probability."
+    )
+    transform: Literal["log"] | None = default(None, "Learn the lab's logarithm, which suits an impurity.")
     known: dict[str, Known] = default({}, "What you know of some inputs, by their names.")
     running: Formula | None = default(None, "A condition such as `speed > 0.5`. While it is false, the line is down.")
     grade: str | None = default(None, "The tag that names the product or mode. Each is learned on its own.")

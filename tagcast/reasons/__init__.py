@@ -1,6 +1,6 @@
 """Why a status, a lab result, a tag or a loop is as it is, as typed values. `tagcast.wording` has the sentences."""
 
 from tagcast.reasons.reason import Reason, Reasons
-from tagcast.reasons.status import Cause, InputFault, LabNote
+from tagcast.reasons.status import Cause, InputFault, LabNote, Refusal
 
-__all__ = ["Cause", "InputFault", "LabNote", "Reason", "Reasons"]
+__all__ = ["Cause", "InputFault", "LabNote", "Reason", "Reasons", "Refusal"]

@@ -20,6 +20,7 @@ class Cause(StrEnum):
     WARMING_UP = "warming-up"  # numbers: the results so far, and those needed
     LABS_OVERDUE = "labs-overdue"
     LAB_HELD = "lab-held"
+    LAB_DISAGREES = "lab-disagrees"
     LAB_SHIFTED = "lab-shifted"
     WORSE_THAN_LAST_LAB = "worse-than-last-lab"
     BEHIND = "behind"  # detail: the connection
@@ -37,11 +38,29 @@ class InputFault(StrEnum):
     STALE = "stale"
     NO_DATA = "no-data"
     OUTSIDE_WHAT_WAS_LEARNED = "outside-what-was-learned"
+    OUT_OF_LINE = "out-of-line"
+    STEP = "step"
+    JUST_BACK = "just-back"
+    CLOCK_SET_BACK = "clock-set-back"
 
 
 class LabNote(StrEnum):
-    """Why a lab result is held."""
+    """Why a lab result is held, or what else there is to say of it."""
 
     OUTSIDE_LIMITS = "outside-limits"
     NOT_MEASURED = "not-measured"
     FAR_FROM_FORECAST = "far-from-forecast"
+    SAMPLED_IN_FUTURE = "sampled-in-future"  # numbers: how many ms after its arrival
+    NO_SAMPLE_TIME = "no-sample-time"
+    NEAR_SAMPLE = "typed-already"  # numbers: the value that was typed in for the same minute
+    SHIFT = "shift"  # learned, as the first of the results that confirmed a shift
+    MOVED = "moved"  # rejected; numbers: the sample time that it was moved to
+
+
+class Refusal(StrEnum):
+    """Why an operator's action was not done."""
+
+    SAMPLE_IN_FUTURE = "sample-in-future"  # numbers: the sample time, and the time now
+    SAMPLE_TOO_OLD = "sample-too-old"  # numbers: the sample time
+    NEAR_SAMPLE = "near-sample"  # numbers: the other result's sample time and value; detail: its key
+    SAMPLE_TAKEN = "sample-taken"  # the same

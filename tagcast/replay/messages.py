@@ -24,9 +24,8 @@ def lab_messages(config: SensorConfig, record: Record) -> list[tuple[Sample, int
     if lab.arrived is not None or (name and not companions):
         # A table of results: each row is whole, and needs no companion.
         heats = {time: cell for time, cell in companions if config.lab_heat and isinstance(cell, str)}
-        early = config.lab_delay if config.lab_stamp == "reported" and lab.arrived is None else 0
         messages = [
-            (Sample(config.lab, time - early, value, heat=heats.get(time), reported=arrived), arrived)
+            (Sample(config.lab, time, value, heat=heats.get(time), reported=arrived), arrived)
             for time, value, arrived in rows
         ]
     else:

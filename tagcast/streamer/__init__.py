@@ -3,7 +3,7 @@
 Other packages import only what is exported here.
 """
 
-from tagcast.streamer.advice import AdviceBlock
+from tagcast.streamer.advice import AdviceBlock, MoveFinding
 from tagcast.streamer.advice.moves import place
 from tagcast.streamer.blocks import NUMBERS, ForecastBlock, Outcome
 from tagcast.streamer.inputs import grade_code, refit
@@ -11,7 +11,7 @@ from tagcast.streamer.insight import Curve, GradeGains, InputGain, Movement, Par
 from tagcast.streamer.labs import RESULTS_KEPT, WARM_UP
 from tagcast.streamer.scoring import Score, score
 from tagcast.streamer.sensor import Sensor
-from tagcast.streamer.view import InputView, SensorView
+from tagcast.streamer.view import HeatView, InputView, SensorView
 
 __all__ = [
     "NUMBERS",
@@ -21,8 +21,10 @@ __all__ = [
     "Curve",
     "ForecastBlock",
     "GradeGains",
+    "HeatView",
     "InputGain",
     "InputView",
+    "MoveFinding",
     "Movement",
     "Outcome",
     "PartsBlock",

@@ -12,7 +12,7 @@ from tagcast.streamer.arrays import Floats, ReasonRows, Statuses, Times
 if TYPE_CHECKING:
     from tagcast.streamer.insight import PartsBlock
 
-NUMBERS = ("value", "lower", "upper")  # the fields of `Forecast` that a block has as arrays
+NUMBERS = ("value", "lower", "upper", "off_spec")  # the fields of `Forecast` that a block has as arrays
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +25,7 @@ class ForecastBlock:
     value: Floats
     lower: Floats
     upper: Floats
+    off_spec: Floats
     status: Statuses
     reasons: ReasonRows
     valid_for: int
@@ -56,6 +57,7 @@ class Outcome:
     assembled: list[LabResult] = field(default_factory=list)  # whose messages no longer wait for a companion
     results: list[LabResult] = field(default_factory=list)  # those that are new, or whose state changed
     parts: list["PartsBlock"] = field(default_factory=list)  # of the forecasts for now, if asked for
+    gaps: list[tuple[int, int]] = field(default_factory=list)  # between two ticks of a record that lacks all inputs
     health: list[HealthChange] = field(default_factory=list)  # of the inputs, whether or not the status suffered
 
     def extend(self, later: "Outcome") -> None:

@@ -7,23 +7,18 @@ import numpy as np
 
 from tagcast.config import SensorConfig
 from tagcast.reasons import Cause, Reason, Reasons
-from tagcast.streamer.arrays import Flags, Floats, Mask, Times
+from tagcast.streamer.arrays import Floats, Mask
 from tagcast.streamer.blocks import ForecastBlock
-from tagcast.streamer.inputs import Flag
-from tagcast.streamer.labs import WARM_UP, GradeModels, Ledger
-from tagcast.streamer.status import BAD, Condition, assess
+from tagcast.streamer.inputs import Readings
+from tagcast.streamer.labs import WARM_UP, GradeModels, LabProcessor
+from tagcast.streamer.status import BAD, Condition, Faults, InputDoubts, LabEvidence, assess, weigh
 
 
 @dataclass(frozen=True, slots=True)
-class Ticks:
+class Ticks(Readings):
     """What forecasts are made from, a row per tick. All are of one grade, and no result arrives between them."""
 
-    times: Times
     profiles: Floats  # see models.base.Example
-    current: Floats  # each input's last accepted value
-    lost: Mask  # of each input
-    running: Mask
-    flags: Flags  # of each watched tag, the inputs first
     heats: list[str | None] | None = None
     doubts: Reasons = ()  # from outside the core, such as a connection's clock skew
 
@@ -31,42 +26,55 @@ class Ticks:
 class Forecaster:
     """Asks a grade's models, and says whether to stand behind their answer."""
 
-    def __init__(self, name: str, config: SensorConfig, watched: list[str], ledger: Ledger) -> None:
-        self._name, self._config, self._watched, self._ledger = name, config, watched, ledger
-        self._steered = [(config.model_inputs.index(move.tag), move.limits) for move in config.moves]
+    def __init__(
+        self, name: str, config: SensorConfig, watched: list[str], labs: LabProcessor, doubts: InputDoubts
+    ) -> None:
+        self._name, self._config, self._watched, self._labs, self._doubts = name, config, watched, labs, doubts
+        self._evidence: tuple[int, float | None, LabEvidence] | None = None
 
-    def forecast(self, models: GradeModels, ticks: Ticks, horizon: int) -> ForecastBlock:
-        prediction = models.learners[horizon].predict(ticks.times, ticks.profiles)
-        # A grade with no result of its own starts from the last lab of any.
-        last_lab = models.last_lab if models.count else self._ledger.last_value()
-        value = prediction.value if models.count else np.full(len(ticks.times), last_lab)
+    def evidence(self, models: GradeModels) -> LabEvidence:
+        labs = self._labs
+        if not self._evidence or self._evidence[:2] != (labs.revision, models.grade):
+            self._evidence = labs.revision, models.grade, weigh(labs.ledger, models.grade, self._config.lab_delay)
+        return self._evidence[2]
+
+    def forecast(self, models: GradeModels, ticks: Ticks, horizon: int, faults: Faults | None = None) -> ForecastBlock:
+        """`faults` spares weighing them again."""
+        evidence, prediction = self.evidence(models), models.learners[horizon].predict(ticks.times, ticks.profiles)
+        faults = faults or self._doubts.weigh(ticks, models, evidence)
+        last_lab, value = models.last_lab, prediction.value
+        if not models.count:  # a grade with no result of its own starts from the last lab of any
+            last_lab = last.value if (last := self._labs.ledger.last_believed()) else math.nan
+            value = np.full(len(ticks.times), last_lab)
+        blind = _is_blind(ticks.lost, models)
         failures: list[Condition] = [
-            (~ticks.running, Reason(Cause.LINE_STOPPED)),
             (math.isnan(last_lab), Reason(Cause.NO_LAB_YET)),
-            (ticks.lost.sum(axis=1) * 2 > ticks.lost.shape[1], Reason(Cause.INPUTS_LOST)),
+            (blind, Reason(Cause.INPUTS_LOST)),
             (~np.isfinite(value) & (models.count > 0), Reason(Cause.MODEL_FAILED)),
         ]
-        ledger = self._ledger
         doubts: list[Condition] = [
-            (
-                not math.isnan(last_lab) and models.count < WARM_UP,
-                Reason(Cause.WARMING_UP, (), (models.count, WARM_UP)),
-            ),
-            (ticks.times > ledger.last_arrival + ledger.overdue_after, Reason(Cause.LABS_OVERDUE)),
-            (bool(ledger.suspects), Reason(Cause.LAB_HELD)),
-            (ledger.shifted, Reason(Cause.LAB_SHIFTED)),
+            (not math.isnan(last_lab) and not models.is_warm, Reason(Cause.WARMING_UP, (), (models.paired, WARM_UP))),
+            (ticks.times > evidence.overdue_from, Reason(Cause.LABS_OVERDUE)),
+            *((True, Reason(cause)) for cause in evidence.doubts),
             *((True, reason) for reason in ticks.doubts),
             (models.is_worse_than_last_lab(horizon), Reason(Cause.WORSE_THAN_LAST_LAB)),
         ]
-        status, reasons = assess(self._mark(ticks, prediction.outside), self._watched, failures, doubts)
-        value = np.where(status == BAD, np.nan, value)
+        named = faults.material | blind[:, None]
+        if not (running := ticks.running).all():  # then nothing else matters, unless the stop itself is in doubt
+            failures = [(~running, Reason(Cause.LINE_STOPPED)), *((when & running, why) for when, why in failures)]
+            doubts = [(when & running, why) for when, why in doubts]
+            named = np.where(running[:, None], named, ticks.decisive)
+        status, reasons = assess(faults.flags * named, self._watched, failures, doubts)
+        numbers = np.array([value, prediction.lower, prediction.upper, prediction.off_spec])
+        numbers[:, status == BAD] = np.nan
         return ForecastBlock(
             sensor=self._name,
             horizon=horizon,
             times=ticks.times,
-            value=value,
-            lower=value - prediction.margin,
-            upper=value + prediction.margin,
+            value=numbers[0],
+            lower=numbers[1],
+            upper=numbers[2],
+            off_spec=numbers[3],
             status=status,
             reasons=reasons,
             valid_for=self._config.valid_for,
@@ -75,12 +83,10 @@ class Forecaster:
             members=prediction.members,
         )
 
-    def _mark(self, ticks: Ticks, outside: Mask) -> Flags:
-        if not outside.any():
-            return ticks.flags
-        outside, flags = outside.copy(), ticks.flags.copy()
-        for column, (low, high) in self._steered:
-            outside[:, column] &= (ticks.current[:, column] < low) | (ticks.current[:, column] > high)
-        inputs = flags[:, : outside.shape[1]]
-        inputs[outside & (inputs == Flag.OK)] = Flag.OUTSIDE_WHAT_WAS_LEARNED
-        return flags
+
+def _is_blind(lost: Mask, models: GradeModels) -> Mask:
+    """Whether all inputs are lost, or most of them by number and by influence alike."""
+    if not lost.any():
+        return np.zeros(len(lost), bool)
+    most = (lost.mean(axis=1) > 0.5) & (lost @ models.learners[0].influence() > 0.5)
+    return np.asarray(most | lost.all(axis=1))

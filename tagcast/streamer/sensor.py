@@ -3,7 +3,7 @@
 import bisect
 import math
 from collections import Counter, deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -11,23 +11,22 @@ from typing import Any
 import numpy as np
 
 from tagcast.config import SensorConfig, Tag
-from tagcast.errors import UserError
-from tagcast.events import Action, LabResult, Sample, Series
+from tagcast.events import Action, Issued, LabResult, Sample, Series
 from tagcast.models.base import Fitter, InlineFitter
 from tagcast.models.online import Summary
 from tagcast.reasons import Reasons
 from tagcast.snapshot import SensorSnapshot, SensorState
-from tagcast.streamer.advice import Situation
-from tagcast.streamer.arrays import Flags, Times, runs
+from tagcast.streamer.arrays import Times, runs
 from tagcast.streamer.blocks import Outcome
-from tagcast.streamer.forecaster import Forecaster, Ticks
+from tagcast.streamer.heats import Heat, Heats
 from tagcast.streamer.inputs import Flag, InputReader
-from tagcast.streamer.insight import GradeGains, Inspector, Movement, WhatIf, split_forecasts
+from tagcast.streamer.insight import GradeGains, Inspector, Movement, WhatIf
+from tagcast.streamer.issuer import Issuer
 from tagcast.streamer.labels import label, labels_of
-from tagcast.streamer.labs import WARM_UP, LabAssembler, LabProcessor
+from tagcast.streamer.labs import LabAssembler, LabProcessor, OperatorActions
 from tagcast.streamer.schedule import Schedule
-from tagcast.streamer.view import InputView, SensorView
-from tagcast.times import DAY, NEVER, format_time
+from tagcast.streamer.view import HeatView, InputView, SensorView
+from tagcast.times import DAY, NEVER
 
 _PROFILE_ROWS = 2**16  # ticks times inputs that are forecast at once, which bounds the memory
 # A result can be paired for this many lab delays after its sample, and for this many rows if that is longer.
@@ -39,7 +38,8 @@ class Sensor:
     """The one way into the core, for live runs, replays and your own programs.
 
     `model` overrides the config's with any river or scikit-learn regressor. `other_labs` names the inputs that are
-    other sensors' lab results, which count from their arrival.
+    other sensors' lab results, which count from their arrival. `is_stored` says whether a result that is older than
+    all that the sensor remembers has been taken before.
 
     >>> config = SensorConfig(lab="y", lab_stamp="sampled", lab_delay="1min", inputs=["x"], every="1min")
     >>> sensor = Sensor("quality", config)
@@ -56,19 +56,23 @@ class Sensor:
         fitter: Fitter | None = None,
         model: Any = None,
         other_labs: Collection[str] = (),
+        is_stored: Callable[[LabResult], bool] | None = None,
     ) -> None:
         self.name, self.config = name, config
         tags, model = tags or {}, config.model if model is None else model
         self._now = NEVER
         self._counts: Counter[str] = Counter()
-        self._schedule = Schedule(config)
+        self._heats = Heats(config)
+        self._schedule = Schedule(config, self._heats)
         self._inputs = InputReader(config, tags, other_labs)
         self._assembler = LabAssembler(config, self._counts)
         self._waiting: deque[LabResult] = deque()  # by arrival
         lab, window, step = tags.get(config.lab) or Tag(), self._inputs.window, self._schedule.step
-        self._labs = LabProcessor(config, lab, window, step, model, fitter or InlineFitter(), self._counts)
-        self._forecaster = Forecaster(name, config, self._inputs.watched, self._labs.ledger)
-        self._inspector = Inspector(config, tags, self._inputs, self._labs, self._forecaster, self._ticks)
+        fitter = fitter or InlineFitter()
+        self._labs = LabProcessor(config, lab, window, self._heats, step, model, fitter, self._counts, is_stored)
+        self._actions = OperatorActions(config, self._labs, self._heats)
+        self._issuer = issuer = Issuer(name, config, self._inputs, self._labs, self._heats)
+        self._inspector = Inspector(config, tags, self._inputs, self._labs, issuer.forecaster, issuer.newest_ticks)
 
     @property
     def now(self) -> int:
@@ -91,20 +95,25 @@ class Sensor:
     def add(self, sample: Sample, now: int) -> list[LabResult]:
         """Takes a sample of any of its tags, which arrived at `now`. Gives the lab results that it completes."""
         if sample.tag in self._inputs.tags:
-            if not self._inputs.add(sample, now):
+            if (filed := self._inputs.add(sample, now)) is None:
                 self._counts["samples dropped"] += 1
+            elif self.config.heat and sample.kind != "historical":
+                self._heats.change(sample.tag, *filed, self._now)
         elif sample.tag == self.config.heat:
-            self._schedule.start_heats([now if sample.time is None else sample.time], [label(sample.value)], self._now)
+            self._heats.show(now if sample.time is None else sample.time, label(sample.value), self._now)
         elif sample.tag in self.config.lab_tags:
             return self._queue(self._assembler.take(sample, now))
         return []
 
     def add_series(self, tag: str, series: Series) -> None:
         """Takes many samples of a process tag, which may lie in the future: none is used before its time."""
-        if tag == self.config.heat:
-            self._schedule.start_heats(series.times.tolist(), labels_of(series), self._now)
         if tag in self._inputs.tags:
-            self._inputs.add_series(tag, series)
+            filed = self._inputs.add_series(tag, series)
+            if self.config.heat:
+                self._heats.change_many(*filed)
+        elif tag == self.config.heat:
+            for time, heat in zip(series.times.tolist(), labels_of(series), strict=True):
+                self._heats.show(time, heat, self._now)
 
     def add_ticks(self, times: Times) -> None:
         """Has a sensor with neither `every` nor `heat` forecast at these times."""
@@ -112,21 +121,9 @@ class Sensor:
 
     def act(self, action: Action, now: int) -> list[LabResult]:
         """Does what an operator asks, and gives the results that changed. An entered one is queued like any other."""
-        if action.kind != "enter":
-            return self._labs.act(action, now)
-        heats, ledger = self._schedule.heats, self._labs.ledger
-        if self.config.heat and action.key not in heats:
-            raise UserError(f"there is no recent heat {action.key!r}")
-        heat = action.key if self.config.heat else None
-        sampled = action.start if heat is None else heats[heat]
-        if action.value is None or not math.isfinite(action.value) or sampled is None:
-            raise UserError("a lab result needs a number and its sample time")
-        if sampled > now:
-            raise UserError(f"the sample time {format_time(sampled)} is in the future; it is now {format_time(now)}")
-        result = LabResult(sampled, now, action.value, heat)
-        if result.key not in ledger.results and ledger.is_too_old(result):
-            raise UserError(f"the sample time {format_time(sampled)} is older than the results that the sensor uses")
-        return self._queue([result])
+        results = self._actions.do(action, now)
+        self._queue([result for result in results if result.state == "received"])
+        return results
 
     def due(self) -> float:
         """The next time at which `advance` has work."""
@@ -148,12 +145,11 @@ class Sensor:
         outcome.assembled = self._queue(self._assembler.settle(until))
         self._inputs.file_late()
         while len(times := (block := self._schedule.take(after, until))[0]):
-            flags, changes = self._inputs.read(times)
-            outcome.health += changes
-            ticks = np.flatnonzero(block[1] & (times >= issue_from))
-            rows, flags, after = len(window) - len(times) + ticks, flags[ticks], int(times[-1])
+            readings, after = self._inputs.read(times), int(times[-1])
+            rows, is_tick = np.arange(len(window) - len(times), len(window)), block[1] & (times >= issue_from)
+            outcome.gaps += self._gaps(rows)
             for part in self._stretches(rows, outcome):
-                self._issue(rows[part], flags[part], doubts, explain, outcome)
+                self._issuer.issue(rows[part], readings[part], is_tick[part], doubts, explain, outcome)
             self._learn(after, outcome)
             self._forget(after)
         self._learn(until, outcome)
@@ -166,19 +162,22 @@ class Sensor:
 
     def view(self, recent: int = 100) -> SensorView:
         """Quick, and rebuilds nothing. It lists at most `recent` results and heats."""
-        inputs, ledger = self._inputs, self._labs.ledger
-        values = inputs.window["value"][-1].tolist() if len(inputs.window) else ()
-        used = {name: value for name, value in zip(inputs.names, values, strict=False) if not math.isnan(value)}
-        flags = zip(inputs.watched, inputs.flags.tolist(), strict=True)
+        ledger, models = self._labs.ledger, self._labs.built_models(self._inputs.grade)
+        reset = ledger.resets[-1] if ledger.resets else None
+        is_set = reset is None or any(
+            each.state == "learned" and each.sampled >= reset for each in ledger.newest_first()
+        )
         return SensorView(
             now=self._now,
-            grade=inputs.grade_names.get(inputs.grade),
-            inputs=tuple(InputView(tag, used.get(tag), Flag(flag).fault) for tag, flag in flags),
-            results=tuple(islice(reversed(ledger.results.values()), recent)),
+            grade=self._inputs.grade_names.get(self._inputs.grade),
+            inputs=self._input_views(),
+            results=tuple(islice(ledger.newest_first(), recent)),
             waiting=tuple(islice(reversed(self._waiting), recent)),
-            heats=tuple(islice(reversed(self._schedule.heats), recent)),
+            heats=tuple(self._heat_view(heat) for heat in self._heats.recent(self._now, recent)),
             exclusions=tuple(ledger.exclusions),
             paused=ledger.paused,
+            bias_reset_at=None if is_set else reset,
+            moves=models.adviser.findings() if models and models.adviser else (),
             counts=dict(+self._counts),
         )
 
@@ -210,7 +209,8 @@ class Sensor:
             inputs=self._inputs.snapshot(),
             assembler=self._assembler.snapshot(),
             ledger=labs.ledger.snapshot(),
-            heats=dict(self._schedule.heats),
+            heats=self._heats.snapshot(),
+            surprises=self._issuer.doubts.snapshot(),
         )
         rows, issued = self._inputs.window.snapshot(), labs.issued.snapshot()
         return SensorSnapshot(state, labs.ledger.take_changed(), list(self._waiting), inputs=rows, issued=issued)
@@ -223,20 +223,21 @@ class Sensor:
         state, latest = snapshot.state, math.inf if now is None else now
         for result in (*snapshot.results, *snapshot.waiting):
             if now is not None and result.arrived > now:
-                result.arrived = max(now, result.sampled)
+                result.arrived = now if result.note else max(now, result.sampled)
             result.grade *= bool(self.config.grade)
         self._queue(snapshot.waiting)
-        results = [result for result in snapshot.results if result.sampled <= latest]
+        results = [result for result in snapshot.results if result.sampled <= latest or result.state != "learned"]
         self._labs.ledger.restore(results, snapshot.older, state.ledger if state else None)
         self._labs.set_cadence(state.cadence if state else self._labs.cadence)
+        self._labs.review_limits()
         if state is None:
             return
         self._now = int(min(state.now, latest))
-        heats = {heat: time for heat, time in state.heats.items() if time <= latest}
-        self._schedule.start_heats(list(heats.values()), list(heats), NEVER)
         if rows := snapshot.inputs:
             self._inputs.window.restore(replace(rows, grade=rows.grade * bool(self.config.grade)), self._now)
         self._inputs.restore(state.inputs, latest)
+        self._heats.restore(state.heats, latest, self._inputs.window.end)
+        self._issuer.doubts.restore(state.surprises)
         if state.lab == self.config.lab:
             self._assembler.restore(state.assembler)
             self._labs.issued.restore(snapshot.issued, self._now)
@@ -251,7 +252,7 @@ class Sensor:
         return results
 
     def _stretches(self, rows: Times, outcome: Outcome) -> Iterator[slice]:
-        """Cuts ticks where the grade changes or a result arrives, and learns what has arrived before each stretch."""
+        """Cuts rows where the grade changes or a result arrives, and learns what has arrived before each stretch."""
         times, most = self._inputs.window["time"][rows], _PROFILE_ROWS // (len(self._inputs.watched) + 1) + 1
         for start, last in runs(self._inputs.window["grade"][rows]):
             while start < last:
@@ -261,48 +262,38 @@ class Sensor:
 
     def _learn(self, until: int, outcome: Outcome) -> None:
         while self._waiting and self._waiting[0].arrived <= until:
-            result = self._waiting.popleft()
-            if self.config.heat:
-                if result.heat is None:  # it belongs to the heat that was under way at its sample time
-                    window = self._inputs.window
-                    row = window.upto(result.sampled) - 1
-                    result.heat = self._schedule.heat_at(int(window["time"][row])) if row >= 0 else None
-                result.sampled = min(self._schedule.heats.get(result.heat or "", result.sampled), result.arrived)
-            outcome.results += self._labs.take(result)
+            outcome.results += self._labs.take(self._waiting.popleft())
 
     def _forget(self, now: int) -> None:
         start = now - self.input_retention_ms
         self._inputs.window.forget_before(start)
         self._labs.issued.forget_before(start)
-        self._schedule.forget_heats(now)
+        self._heats.forget(now)
 
-    def _ticks(self, rows: Times, flags: Flags, doubts: Reasons) -> Ticks:
-        window = self._inputs.window
-        times, profiles = window["time"][rows], window.profiles(rows, self._labs.lags)
-        heats = [self._schedule.heat_at(time) for time in times.tolist()] if self.config.heat else None
-        current, lost, running = (window[name][rows] for name in ("value", "lost", "running"))
-        return Ticks(times, profiles, current, lost, running, flags, heats, doubts)
+    def _gaps(self, rows: Times) -> list[tuple[int, int]]:
+        """The outages before these rows. Where ticks come by the clock, the status tells of those."""
+        if self.config.every or self.config.heat:
+            return []
+        times, rows = self._inputs.window["time"], rows[rows > 0]
+        rows = rows[self._inputs.window.is_gap(rows - 1, times[rows], self.config.lab_delay)]
+        return list(zip(times[rows - 1].tolist(), times[rows].tolist(), strict=True))
 
-    def _issue(self, rows: Times, flags: Flags, doubts: Reasons, explain: bool, outcome: Outcome) -> None:
-        models = self._labs.models(float(self._inputs.window["grade"][rows[0]]))
-        ticks = self._ticks(rows, flags, doubts)
-        for horizon in models.learners:
-            block = self._forecaster.forecast(models, ticks, horizon)
-            self._labs.issued.add(block)
-            outcome.forecasts.append(block)
-            if explain and horizon == 0:
-                outcome.parts.append(split_forecasts(models.learners[0], ticks.times, ticks.profiles, block.value))
-            if models.adviser and horizon == 0:
-                situation = Situation(
-                    sensor=self.name,
-                    times=ticks.times,
-                    profiles=ticks.profiles,
-                    current=ticks.current,
-                    flags=flags[:, : len(self._inputs.names)],
-                    status=block.status,
-                    reasons=block.reasons,
-                    forecast=block.value,
-                    warming_up=models.count < WARM_UP,
-                    valid_for=block.valid_for,
-                )
-                outcome.advice += models.adviser.advise(situation)
+    def _input_views(self) -> tuple[InputView, ...]:
+        inputs, health = self._inputs, self._issuer.health
+        if not len(inputs.window):
+            return tuple(InputView(tag, None, Flag.NO_DATA.fault, None, True) for tag in inputs.watched)
+        values = zip(inputs.names, inputs.window["value"][-1].tolist(), strict=True)
+        used = {name: value for name, value in values if not math.isnan(value)}
+        states = zip(
+            inputs.watched, health.flags.tolist(), health.since.tolist(), health.material.tolist(), strict=True
+        )
+        return tuple(
+            InputView(tag, used.get(tag), Flag(flag).fault, since if flag else None, material)
+            for tag, flag, since, material in states
+        )
+
+    def _heat_view(self, heat: Heat) -> HeatView:
+        result = self._labs.ledger.results.get((heat.start, heat.id))
+        tick = self._labs.issued.last_tick(heat.start, self._heats.end_of(heat))
+        issued = result.issued if result else {} if tick is None else self._labs.issued.for_sample(tick)
+        return HeatView(heat.id, heat.start, issued.get(0, Issued()), result)

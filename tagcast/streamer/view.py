@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from tagcast.events import LabResult
+from tagcast.events import Issued, LabResult
 from tagcast.reasons import InputFault
+from tagcast.streamer.advice import MoveFinding
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,7 +13,19 @@ class InputView:
 
     tag: str
     used: float | None  # the last accepted value; None without one, and for a tag that is no input of the models
-    fault: InputFault | None  # whether or not it lowers the status
+    fault: InputFault | None
+    since: int | None  # when it got that fault
+    lowers_status: bool  # the fault can move the forecast by a material part of the band
+
+
+@dataclass(frozen=True, slots=True)
+class HeatView:
+    """One heat of a sensor by heat."""
+
+    id: str
+    start: int
+    forecast: Issued  # its newest; NaN if it has none
+    result: LabResult | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +37,9 @@ class SensorView:
     inputs: tuple[InputView, ...]
     results: tuple[LabResult, ...]  # the last to arrive first
     waiting: tuple[LabResult, ...]  # received, and to be paired at the next tick
-    heats: tuple[str, ...]  # the newest first
+    heats: tuple[HeatView, ...]  # the newest first
     exclusions: tuple[tuple[int, int], ...]
     paused: bool
+    bias_reset_at: int | None  # until a sample taken after that time has set the level
+    moves: tuple[MoveFinding, ...]  # what the advice has learned of each setpoint, once the models are built
     counts: dict[str, int]  # of what was set aside

@@ -1,7 +1,7 @@
 """Sentences about forecasts, inputs and lab results."""
 
 from tagcast.reasons import Cause, InputFault, LabNote, Reason
-from tagcast.times import format_duration
+from tagcast.times import format_duration, format_time
 from tagcast.wording.template import Templates
 
 FAULT_NAMES = {
@@ -13,6 +13,10 @@ FAULT_NAMES = {
     InputFault.STALE: "stale",
     InputFault.NO_DATA: "no data",
     InputFault.OUTSIDE_WHAT_WAS_LEARNED: "outside what was learned",
+    InputFault.OUT_OF_LINE: "out of line with the other inputs",
+    InputFault.STEP: "unconfirmed step",
+    InputFault.JUST_BACK: "just back after a gap",
+    InputFault.CLOCK_SET_BACK: "clock set back",
 }
 
 
@@ -36,6 +40,7 @@ TEMPLATES: Templates = {
     Cause.WARMING_UP: "warming up: {0:.0f} of {1:.0f} lab results",
     Cause.LABS_OVERDUE: "lab results are overdue",
     Cause.LAB_HELD: "the last lab result is held as implausible",
+    Cause.LAB_DISAGREES: "recent lab results lie outside the band",
     Cause.LAB_SHIFTED: "the lab's level has just shifted",
     Cause.WORSE_THAN_LAST_LAB: "recent error is worse than the last lab's",
     Cause.BEHIND: "tagcast is behind on {detail}, and values may be late or lost",
@@ -44,4 +49,12 @@ TEMPLATES: Templates = {
     LabNote.OUTSIDE_LIMITS: "outside the lab's limits",
     LabNote.NOT_MEASURED: "not a measured value",
     LabNote.FAR_FROM_FORECAST: "far from the forecast",
+    LabNote.SAMPLED_IN_FUTURE: lambda note: (
+        f"its sample time is {format_duration(note.numbers[0])} in the future; the lab system may be stamping "
+        "local time as UTC, or its clock is wrong"
+    ),
+    LabNote.NO_SAMPLE_TIME: "it came with no usable sample time; give one, or accept the time shown",
+    LabNote.NEAR_SAMPLE: "{0:g} was typed in for the same minute; if that is the same sample, reject one of the two",
+    LabNote.SHIFT: "the first result of a confirmed shift",
+    LabNote.MOVED: lambda note: f"its sample time was corrected to {format_time(int(note.numbers[0]))}",
 }

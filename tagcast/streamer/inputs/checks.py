@@ -1,9 +1,8 @@
 """Catches bad signals, for many tags and rows at once. A refused value counts as absent: the last good one holds."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,9 @@ from numpy.typing import NDArray
 from tagcast.config import Tag
 from tagcast.reasons import InputFault, Reason
 from tagcast.sentinels import HUGE, is_sentinel
+from tagcast.snapshot import by_name
 from tagcast.streamer.arrays import Flags, Floats, Mask, Times
+from tagcast.streamer.inputs.movement import Movement
 from tagcast.streamer.inputs.statistics import FIELDS, TagStatistics
 from tagcast.times import MINUTE, NEVER
 
@@ -23,6 +24,7 @@ _REST_CADENCES = 10  # after a flat spell this long, a jump is a setpoint's move
 _TENFOLD = 10  # unless it is this large
 _NEAR_RANGE = 0.1  # of a tag's range. Within that of its ends, a number on the list of sentinels is a reading
 _ABSURD, _ABSURD_FACTOR = 1e9, 1e5  # a value above both, the second as a multiple of the largest so far
+_FEW = 1 / 3  # of the tags. When more than that stand still together, the plant may just be at rest
 
 
 class Flag(IntEnum):
@@ -37,6 +39,10 @@ class Flag(IntEnum):
     STALE = 6
     NO_DATA = 7
     OUTSIDE_WHAT_WAS_LEARNED = 8
+    OUT_OF_LINE = 9
+    STEP = 10
+    JUST_BACK = 11
+    CLOCK_SET_BACK = 12
 
     @property
     def fault(self) -> InputFault | None:
@@ -46,8 +52,7 @@ class Flag(IntEnum):
         return Reason(InputFault[self.name], tags)
 
 
-@dataclass(frozen=True)
-class CheckedRows:
+class CheckedRows(NamedTuple):
     """A row per time, a column per tag."""
 
     values: Floats
@@ -55,6 +60,9 @@ class CheckedRows:
     flags: Flags
     lost: Mask  # the value has been held past its age limit
     cadence: Floats  # of each tag, as known before that row
+    sizes: Floats  # of each spike
+    steps: Floats  # see Readings
+    returns: Floats
 
 
 class SignalChecks:
@@ -72,16 +80,19 @@ class SignalChecks:
             for key in ("max_age", "frozen_after", "spike", "step_after")
         }
         self._statistics = TagStatistics(len(tags))
+        self._movement = Movement(len(tags))
         self.value = np.full(len(tags), np.nan)
         self.stamp, self._changed, self._suspect_since = (np.full(len(tags), NEVER) for _ in range(3))
         self._draw_limits()
 
     def run(self, times: Times, values: Floats, stamps: Times, bad: Mask, running: Mask) -> CheckedRows:
+        if not self._names:
+            return CheckedRows(values, stamps, bad.astype(np.uint8), bad, values, values, values, values)
         parts, start = [], 0
         while start < len(times):
             rows = slice(start, start := start + self._statistics.room)
             parts.append(self._run(times[rows], values[rows], stamps[rows], bad[rows], running[rows]))
-        return CheckedRows(*(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))))
+        return parts[0] if len(parts) == 1 else CheckedRows(*map(np.concatenate, zip(*parts, strict=True)))
 
     def believable(self, column: int, values: Floats) -> Mask:
         """For samples that come too late for the checks in order."""
@@ -105,10 +116,15 @@ class SignalChecks:
                 array[column] = state.get(tag, {}).get(name, array[column])
         self._statistics.rows = rows
         self._draw_limits()
+        self._movement.draw_limits()
+
+    def recall(self, names: Sequence[str], values: Floats) -> None:
+        """Takes the last rows from before a restart, so that a tag that was standing still is not let off."""
+        self._movement.recall(by_name(values, names, self._names, np.nan))
 
     def _saved(self) -> dict[str, NDArray[Any]]:
         held = {"value": self.value, "stamp": self.stamp, "changed": self._changed}
-        return held | {name: getattr(self._statistics, name) for name in FIELDS}
+        return held | {name: getattr(self._statistics, name) for name in FIELDS} | self._movement.saved()
 
     @property
     def rows(self) -> int:
@@ -126,6 +142,10 @@ class SignalChecks:
             "max_age", np.where(self._on_change, np.minimum(age, _HELD_LAB_DELAYS * self._lab_delay), age)
         )
         self._max_flat = chosen("frozen_after", statistics.flat_limit)
+        self._flat_is_stated = ~np.isnan(self._settings["frozen_after"])
+        self._may_be_still = ~self._flat_is_stated
+        # A value that ends a gap is news for all the time since. A setpoint's silence is no gap.
+        self._gap = np.where(self._on_change & ~statistics.is_lively, np.inf, chosen("max_age", age))
         self._jump = chosen("spike", np.where((statistics.changes >= _CHANGES_FOR_SPIKES) & (span > 0), span, np.inf))
         self._confirm = chosen(
             "step_after", np.fmax(_STEP_CADENCES * statistics.cadence, min(self._lab_delay / 2, _LONGEST_SPIKE))
@@ -148,38 +168,62 @@ class SignalChecks:
             flags[np.isnan(values)] = Flag.BAD_QUALITY
         return flags
 
-    def _run(
-        self, times: Times, raw: Floats, stamps: Times, bad: Mask, running: Mask
-    ) -> tuple[Floats, Times, Flags, Mask, Floats]:
-        flags = self._refuse(raw)
+    def _run(self, times: Times, raw: Floats, stamps: Times, bad: Mask, running: Mask) -> CheckedRows:
+        now, statistics = times[:, None], self._statistics
         steered = (raw >= self._steered[0]) & (raw <= self._steered[1])
+        flags, taken, values = self._accept(times, raw, steered, running)
+        sizes = np.where(flags == Flag.SPIKE, abs(raw - values), 0.0)
+        stamps = _hold(stamps, taken, self.stamp)
+        changes, intervals = values - _before(values, self.value), stamps - _before(stamps, self.stamp)
+        empty = np.isnan(values)
+        changed = _hold(np.broadcast_to(now, raw.shape), ((changes != 0) | ~running[:, None]) & ~empty, self._changed)
+        flags[bad] = Flag.BAD_QUALITY
+        fine = flags == Flag.OK
+        lost = ((now - stamps > self._max_age) & ~(self._on_change & fine)) | empty
+        flags[fine & lost] = Flag.STALE
+        self._find_frozen(now, values, stamps, changed, (flags == Flag.OK) & taken & ~steered, flags, lost)
+        flags[np.isnan(raw) & empty & ~bad] = Flag.NO_DATA
+        if not running.all():
+            flags[~running] = bad[~running] * Flag.BAD_QUALITY  # a stopped line's readings say nothing of their health
+        changes[np.isnan(changes) | steered] = 0
+        steps = self._movement.steps(changes, intervals / statistics.cadence, statistics.high - statistics.low)
+        returns = np.where(intervals > self._gap, changes, 0.0)
+        cadence = np.broadcast_to(statistics.cadence, raw.shape)
+        self.value, self.stamp, self._changed = values[-1].copy(), stamps[-1].copy(), changed[-1].copy()
+        if statistics.see(values, stamps, changed):
+            self._draw_limits()
+            self._movement.update()
+        return CheckedRows(values, stamps, flags, lost, cadence, sizes, steps, returns)
+
+    def _accept(self, times: Times, raw: Floats, steered: Mask, running: Mask) -> tuple[Flags, Mask, Floats]:
+        """What is refused and why, what is taken, and the value that holds at each row."""
+        flags = self._refuse(raw)
         flags[steered] = Flag.OK
         taken = (flags == Flag.OK) & running[:, None]  # a stop teaches nothing, and leaves no mark on the lags
         values = _hold(raw, taken, self.value)
-        before = np.concatenate([self.value[None], values[:-1]])
-        jumps = (abs(values - before) > self._jump) & ((values < self._usual[0]) | (values > self._usual[1]))
+        unusual = (values < self._usual[0]) | (values > self._usual[1])
+        jumps = (abs(values - _before(values, self.value)) > self._jump) & unusual
         if (suspects := np.flatnonzero(jumps.any(axis=0) | (self._suspect_since > NEVER))).size:
             for column in suspects.tolist():
                 spikes = self._find_spikes(column, times, raw[:, column], taken[:, column], steered[:, column])
                 flags[spikes, column], taken[spikes, column] = Flag.SPIKE, False
             values = _hold(raw, taken, self.value)
-            before = np.concatenate([self.value[None], values[:-1]])
-        now = times[:, None]
-        stamps = _hold(stamps, taken, self.stamp)
-        empty = np.isnan(values)
-        moved = ((values != before) | ~running[:, None]) & ~empty
-        changed = _hold(np.broadcast_to(now, raw.shape), moved, self._changed)
-        flags[bad] = Flag.BAD_QUALITY
-        fine = flags == Flag.OK
-        lost = ((now - stamps > self._max_age) & ~(self._on_change & fine)) | empty
-        flags[fine & (now - changed > self._max_flat) & ~steered] = Flag.FROZEN
-        flags[fine & lost] = Flag.STALE
-        flags[np.isnan(raw) & empty & ~bad] = Flag.NO_DATA
-        cadence = np.broadcast_to(self._statistics.cadence, raw.shape)
-        self.value, self.stamp, self._changed = values[-1].copy(), stamps[-1].copy(), changed[-1].copy()
-        if self._statistics.see(values, stamps, changed):
-            self._draw_limits()
-        return values, stamps, flags, lost, cadence
+        return flags, taken, values
+
+    def _find_frozen(
+        self, now: Times, values: Floats, stamps: Times, changed: Times, sound: Mask, flags: Flags, lost: Mask
+    ) -> None:
+        """Marks, in `flags` and `lost`, the tags that have stopped moving: wholly, or but for their noise."""
+        flat = sound & (now - changed > self._max_flat) & ((values != 0) | self._flat_is_stated)  # a dose rests at zero
+        still = self._movement.stillness(np.where(sound & ~flat, values, np.nan)) & self._may_be_still
+        if not flat.any() and not still.any():
+            return
+        few = (flat | still).sum(axis=1, keepdims=True) <= max(_FEW * len(self._names), len(self._names) > 1)
+        flags[flat | (still & few)] = Flag.FROZEN
+        lost |= (flat | still) & few  # such a tag is better estimated from the others
+        # Silence means unchanged, but no plant stands so still that not one tag has anything to send.
+        outage = flat.any(axis=1) & (now[:, 0] - stamps.max(axis=1) > self._max_flat.min())
+        flags[outage[:, None] & sound], lost[outage] = Flag.STALE, True
 
     def _find_spikes(self, column: int, times: Times, raw: Floats, taken: Mask, steered: Mask) -> list[int]:
         """Row by row, which is rare: only from one update of the statistics to the next, and only after a jump."""
@@ -202,6 +246,11 @@ class SignalChecks:
 
 def _setting(given: float | bool | None) -> float:
     return np.nan if given is None else np.inf if given is False else float(given)
+
+
+def _before(rows: NDArray[Any], last: NDArray[Any]) -> NDArray[Any]:
+    """The row before each, `last` being that before the first."""
+    return np.concatenate([last[None], rows[:-1]])
 
 
 def _hold(new: NDArray[Any], taken: Mask, last: NDArray[Any]) -> NDArray[Any]:

@@ -1,28 +1,24 @@
 """A sensor's process tags, from raw samples to checked rows in its window."""
 
 import math
-import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from tagcast.config import SensorConfig, Tag
-from tagcast.events import HealthChange, Sample, Series
+from tagcast.events import Sample, Series
 from tagcast.snapshot import InputsState
-from tagcast.streamer.arrays import Flags, Mask, Times
+from tagcast.streamer.arrays import Flags, Floats, Mask, Times
 from tagcast.streamer.inputs.buffer import SampleBuffer
 from tagcast.streamer.inputs.checks import CheckedRows, Flag, SignalChecks
+from tagcast.streamer.inputs.modes import ModeTags
+from tagcast.streamer.inputs.readings import Readings
+from tagcast.streamer.inputs.source_clock import SourceClock
 from tagcast.streamer.inputs.window import InputWindow
-from tagcast.streamer.labels import label, labels_of
+from tagcast.streamer.labels import labels_of
 from tagcast.times import NEVER
 
-_MAX_GRADE_NAMES = 1000
-_FEW_FROZEN = 1 / 3  # of the inputs
-
-
-def grade_code(label: str) -> float:
-    """A grade's name as a number, the same in every run. 0 is no grade."""
-    return float(zlib.crc32(label.encode(errors="replace")) + 1)
+_Columns = tuple[Floats, Times, Mask]  # what `SampleBuffer.read` gives
 
 
 class InputReader:
@@ -32,101 +28,144 @@ class InputReader:
     """
 
     def __init__(self, config: SensorConfig, tags: Mapping[str, Tag], other_labs: Collection[str]) -> None:
-        self._other_labs = other_labs
-        self._on_change = {name for name, tag in tags.items() if tag.on_change}
-        self.grade_names: dict[float, str] = {}  # by code
-        self.names = config.model_inputs
-        self._running, self._grade = config.running, config.grade
+        self.names, self._grade = config.model_inputs, config.grade
         known = {name: tags.get(name) or Tag() for name in self.names}
         self._calcs = {name: tag.calc for name, tag in known.items() if tag.calc}
         sources = [tag for calc in self._calcs.values() for tag in calc.tags]
         self._measured = list(dict.fromkeys([*(name for name in self.names if name not in self._calcs), *sources]))
-        self._modes = [*(config.running.tags if config.running else ()), *([config.grade] if config.grade else ())]
-        # Every tag that can be named in a reason: the inputs first.
-        self.watched = list(dict.fromkeys([*self.names, *self._measured, *self._modes]))
-        self._buffers = {name: SampleBuffer() for name in self.watched if name not in self._calcs}
-        self.tags = dict.fromkeys(self._buffers)
+        self._modes = ModeTags(config, tags)
+        self.grade_names = self._modes.grade_names
+        # Every tag that can be named in a reason, the inputs first; and for each, the inputs that depend on it.
+        self.watched = list(dict.fromkeys([*self.names, *self._measured, *self._modes.names]))
+        made_of = [{name, *(self._calcs[name].tags if name in self._calcs else ())} for name in self.names]
+        self.feeds: Mask = np.array([[tag in parts for parts in made_of] for tag in self.watched], bool)
+        self.feeds = self.feeds.reshape(len(self.watched), len(self.names))
+        self.tags = {name: SampleBuffer() for name in self.watched if name not in self._calcs}
         self.window = InputWindow(self.names)
-        self.flags = np.full(len(self.watched), Flag.NO_DATA, np.uint8)  # those of the newest row
-        self._reported = np.zeros_like(self.flags)
+        self._flags, self._decisive = np.zeros(len(self.watched), np.uint8), np.zeros(len(self.watched), bool)
+        self._clocks = {name: SourceClock() for name in self.tags}
+        self._on_change = {name for name, tag in tags.items() if tag.on_change}
+        self._newest_labs = dict.fromkeys(other_labs, NEVER)  # the stamp of each one's newest sample
         steered = {move.tag: move.limits for move in config.moves}
-        self._checks = SignalChecks(
-            {name: tags.get(name) or Tag() for name in self._measured}, steered, config.lab_delay
-        )
+        measured = {name: tags.get(name) or Tag() for name in self._measured}
+        self._checks = SignalChecks(measured, steered, config.lab_delay)
         # The sources' own checks see to silence and freezing.
-        derived = {
-            name: known[name].model_copy(update={"on_change": True, "frozen_after": False}) for name in self._calcs
-        }
-        self._calc_checks = SignalChecks(derived, {}, config.lab_delay)
+        derived = {"on_change": True, "frozen_after": False}
+        calculated = {name: known[name].model_copy(update=derived) for name in self._calcs}
+        self._calc_checks = SignalChecks(calculated, {}, config.lab_delay)
         checked = [*self._measured, *self._calcs]
         self._order = np.array([checked.index(name) for name in self.names], int)
-        self._places = np.array([self.watched.index(name) for name in checked], int)
-
-    def add(self, sample: Sample, now: int) -> bool:
-        """False when the sample is dropped, because too many wait already."""
-        tag, buffer = sample.tag, self._buffers[sample.tag]
-        time = now if sample.time is None or tag in self._other_labs else sample.time
-        value = self._code_of(label(sample.value)) if tag == self._grade else float(sample.value)
-        if sample.kind == "initial" and not math.isnan(value):
-            buffer.recover()
-            time = max(time, buffer.newest) if tag in self._on_change else time
-        return buffer.add(time, value)
-
-    def add_series(self, tag: str, series: Series) -> None:
-        values = np.array([self._code_of(name) for name in labels_of(series)]) if tag == self._grade else series.values
-        self._buffers[tag].add_many(series.times if series.arrived is None else series.arrived, values)
-
-    def first_stamp(self) -> int | None:
-        """That of the oldest sample that waits to be read."""
-        return min((int(times[0]) for each in self._buffers.values() if len(times := each.waiting())), default=None)
+        self._places, self._mode_places = (self._places_of(names) for names in (checked, self._modes.names))
 
     @property
     def grade(self) -> float:
         """The code of the present grade."""
         return float(self.window["grade"][-1]) if len(self.window) else 0.0
 
+    def add(self, sample: Sample, now: int) -> tuple[int, float] | None:
+        """Gives the time and the number that it is filed under. None if it is dropped, because too many wait."""
+        tag, buffer, time = sample.tag, self.tags[sample.tag], now if sample.time is None else sample.time
+        value = self._modes.code_of(sample.value) if tag == self._grade else float(sample.value)
+        if tag in self._newest_labs:
+            if sample.time is not None and sample.time < self._newest_labs[tag] + (sample.kind == "historical"):
+                return now, buffer.value  # a late or corrected result is not the present quality
+            self._newest_labs[tag], time = sample.time or self._newest_labs[tag], now
+        elif sample.kind == "live" and sample.time is not None and not math.isnan(value):
+            time = self._clocks[tag].time_of(time, now)
+        if sample.kind == "initial" and not math.isnan(value):
+            buffer.recover()
+            time = max(time, buffer.newest) if tag in self._on_change else time
+            self._clocks[tag].start_from(time)
+        return (time, value) if buffer.add(time, value) else None
+
+    def add_series(self, tag: str, series: Series) -> tuple[Times, Floats]:
+        """Gives the times and numbers that it is filed under. A lab's series counts from its arrivals."""
+        times, values = series.times, series.values
+        if tag == self._grade:
+            codes = {name: self._modes.code_of(name) for name in dict.fromkeys(labels_of(series))}
+            values = np.array([codes[name] for name in labels_of(series)])
+        if series.arrived is not None:
+            order = series.arrived.argsort(kind="stable")
+            order = order[times[order] >= np.maximum.accumulate(times[order])]
+            times, values = series.arrived[order], values[order]
+        self.tags[tag].add_many(times, values)
+        return times, values
+
+    def first_stamp(self) -> int | None:
+        """That of the oldest sample that waits to be read."""
+        return min((int(times[0]) for each in self.tags.values() if len(times := each.waiting())), default=None)
+
     def file_late(self) -> None:
         """Files the samples whose rows have been read already, so that they still serve for pairing."""
         for column, name in enumerate(self._measured):
-            times, values = self._buffers[name].late(self.window.end)
+            times, values = self.tags[name].late(self.window.end)
             if len(times) and name in self.names and (sound := self._checks.believable(column, values)).any():
                 silence = self._checks.longest_silence(column)
                 self.window.revise(self.names.index(name), times[sound], values[sound], silence)
 
-    def read(self, times: Times) -> tuple[Flags, list[HealthChange]]:
-        """Adds a row to the window at each time. Gives the flags of the watched tags, and where they changed."""
-        read = {name: buffer.read(times) for name, buffer in self._buffers.items()}
-        flags = np.zeros((len(times), len(self.watched)), np.uint8)
-        for name in self._modes:
-            values, _, bad = read[name]
-            flags[:, self.watched.index(name)] = np.where(bad, Flag.BAD_QUALITY, np.isnan(values) * Flag.NO_DATA)
-        running: Mask = np.ones(len(times), bool)
-        if self._running:
-            running = self._running({name: read[name][0] for name in self._running.tags}) != 0
-        raw, stamps, bad = (
-            np.array([read[name][part] for name in self._measured], kind).reshape(-1, len(times)).T.copy()
-            for part, kind in enumerate((float, np.int64, bool))
-        )
-        checked = self._checks.run(times, raw, stamps, bad, running)
+    def read(self, times: Times) -> Readings:
+        """Adds a row to the window at each time."""
+        read = {name: buffer.read(times) for name, buffer in self.tags.items()}
+        flags: Flags = np.zeros((len(times), len(self.watched)), np.uint8)
+        decisive = np.zeros(flags.shape, bool)
+        modes = self._modes.checks.run(times, *_stack(read, self._modes.names, times), np.ones(len(times), bool))
+        running, grade, target = self._modes.read(modes)
+        checked = self._checks.run(times, *_stack(read, self._measured, times), running)
         cadence = np.fmin.reduce(checked.cadence, axis=1, initial=np.nan)
         if self._calcs:
             checked = self._with_calcs(times, checked, running)
         flags[:, self._places] = checked.flags
-        # One frozen instrument is better estimated from the others. When many freeze, the plant may just be at rest.
-        frozen = flags[:, : len(self.names)] == Flag.FROZEN
-        frozen &= frozen.sum(axis=1, keepdims=True) <= _FEW_FROZEN * len(self.names)
-        self.window.extend(
-            {
-                "time": times,
-                "running": running,
-                "grade": np.nan_to_num(read[self._grade][0]) if self._grade else np.zeros(len(times)),
-                "cadence": cadence,
-                "value": checked.values[:, self._order],
-                "stamp": checked.stamps[:, self._order],
-                "lost": checked.lost[:, self._order] | frozen,
-            }
+        for column, name in enumerate(self.watched):
+            if name in self._clocks and (since := self._clocks[name].doubted_from) is not None:
+                flags[times >= since, column] = Flag.CLOCK_SET_BACK
+        if self._modes.names:
+            mode_flags = np.where(modes.flags != Flag.OK, modes.flags, flags[:, self._mode_places])
+            untrusted = (modes.flags != Flag.OK) | (mode_flags == Flag.CLOCK_SET_BACK)
+            flags[:, self._mode_places], decisive[:, self._mode_places] = mode_flags, untrusted & self._modes.decisive
+        values, stamps, lost, sizes, steps, returns = (
+            getattr(checked, name)[:, self._order] for name in ("values", "stamps", "lost", "sizes", "steps", "returns")
         )
-        return flags, self._note_health(times, flags)
+        row = {"time": times, "running": running, "grade": grade, "cadence": cadence}
+        self.window.extend(row | {"value": values, "stamp": stamps, "lost": lost})
+        self._flags, self._decisive = flags[-1].copy(), decisive[-1].copy()
+        return Readings(times, running, target, flags, decisive, values, lost, sizes, steps, returns)
+
+    def newest(self) -> Readings:
+        """The window's last row again, without the jumps that led to it."""
+        times, running, values, lost = (self.window[name][-1:] for name in ("time", "running", "value", "lost"))
+        flags, decisive, none = self._flags[None], self._decisive[None], np.zeros_like(values)
+        return Readings(times, running, np.full(1, np.nan), flags, decisive, values, lost, none, none, none)
+
+    def snapshot(self) -> InputsState:
+        return InputsState(
+            rows=self._checks.rows,
+            statistics=self._checks.snapshot() | self._calc_checks.snapshot(),
+            mode_statistics=self._modes.checks.snapshot(),
+            flags={tag: flag for tag, flag in zip(self.watched, self._flags.tolist(), strict=True) if flag},
+            buffers={name: buffer.snapshot() for name, buffer in self.tags.items()},
+            grades=list(self.grade_names.values()),
+        )
+
+    def restore(self, state: InputsState, now: float) -> None:
+        """A tag that is sent on change may have changed unseen, so it is bad until its standing value comes."""
+        for checks in (self._checks, self._calc_checks):
+            checks.restore(state.statistics, state.rows)
+        self._modes.checks.restore(state.mode_statistics, state.rows)
+        if len(self.window):
+            self._checks.recall(self.names, np.where(self.window["running"][:, None], self.window["value"], np.nan))
+        self._flags = np.array([state.flags.get(tag, Flag.OK) for tag in self.watched], np.uint8)
+        self._decisive[self._mode_places] = self._modes.decisive & (self._flags[self._mode_places] != Flag.OK)
+        for name in state.grades:
+            self._modes.code_of(name)
+        for name, buffer in self.tags.items():
+            if name in state.buffers:
+                buffer.restore(state.buffers[name], now)
+                self._clocks[name].start_from(buffer.newest)
+                if name in self._on_change and buffer.newest > NEVER:
+                    buffer.add(max(buffer.newest, self.window.end) + 1, np.nan)
+
+    def _places_of(self, names: Sequence[str]) -> Times:
+        return np.array([self.watched.index(name) for name in names], np.int64)
 
     def _with_calcs(self, times: Times, measured: CheckedRows, running: Mask) -> CheckedRows:
         named = dict(zip(self._measured, measured.values.T, strict=True))
@@ -135,43 +174,14 @@ class InputReader:
         stamps = np.column_stack([measured.stamps[:, columns].max(axis=1) for columns in sources])
         lost = np.column_stack([measured.lost[:, columns].any(axis=1) for columns in sources])
         derived = self._calc_checks.run(times, values, stamps, np.zeros_like(lost), running)
-        return CheckedRows(
-            np.hstack([measured.values, derived.values]),
-            np.hstack([measured.stamps, derived.stamps]),
-            np.hstack([measured.flags, derived.flags]),
-            np.hstack([measured.lost, derived.lost | lost]),
-            measured.cadence,
-        )
+        derived = derived._replace(lost=derived.lost | lost)
+        return CheckedRows(*map(np.hstack, zip(measured, derived, strict=True)))
 
-    def snapshot(self) -> InputsState:
-        statistics = self._checks.snapshot() | self._calc_checks.snapshot()
-        buffers = {name: buffer.snapshot() for name, buffer in self._buffers.items()}
-        return InputsState(self._checks.rows, statistics, buffers, list(self.grade_names.values()))
 
-    def restore(self, state: InputsState, now: float) -> None:
-        """A tag that is sent on change may have changed unseen, so it is bad until its standing value comes."""
-        for checks in (self._checks, self._calc_checks):
-            checks.restore(state.statistics, state.rows)
-        for name in state.grades:
-            self._code_of(name)
-        for name, buffer in self._buffers.items():
-            if name in state.buffers:
-                buffer.restore(state.buffers[name], now)
-                if name in self._on_change and buffer.newest > NEVER:
-                    buffer.add(max(buffer.newest, self.window.end) + 1, np.nan)
-
-    def _code_of(self, grade: str) -> float:
-        if not grade:
-            return math.nan
-        code = grade_code(grade)
-        if len(self.grade_names) < _MAX_GRADE_NAMES:
-            self.grade_names[code] = grade
-        return code
-
-    def _note_health(self, times: Times, flags: Flags) -> list[HealthChange]:
-        rows, columns = np.nonzero(flags != np.vstack([self._reported, flags[:-1]]))
-        self.flags = self._reported = flags[-1].copy()
-        return [
-            HealthChange(int(times[row]), self.watched[column], Flag(flags[row, column]).fault)
-            for row, column in zip(rows.tolist(), columns.tolist(), strict=True)
-        ]
+def _stack(read: Mapping[str, _Columns], names: Sequence[str], times: Times) -> _Columns:
+    """These tags' values, stamps and bad marks, a column per tag."""
+    values, stamps, bad = (
+        np.array([read[name][part] for name in names], kind).reshape(-1, len(times)).T.copy()
+        for part, kind in enumerate((float, np.int64, bool))
+    )
+    return values, stamps, bad

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tagcast.streamer.arrays import Floats, Times
+from tagcast.streamer.arrays import Floats, Mask, Times
 from tagcast.times import NEVER
 
 PERIOD = 256  # rows between updates. Counting rows keeps the result the same however they are cut into blocks.
@@ -28,7 +28,7 @@ class TagStatistics:
         self.samples, self.changes = np.zeros(tags), np.zeros(tags)
         self.silence = np.zeros(tags)  # the longest time between samples
         self.flat = np.zeros(tags)  # the longest time between changes
-        self._seen: list[tuple[Floats, Times, Times]] = []
+        self._seen: list[tuple[Floats, Mask, Times, Times]] = []
 
     @property
     def room(self) -> int:
@@ -42,10 +42,13 @@ class TagStatistics:
         return np.where(self.samples >= _SAMPLES_FOR_AGE, limit, np.inf)
 
     @property
+    def is_lively(self) -> Mask:
+        return self.flat <= _LIVELY_CADENCES * self.cadence
+
+    @property
     def flat_limit(self) -> Floats:
-        lively = self.flat <= _LIVELY_CADENCES * self.cadence
         of_lively = np.maximum(_FROZEN_FLATS * self.flat, _FROZEN_CADENCES * self.cadence)
-        limit = np.where(lively, of_lively, _FROZEN_FLATS_OF_STEPPED * self.flat)
+        limit = np.where(self.is_lively, of_lively, _FROZEN_FLATS_OF_STEPPED * self.flat)
         return np.where(self.changes >= _CHANGES_FOR_FLAT, limit, np.inf)
 
     def see(self, values: Floats, stamps: Times, changed: Times) -> bool:

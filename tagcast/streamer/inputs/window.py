@@ -7,6 +7,7 @@ from tagcast.streamer.arrays import Floats, Mask, Times
 from tagcast.streamer.table import Columns, RollingTable
 from tagcast.times import NEVER
 
+_GAP_CADENCES = 10  # rows that lie further apart than this, and than the lab delay, have an outage between them
 _SAVED = ("time", "running", "grade", "cadence", "value", "stamp", "lost")
 
 
@@ -72,6 +73,10 @@ class InputWindow(RollingTable):
     @property
     def end(self) -> int:
         return int(self["time"][-1]) if len(self) else NEVER
+
+    def is_gap(self, rows: int | Times, until: int | Times, lab_delay: int) -> Mask:
+        """Whether so much time passed after these rows with no other that their values cannot stand for it."""
+        return np.asarray(until - self["time"][rows] > np.maximum(_GAP_CADENCES * self["cadence"][rows], lab_delay))
 
     def snapshot(self) -> InputRows | None:
         """The rows that are new or revised since the last call."""

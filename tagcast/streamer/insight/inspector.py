@@ -3,13 +3,9 @@
 import math
 from collections.abc import Callable, Mapping
 
-import numpy as np
-
 from tagcast.config import SensorConfig, Tag
 from tagcast.config.plant import nearest
 from tagcast.errors import UserError
-from tagcast.reasons import Reasons
-from tagcast.streamer.arrays import Flags, Times
 from tagcast.streamer.forecaster import Forecaster, Ticks
 from tagcast.streamer.inputs import InputReader
 from tagcast.streamer.insight.gains import GradeGains, grade_gains
@@ -20,7 +16,7 @@ from tagcast.streamer.labs import LabProcessor
 
 
 class Inspector:
-    """Answers for a `Sensor`. `ticks` is the sensor's own way from rows of its window to what is forecast from."""
+    """Answers for a `Sensor`. `ticks` gives what the newest forecast is made from."""
 
     def __init__(
         self,
@@ -29,7 +25,7 @@ class Inspector:
         inputs: InputReader,
         labs: LabProcessor,
         forecaster: Forecaster,
-        ticks: Callable[[Times, Flags, Reasons], Ticks],
+        ticks: Callable[[], Ticks],
     ) -> None:
         self._config, self._tags, self._inputs, self._labs = config, tags, inputs, labs
         self._forecaster, self._ticks = forecaster, ticks
@@ -65,7 +61,7 @@ class Inspector:
         inputs = self._inputs
         if not len(inputs.window):
             raise UserError("the sensor has read no inputs yet, so there is nothing to start from")
-        now = self._ticks(np.array([len(inputs.window) - 1]), inputs.flags[None], ())
+        now = self._ticks()
         present = dict(zip(inputs.names, now.current[0].tolist(), strict=True))
         numbers = {tag: value for tag, value in given.items() if tag != self._config.grade}
         values = input_values(numbers, present, self._tags)

@@ -1,95 +1,100 @@
-"""A sensor's lab results: which count, which are held, and what operators have said of them."""
+"""A sensor's lab results, and what operators have said of them."""
 
-import math
-from collections import Counter, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping
 
-from tagcast.config import Tag
-from tagcast.events import Issued, LabResult, LabState
+from tagcast.events import LabResult
 from tagcast.models.online import HISTORY
-from tagcast.reasons import LabNote, Reason
+from tagcast.reasons import LabNote
 from tagcast.snapshot import LedgerState
-from tagcast.streamer.labs.plausibility import CONFIRMING, RANGE_OF, confirm_a_shift, objection
-from tagcast.times import NEVER
+from tagcast.streamer.labs.plausibility import RANGE_OF
+from tagcast.times import DAY, MINUTE
 
-RESULTS_KEPT = HISTORY + HISTORY // 4  # with room for those that are not learned
+RESULTS_KEPT = HISTORY + HISTORY // 4  # of each grade, with room for those that are not learned
+_RESETS_KEPT = 100
 
 
 class Ledger:
-    """The recent lab results in order of arrival, and what operators have decided about them."""
+    """The recent lab results of each grade in order of arrival, with the operators' standing decisions."""
 
-    def __init__(self, lab: Tag, lab_delay: int) -> None:
-        self._limits, self._lab_delay = lab.limits, lab_delay
-        self.results: dict[str, LabResult] = {}  # by key, in order of arrival
-        self.older: Counter[float] = Counter()  # by grade: learned results that have left the ledger
+    def __init__(self) -> None:
+        self.results: dict[tuple[int, str], LabResult] = {}  # by sample time and key
         self.paused = False
         self.exclusions: list[tuple[int, int]] = []
-        self.resets: list[int] = []
-        self.suspects: list[LabResult] = []  # the held results since the last plausible one
-        self.shifted = False  # a shift has been confirmed, and no forecast has matched a result since
-        self.last_arrival = NEVER
-        self.overdue_after = math.inf
-        self._intervals: deque[int] = deque(maxlen=50)
+        self.resets: list[int] = []  # when operators reset the bias
+        self._older: Counter[float] = Counter()  # by grade: learned results that have left the ledger
+        self._by_grade: defaultdict[float, deque[LabResult]] = defaultdict(deque)
+        self._by_key: dict[str, list[LabResult]] = {}
         self._changed: dict[LabResult, None] = {}  # a set that keeps its order
 
     def add(self, result: LabResult) -> None:
-        self.results[result.key] = result
-        if len(self.results) > RESULTS_KEPT:
-            oldest = self.results.pop(next(iter(self.results)))
-            self.older[oldest.grade] += oldest.state == "learned"
-        if result.arrived > self.last_arrival > NEVER:
-            self._intervals.append(result.arrived - self.last_arrival)
-        self.last_arrival = max(self.last_arrival, result.arrived)
-        if len(self._intervals) >= 5:
-            ranked = sorted(self._intervals)
-            self.overdue_after = max(
-                5 * ranked[len(ranked) // 2], 2 * ranked[len(ranked) * 9 // 10], 3 * self._lab_delay
-            )
+        key, of_grade = result.key, self._by_grade[result.grade]
+        self.results[result.sampled, key] = result
+        self._by_key.setdefault(key, []).append(result)
+        of_grade.append(result)
+        if len(of_grade) > RESULTS_KEPT:
+            self._older[result.grade] += of_grade[0].state == "learned"
+            self.remove(of_grade[0])
 
-    def reset_bias(self, time: int) -> None:
-        self.resets = sorted([*self.resets, time])[-100:]
+    def remove(self, result: LabResult) -> None:
+        key = result.key
+        del self.results[result.sampled, key]
+        self._by_grade[result.grade].remove(result)
+        self._by_key[key].remove(result)
+        if not self._by_key[key]:
+            del self._by_key[key]
 
-    def is_too_old(self, result: LabResult) -> bool:
-        """From before the ledger's start, so that it may repeat a result that is no longer here."""
-        return len(self.results) >= RESULTS_KEPT and result.sampled < next(iter(self.results.values())).sampled
+    def find(self, key: str) -> LabResult | None:
+        """Where a heat counter has wrapped, the latest heat with that id."""
+        return max(self._by_key.get(key, ()), key=lambda each: each.sampled, default=None)
+
+    def same_sample(self, result: LabResult, by_id_alone: bool) -> LabResult | None:
+        """The result that this one repeats or corrects. A heat whose start is not known goes `by_id_alone`."""
+        reach = DAY if by_id_alone else 0
+        near = (each for each in self._by_key.get(result.key, ()) if abs(each.sampled - result.sampled) <= reach)
+        return next(near, None)
+
+    def near_sample(self, result: LabResult) -> LabResult | None:
+        """Another result that was sampled within the same minute or so, and may be of the same sample."""
+        others = (each for each in self.newest_first() if each.state != "rejected")
+        return next((each for each in others if 0 < abs(each.sampled - result.sampled) < MINUTE), None)
+
+    def newest_first(self, grade: float | None = None) -> Iterator[LabResult]:
+        """By arrival."""
+        return reversed(self.results.values() if grade is None else self._by_grade.get(grade, ()))
+
+    def has_grade(self, grade: float) -> bool:
+        return grade in self._by_grade
+
+    def may_have_forgotten(self, result: LabResult) -> bool:
+        """Whether it is from before the ledger's start, so that it may repeat a result that is no longer here."""
+        return any(len(each) >= RESULTS_KEPT and result.sampled < each[0].sampled for each in self._by_grade.values())
 
     def learned(self, grade: float) -> tuple[list[LabResult], int]:
         """The newest results of a grade that count, and how many there have been in all."""
-        results = [result for result in self.results.values() if result.state == "learned" and result.grade == grade]
-        return results[-HISTORY:], self.older[grade] + len(results)
+        results = [result for result in self._by_grade.get(grade, ()) if result.state == "learned"]
+        return results[-HISTORY:], self._older[grade] + len(results)
 
-    def last_value(self) -> float:
-        return next((each.value for each in reversed(self.results.values()) if each.state == "learned"), math.nan)
+    def last_believed(self) -> LabResult | None:
+        """The latest sample among the recent results that could stand for the lab's level."""
+        believed = (each for each in self.newest_first() if each.state in ("learned", "without-inputs"))
+        return max(believed, key=lambda each: each.sampled, default=None)
 
     def values_before(self, result: LabResult) -> list[float]:
-        earlier = (each for each in self.results.values() if each.sampled < result.sampled)
-        return [each.value for each in earlier if each.state == "learned" and each.grade == result.grade][-RANGE_OF:]
+        earlier = (each for each in self._by_grade.get(result.grade, ()) if each.sampled < result.sampled)
+        return [each.value for each in earlier if each.state == "learned"][-RANGE_OF:]
 
     def is_excluded(self, result: LabResult) -> bool:
         return any(start <= result.sampled <= end for start, end in self.exclusions)
 
-    def judge(self, result: LabResult, recent: Sequence[float]) -> LabState:
-        """`recent` are the grade's learned values, oldest first."""
-        if self.is_excluded(result):
-            return "excluded"
-        note = None if result.accepted else objection(result, recent, self._limits)
-        result.note = Reason(note) if note else None
-        return "held" if note else "learned"
+    def reset_bias(self, time: int) -> None:
+        self.resets = sorted([*self.resets, time])[-_RESETS_KEPT:]
 
-    def confirmed_by(self, result: LabResult) -> list[LabResult]:
-        """Follows the run of suspects. Gives them all back once enough agree that the shift is real."""
-        if result.state == "learned":
-            self.suspects = []
-            issued = result.issued.get(0, Issued())
-            self.shifted &= not abs(result.value - issued.value) <= 2 * issued.margin
-        if result.state != "held" or result.note != Reason(LabNote.FAR_FROM_FORECAST):
-            return []
-        self.suspects = [*self.suspects, result][-CONFIRMING:]
-        if not confirm_a_shift(self.suspects):
-            return []
-        confirmed, self.suspects, self.shifted = self.suspects, [], True
-        self.reset_bias(confirmed[0].arrived - 1)
-        return confirmed
+    def all_resets(self, grade: float) -> list[int]:
+        """The operators', and one for each confirmed shift that still stands."""
+        learned = (each for each in self._by_grade.get(grade, ()) if each.state == "learned")
+        shifts = [each.sampled for each in learned if each.note and each.note.code is LabNote.SHIFT]
+        return sorted([*self.resets, *shifts])
 
     def mark_changed(self, results: list[LabResult]) -> list[LabResult]:
         self._changed.update(dict.fromkeys(results))
@@ -101,14 +106,11 @@ class Ledger:
         return changed
 
     def snapshot(self) -> LedgerState:
-        suspects = [result.key for result in self.suspects]
-        return LedgerState(self.paused, list(self.exclusions), list(self.resets), self.shifted, suspects)
+        return LedgerState(self.paused, list(self.exclusions), list(self.resets))
 
     def restore(self, results: Iterable[LabResult], older: Mapping[float, int], state: LedgerState | None) -> None:
-        self.older = Counter(older)
+        self._older = Counter(older)
         for result in results:
             self.add(result)
         if state:
-            self.paused, self.shifted = state.paused, state.shifted
-            self.exclusions, self.resets = list(state.exclusions), list(state.resets)
-            self.suspects = [self.results[key] for key in state.suspects if key in self.results]
+            self.paused, self.exclusions, self.resets = state.paused, list(state.exclusions), list(state.resets)

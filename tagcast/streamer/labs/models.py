@@ -10,9 +10,9 @@ import numpy as np
 from tagcast.config import SensorConfig
 from tagcast.events import Issued, LabResult
 from tagcast.models.base import Example, Fitter
-from tagcast.models.online import Learner
+from tagcast.models.online import KnownEffect, Learner
 from tagcast.streamer.advice import Adviser
-from tagcast.streamer.arrays import Times
+from tagcast.streamer.arrays import Floats, Times
 from tagcast.streamer.inputs import refit
 from tagcast.streamer.labs.plausibility import RANGE_OF
 from tagcast.times import NEVER
@@ -27,10 +27,32 @@ _NOTHING = Issued()
 class GradeModels:
     """The learners of one grade, one for each horizon, and its adviser."""
 
-    def __init__(self, config: SensorConfig, model: Any, lags: Times, fitter: Fitter) -> None:
+    def __init__(
+        self,
+        grade: float | None,
+        config: SensorConfig,
+        limits: tuple[float, float] | None,
+        model: Any,
+        lags: Times,
+        fitter: Fitter,
+    ) -> None:
+        self.grade = grade  # None for a grade without results
+        self.paired = 0  # learned results that had their inputs
+        known = {config.model_inputs.index(tag): KnownEffect(**dict(each)) for tag, each in config.known.items()}
         self._names, self._lags, self._edges = config.model_inputs, lags, tuple(lags.tolist())
         self.learners = {
-            horizon: Learner(model, len(self._names), lags, horizon, fitter, config.keep_inputs)
+            horizon: Learner(
+                model,
+                len(self._names),
+                lags,
+                horizon,
+                fitter,
+                config.keep_inputs,
+                limits=limits,
+                spec=config.spec,
+                transform=config.transform,
+                known=known,
+            )
             for horizon in config.all_horizons
         }
         self.adviser = Adviser(config.advice, self._names, lags) if config.advice else None
@@ -41,6 +63,18 @@ class GradeModels:
     @property
     def count(self) -> int:
         return self.learners[0].count
+
+    @property
+    def is_warm(self) -> bool:
+        return self.paired >= WARM_UP
+
+    def present_values(self, result: LabResult) -> Floats:
+        """The inputs at a result's sample time."""
+        return self._example(result, 0).profile[:, 0]
+
+    def filled(self, values: Floats) -> Floats:
+        """Rows of inputs, with the models' estimate for each that is NaN or given up."""
+        return self.learners[0].filled(values[:, :, None])[:, :, 0]
 
     def learn(self, result: LabResult) -> None:
         for horizon, learner in self.learners.items():
@@ -73,6 +107,7 @@ class GradeModels:
 
     def _note(self, result: LabResult) -> None:
         self.values.append(result.value)
+        self.paired += bool(result.profiles) or not self._names
         if result.sampled >= self.last_sampled:
             self.last_lab, self.last_sampled = result.value, result.sampled
         for horizon, errors in self._errors.items():
@@ -85,7 +120,8 @@ class GradeModels:
         if profile is None or result.inputs != self._names or result.lags != self._edges:
             profile = self._adapt(result, horizon)
         sampled = result.sampled
-        return Example(sampled, result.arrived, sampled - horizon, result.value, profile, issued.value, issued.members)
+        forecast = issued.value, issued.members, issued.lower, issued.upper
+        return Example(sampled, result.arrived, sampled - horizon, result.value, profile, *forecast)
 
     def _adapt(self, result: LabResult, horizon: int) -> Any:
         """The profile of a result that was stored under other inputs, lags or horizons."""

@@ -46,6 +46,11 @@ class IssuedForecasts:
                 found[horizon] = Issued(**dict(zip(_NUMBERS, numbers, strict=False)), members=members)
         return found
 
+    def last_tick(self, start: int, until: int) -> int | None:
+        """The time of the last forecast in that period, if there is one."""
+        times, count = self._tables[0]["time"], self._tables[0].upto(until)
+        return int(times[count - 1]) if count and times[count - 1] >= start else None
+
     def values(self, horizon: int) -> tuple[Times, Floats]:
         """The times of the recent forecasts, and their values."""
         table = self._tables[horizon]
@@ -69,11 +74,11 @@ class IssuedForecasts:
                 self._tables[horizon].append({"time": rows.time[:count], "numbers": numbers})
 
 
-def pair_inputs(result: LabResult, window: InputWindow, lags: Times, config: SensorConfig) -> None:
+def pair_inputs(result: LabResult, time: int, window: InputWindow, lags: Times, config: SensorConfig) -> None:
     """Gives a result the profile that each horizon's forecast for its sample was made from."""
     result.inputs, result.lags = window.names, tuple(lags.tolist())
     for horizon in config.all_horizons:
-        if len(rows := _rows_of_sample(window, result.sampled - horizon, config.sample_window)):
+        if len(rows := _rows_of_sample(window, time - horizon, config.sample_window)):
             result.profiles[horizon] = _mean(window.profiles(rows, lags))
 
 

@@ -3,13 +3,13 @@
 import math
 import statistics
 from collections.abc import Sequence
+from itertools import pairwise
 
 from tagcast.events import Issued, LabResult
 from tagcast.reasons import LabNote
 from tagcast.sentinels import HUGE, is_sentinel
 
 RANGE_OF = 300  # results that make up the usual range
-CONFIRMING = 3  # held results in a row that confirm a shift
 
 _LEAST_FOR_RANGE = 3  # results
 _LEAST_FOR_BAND = 20  # results, before which the band is too rough to judge by
@@ -19,35 +19,53 @@ _FAR, _FAR_IF_NOVEL = 12, 3
 _NOVEL = 0.25  # of the usual range, outside it
 _LEAST_OF_RANGE, _LEAST_OF_VALUE = 1 / 25, 1e-3  # floors of the half-width, for a lab that hardly varies
 _MIN_PREDICTED_SHARE = 1 / 3  # of an upset, for the inputs to have foretold it
+_CONFIRMING = 3  # held results that confirm a shift
+_APART = 0.5  # of the usual time between samples. Closer ones may share one mistake, so they count once
 _ALIKE = 5  # the largest ratio between the gaps of results that confirm one shift
 
 
 def objection(result: LabResult, recent: Sequence[float], limits: tuple[float, float] | None) -> LabNote | None:
     """Why a result should be held, if it should. `recent` are its grade's learned values, oldest first."""
     value = result.value
-    if abs(value) >= HUGE or (limits and not limits[0] <= value <= limits[1]):
+    low, high = min(recent, default=math.inf), max(recent, default=-math.inf)
+    novel = not low - _NOVEL * abs(high - low) <= value <= high + _NOVEL * abs(high - low) if recent else True
+    possible = limits[0] <= value <= limits[1] if limits else not novel
+    if abs(value) >= HUGE or (not possible and is_sentinel(value)):
+        return LabNote.NOT_MEASURED
+    if limits and not possible:
         return LabNote.OUTSIDE_LIMITS
     if len(recent) < _LEAST_FOR_RANGE:
-        return LabNote.NOT_MEASURED if not limits and is_sentinel(value) else None
-    return LabNote.FAR_FROM_FORECAST if _is_far(value, result.issued.get(0, Issued()), recent) else None
+        return None
+    if len(recent) < _LEAST_FOR_BAND:
+        beyond = max(low - value, value - high)
+        far = beyond > _GROSS_RANGES * (high - low) and beyond > _GROSS_SHARE * abs(statistics.median(recent))
+    else:
+        far = _is_far(value, result.issued.get(0, Issued()), recent, high - low, _FAR_IF_NOVEL if novel else _FAR)
+    return LabNote.FAR_FROM_FORECAST if far else None
 
 
-def confirm_a_shift(held: Sequence[LabResult]) -> bool:
-    """Whether results that were held in a row agree that the lab's level has moved."""
-    gaps = [each.value - each.issued[0].last_lab for each in held if 0 in each.issued]
-    sizes = [abs(gap) for gap in gaps]
-    one_side = len({gap > 0 for gap in gaps}) <= 1
-    return len(held) >= CONFIRMING and one_side and not (gaps and max(sizes) > _ALIKE * min(sizes))
+def confirmed_shift(held: Sequence[LabResult], level: float, usual_interval: float) -> list[LabResult]:
+    """Of results that were held in a row, oldest sample first, those that show that the lab has left `level`."""
+    witnesses: list[LabResult] = []
+    for result in reversed(held):
+        if not witnesses or witnesses[-1].sampled - result.sampled >= _APART * usual_interval:
+            witnesses.append(result)
+    if len(witnesses) < _CONFIRMING:
+        return []
+    shifted = list(held[held.index(witnesses[_CONFIRMING - 1]) :])
+    gaps = sorted((each.value - level for each in shifted), key=abs)
+    alike = all(gap * gaps[0] > 0 for gap in gaps) and abs(gaps[-1]) <= _ALIKE * abs(gaps[0])
+    return shifted if alike else []
 
 
-def _is_far(value: float, issued: Issued, recent: Sequence[float]) -> bool:
-    low, high = min(recent), max(recent)
-    span, beyond = high - low, max(low - value, value - high, 0)
-    if len(recent) < _LEAST_FOR_BAND or not math.isfinite(issued.value + issued.margin):
-        return beyond > _GROSS_RANGES * span and beyond > _GROSS_SHARE * abs(statistics.median(recent))
-    miss = min(abs(value - issued.value), abs(value - recent[-1]))
-    half_width = max(issued.margin, _LEAST_OF_RANGE * span, _LEAST_OF_VALUE * abs(issued.value))
-    if miss <= (_FAR_IF_NOVEL if beyond > _NOVEL * span else _FAR) * half_width:
+def _is_far(value: float, issued: Issued, recent: Sequence[float], span: float, half_widths: float) -> bool:
+    forecast, margin = issued.value, max(issued.upper - issued.value, issued.value - issued.lower)
+    if not math.isfinite(forecast + margin):
+        # No forecast was issued for it, so the last lab stands in, with the band that it would have had.
+        changes = sorted(abs(later - earlier) for earlier, later in pairwise(recent))
+        forecast, margin = recent[-1], changes[len(changes) * 9 // 10]
+    miss = min(abs(value - forecast), abs(value - recent[-1]))
+    if miss <= half_widths * max(margin, _LEAST_OF_RANGE * span, _LEAST_OF_VALUE * abs(forecast)):
         return False
     # The inputs may have foretold an upset, only not its full size.
     usual = statistics.median(recent)

@@ -1,167 +1,239 @@
-"""The lab side of a sensor: pairs each result with its inputs and forecast, judges it, and has it learned."""
+"""The way of a lab result: it is paired with its inputs and forecast, judged, filed, and learned."""
 
 import math
+import statistics
 from collections import Counter
+from collections.abc import Callable
+from itertools import islice, pairwise, takewhile
 from typing import Any
 
 import numpy as np
 
 from tagcast.config import SensorConfig, Tag
-from tagcast.errors import UserError
-from tagcast.events import Action, LabResult
+from tagcast.events import LabResult, LabState
 from tagcast.models.base import Fitter
 from tagcast.models.online import lag_edges
+from tagcast.reasons import LabNote, Reason
 from tagcast.streamer.arrays import Times
+from tagcast.streamer.heats import Heats
 from tagcast.streamer.inputs import InputWindow
 from tagcast.streamer.labs.ledger import Ledger
 from tagcast.streamer.labs.models import WARM_UP, GradeModels
 from tagcast.streamer.labs.pairing import IssuedForecasts, pair_inputs
+from tagcast.streamer.labs.plausibility import confirmed_shift, objection
+from tagcast.times import MINUTE
 
-_GRADES_KEPT = 32
+_UNKNOWN_TIME = (LabNote.SAMPLED_IN_FUTURE, LabNote.NO_SAMPLE_TIME)  # only an operator can lift these
+_FIRST_CADENCES_PER_DELAY = 8  # a guess, until the inputs have shown their own
+_CADENCE_SLACK, _CADENCE_SLACK_WHEN_WARM = 1.2, 2.2  # factors; a change rebuilds the models
+_INTERVALS = 50  # results that show the usual time between samples
+_SELDOM = 10 * MINUTE  # a lab that samples no more often than this never takes two samples in one minute
 
 
 class LabProcessor:
-    """Takes each result from its arrival to the models, and keeps those in step with the ledger."""
+    """Takes each result from its arrival to the models, and keeps those in step with the ledger.
+
+    `is_stored` says whether a result that is too old for the ledger has been taken before.
+    """
 
     def __init__(
         self,
         config: SensorConfig,
         lab: Tag,
         window: InputWindow,
+        heats: Heats,
         step: int,
         model: Any,
         fitter: Fitter,
         counts: Counter[str],
+        is_stored: Callable[[LabResult], bool] | None,
     ) -> None:
-        self._config, self._window, self._step, self._counts = config, window, step, counts
-        self._model, self._fitter = model, fitter
-        self.ledger = Ledger(lab, config.lab_delay)
-        self._models: dict[float, GradeModels] = {}
-        self.set_cadence(max(step, config.lab_delay // 8, 1))
+        self._config, self._limits, self._window, self._heats, self._step = config, lab.limits, window, heats, step
+        self._model, self._fitter, self._counts, self._is_stored = model, fitter, counts, is_stored
+        self.ledger = Ledger()
+        self.revision = 0  # rises whenever the ledger changes
+        self._models: dict[float | None, GradeModels] = {}
+        self.set_cadence(max(step, config.lab_delay // _FIRST_CADENCES_PER_DELAY, 1))
         self.issued = IssuedForecasts(config, self.models(0.0).learners[0].members)
 
     def set_cadence(self, cadence: int) -> None:
         self.cadence, config = cadence, self._config
-        reach = max((2 * move.dead_time for move in config.moves), default=0)
+        dead_times = [each.dead_time or 0 for each in (*config.moves, *config.known.values())]
+        reach = 2 * max(dead_times, default=0)
         self.lags: Times = np.array([0, 1]) if config.heat else lag_edges(cadence, config.lab_delay, reach)
         self._models.clear()
 
     def models(self, grade: float) -> GradeModels:
-        """Built from the ledger on first use. Forgetting it is how anything is unlearned."""
-        if grade not in self._models:
-            if len(self._models) >= _GRADES_KEPT:
-                del self._models[next(iter(self._models))]
-            models = GradeModels(self._config, self._model, self.lags, self._fitter)
-            results, count = self.ledger.learned(grade)
-            if results:
-                models.rebuild(results, count, self.ledger.resets)
-            self._models[grade] = models
-        return self._models[grade]
+        """Built from the ledger on first use. Forgetting them is how anything is unlearned."""
+        key = grade if self.ledger.has_grade(grade) else None  # grades without results share one blank set
+        if key not in self._models:
+            models = GradeModels(key, self._config, self._limits, self._model, self.lags, self._fitter)
+            models.rebuild(*self.ledger.learned(grade), self.ledger.all_resets(grade))
+            self._models[key] = models
+        return self._models[key]
+
+    def built_models(self, grade: float) -> GradeModels | None:
+        """The same, unless they would have to be built."""
+        return self._models.get(grade if self.ledger.has_grade(grade) else None)
 
     def take(self, result: LabResult) -> list[LabResult]:
         """Gives the results that are new or changed."""
-        return self.ledger.mark_changed(self._take(result))
-
-    def act(self, action: Action, now: int) -> list[LabResult]:
-        """Gives the results that changed."""
-        return self.ledger.mark_changed(self._act(action, now))
-
-    def _take(self, result: LabResult) -> list[LabResult]:
-        if known := self.ledger.results.get(result.key):
-            return self._correct(known, result)
-        if self.ledger.is_too_old(result):
-            self._counts["labs too old"] += 1
-            return []
-        running = self._pair(result)
-        models = self.models(result.grade)
-        if not running or self.ledger.paused:
-            result.state = "paused" if running else "stopped"
-        else:
-            result.state = self.ledger.judge(result, models.values)
-        self.ledger.add(result)
-        if result.state == "learned":
-            models.learn(result)
-        confirmed = self.ledger.confirmed_by(result)
-        for suspect in confirmed:
-            suspect.accepted = True
-            self._reconsider(suspect)
-        return confirmed or [result]
-
-    def _act(self, action: Action, now: int) -> list[LabResult]:
-        ledger = self.ledger
-        if action.kind in ("pause", "resume"):
-            ledger.paused = action.kind == "pause"
-        elif action.kind == "reset-bias":
-            ledger.reset_bias(now)
-            for models in self._models.values():
-                models.reset_bias(now)
-        elif action.kind in ("accept", "reject"):
-            if (result := ledger.results.get(action.key or "")) is None:
-                raise UserError(f"there is no recent lab result {action.key!r}")
-            result.accepted = action.kind == "accept"
-            if result.accepted and ledger.is_excluded(result):
-                raise UserError(f"the result {action.key} lies in an excluded period; include that again first")
-            self._reconsider(result, rejected=not result.accepted)
-            return [result]
-        else:
-            return self._exclude(action)
-        return []
-
-    def _exclude(self, action: Action) -> list[LabResult]:
-        ledger, start, end = self.ledger, action.start, action.end
-        if start is None or end is None or start > end:
-            raise UserError("a period needs a start and an end, in that order")
-        if action.kind == "exclude":
-            ledger.exclusions.append((start, end))
-        elif (start, end) in ledger.exclusions:
-            ledger.exclusions.remove((start, end))
-        else:
-            raise UserError("that period is not excluded")
-        before = ("learned", "held") if action.kind == "exclude" else ("excluded",)
-        changed = [each for each in ledger.results.values() if each.state in before and start <= each.sampled <= end]
-        for result in changed:
-            self._reconsider(result)
-        return changed
-
-    def _correct(self, known: LabResult, new: LabResult) -> list[LabResult]:
-        if new.value == known.value or (new.replayed and new.value in known.earlier):
+        paired_at = self._place(result)
+        known = self.ledger.same_sample(result, by_id_alone=result.heat is not None and paired_at is None)
+        if known and not (has_no_time(known) and not result.note and result.value != known.value):
+            return self.correct(known, result.value) if self._corrects(known, result) else []
+        if known:
+            self.ledger.remove(known)  # its stamp was wrong, and this is the true sample of that time
+        elif self._repeats_one_elsewhere(result):
             self._counts["repeated labs"] += 1
             return []
-        self._counts["corrected labs"] += 1
-        known.earlier, known.value, known.accepted = (*known.earlier[-9:], known.value), new.value, False
-        if known.state not in ("paused", "stopped"):
-            self._reconsider(known)
-        return [known]
+        running = has_no_time(result) or paired_at is None or self._pair(result, paired_at)
+        self.ledger.add(result)
+        models = self.models(result.grade)
+        result.state = self._judge(result, list(models.values)) if running else "stopped"
+        if result.state == "learned":
+            models.learn(result)
+        return self.changed([result]) + self._follow_shift(result)
 
-    def _reconsider(self, result: LabResult, rejected: bool = False) -> None:
-        """Judges a result afresh by those before it, and has the models rebuilt."""
-        before = (
-            [] if result.accepted or rejected or self.ledger.is_excluded(result) else self.ledger.values_before(result)
-        )
-        result.state = "rejected" if rejected else self.ledger.judge(result, before)
-        self.ledger.suspects = [each for each in self.ledger.suspects if each.state == "held"]
-        self._models.pop(result.grade, None)
+    def correct(self, known: LabResult, value: float) -> list[LabResult]:
+        """Gives a sample another value, or its old one again, to be judged afresh."""
+        if value != known.value:
+            self._counts["corrected labs"] += 1
+            known.correct(value)
+        return self.reconsider([known]) if known.state != "stopped" else self.changed([known])
 
-    def _pair(self, result: LabResult) -> bool:
-        """Fills in the inputs and forecasts of the sample time. False if the line was down then."""
-        window, sampled = self._window, result.sampled
+    def reconsider(self, results: list[LabResult], state: LabState | None = None) -> list[LabResult]:
+        """Judges results afresh by those before them, or gives them a state, and has the models rebuilt."""
+        for result in results:
+            was_learned = result.state == "learned"
+            result.state = state or self._judge(result, None)
+            if was_learned or result.state == "learned":
+                self._models.pop(result.grade, None)
+        return self.changed(results)
+
+    def accept(self, result: LabResult) -> list[LabResult]:
+        """Has a result learned on an operator's word, which also vouches for its sample time."""
+        if has_no_time(result):
+            self.ledger.remove(result)
+            self._pair(result, result.sampled)
+            self.ledger.add(result)
+        result.accepted = True
+        return self.reconsider([result])
+
+    def reset_bias(self, time: int) -> None:
+        self.ledger.reset_bias(time)
+        for models in self._models.values():
+            models.reset_bias(time)
+
+    def changed(self, results: list[LabResult]) -> list[LabResult]:
+        self.revision += 1
+        return self.ledger.mark_changed(results)
+
+    def was_taken_long_ago(self, result: LabResult) -> bool:
+        return bool(self._is_stored and self.ledger.may_have_forgotten(result) and self._is_stored(result))
+
+    def review_limits(self) -> None:
+        """Judges afresh what was held for limits that have since been widened."""
+        low, high = self._limits or (-math.inf, math.inf)
+        held = (each for each in self.ledger.results.values() if each.state == "held" and each.note)
+        outside = (each for each in held if each.note and each.note.code is LabNote.OUTSIDE_LIMITS)
+        self.reconsider([each for each in outside if low <= each.value <= high])
+
+    def _place(self, result: LabResult) -> int | None:
+        """Files a result under its heat, and gives the time whose inputs it belongs to. None for an unknown heat."""
+        if not self._config.heat:
+            return result.sampled
+        if has_no_time(result) and result.heat is None:
+            return None
+        if (heat := self._heats.of_result(result)) is None:
+            return None
+        latest = self._heats.last_charge(heat, result)
+        # A heat's id says all that its sample time would.
+        result.heat, result.sampled, result.note = heat.id, heat.start, None
+        return self.issued.last_tick(heat.start, latest) or heat.start
+
+    def _corrects(self, known: LabResult, new: LabResult) -> bool:
+        repeats = new.value == known.value or (new.replayed and new.value in known.earlier)
+        self._counts["repeated labs"] += repeats
+        return not repeats
+
+    def _repeats_one_elsewhere(self, result: LabResult) -> bool:
+        """In the store alone, or as typed in without its seconds. With another value, it is held for a decision."""
+        if self.was_taken_long_ago(result):
+            return True
+        seconds = result.sampled % MINUTE
+        typed = self.ledger.results.get((minute := result.sampled - seconds, LabResult(minute, 0, 0).key))
+        if not typed or not seconds or typed.state == "rejected" or self._usual_interval() < _SELDOM:
+            return False
+        result.note = Reason(LabNote.NEAR_SAMPLE, numbers=(typed.value,))
+        return typed.value == result.value
+
+    def _pair(self, result: LabResult, time: int) -> bool:
+        """Fills in the inputs and forecasts of that time. False if the line was down then."""
+        window = self._window
         if not len(window):
             return True
-        row = window.upto(sampled) - 1
+        row = window.upto(time) - 1
         result.grade = float(window["grade"][max(row, 0)]) if window["time"][0] <= result.arrived else 0.0
-        if row < 0 or (self._config.heat and window["time"][row] != sampled):
-            self._counts["labs without inputs"] += 1
+        if row < 0 or (
+            window["time"][row] != time if self._config.heat else window.is_gap(row, time, self._config.lab_delay)
+        ):
+            return True
+        if window["running"][row] and window.names and window["lost"][row].all():
             return True
         self._follow_cadence(float(window["cadence"][row]))
-        pair_inputs(result, window, self.lags, self._config)
-        result.issued = self.issued.for_sample(sampled)
+        pair_inputs(result, time, window, self.lags, self._config)
+        result.issued = self.issued.for_sample(time)
         return bool(window["running"][row])
+
+    def _judge(self, result: LabResult, recent: list[float] | None) -> LabState:
+        """`recent` are the learned values of its grade, if they are at hand."""
+        if self.ledger.is_excluded(result):
+            return "excluded"
+        if result.accepted:
+            result.note = result.note if result.note and result.note.code is LabNote.SHIFT else None
+        elif not has_no_time(result) and not (result.state == "received" and result.note):
+            recent = self.ledger.values_before(result) if recent is None else recent
+            note = objection(result, recent, self._limits)
+            result.note = Reason(note) if note else None
+        if result.note and not result.accepted:
+            return "held"
+        if self._window.names and not result.profiles:
+            return "without-inputs"
+        return "paused" if self.ledger.paused and not result.accepted else "learned"
+
+    def _follow_shift(self, result: LabResult) -> list[LabResult]:
+        """Has the latest held results learned, once enough of them agree that the lab's level has moved."""
+        if not _is_suspect(result) or self.ledger.paused:
+            return []
+        since_learned = takewhile(lambda each: each.state != "learned", self.ledger.newest_first(result.grade))
+        suspects = sorted(filter(_is_suspect, since_learned), key=lambda each: each.sampled)
+        shifted = confirmed_shift(suspects, self.models(result.grade).last_lab, self._usual_interval())
+        for each in shifted:
+            each.accepted, each.note = True, Reason(LabNote.SHIFT) if each is shifted[0] else None
+        return self.reconsider(shifted)
+
+    def _usual_interval(self) -> float:
+        learned = (each.sampled for each in self.ledger.newest_first() if each.state == "learned")
+        times = sorted(islice(learned, _INTERVALS))
+        return statistics.median([later - earlier for earlier, later in pairwise(times)] or [0])
 
     def _follow_cadence(self, cadence: float) -> None:
         """Lags scale with the data's cadence. Once warm, only a clear change is worth a rebuild."""
         if self._config.heat or math.isnan(cadence):
             return
         seen = max(round(cadence / self._step), 1) * self._step if self._step else max(round(cadence), 1)
-        slack = 1.2 if len(self.ledger.results) < WARM_UP else 2.2
+        learned = islice((each for each in self.ledger.newest_first() if each.profiles), WARM_UP)
+        slack = _CADENCE_SLACK if sum(1 for _ in learned) < WARM_UP else _CADENCE_SLACK_WHEN_WARM
         if not self.cadence / slack < seen < self.cadence * slack:
             self.set_cadence(seen)
+
+
+def has_no_time(result: LabResult) -> bool:
+    """Whether it was refused for its sample time."""
+    return result.note is not None and result.note.code in _UNKNOWN_TIME
+
+
+def _is_suspect(result: LabResult) -> bool:
+    far = result.note is not None and result.note.code is LabNote.FAR_FROM_FORECAST
+    return result.state == "held" and far and bool(result.profiles)

@@ -1,5 +1,23 @@
-"""Whether tagcast stands behind a forecast, and if not, why."""
+"""Whether tagcast stands behind a forecast, and if not, why.
+
+`good` has to be earned twice over: no fault of an input can move the forecast by much (`doubts`), and the lab's
+results bear the forecasts out (`evidence`).
+"""
 
 from tagcast.streamer.status.assess import BAD, GOOD, UNCERTAIN, Condition, assess
+from tagcast.streamer.status.doubts import Faults, InputDoubts
+from tagcast.streamer.status.evidence import LabEvidence, weigh
+from tagcast.streamer.status.health import InputHealth
 
-__all__ = ["BAD", "GOOD", "UNCERTAIN", "Condition", "assess"]
+__all__ = [
+    "BAD",
+    "GOOD",
+    "UNCERTAIN",
+    "Condition",
+    "Faults",
+    "InputDoubts",
+    "InputHealth",
+    "LabEvidence",
+    "assess",
+    "weigh",
+]

@@ -1,0 +1,29 @@
+"""A block of checked rows, as the status needs them."""
+
+from dataclasses import dataclass, replace
+
+from tagcast.streamer.arrays import Flags, Floats, Mask, Times
+
+
+@dataclass(frozen=True, slots=True)
+class Readings:
+    """A row per time."""
+
+    times: Times
+    running: Mask
+    target: Floats  # of the advice, where a tag gives it; NaN while that has a fault
+    # A column per watched tag, the inputs first:
+    flags: Flags
+    decisive: Mask  # the tag says whether the line runs or which grade it makes, and cannot be trusted to
+    # A column per input:
+    current: Floats  # the last accepted value
+    lost: Mask
+    sizes: Floats  # how far the input may be from that value, where its fault has a size
+    steps: Floats  # each change that is far beyond the input's habit, and otherwise 0
+    returns: Floats  # each change with which it came back after a gap, and otherwise 0
+
+    def __getitem__(self, rows: slice | Times) -> "Readings":
+        return Readings(*(getattr(self, name)[rows] for name in Readings.__slots__))
+
+    def with_faults(self, flags: Flags, sizes: Floats) -> "Readings":
+        return replace(self, flags=flags, sizes=sizes)

@@ -1,0 +1,159 @@
+"""Judges each fault of an input by what it can do to the forecast, measured against the band.
+
+Every fault comes down to a size: how far the input may be from what the models are given. The size times the input's
+gain is the fault's effect. Faults lower the status while their effects together are a material part of the band.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tagcast.config import SensorConfig
+from tagcast.snapshot import SurpriseState
+from tagcast.streamer.arrays import Flags, Floats, Mask, Times
+from tagcast.streamer.inputs import Flag, InputReader, Readings
+from tagcast.streamer.status.evidence import LabEvidence
+from tagcast.streamer.status.novelty import LEAST_RESULTS, Novelty
+from tagcast.streamer.status.sensitivity import Sensitivity
+from tagcast.times import NEVER
+
+if TYPE_CHECKING:
+    from tagcast.streamer.labs import GradeModels
+
+MATERIAL = 1.0  # half-widths of the band
+_NAMED = 1 / 3  # of that: a smaller effect adds too little to be worth a name
+_UNSEEN = 2.5  # standard deviations that an input may be off by while it cannot be read
+_VOUCHED = 1.5  # results that agreed with a novel input speak for this many times its novelty
+_NOVELTY_EVERY = 8  # results between updates of what is usual
+
+
+@dataclass(frozen=True, slots=True)
+class Faults:
+    """What is wrong with the watched tags, a row per tick and a column per tag."""
+
+    flags: Flags
+    material: Mask  # the fault lowers the status
+
+    def __getitem__(self, rows: Times) -> Faults:
+        return Faults(self.flags[rows], self.material[rows])
+
+
+class InputDoubts:
+    """Weighs the inputs' faults, and remembers each surprise until results sampled after it agree."""
+
+    def __init__(self, config: SensorConfig, inputs: InputReader) -> None:
+        self._names, self._feeds = inputs.names, inputs.feeds
+        anywhere = {move.tag: move.limits for move in config.moves}
+        self._steered = np.array([anywhere.get(name, (np.inf, -np.inf)) for name in self._names]).reshape(-1, 2).T
+        self._surprises: dict[int, SurpriseState] = {}  # by input
+        self._sensitivity: tuple[GradeModels, int, Sensitivity] | None = None
+        self._novelty: tuple[GradeModels, int, Novelty] | None = None
+
+    def follow(self, readings: Readings, models: GradeModels, evidence: LabEvidence) -> Readings:
+        """Takes all rows in order. Gives them back with the surprises that are still open at each."""
+        first = readings.times[0]
+        self._surprises = {
+            column: each
+            for column, each in self._surprises.items()
+            if each.shows_at > evidence.agreed_from and (each.net or each.shows_at >= first)
+        }
+        return self.with_surprises(readings, models)
+
+    def with_surprises(self, readings: Readings, models: GradeModels | None = None) -> Readings:
+        """Marks the open surprises. New jumps are taken in only if `models` are given."""
+        jumped = readings.steps.any(axis=0) | readings.returns.any(axis=0)
+        if not self._surprises and not jumped.any():
+            return readings
+        flags, sizes = readings.flags.copy(), readings.sizes.copy()
+        for column in sorted({*self._surprises, *np.flatnonzero(jumped).tolist()}):
+            steps, returns = readings.steps[:, column], readings.returns[:, column]
+            starts = np.flatnonzero((steps != 0) | (returns != 0)).tolist()
+            for start, end in zip([0, *starts], [*starts, len(steps)], strict=True):
+                if models and start < end and (steps[start] or returns[start]):
+                    self._note(column, int(readings.times[start]), steps[start], returns[start], models)
+                if surprise := self._surprises.get(column):
+                    rows = slice(start, end)
+                    _mark(surprise, readings.times[rows], flags[rows, column], sizes[rows, column])
+        return readings.with_faults(flags, sizes)
+
+    def weigh(self, readings: Readings, models: GradeModels, evidence: LabEvidence) -> Faults:
+        """Changes nothing that a later answer depends on."""
+        flags, sizes = readings.flags, readings.sizes
+        if models.count >= LEAST_RESULTS and len(models.learners[0].training_set) >= LEAST_RESULTS:
+            flags, sizes = self._with_novelty(readings, models, evidence)
+        faulty = flags != Flag.OK
+        if not faulty.any():
+            return Faults(flags, faulty)
+        sensitivity = self._sensitivity_of(models)
+        if math.isnan(sensitivity.half_width):
+            return Faults(flags, faulty & (self._feeds.any(axis=1) | readings.decisive))
+        # A fault with no size of its own leaves the input unknown, and so does one of a calculated input's source.
+        unknown = (faulty & ~np.isin(flags, _SIZED)) @ self._feeds
+        sizes = np.maximum(sizes * faulty[:, : len(self._names)], unknown * _UNSEEN * sensitivity.spread)
+        effects = sizes * sensitivity.gains(sizes.any(axis=0))
+        limit = MATERIAL * sensitivity.half_width
+        counting = (np.hypot.reduce(effects, axis=1, keepdims=True, initial=0) > limit) & (
+            effects >= np.minimum(_NAMED * limit, effects.max(axis=1, keepdims=True, initial=0))
+        )
+        return Faults(flags, faulty & ((counting @ self._feeds.T) | readings.decisive))
+
+    def snapshot(self) -> dict[str, SurpriseState]:
+        return {self._names[column]: surprise for column, surprise in self._surprises.items()}
+
+    def restore(self, surprises: dict[str, SurpriseState]) -> None:
+        self._surprises = {self._names.index(name): each for name, each in surprises.items() if name in self._names}
+
+    def _note(self, column: int, time: int, step: float, returned: float, models: GradeModels) -> None:
+        """A step back undoes a step, once both have passed through the lags."""
+        before = self._surprises.get(column, SurpriseState(NEVER, 0.0, 0.0))
+        passing = max(
+            abs(before.net + step), abs(returned), abs(before.net), before.passing * (time <= before.shows_at)
+        )
+        shows_at = time + self._sensitivity_of(models).response_time(column)
+        self._surprises[column] = SurpriseState(shows_at, float(before.net + step), float(passing))
+
+    def _with_novelty(self, readings: Readings, models: GradeModels, evidence: LabEvidence) -> tuple[Flags, Floats]:
+        count, novelty = len(self._names), self._novelty_of(models)
+        flags, sizes = readings.flags, readings.sizes
+        values = models.filled(np.where(readings.lost, np.nan, readings.current))
+        steered = (values >= self._steered[0]) & (values <= self._steered[1])
+        for flag, measure in (
+            (Flag.OUTSIDE_WHAT_WAS_LEARNED, novelty.outside),
+            (Flag.OUT_OF_LINE, novelty.out_of_line),
+        ):
+            if not (found := measure(values)).any():
+                continue
+            novel = (found != 0) & ~steered & ~readings.lost
+            if evidence.agreeing:
+                seen = measure(models.filled(np.array([models.present_values(each) for each in evidence.agreeing])))
+                novel &= ~((found[:, None] * seen > 0) & (abs(found[:, None]) <= _VOUCHED * abs(seen))).all(axis=1)
+            flags, sizes = flags.copy(), np.where(novel, np.maximum(sizes, abs(found)), sizes)
+            flags[:, :count][novel & (flags[:, :count] == Flag.OK)] = flag
+        return flags, sizes
+
+    def _sensitivity_of(self, models: GradeModels) -> Sensitivity:
+        if not self._sensitivity or self._sensitivity[:2] != (models, models.count):
+            self._sensitivity = models, models.count, Sensitivity(models.learners[0])
+        return self._sensitivity[2]
+
+    def _novelty_of(self, models: GradeModels) -> Novelty:
+        """From the results up to a round count, so that it is the same after a restart."""
+        seen = models.learners[0].training_set.profiles[:, :, 0]
+        spare = models.count % _NOVELTY_EVERY if len(seen) >= _NOVELTY_EVERY * LEAST_RESULTS else 0
+        if not self._novelty or self._novelty[:2] != (models, models.count - spare):
+            self._novelty = models, models.count - spare, Novelty(seen[: len(seen) - spare])
+        return self._novelty[2]
+
+
+_SIZED = np.array([Flag.STEP, Flag.JUST_BACK, Flag.OUTSIDE_WHAT_WAS_LEARNED, Flag.OUT_OF_LINE])
+
+
+def _mark(surprise: SurpriseState, times: Times, flags: Flags, sizes: Floats) -> None:
+    """Fills one input's rows in place. Any other fault that it has keeps its name."""
+    size = np.maximum(abs(surprise.net), np.where(times <= surprise.shows_at, surprise.passing, 0))
+    np.maximum(sizes, size, out=sizes)
+    flags[(size > 0) & (flags == Flag.OK)] = Flag.STEP if surprise.net else Flag.JUST_BACK

@@ -1,0 +1,46 @@
+"""Notices inputs that stand where no lab result has seen them: outside their range, or out of line with the others."""
+
+import numpy as np
+
+from tagcast.streamer.arrays import Floats
+
+LEAST_RESULTS = 20
+_RECENT = 800  # results
+_TRIMMED = 2  # at each end, so that a result or two on a failed reading do not make it usual
+_RANGE_MARGIN = 0.5  # of an input's range, beyond it
+_RESIDUAL_FACTOR = 2.0  # times the largest residuals among the results
+_RESULTS_PER_INPUT = 5  # with fewer, what the inputs say of each other is mostly chance
+_RIDGE = 0.002  # keeps twins apart by no less than about 5% of their spread
+_TELLING = 0.5  # an input whose residuals are no smaller than this share of its spread has no line to be out of
+
+
+class Novelty:
+    """Learned from the inputs' values at the results, a row per result."""
+
+    def __init__(self, seen: Floats) -> None:
+        seen = seen[-_RECENT:]
+        ordered = np.sort(seen, axis=0)
+        low, high = ordered[_TRIMMED], ordered[-1 - _TRIMMED]
+        self._low, self._high = low - _RANGE_MARGIN * (high - low), high + _RANGE_MARGIN * (high - low)
+        self._range = low, high
+        count, inputs = seen.shape
+        self._mean, spread = seen.mean(axis=0), seen.std(axis=0)
+        self._spread = np.where(spread > 0, spread, 1.0)
+        self._weights = np.zeros((inputs, inputs))  # from standardised values to each one's residual
+        self._limits = np.full(inputs, np.inf)
+        if inputs > 1 and count >= _RESULTS_PER_INPUT * inputs:
+            scaled = (seen - self._mean) / self._spread
+            precision = np.linalg.inv(scaled.T @ scaled / count + _RIDGE * np.eye(inputs))
+            self._weights, floor = precision / precision.diagonal(), precision.diagonal() ** -0.5
+            largest = np.partition(abs(scaled @ self._weights), -1 - _TRIMMED, axis=0)[-1 - _TRIMMED]
+            self._limits = np.where(floor < _TELLING, _RESIDUAL_FACTOR * np.maximum(largest, 2 * floor), np.inf)
+
+    def outside(self, values: Floats) -> Floats:
+        """For each value that is well outside its input's range, by how much. Otherwise 0."""
+        beyond = (values < self._low) | (values > self._high)
+        return np.where(beyond, values - values.clip(*self._range), 0.0)
+
+    def out_of_line(self, values: Floats) -> Floats:
+        """For each value that is far from what the other inputs say of it, by how much. Otherwise 0."""
+        residuals = (values - self._mean) / self._spread @ self._weights
+        return np.where(abs(residuals) > self._limits, residuals * self._spread, 0.0)

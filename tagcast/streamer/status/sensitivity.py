@@ -1,0 +1,73 @@
+"""How far each input can move a grade's forecast, found by asking its models."""
+
+from functools import cached_property
+
+import numpy as np
+
+from tagcast.models.online import Learner
+from tagcast.streamer.arrays import Floats, Mask, Times
+
+_RECENT = 200  # results that show an input's usual spread
+_PROBED = np.array([-9, -5, -1])  # the results at whose operating points the models are asked
+_THROUGH = (1, 2, 4, 6, 9)  # lag columns that a step has passed, each time that its effect is looked at
+_MOST_OF_IT = 0.6  # of its full effect: a step has then come through
+
+
+class Sensitivity:
+    """Holds for the models as they are between two results. It asks about an input only when that has a fault."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        known = learner.training_set
+        self._points = known.profiles[np.maximum(_PROBED, -len(known))] if len(known) else known.profiles
+        self._time = int(known.times.max(initial=0))
+        self._gains = np.full(known.profiles.shape[1], np.nan)
+        self._response_times = np.zeros(len(self._gains), np.int64)
+
+    @cached_property
+    def spread(self) -> Floats:
+        """Each input's standard deviation."""
+        values = self._learner.training_set.profiles[-_RECENT:, :, 0]
+        return values.std(axis=0) if len(values) else np.zeros(len(self._gains))
+
+    @cached_property
+    def half_width(self) -> float:
+        """That of the band with no input lost. NaN while there is no band."""
+        if not len(self._points):
+            return np.nan
+        prediction = self._learner.predict(np.full(len(self._points), self._time), self._points)
+        return float(np.median(prediction.upper - prediction.lower)) / 2
+
+    def gains(self, wanted: Mask) -> Floats:
+        """The largest change of the forecast for a lasting step of one unit. 0 for the inputs that are not wanted."""
+        self._probe(wanted)
+        return np.where(wanted, self._gains, 0.0)
+
+    def response_time(self, column: int) -> int:
+        """How long a step of an input takes to show in the forecast."""
+        self._probe(np.arange(len(self._gains)) == column)
+        return int(self._response_times[column])
+
+    def _probe(self, wanted: Mask) -> None:
+        if not (new := wanted & np.isnan(self._gains)).any():
+            return
+        self._gains[new] = 0
+        columns = np.flatnonzero(new & (self.spread > 0) & (self._learner.influence() > 0))
+        if not len(columns):
+            return
+        lags = self._points.shape[2]
+        through: Times = np.array([*(count for count in _THROUGH if count < lags), lags])
+        # By direction, input, lags passed and operating point.
+        steps = np.zeros((2, len(columns), len(through), 1, *self._points.shape[1:]))
+        for place, column in enumerate(columns):
+            steps[0, place, :, 0, column] = self.spread[column] * (np.arange(lags) < through[:, None])
+        steps[1] = -steps[0]
+        profiles = (self._points + steps).reshape(-1, *self._points.shape[1:])
+        values = self._learner.values(np.full(len(profiles), self._time), profiles)
+        # Each direction apart, since at the top of a curve they would cancel.
+        usual = self._learner.values(np.full(len(self._points), self._time), self._points)
+        moves = abs(values.reshape(2, len(columns), len(through), -1) - usual).mean(axis=(0, 3))
+        moves = np.nan_to_num(moves)
+        self._gains[columns] = moves.max(axis=1) / self.spread[columns]
+        passed = through[(moves >= _MOST_OF_IT * moves.max(axis=1, keepdims=True)).argmax(axis=1)]
+        self._response_times[columns] = self._learner.ages[passed] - self._learner.ages[1]
