@@ -24,6 +24,12 @@ _FALL, _FALL_WHILE_STILL, _FALL_ROWS = 0.7, 0.98, 256
 class Movement:
     """The habits of many tags, an entry per tag. They change only at `update`."""
 
+    # What has been seen since the last update:
+    _period_largest: Floats
+    _period_changes: Floats
+    _period_quiet: Floats
+    _period_rows: int
+
     def __init__(self, tags: int) -> None:
         self._largest = np.zeros(tags)  # the usual largest step of a batch
         self._batch_largest, self._batch_changes = np.zeros(tags), np.zeros(tags)
@@ -56,7 +62,7 @@ class Movement:
             np.subtract(high[-count:], low[-count:], out=ranges[place])
         ranges = ranges[_JUDGED_FROM:]
         self._period_quiet = np.fmin(self._period_quiet, np.fmin.reduce(ranges, axis=1))
-        still: Mask = ((ranges > 0) & (ranges < STILL * self._quiet[:, None])).any(axis=0)
+        still: Mask = np.logical_or.reduce((ranges > 0) & (ranges < STILL * self._quiet[:, None]))
         self._is_still = still[-1]
         return still
 

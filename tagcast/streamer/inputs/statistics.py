@@ -28,7 +28,7 @@ class TagStatistics:
         self.samples, self.changes = np.zeros(tags), np.zeros(tags)
         self.silence = np.zeros(tags)  # the longest time between samples
         self.flat = np.zeros(tags)  # the longest time between changes
-        self._seen: list[tuple[Floats, Mask, Times, Times]] = []
+        self._seen: list[tuple[Floats, Times, Times]] = []
 
     @property
     def room(self) -> int:
@@ -43,7 +43,7 @@ class TagStatistics:
 
     @property
     def is_lively(self) -> Mask:
-        return self.flat <= _LIVELY_CADENCES * self.cadence
+        return np.asarray(self.flat <= _LIVELY_CADENCES * self.cadence)
 
     @property
     def flat_limit(self) -> Floats:

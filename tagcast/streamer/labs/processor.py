@@ -58,8 +58,8 @@ class LabProcessor:
 
     def set_cadence(self, cadence: int) -> None:
         self.cadence, config = cadence, self._config
-        dead_times = [each.dead_time or 0 for each in (*config.moves, *config.known.values())]
-        reach = 2 * max(dead_times, default=0)
+        dead_times = [each.dead_time for each in config.moves] + [each.dead_time for each in config.known.values()]
+        reach = 2 * max(filter(None, dead_times), default=0)
         self.lags: Times = np.array([0, 1]) if config.heat else lag_edges(cadence, config.lab_delay, reach)
         self._models.clear()
 
