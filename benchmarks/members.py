@@ -7,15 +7,14 @@ itself, as geometric means over the cases.
 
 import sys
 import time
-import tomllib
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from accuracy import read_cases
 from river import forest, linear_model
 from sklearn.ensemble import ExtraTreesRegressor
 
-from tagcast.adapters.files import read_record
 from tagcast.config import SensorConfig
 from tagcast.events import Record
 from tagcast.models.online.registry import methods_of
@@ -41,11 +40,7 @@ def measure(cases: list[tuple[SensorConfig, Record]]) -> np.ndarray:
 
 
 def main(folder: Path, names: list[str]) -> None:
-    cases = []
-    for name, case in tomllib.loads((folder / "cases.toml").read_text()).items():
-        record = read_record([folder / "cases" / f"{name}.csv"], [lab := case["target"]])
-        inputs = [tag for tag in record.series if tag != lab]
-        cases.append((SensorConfig(lab=lab, lab_stamp="sampled", lab_delay=case["lab_delay"], inputs=inputs), record))
+    cases = [(config, record) for _, config, record in read_cases(folder)]
     usual, base = methods_of("auto"), measure(cases)
     for name in names or [*list(usual)[1:], "gm11", *OUTSIDERS, "afsa-bp", "partition"]:
         methods = dict(usual)
