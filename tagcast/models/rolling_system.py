@@ -20,7 +20,7 @@ class RollingSystem:
         self._factor: Floats
         self._target: Floats
         self._whitened: Floats
-        self._reset(np.linalg.cholesky(system).T, target)
+        self._reset(np.asarray(np.linalg.cholesky(system).T, np.float64), target)
 
     def __len__(self) -> int:
         return len(self._target)
