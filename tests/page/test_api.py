@@ -69,6 +69,31 @@ def test_a_forecast_past_its_validity_keeps_no_number(site, monkeypatch):
     assert not [key for key in found if key[0] in ("tagcast_forecast", "tagcast_advised")]
 
 
+def is_void(view):
+    shown = [(each["status"], each.get("value"), each.get("advised")) for each in view["forecasts"] + view["advice"]]
+    return set(shown) == {("bad", None, None)}
+
+
+def test_under_the_data_clock_nothing_is_current_once_the_connection_is_down(site):
+    health = site.service.engine.health["broker"]
+    health.state = Reason(LinkState.DOWN, detail="refused")
+    view = site.sensor()
+    assert is_void(view)
+    assert view["forecasts"][0]["codes"] == [{"code": "connection-lost", "tags": [], "detail": "broker"}]
+    assert {(each["state"], each["value"]) for each in view["inputs"]} == {("lost", None)}
+    assert metrics(site)["tagcast_status", "0", "y"] == 2
+    health.state = Reason(LinkState.CONNECTED)
+    assert site.sensor()["forecasts"][0]["status"] == "good"
+
+
+def test_nor_once_the_data_has_ceased_on_a_connection_that_stays_up(site, monkeypatch):
+    monkeypatch.setattr(client, "STOPPED_AFTER", 0.5)
+    monkeypatch.setattr(client, "_PULSE", 0.05)
+    until(lambda: is_void(site.sensor()), 60)
+    monkeypatch.setattr(client, "STOPPED_AFTER", 30)
+    assert not is_void(site.sensor())
+
+
 def test_a_new_sensor_says_what_it_waits_for(tmp_path):
     with running(make_plant(tmp_path)) as site:
         view = site.sensor()
@@ -196,6 +221,11 @@ def test_history_downloads_whole_and_stays_text(site, monkeypatch):
     assert (float(rows[-1]["value"]), rows[-1]["horizon"]) == (stored["value"][-1], "600")
     assert [row["time"] for row in rows_of(site, "advice", start=iso(500))] == [iso(row) for row in range(500, 581)]
     assert [row["sampled"] for row in rows_of(site, "results", start=iso(10), end=iso(20))] == [iso(10), iso(20)]
+    (local,) = rows_of(site, "results", start=iso(490), end=iso(490), timezone="America/New_York")
+    assert local["sampled"] == "2024-03-11T04:10:00-04:00"
+    assert float(local["lower"]) < float(local["forecast"]) < float(local["upper"])
+    assert float(local["last_lab"]) == RECORD.series["y"].values[48]
+    assert "no time zone" in site.request("/api/history/audit.csv", sensor="y", timezone="../x").json["error"]
     (audit,) = rows_of(site, "audit")
     assert (audit["who"], audit["comment"]) == ("'=HYPERLINK(1)", 'a "quoted", two-line\nüber comment')
 
