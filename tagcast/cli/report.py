@@ -26,8 +26,7 @@ def report(
     from tagcast.live.stored import load_sensor
     from tagcast.report import save_report
     from tagcast.report.plant_time import PlantTime
-    from tagcast.report.stored import stored_report
-    from tagcast.report.verdict import judge
+    from tagcast.report.stored import Learned, stored_report
 
     clock, plant = PlantTime(timezone), common.load_plant(config, sensors)
     if out.resolve() == config.resolve() or out.resolve().parent == plant.state_dir.resolve():
@@ -37,10 +36,10 @@ def report(
     last = None if end is None else read_time(end, timezone, "--to")
     store = StoreReader(plant.state_dir)
     content = stored_report(
-        store, plant, (first, last), timezone, lambda name: load_sensor(plant, name, store).gains(True)
+        store, plant, (first, last), timezone, lambda name: Learned.of(load_sensor(plant, name, store))
     )
     save_report(content, out)
     for sensor in content.sensors:
-        verdict = judge(sensor.results)
+        verdict = sensor.verdict()
         say(f"{sensor.name}: {verdict.headline}. {verdict.sentence}")
     say(f"Wrote {out}, on {clock.text(content.start)} to {clock.text(content.end)} ({clock.name}).")

@@ -23,7 +23,7 @@ from tagcast.page.queries import ActionRequest, ExportQuery, SensorQuery, TrendQ
 from tagcast.report import render_report
 from tagcast.report.assets import STATIC, plotly_script
 from tagcast.report.plant_time import PlantTime
-from tagcast.report.stored import stored_report
+from tagcast.report.stored import Learned, stored_report
 from tagcast.times import DAY, SECOND
 
 MAX_BODY = 8192  # bytes
@@ -106,7 +106,7 @@ class _Api:
         query = ExportQuery.model_validate(dict(request.query_params))
         service, period = self._client.service, (query.start, query.end)
         async with self._reports:
-            learned = await self._client.ask(query.sensor, lambda each: each.sensor.gains(curves=True))
+            learned = await self._client.ask(query.sensor, lambda each: Learned.of(each.sensor))
             plant = service.plant.only([query.sensor])
             content = await run_in_threadpool(
                 stored_report, service.history, plant, period, query.timezone, lambda _: learned

@@ -10,7 +10,8 @@ from tagcast.models.online import Summary
 from tagcast.replay import Comparison
 from tagcast.report.episodes import Episode
 from tagcast.report.thinning import Columns
-from tagcast.streamer import GradeGains
+from tagcast.report.verdict import Verdict, judge
+from tagcast.streamer import GradeGains, MoveFinding
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,13 @@ class SensorHistory:
     outages: Sequence[tuple[int, int]]  # from the last data before each to the first after it
     summary: Summary | None = None  # what the models had learned at the end
     gains: Sequence[GradeGains] = ()  # likewise
+    moves: Sequence[MoveFinding] = ()  # likewise, what the advice had learned of each setpoint
+    earlier: Sequence[LabResult] = ()  # results from before the period, for the verdict's rival to start from
     suggestion: str = ""  # on the few inputs that do as well as all
     counts: Mapping[str, int] = field(default_factory=dict)  # of what was set aside, such as repeated labs
+
+    def verdict(self, horizon: int = 0) -> Verdict:
+        return judge(self.results, horizon, self.earlier)
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from tagcast.report.assets import STATIC, plotly_script
 from tagcast.report.content import Report, SensorHistory, TagLabel
 from tagcast.report.curves import response_curves
 from tagcast.report.episodes import find_episodes, group_episodes, merged
+from tagcast.report.off_spec import foresight
 from tagcast.report.plant_time import PlantTime
-from tagcast.report.verdict import judge
 from tagcast.times import format_duration
 from tagcast.wording import describe
 from tagcast.wording.insight import rough_duration
@@ -46,7 +46,7 @@ def render_report(report: Report) -> bytes:
         lstrip_blocks=True,
     )
     templates.filters |= {"number": _number, "duration": format_duration, "time": clock.text, "describe": describe}
-    templates.filters["rough_duration"] = rough_duration
+    templates.filters |= {"rough_duration": rough_duration, "spec": _spec}
     text = templates.get_template("report.html").render(
         report=report,
         zone=clock.name,
@@ -63,15 +63,17 @@ def render_report(report: Report) -> bytes:
 
 def _sensor(sensor: SensorHistory, report: Report, budget: int, clock: PlantTime) -> dict[str, Any]:
     episodes = {horizon: find_episodes(ticks) for horizon, ticks in sensor.forecasts.items()}
-    lines = {"target": plots.target_line(sensor, clock), "spec": None}
+    spec = sensor.config.spec
+    lines = {"target": plots.target_line(sensor, clock), "spec": spec and list(filter(math.isfinite, spec))}
     horizons = []
     for horizon in sensor.forecasts:
-        verdict = judge(sensor.results, horizon)
+        verdict = sensor.verdict(horizon)
         named = merged(episodes[horizon], sensor.faults)
         horizons.append(
             {
                 "title": f"{format_duration(horizon)} ahead" if horizon else "now",
                 "verdict": verdict,
+                "foresight": spec and foresight(sensor.results, horizon, spec),
                 "caveats": findings.caveats(sensor, verdict, from_scratch=report.source == "replay"),
                 "plots": plots.forecast_plots(sensor, horizon, named, budget, clock) | lines,
             }
@@ -94,7 +96,13 @@ def _sensor(sensor: SensorHistory, report: Report, budget: int, clock: PlantTime
 def _advice(sensor: SensorHistory, tag: str, clock: PlantTime) -> dict[str, Any]:
     ticks = sensor.advice[tag]
     plot = plots.advice_plot(sensor, tag, find_episodes(ticks), clock)
-    return {"tag": tag, "tally": findings.advice_tally(ticks), "plot": plot}
+    learned = next((each for each in sensor.moves if each.tag == tag), None)
+    return {"tag": tag, "tally": findings.advice_tally(ticks), "plot": plot, "learned": learned}
+
+
+def _spec(limits: tuple[float, float]) -> str:
+    low, high = limits
+    return f"at most {high:g}" if math.isinf(low) else f"at least {low:g}" if math.isinf(high) else f"{low:g} to {high:g}"
 
 
 def _joined(*paths: Path) -> str:

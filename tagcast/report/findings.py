@@ -27,6 +27,7 @@ _STATES = {
     "rejected": "rejected",
     "excluded": "in an excluded period",
     "paused": "received while learning was paused",
+    "without-inputs": "with no inputs from their time",
 }
 
 

@@ -58,6 +58,7 @@ def _history(backtest: Backtest, labels: Mapping[str, TagLabel], outages: Sequen
         outages=outages,
         summary=backtest.summary,
         gains=backtest.gains,
+        moves=backtest.moves,
         suggestion=backtest.suggestion.sentence if backtest.suggestion else "",
         counts=backtest.counts,
     )

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from tagcast.report.content import Report, SensorHistory, TagLabel
 from tagcast.report.episodes import Uncoded, find_outages
 from tagcast.report.plant_time import PlantTime
 from tagcast.report.thinning import Columns, rows_of
-from tagcast.streamer import GradeGains
+from tagcast.streamer import GradeGains, MoveFinding, Sensor
 from tagcast.times import MINUTE, NEVER, format_duration
 from tagcast.wording import reason_from
 
@@ -24,14 +25,25 @@ PIECE = 10_000  # ticks that are read at a time, so that a long period neither f
 STATUS_CODES = {status: code for code, status in enumerate(STATUSES)}
 
 
+class Learned(NamedTuple):
+    """What a sensor has learned by now. It shares nothing with the sensor, so it may go to another thread."""
+
+    gains: Sequence[GradeGains] = ()
+    moves: Sequence[MoveFinding] = ()
+
+    @classmethod
+    def of(cls, sensor: Sensor) -> Self:
+        return cls(sensor.gains(curves=True), sensor.view(0).moves)
+
+
 def stored_report(
     store: StoreReader,
     plant: Plant,
     period: tuple[int | None, int | None],
     zone: str | None,
-    gains: Callable[[str], Sequence[GradeGains]],
+    learned: Callable[[str], Learned],
 ) -> Report:
-    """An open end reaches as far as the store does. `gains` gives what a sensor, by its name, has learned by now.
+    """An open end reaches as far as the store does. `learned` is given a sensor's name.
 
     Raises `UserError` if the period holds nothing.
     """
@@ -46,7 +58,7 @@ def stored_report(
     times += [int(time) for each in sensors for time in _ends(each.forecasts[0])]
     if not times:
         raise UserError("the store holds no lab result and no forecast for that period")
-    sensors = [replace(each, gains=gains(each.name)) for each in sensors]
+    sensors = [replace(each, **learned(each.name)._asdict()) for each in sensors]
     notes = [note for each in sensors if (note := _retention_note(each, plant.retention, clock))]
     start, end = min(times) if start is None else start, max(times) if end is None else end
     return Report("store", start, end, sensors, zone, notes=notes)
@@ -67,11 +79,13 @@ def _history(store: StoreReader, plant: Plant, name: str, start: int, end: int) 
     numbers = ("horizon", "value", "lower", "upper", "off_spec")
     issued = _columns((store.forecasts(name, *period) for period in periods), numbers)
     forecasts = {horizon: rows_of(issued, issued["horizon"] == horizon) for horizon in config.all_horizons}
+    results = store.lab_results(name, config.lab, NEVER, end)
     return SensorHistory(
         name,
         config,
         labels={name: TagLabel(tag.unit, tag.description) for name, tag in plant.tags.items()},
-        results=store.lab_results(name, config.lab, start, end),
+        results=[each for each in results if each.sampled >= start],
+        earlier=[each for each in results if each.sampled < start],
         forecasts=forecasts,
         advice={
             move.tag: _columns(

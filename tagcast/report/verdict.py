@@ -14,10 +14,11 @@ from tagcast.models.insight.error_ratio import FEWEST, NEGLIGIBLE, ratio_range, 
 from tagcast.models.insight.labs_only import labs_only_forecasts
 from tagcast.streamer import Score, score
 
-__all__ = ["FEWEST", "HEADLINES", "Kind", "Verdict", "judge", "scored"]
+__all__ = ["FEWEST", "HEADLINES", "RUN_UP", "Kind", "Verdict", "judge", "scored"]
 
 # The rival is picked with hindsight, and a sensor pays a little for finding out that its inputs are of no use.
 _CLEARLY_WORSE = 1.1
+RUN_UP = 200  # results. A mean of this many is within a quarter of a percent of the best, in its error
 _ROUNDING = 1e-9  # of the lab's value: an error this small is none
 
 Kind = Literal["inputs-help", "labs-only", "worse", "too-few"]
@@ -75,10 +76,15 @@ def scored(results: Iterable[LabResult], horizon: int) -> list[LabResult]:
     return sorted(usable, key=lambda each: each.sampled)
 
 
-def judge(results: Iterable[LabResult], horizon: int = 0) -> Verdict:
-    """The verdict on what was issued for these results."""
+def judge(results: Iterable[LabResult], horizon: int = 0, earlier: Iterable[LabResult] = ()) -> Verdict:
+    """The verdict on what was issued for these results.
+
+    The sensor had learned from the `earlier` results too, so its rival gets the last `RUN_UP` of them.
+    """
     learned = [each for each in results if each.state == "learned"]
     counted = scored(learned, horizon)
+    run_up = sorted(earlier, key=lambda each: each.sampled)[-RUN_UP:]
+    learned += [each for each in run_up if each.state == "learned"]
     found = score(counted, horizon)
     if not counted:
         return Verdict("too-few", found, math.nan, None)

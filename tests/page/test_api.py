@@ -12,7 +12,7 @@ from tagcast.events import Sample
 from tagcast.page import client, history
 from tagcast.page.queries import read_number
 from tagcast.reasons import Reason
-from tagcast.reasons.connections import TagProblem
+from tagcast.reasons.connections import LinkState, TagProblem
 from tagcast.streamer import score
 from tagcast.times import MINUTE, format_time
 from tagcast.wording import describe

@@ -7,7 +7,7 @@ from tagcast.adapters.store import FILE_NAME, StoreReader
 from tagcast.config import load_config
 from tagcast.errors import UserError
 from tagcast.report import render_report
-from tagcast.report.stored import stored_report
+from tagcast.report.stored import Learned, stored_report
 from tagcast.report.verdict import judge
 from tests.page.site import PRIMED, RECORD, warm_up
 from tests.support.plant import at, plant_text, run, tagcast
@@ -20,7 +20,7 @@ def plant(tmp_path):
 
 
 def report_on(plant, start=None, end=None):
-    return stored_report(StoreReader(plant.state_dir), plant, (start, end), None, lambda _: ())
+    return stored_report(StoreReader(plant.state_dir), plant, (start, end), None, lambda _: Learned())
 
 
 def change_store(plant, statement, *values):
