@@ -8,11 +8,14 @@ import typer
 
 from tagcast.cli.browse import browse
 from tagcast.cli.check import check
+from tagcast.cli.compare import compare
 from tagcast.cli.demo import demo
 from tagcast.cli.init import init
 from tagcast.cli.replay import replay
+from tagcast.cli.report import report
 from tagcast.cli.run import backup, run, train
 from tagcast.cli.simulate import simulate
+from tagcast.cli.what_if import what_if
 from tagcast.errors import UserError
 
 app = typer.Typer(
@@ -21,7 +24,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, replay, init, browse, check, run, train, backup, simulate):
+for command in (demo, replay, compare, init, browse, check, run, what_if, report, train, backup, simulate):
     app.command()(command)
 
 

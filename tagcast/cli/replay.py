@@ -17,77 +17,116 @@ from tagcast.read_options import ReadOptions
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from tagcast.config import Plant, SensorConfig
+    from tagcast.config import SensorConfig
     from tagcast.events import Record
+    from tagcast.replay import Backtest
 
-_ONE, _PLANT, _OUT = "One sensor, from the file alone", "The sensors of a config", "Results"
-_MODELS = f"One of {', '.join(MODEL_NAMES)}. Default: auto."
+ONE, PLANT, RESULTS, _PERIOD = "One sensor, from the file alone", "The sensors of a config", "Results", "The period"
+MODELS = f"One of {', '.join(MODEL_NAMES)}, or package.module:factory."
+
+# `compare` shares these.
+Files = Annotated[list[Path], Argument(metavar="FILE...", help="Historian and lab exports: CSV, xlsx or Parquet.")]
+Target = Annotated[str | None, option("The lab value to forecast.", ONE, "COLUMN")]
+LabDelay = Annotated[str | None, option("From sample to result, such as 2h.", ONE, "DURATION")]
+Horizons = Annotated[list[str] | None, option("Also forecast this far ahead. Repeatable.", ONE, "DURATION")]
+Inputs = Annotated[list[str] | None, option("Use only these. Repeat it, or use commas.", ONE, "COLUMNS")]
+Exclude = Annotated[list[str] | None, option("Leave these out.", ONE, "COLUMNS")]
+Heat = Annotated[str | None, option("Forecast once per value of this heat id.", ONE, "COLUMN")]
+Start = Annotated[
+    str | None, option("Begin here, such as 2024-03-11 or '2024-03-11 06:00'.", _PERIOD, "TIME", "--from")
+]
+End = Annotated[str | None, option("End here. A date alone means that day's first moment.", _PERIOD, "TIME", "--to")]
+Report = Annotated[Path | None, option("Write a report to this HTML file.", RESULTS, "FILE")]
 
 
 @common.reads_files
 def replay(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Historian and lab exports: CSV, xlsx or Parquet.")],
-    target: Annotated[str | None, option("The lab value to forecast.", _ONE, "COLUMN")] = None,
-    lab_delay: Annotated[str | None, option("From sample to result, such as 2h.", _ONE, "DURATION")] = None,
-    model: Annotated[str | None, option(_MODELS, _ONE, "NAME")] = None,
-    horizon: Annotated[list[str] | None, option("Also forecast this far ahead. Repeatable.", _ONE, "DURATION")] = None,
-    inputs: Annotated[list[str] | None, option("Use only these. Repeat it, or use commas.", _ONE, "COLUMNS")] = None,
-    exclude: Annotated[list[str] | None, option("Leave these out.", _ONE, "COLUMNS")] = None,
-    heat: Annotated[str | None, option("Forecast once per value of this heat id.", _ONE, "COLUMN")] = None,
-    config: Annotated[Path | None, option("Its tags are matched to columns by name.", _PLANT, "PLANT.TOML")] = None,
+    files: Files,
+    target: Target = None,
+    lab_delay: LabDelay = None,
+    model: Annotated[list[str] | None, option(f"{MODELS} Default: auto.", ONE, "NAME")] = None,
+    horizon: Horizons = None,
+    inputs: Inputs = None,
+    exclude: Exclude = None,
+    heat: Heat = None,
+    config: Annotated[Path | None, option("Its tags are matched to columns by name.", PLANT, "PLANT.TOML")] = None,
     sensors: Sensors = None,
-    prime: Annotated[bool, option("Fill the state, for a live run to start from.", _PLANT, None, "--prime")] = False,
-    jobs: Annotated[int | None, option("Spread the sensors over this many cores.", _PLANT, "N")] = None,
-    dask: Annotated[str | None, option("Spread them over this Dask cluster.", _PLANT, "ADDRESS")] = None,
-    out: Annotated[Path | None, option("Write the forecasts to this CSV file.", _OUT, "FILE")] = None,
-    advice: Annotated[Path | None, option("Write the advice to this CSV file.", _OUT, "FILE")] = None,
-    report: Annotated[Path | None, option("Write a report to this HTML file.", _OUT, "FILE")] = None,
+    prime: Annotated[bool, option("Fill the state, for a live run to start from.", PLANT, None, "--prime")] = False,
+    jobs: Annotated[int | None, option("Spread the sensors over this many cores.", PLANT, "N")] = None,
+    dask: Annotated[str | None, option("Spread them over this Dask cluster.", PLANT, "ADDRESS")] = None,
+    start: Start = None,
+    end: End = None,
+    out: Annotated[Path | None, option("Write the forecasts to this CSV file.", RESULTS, "FILE")] = None,
+    advice: Annotated[Path | None, option("Write the advice to this CSV file.", RESULTS, "FILE")] = None,
+    explain: Annotated[Path | None, option("Write each forecast's parts to this CSV file.", RESULTS, "FILE")] = None,
+    summary: Annotated[Path | None, option("Write the verdicts and gains to this JSON file.", RESULTS, "FILE")] = None,
+    report: Report = None,
     *,
     reading: ReadOptions,
 ) -> None:
     """Run sensors on recorded history, just as they would have run live."""
-    _check_outputs([*files, *filter(None, [config])], [path for path in (out, advice, report) if path])
+    check_outputs([*files, *filter(None, [config])], [path for path in (out, advice, report, summary, explain) if path])
+    if model and len(model) > 1:
+        raise UserError("--model is given more than once; a replay runs one model, and `tagcast compare` runs several")
 
+    from tagcast.adapters.files import require_true_times
     from tagcast.adapters.store import Store
-    from tagcast.cli.scores import print_scores
-    from tagcast.replay import backtest, backtest_plant, output
+    from tagcast.cli.scores import print_scores, say_what_was_read
+    from tagcast.replay import Job, output, plant_jobs, run_jobs
+    from tagcast.replay.reading import Exports, read_for_plant, read_for_target
 
-    if config:
-        one = {"lab_delay": lab_delay, "model": model, "horizon": horizon, "inputs": inputs, "exclude": exclude}
-        common.refuse("a replay without --config", target=target, heat=heat, **one)
-        plant = common.load_plant(config, sensors)
-        with ExitStack() as held:
-            if (
-                store := held.enter_context(Store(plant.state_dir, plant.sensors if sensors else None))
-                if prime
-                else None
-            ):
+    exports, store = Exports(files, reading, start, end), None
+    with ExitStack() as held:
+        if config:
+            one = {"lab_delay": lab_delay, "model": model, "horizon": horizon, "inputs": inputs, "exclude": exclude}
+            common.refuse("a replay without --config", target=target, heat=heat, **one)
+            plant = common.load_plant(config, sensors)
+            if prime:
+                store = held.enter_context(Store(plant.state_dir, plant.sensors if sensors else None))
                 output.refuse_to_overwrite(store, plant)
-            record = _read_plant(files, plant, reading)
-            with _executor(jobs, dask) as executor, common.progress_bar("Replaying") as progress:
-                backtests = backtest_plant(plant, record, executor, prime, progress)
-            if store:
-                output.prime(store, backtests, plant.retention)
-                say(f"Primed {store.path}.")
-    elif target:
-        common.refuse("a replay with --config", sensors=sensors, prime=prime, jobs=jobs, dask=dask)
-        settings = {"lab": target, "lab_delay": lab_delay, "model": model, "horizons": horizon, "heat": heat}
-        sensor, record = read_sensor(files, settings, names(inputs), names(exclude), reading)
-        with common.progress_bar("Replaying") as progress:
-            backtests = [backtest(target, sensor, record, progress=progress)]
-    else:
-        raise UserError("say what to forecast: --target COLUMN, or --config plant.toml")
-    if out:
-        output.write_forecasts(backtests, out)
-    if advice:
-        if not any(each.config.advice for each in backtests):
-            say(f"No sensor has an advice table, so {advice} is empty.")
-        output.write_advice(backtests, advice)
+            record = read_for_plant(exports, plant)
+            if prime:
+                require_true_times(record)
+            work = plant_jobs(plant, record)
+        elif target:
+            common.refuse("a replay with --config", sensors=sensors, prime=prime, jobs=jobs, dask=dask)
+            settings: dict[str, Any] = {"lab": target, "lab_delay": lab_delay, "horizons": horizon, "heat": heat}
+            settings["model"] = model[0] if model else None
+            sensor, record = read_for_target(exports, settings, names(inputs), names(exclude))
+            work = [Job(target, sensor, record, {})]
+        else:
+            raise UserError("say what to forecast: --target COLUMN, or --config plant.toml")
+        say_what_was_read(record, list(dict.fromkeys(job.config.lab for job in work)))
+        with executor_for(jobs, dask) as executor, common.progress_bar("Replaying") as progress:
+            backtests = run_jobs(work, executor, progress, keep=prime, explain=bool(explain), study=bool(report))
+        if store:
+            output.prime(store, backtests, plant.retention)
+            say(f"Primed {store.path}.")
+    _write_tables(backtests, out, advice, explain, summary)
     if report:
         from tagcast.report import write_report
 
-        write_report(backtests, record, report)
-    print_scores(backtests)
+        write_report(backtests, record, report, reading.timezone, files, tags=plant.tags if config else {})
+    print_scores(backtests, record)
+
+
+def _write_tables(
+    backtests: list["Backtest"], out: Path | None, advice: Path | None, explain: Path | None, summary: Path | None
+) -> None:
+    from tagcast.replay.output import write_advice, write_forecasts
+    from tagcast.replay.parts import write_parts
+    from tagcast.report.summary import write_summary
+
+    if advice and not any(each.config.advice for each in backtests):
+        say(f"No sensor has an advice table, so {advice} is empty.")
+    for path, write in (
+        (out, write_forecasts),
+        (advice, write_advice),
+        (explain, write_parts),
+        (summary, write_summary),
+    ):
+        if path:
+            write(backtests, path)
 
 
 def read_sensor(
@@ -97,65 +136,16 @@ def read_sensor(
     exclude: list[str] | None,
     reading: ReadOptions,
 ) -> tuple["SensorConfig", "Record"]:
-    """A sensor on a file's own columns. `settings` are its keys, None where no option gave them."""
-    import numpy as np
-    from pydantic import ValidationError
-
-    from tagcast.adapters.files import read_record
+    """A sensor on the files' own columns, telling the user what was read."""
     from tagcast.cli.scores import say_what_was_read
-    from tagcast.config import SensorConfig
-    from tagcast.config.load import explain
-    from tagcast.replay.lab_columns import delay_lab_columns
+    from tagcast.replay.reading import Exports, read_for_target
 
-    def sensor(**found: Any) -> SensorConfig:
-        try:
-            given = {key: value for key, value in settings.items() if value is not None}
-            return SensorConfig.model_validate({"lab_stamp": "sampled"} | found | given)
-        except ValidationError as error:
-            key, colon, what = explain(error)[0].partition(": ")
-            name = "--" + key.partition("s[")[0].replace("_", "-")
-            raise UserError(f"{name}: {what}" if colon else key) from None
-
-    sensor(lab_delay="0s", inputs=inputs or ())  # a mistyped option should not wait for the files
-    target, labels = settings["lab"], list(filter(None, [settings.get("heat")]))
-    record = read_record(files, [target], inputs=inputs, exclude=exclude or (), labels=labels, reading=reading)
-    lab = record.series[target]
-    if not len(lab.times):
-        raise UserError(f"{target} holds no lab results")
-    if lab.arrived is None and settings["lab_delay"] is None:
-        raise UserError("--lab-delay is needed, such as --lab-delay 2h: the file does not say when results were known")
-    usual = 0 if lab.arrived is None else max(int(np.median(lab.arrived - lab.times)), 0)
-    config = sensor(lab_delay=f"{usual}ms", inputs=[tag for tag in record.series if tag not in (target, *labels)])
-    record = delay_lab_columns(record, [config])
-    say_what_was_read(record, [target])
+    config, record = read_for_target(Exports(files, reading), settings, inputs, exclude)
+    say_what_was_read(record, [config.lab])
     return config, record
 
 
-def _read_plant(files: list[Path], plant: "Plant", reading: ReadOptions) -> "Record":
-    from tagcast.adapters.files import read_record
-    from tagcast.cli.scores import say_what_was_read
-    from tagcast.replay.lab_columns import delay_lab_columns
-
-    sensors = plant.sensors.values()
-    labs = list(dict.fromkeys(sensor.lab for sensor in sensors))
-    labels = list(dict.fromkeys(tag for sensor in sensors for tag in (sensor.heat, sensor.grade) if tag))
-    inputs = list(dict.fromkeys(tag for name in plant.sensors for tag in plant.process_tags(name)))
-    inputs = [tag for tag in inputs if tag not in (*labs, *labels)]
-    companions = [tag for sensor in sensors for tag in (sensor.lab_heat, sensor.lab_time) if tag]
-    try:
-        record = read_record(files, labs, inputs=inputs, labels=[*labels, *companions], reading=reading)
-    except UserError:
-        if not companions:
-            raise
-        # Many exports file each result under its sample time already, and leave the companion tags out.
-        record = read_record(files, labs, inputs=inputs, labels=labels, reading=reading)
-        record.notes.append(f"Without {', '.join(companions)}, each result counts as sampled at its row's time.")
-    record = delay_lab_columns(record, list(sensors))
-    say_what_was_read(record, labs)
-    return record
-
-
-def _check_outputs(sources: list[Path], outputs: list[Path]) -> None:
+def check_outputs(sources: list[Path], outputs: list[Path]) -> None:
     """Before the work, so that neither the work nor an input is lost."""
     for place, path in enumerate(outputs):
         if path.resolve() in [other.resolve() for other in (*sources, *outputs[:place])]:
@@ -165,7 +155,7 @@ def _check_outputs(sources: list[Path], outputs: list[Path]) -> None:
 
 
 @contextmanager
-def _executor(jobs: int | None, dask: str | None) -> Iterator["Executor | None"]:
+def executor_for(jobs: int | None, dask: str | None) -> Iterator["Executor | None"]:
     if dask and jobs:
         raise UserError("give --jobs or --dask, not both")
     if jobs is not None and not 1 <= jobs <= 61:

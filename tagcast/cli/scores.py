@@ -1,19 +1,30 @@
-"""A replay's findings, for the terminal."""
+"""What a replay prints: what was read, the scores, and for each sensor its verdict, statuses and gains."""
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from tagcast.cli.common import say
-from tagcast.events import Record
-from tagcast.replay import Backtest
+from tagcast.events import STATUSES, Record
+from tagcast.reasons import Cause
+from tagcast.reasons.insight import GainNote
+from tagcast.replay import Backtest, Comparison
+from tagcast.report.episodes import find_episodes, find_outages, group_episodes
+from tagcast.report.verdict import Verdict, judge
+from tagcast.streamer import GradeGains, InputGain
 from tagcast.times import format_duration, format_time
+from tagcast.wording import describe
+from tagcast.wording.insight import rough_duration
 
-_LISTED = 12
+_LISTED = 12  # sensors that are described in full, and names in a list
+_RANKED = 8  # inputs that get a line each
+_LEAST_WEIGHT = 0.005  # which would be shown as 0%
+_LONG_OUTAGE = 10  # ticks without inputs, from which they are named with their times
 
 
 def say_what_was_read(record: Record, labs: Collection[str]) -> None:
@@ -26,41 +37,129 @@ def say_what_was_read(record: Record, labs: Collection[str]) -> None:
         say(note)
 
 
-def print_scores(backtests: Sequence[Backtest]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column("sensor", overflow="fold")
-    for title in ("horizon", "samples", "error", "last lab's error", "ratio", "coverage"):
-        table.add_column(title, justify="right", no_wrap=True)
-    for each in backtests:
-        for horizon in each.config.all_horizons:
-            score = each.score(horizon)
-            numbers = zip((score.error, score.last_lab_error, score.ratio, score.coverage),
-                          (".4g", ".4g", ".2f", ".0%"), strict=True)  # fmt: skip
-            cells = (format(number, style) if math.isfinite(number) else "-" for number, style in numbers)
-            table.add_row(each.name, format_duration(horizon), f"{score.samples:,}", *cells)
-    console = Console(markup=False, highlight=False, emoji=False)
+def print_scores(backtests: Sequence[Backtest], record: Record) -> None:
+    """Past the first few sensors, each gets only its verdict and what contradicts `known`."""
+    table = _table("sensor", "horizon", "samples", "error", "labs alone", "last lab's error", "coverage")
+    verdicts = [{horizon: judge(each.results, horizon) for horizon in each.config.all_horizons} for each in backtests]
+    for each, by_horizon in zip(backtests, verdicts, strict=True):
+        for horizon, verdict in by_horizon.items():
+            score = verdict.score
+            errors = map(_number, (score.error, verdict.labs_only_error, score.last_lab_error))
+            coverage = _number(score.coverage, ".0%")
+            table.add_row(each.name, format_duration(horizon), f"{score.samples:,}", *errors, coverage)
+    console = _console()
     console.print(table)
-    for each in backtests[:_LISTED]:
-        for line in _findings(each):
-            console.print(f"{each.name}: {line}", soft_wrap=True)
+    for place, (each, by_horizon) in enumerate(zip(backtests, verdicts, strict=True)):
+        lines = [*_verdicts(by_horizon), *_disagreements(each)]
+        if place < _LISTED:
+            lines += [*_statuses(each, record), *_models(each)]
+        console.print(f"{each.name}: " + "\n  ".join(lines), soft_wrap=True)
 
 
-def _findings(backtest: Backtest) -> list[str]:
-    summary, names, lines = backtest.summary, backtest.config.model_inputs, []
-    if members := sorted((each for each in summary.members if each.weight >= 0.005), key=lambda each: -each.weight):
-        lines.append("weights: " + _listed([f"{each.name} {each.weight:.0%}" for each in members], 5))
-    ranked = []
-    for each in summary.ranking:
-        dead_time = summary.dead_times[each.index]
-        if each.influence >= 0.005:
-            after = f" (after {format_duration(dead_time)})" if dead_time else ""
-            ranked.append(f"{names[each.index]} {each.influence:.0%}{after}")
-    if ranked:
-        lines.append(f"influence: {_listed(ranked, 5)}")
+def print_comparisons(comparisons: Sequence[Comparison]) -> None:
+    console = _console()
+    for comparison in comparisons:
+        ahead = f", {format_duration(comparison.horizon)} ahead" if comparison.horizon else ""
+        first = comparison.candidates[0].name
+        title = f"{comparison.lab}{ahead}: on the same {comparison.samples:,} lab results, against {first}"
+        table = _table("", "error", "coverage", "difference", "95% range", "")
+        for each in comparison.candidates:
+            change = each.difference
+            cells = (_number(change.share, "+.1%"), change.range_text, change.words) if change else ()
+            table.add_row(each.name, _number(each.score.error), _number(each.score.coverage, ".0%"), *cells)
+        console.print(title, soft_wrap=True)
+        console.print(table)
+        for each in comparison.candidates:
+            if more := each.own_samples - comparison.samples:
+                console.print(f"{each.name} forecast {more:,} more results, which do not count here.", soft_wrap=True)
+
+
+def _verdicts(by_horizon: dict[int, Verdict]) -> Iterator[str]:
+    for horizon, verdict in by_horizon.items():
+        if horizon:
+            yield f"{format_duration(horizon)} ahead: {verdict.headline}."
+        else:
+            yield f"{verdict.headline}. {verdict.sentence}"
+
+
+def _disagreements(backtest: Backtest) -> Iterator[str]:
+    for grade in backtest.gains:
+        for each in grade.inputs:
+            if each.disagreements:
+                yield f"The data disagrees{_for(grade)}: {describe(each.disagreements)}."
+
+
+def _statuses(backtest: Backtest, record: Record) -> Iterator[str]:
+    columns = backtest.columns()
+    episodes = find_episodes(columns)
+    if ticks := len(columns["time"]):
+        counts = np.bincount(columns["status"], minlength=len(STATUSES)).tolist()
+        shares = [f"{count:,} {status}" for status, count in zip(STATUSES, counts, strict=True) if count]
+        yield f"status of {ticks:,} forecasts: {', '.join(shares)}"
+    if causes := group_episodes(episodes):
+        yield "not good: " + _listed([f"{each[0].words} ({sum(e.ticks for e in each):,})" for each in causes], 4)
+    outages = find_outages(record.rows)
+    lost = (each for each in episodes if each.reason.code is Cause.INPUTS_LOST and each.ticks >= _LONG_OUTAGE)
+    outages += [each.period for each in lost if not any(a <= each.start <= b for a, b in outages)]
+    periods = [
+        f"{rough_duration(end - start)} from {format_time(start)}"
+        for start, end in sorted(outages, key=lambda period: period[0] - period[1])
+    ]
+    if periods:
+        yield f"outages, with the inputs missing: {_listed(periods, 3)}"
     aside = Counter(f"labs {result.state}" for result in backtest.results if result.state != "learned")
     if aside := aside + Counter(backtest.counts):
-        lines.append("set aside: " + ", ".join(f"{count:,} {what}" for what, count in aside.items()))
-    return lines
+        yield "set aside: " + ", ".join(f"{count:,} {what}" for what, count in aside.items())
+
+
+def _models(backtest: Backtest) -> Iterator[str]:
+    members = sorted(backtest.summary.members, key=lambda each: -each.weight)
+    if weights := [f"{each.name} {each.weight:.0%}" for each in members if each.weight >= _LEAST_WEIGHT]:
+        yield f"weights: {_listed(weights, 5)}"
+    for grade in backtest.gains[:_LISTED]:
+        ranked = [each for each in grade.inputs if each.rank]
+        if grade.inputs:
+            yield f"influence{_for(grade)}:"
+        yield from (f"  {_gain(each)}" for each in ranked[:_RANKED])
+        if weaker := [each.tag for each in ranked[_RANKED:]]:
+            yield f"  weaker: {_listed(weaker)}"
+        for code in (GainNote.NO_CLEAR_EFFECT, GainNote.NEVER_MOVED, GainNote.TOO_FEW_RESULTS):
+            if alike := [each for each in grade.inputs if each.notes and each.notes[0].code is code]:
+                yield f"  {_listed([each.tag for each in alike])}: {describe(alike[0].notes)}"
+        if grade.rules:
+            yield f"rules{_for(grade)}:"
+            yield from (f"  {rule}" for rule in grade.rules)
+    if backtest.suggestion:
+        yield backtest.suggestion.sentence
+
+
+def _gain(each: InputGain) -> str:
+    facts = []
+    if each.gain is not None:
+        facts.append(f"gain {each.gain:+.3g} ({each.gain_low:+.3g} to {each.gain_high:+.3g})")
+    if each.dead_time is not None:
+        facts.append(f"dead time {format_duration(each.dead_time)}")
+    return f"{each.tag} {each.influence:.0%}: {', '.join([*facts, *map(describe, each.notes)])}"
+
+
+def _for(grade: GradeGains) -> str:
+    return f" for grade {grade.grade} ({grade.results:,} results)" if grade.grade else ""
+
+
+def _table(first: str, *others: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column(first, overflow="fold")
+    for title in others:
+        table.add_column(title, justify="right" if title else "left", no_wrap=True)
+    return table
+
+
+def _console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False)
+
+
+def _number(number: float, style: str = ".4g") -> str:
+    return format(number, style) if math.isfinite(number) else "-"
 
 
 def _listed(items: Sequence[str], most: int = _LISTED) -> str:

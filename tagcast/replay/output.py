@@ -13,8 +13,18 @@ from tagcast.events import STATUSES
 from tagcast.replay.backtest import Backtest
 from tagcast.times import SECOND
 
+TIME_COLUMNS = ("time", "valid_until")  # in the tables, they hold milliseconds since 1970
+
 
 def write_forecasts(backtests: Sequence[Backtest], path: Path) -> None:
+    write_table(forecast_table(backtests).to_dict(), path, times=TIME_COLUMNS)
+
+
+def write_advice(backtests: Sequence[Backtest], path: Path) -> None:
+    write_table(advice_table(backtests).to_dict(), path, times=TIME_COLUMNS)
+
+
+def forecast_table(backtests: Sequence[Backtest]) -> pl.DataFrame:
     whole = all(horizon % SECOND == 0 for each in backtests for horizon in each.config.all_horizons)
     frames = []
     for each in backtests:
@@ -33,17 +43,16 @@ def write_forecasts(backtests: Sequence[Backtest], path: Path) -> None:
                     *texts,
                 )
             )
-    _write(frames, path)
+    return _in_time_order(frames)
 
 
-def write_advice(backtests: Sequence[Backtest], path: Path) -> None:
+def advice_table(backtests: Sequence[Backtest]) -> pl.DataFrame:
     frames = [pl.DataFrame(block.columns()) for each in backtests for block in each.advice]
-    _write(frames or [pl.DataFrame(schema=["time", "sensor", "tag", "current", "advised", "status"])], path)
+    return _in_time_order(frames or [pl.DataFrame(schema=["time", "sensor", "tag", "current", "advised", "status"])])
 
 
-def _write(frames: Sequence[pl.DataFrame], path: Path) -> None:
-    table = pl.concat(frames, how="diagonal_relaxed").sort("time", maintain_order=True)
-    write_table(table.to_dict(), path, times=("time", "valid_until"))
+def _in_time_order(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(frames, how="diagonal_relaxed").sort("time", maintain_order=True)
 
 
 def refuse_to_overwrite(store: Store, plant: Plant) -> None:

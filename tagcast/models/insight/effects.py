@@ -73,6 +73,8 @@ class Effect:
     moves_with: tuple[int, ...] = ()
     over_time: Curve | None = None  # the lab's change after a step of one unit
     over_range: Curve | None = None  # the lab's lasting change, from the usual point to each value
+    level: float | None = None  # of the lab at the usual point
+    weights: tuple[float, ...] = ()  # that sum a profile to the value which is acting on the lab
 
     @property
     def is_real(self) -> bool:
@@ -219,10 +221,11 @@ class _Scale:
         self.usual, self.deviation, self._to_lab = usual, deviation, to_lab
         self._unit = float(values.std())
         self._level = float(values.mean()) + level * self._unit
+        self.lab_level = float(to_lab(np.array([self._level]))[0])
         self.lab_unit = float(np.diff(self.change(np.array([-0.01, 0.01])))[0]) / 0.02
 
     def change(self, standardised: Floats) -> Floats:
-        return self._to_lab(self._level + standardised * self._unit) - self._to_lab(np.array([self._level]))
+        return self._to_lab(self._level + standardised * self._unit) - self.lab_level
 
 
 def _effect(search: TermSearch, term: Term, fit: _Fit, scale: _Scale, ages: NDArray[np.int64]) -> Effect:
@@ -239,7 +242,8 @@ def _effect(search: TermSearch, term: Term, fit: _Fit, scale: _Scale, ages: NDAr
     per_unit = scale.lab_unit / scale.deviation
     gain, margin = slope * per_unit, fit.student * math.sqrt(doubt) * per_unit
     effect = Effect(Finding.MEASURED, scale.usual, size, Estimate(gain, gain - margin, gain + margin))
-    effect = replace(effect, over_range=_over_range(term, fit, scale, signal))
+    curve, weights = _over_range(term, fit, scale, signal), tuple(term.weights.tolist())
+    effect = replace(effect, over_range=curve, level=scale.lab_level, weights=weights)
     if not has_lags:
         return effect
     through = shapes.weights.cumsum(axis=1)
@@ -267,7 +271,10 @@ def _dead_time(half_times: Floats, belief: Floats, ages: NDArray[np.int64]) -> E
 
 
 def _over_range(term: Term, fit: _Fit, scale: _Scale, signal: Floats) -> Curve:
-    points = np.linspace(*np.quantile(signal, _CURVE_ENDS), _CURVE_POINTS)
+    low, high = np.quantile(signal, _CURVE_ENDS)
+    if high - low < signal.std():  # the input is nearly always at rest
+        low, high = signal.min(), signal.max()
+    points = np.linspace(low, high, _CURVE_POINTS)
     basis = term.basis(points)
     changes = basis @ fit.slopes
     margins = fit.student * np.sqrt(np.vecdot(basis @ fit.covariance, basis).clip(0) + term.shape_doubt * points**2)

@@ -17,7 +17,7 @@ _ROUNDS = 3  # the most, of fitting the disturbance, then the terms
 # The curves tried, by their columns of `_bends`, each with the evidence that it needs: a straight line, a parabola,
 # three that level off, and a free one. A curve that is missed biases the gain, and a needless free one makes it noisy.
 _LINE, _PARABOLA = (), (0,)
-_CURVES = {_LINE: 0.0, _PARABOLA: 4.0, (1,): 7.0, (0, 1): 10.0, (0, 2): 12.0, (0, 1, 2, 3): 30.0}
+_CURVES = {_LINE: 0.0, _PARABOLA: 4.0, (1,): 6.0, (0, 1): 9.0, (0, 2): 12.0, (0, 1, 2, 3): 30.0}
 _RUNNER_UP = 0.7  # the share of that evidence by which a curve counts towards the gain's range
 _EXACT = 1e-9  # a share of a sum of squares that is only rounding
 

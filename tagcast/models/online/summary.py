@@ -11,6 +11,7 @@ from tagcast.model_catalog import FIT_ROWS
 from tagcast.models.base import Floats
 from tagcast.models.gm11 import GM11
 from tagcast.models.insight.effects import Effect, estimate_effects
+from tagcast.models.insight.error_ratio import rmse
 from tagcast.models.online.features import FeatureScaler
 from tagcast.models.online.grey import GREY_LABS, latest_labs
 from tagcast.models.online.history import TrainingSet
@@ -63,8 +64,11 @@ def summarise(
     to_lab: Callable[[Floats], Floats],
 ) -> Summary:
     """`ages` are the profile's edges, counted back from the sample."""
+    unit = _lab_unit(window.values, to_lab)
     scores = tuple(
-        MemberSummary(name, float(weight), _rmse(errors), member.failure is not None, member.failure)
+        MemberSummary(
+            name, float(weight), unit * rmse(errors[np.isfinite(errors)]), member.failure is not None, member.failure
+        )
         for (name, member), weight, errors in zip(members.items(), weights, window.errors[-_RECENT:].T, strict=True)
     )
     degrees = np.zeros(len(influence))
@@ -74,7 +78,8 @@ def summarise(
         scaler = FeatureScaler.of(recent)
         degrees[scaler.inputs] = relational_degrees(scaler, recent)
         grade = GM11().fit(*latest_labs(window, GREY_LABS)).grade
-    effects = estimate_effects(window.profiles, window.targets(), window.times, ages, to_lab)
+    # The results as reported: clipping those far from their forecast would flatten a curve.
+    effects = estimate_effects(window.profiles, window.reported, window.times, ages, to_lab)
     real = np.array([effect.is_real for effect in effects], bool)
     influence = influence * real / (influence @ real or 1.0)
     sizes = np.array([effect.size for effect in effects])
@@ -84,9 +89,11 @@ def summarise(
     biases = np.array([getattr(member.model, "bias", math.nan) for member in members.values()])
     filters = np.isfinite(biases)
     bias = offset + (float(np.average(biases[filters], weights=weights[filters] + 1e-9)) if filters.any() else 0.0)
-    return Summary(scores, ranking, delays, grade, int(window.drift.sum()), bias, effects)
+    return Summary(scores, ranking, delays, grade, int(window.drift.sum()), unit * bias, effects)
 
 
-def _rmse(errors: Floats) -> float:
-    errors = errors[np.isfinite(errors)]
-    return float(np.sqrt(np.mean(errors**2))) if errors.size else math.nan
+def _lab_unit(values: Floats, to_lab: Callable[[Floats], Floats]) -> float:
+    """The lab's units per unit of the training set, at the usual level. It is 1 without a transform."""
+    if not len(values) or not (step := 1e-3 * float(values.std())):
+        return 1.0
+    return float(np.ptp(to_lab(values.mean() + np.array([-step, step])))) / (2 * step) or 1.0

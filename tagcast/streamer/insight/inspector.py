@@ -10,7 +10,8 @@ from tagcast.streamer.forecaster import Forecaster, Ticks
 from tagcast.streamer.inputs import InputReader
 from tagcast.streamer.insight.gains import GradeGains, grade_gains
 from tagcast.streamer.insight.parts import Movement, split_movement
-from tagcast.streamer.insight.what_if import WhatIf, held_at, input_values, with_effect_doubts
+from tagcast.streamer.insight.settled import Change
+from tagcast.streamer.insight.what_if import WhatIf, input_values
 from tagcast.streamer.labels import label
 from tagcast.streamer.labs import LabProcessor
 
@@ -47,13 +48,14 @@ class Inspector:
         rows = window["time"].searchsorted(times, "right") - 1
         before, grade = window["grade"][rows].tolist()
         learned = (each for each in self._labs.ledger.results.values() if each.state == "learned")
+        arrivals = [each.arrived for each in learned if each.grade == grade]
         return split_movement(
             self._labs.models(grade).learners[0],
             self._inputs.names,
             times,
             window.profiles(rows, self._labs.lags),
             change,
-            new_results=sum(times[0] < each.arrived <= times[1] and each.grade == grade for each in learned),
+            new_results=sum(1 for time in arrivals if times[0] < time <= times[1]),
             grade_changed=before != grade,
         )
 
@@ -68,10 +70,10 @@ class Inspector:
         grade = self._grade_named(label(given[self._config.grade or ""])) if len(numbers) < len(given) else inputs.grade
         models = self._labs.models(grade)
         (current,) = self._forecaster.forecast(self._labs.models(inputs.grade), now, 0)
-        changed = held_at(now, values, inputs.names, inputs.watched)
-        (forecast,) = self._forecaster.forecast(models, changed, 0)
-        forecast = with_effect_doubts(forecast, self._config, models.learners[0], values, now.profiles[0])
-        return WhatIf(forecast, current.value, {**given, **values})
+        change = Change(self._config, models.learners[0], now, values)
+        (forecast,) = self._forecaster.forecast(models, change.ticks(inputs.watched), 0)
+        lab = self._tags.get(self._config.lab) or Tag()
+        return WhatIf(change.settle(forecast, lab.limits), current.value, {**given, **values})
 
     def _grades(self) -> list[float]:
         """Those with learned results: the present one, then the most recent."""

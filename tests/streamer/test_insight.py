@@ -1,0 +1,181 @@
+"""What a sensor says of itself: gains, the parts of its forecasts, why they moved, and what if."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tagcast.config import Tag
+from tagcast.errors import UserError
+from tagcast.events import Record, Series
+from tagcast.reasons import InputFault
+from tagcast.reasons.insight import Disagreement, GainNote, WhatIfCause
+from tagcast.replay import backtest
+from tagcast.replay.backtest import feed
+from tagcast.streamer import Sensor
+from tagcast.times import HOUR
+from tagcast.wording import describe
+from tests.support.planted import STEP, config_for, later, record_of, wander, with_gains
+
+RECORD, TRUTH = with_gains("drifting", seed=0, results=200)
+A, B, C, D = wander(np.random.default_rng(1), (4, 900), 0.9)
+
+
+def run(record, tags=None, explain=False, study=False, **settings):
+    tags = {name: Tag.model_validate(tag) for name, tag in (tags or {}).items()}
+    return backtest(
+        "y", config_for(record, **{"model": "linear"} | settings), record, tags, explain=explain, study=study
+    )
+
+
+def by_tag(grade):
+    return {each.tag: each for each in grade.inputs}
+
+
+def codes(reasons):
+    return [reason.code for reason in reasons]
+
+
+@pytest.fixture(scope="module")
+def auto():
+    return run(RECORD, model="auto", explain=True)
+
+
+def test_gains_and_dead_times_are_in_plant_units_and_noise_gets_no_rank(auto):
+    (grade,) = auto.gains
+    assert [(each.tag, each.rank) for each in grade.inputs] == [("a", 1), ("b", 2), ("c", 3), ("d", None)]
+    for tag, (gain, steps) in TRUTH.items():
+        found = by_tag(grade)[tag]
+        assert found.gain_low < gain < found.gain_high
+        assert found.dead_time == pytest.approx(steps * STEP, abs=STEP)
+    noise = grade.inputs[-1]
+    assert (noise.influence, noise.gain, codes(noise.notes)) == (0, None, [GainNote.NO_CLEAR_EFFECT])
+    assert auto.summary.dead_times == tuple(by_tag(grade)[tag].dead_time for tag in "abcd")
+
+
+def test_the_ensembles_own_curve_rises_with_the_measured_one(auto):
+    found = by_tag(auto.sensor.gains(curves=True)[0])["a"]
+    assert found.model_over_range.x == found.over_range.x
+    assert 0.5 < np.ptp(found.model_over_range.y) / np.ptp(found.over_range.y) < 1.2
+    assert (np.diff(found.model_over_range.y) > 0).all()
+
+
+def test_the_parts_sum_to_each_forecast_and_follow_the_truth(auto):
+    value, base, labs, inputs = (
+        np.concatenate([getattr(block, name) for block in auto.parts]) for name in ("value", "base", "labs", "inputs")
+    )
+    np.testing.assert_array_equal(value, auto.columns()["value"])
+    np.testing.assert_allclose(base + labs + inputs.sum(axis=1), value, rtol=1e-12)
+    assert np.corrcoef(inputs[600:, 0], later(RECORD.series["a"].values, 6)[600:])[0, 1] > 0.85
+    assert inputs[600:, 3].std() < 0.1 * inputs[600:, 0].std()
+
+
+def test_the_labs_part_moves_only_when_a_result_arrives():
+    blocks = run(RECORD, explain=True).parts[20:]
+    assert max(np.ptp(block.labs) for block in blocks) < 1e-9 < np.ptp([block.labs[0] for block in blocks])
+
+
+def test_asking_questions_changes_no_forecast():
+    sensor, values = Sensor("y", config_for(RECORD, model="linear")), []
+    feed(sensor, RECORD)
+    for until in [*RECORD.rows[100::100].tolist(), int(RECORD.rows[-1])]:
+        values += [block.value for block in sensor.advance(until, explain=True).forecasts]
+        sensor.what_if({"a": 12}), sensor.why_moved(HOUR), sensor.gains(curves=True)
+    np.testing.assert_allclose(np.concatenate(values), run(RECORD).columns()["value"], rtol=1e-9)
+
+
+def test_why_it_moved_names_the_input_that_stepped_and_the_new_lab():
+    steady = np.arange(900) >= 870
+    a, b = np.where(steady, 0, A) + 2.0 * (np.arange(900) >= 897), np.where(steady, 0, B)
+    result = run(record_of({"a": a, "b": b}, 50 + 2 * a - b + D / 20, lab_every=6))
+    movement, value = result.sensor.why_moved(HOUR), result.columns()["value"]
+    assert movement.change == pytest.approx(value[-1] - value[-7])
+    assert movement.labs + sum(part for _, part in movement.inputs) == pytest.approx(movement.change)
+    assert (movement.inputs[0], movement.new_results) == (("a", pytest.approx(4, rel=0.1)), 1)
+    assert movement.sentence.startswith("Up 4.0 in the last hour: a +4.0")
+    assert result.sensor.why_moved(10_000 * HOUR) is None
+
+
+def test_a_what_if_moves_by_the_lasting_gain_and_widens_its_band(auto):
+    now, low, high = (auto.sensor.what_if(given) for given in ({}, {"a": 9}, {"a": "11"}))
+    assert now.value == now.current == high.current == pytest.approx(auto.columns()["value"][-1])
+    assert high.value - low.value == pytest.approx(2 * TRUTH["a"][0], rel=0.1)
+    assert (high.status, high.upper - high.lower > now.upper - now.lower) == ("good", True)
+
+
+@pytest.mark.parametrize("tag", ["a", "d"])
+def test_a_what_if_far_from_anything_seen_is_uncertain(auto, tag):
+    forecast = auto.sensor.what_if({tag: 25}).forecast
+    assert (forecast.status, codes(forecast.reasons)) == ("uncertain", [InputFault.OUTSIDE_WHAT_WAS_LEARNED])
+
+
+def test_a_what_if_that_parts_twins_is_uncertain():
+    result = run(record_of({"a": A, "twin": A + B / 200}, 50 + 2 * A + D / 5, lab_every=6))
+    assert describe(by_tag(result.gains[0])["a"].notes).startswith("it moves with twin")
+    assert codes(result.sensor.what_if({"a": A[-1] + 1}).forecast.reasons) == [WhatIfCause.EFFECT_UNKNOWN]
+    assert result.sensor.what_if({"a": A[-1] + 1, "twin": A[-1] + 1}).status == "good"
+
+
+def test_a_what_if_works_out_calculated_inputs():
+    record = record_of({"a": A + 10, "b": B + 10, "c": C + 10}, 5 * (A + 10) / (B + 10) + D / 100, lab_every=6)
+    tags = {"ratio": {"calc": "a / b"}, "c": {"limits": [0, 20]}}
+    sensor = run(record, tags, inputs=["ratio", "c"]).sensor
+    assert sensor.what_if({"a": 11, "b": 10}).value == pytest.approx(5.5, abs=0.05)
+    for given, words in [
+        ({"a": 11}, "ratio is calculated from b too"),
+        ({"ration": 1}, "did you mean 'ratio'"),
+        ({"c": "1,5"}, "expected a number"),
+        ({"c": "nan"}, "expected a number"),
+        ({"c": 21}, "outside its limits"),
+    ]:
+        with pytest.raises(UserError, match=words):
+            sensor.what_if(given)
+
+
+def test_each_grade_has_its_own_name_gains_and_what_if():
+    hard = np.arange(900) // 150 % 2 == 1
+    record = record_of({"a": A}, np.where(hard, 60 - A, 50 + 2 * A) + D / 10, lab_every=5)
+    grade = Series(record.rows, np.full(900, np.nan), ["hard" if each else "soft" for each in hard])
+    result = run(Record(record.series | {"product": grade}, record.rows), grade="product")
+    found = [(each.grade, each.inputs[0].gain) for each in result.gains]
+    assert found == [("hard", pytest.approx(-1, rel=0.1)), ("soft", pytest.approx(2, rel=0.1))]
+    assert result.sensor.what_if({"product": "soft", "a": 1}).value == pytest.approx(52, abs=0.5)
+    with pytest.raises(UserError, match="no results of the grade 'medium'"):
+        result.sensor.what_if({"product": "medium"})
+
+
+def test_partition_gives_its_rules_in_plant_units():
+    random = np.random.default_rng(0)
+    scrap, carbon = random.uniform([[20], [3]], [[60], [5]], (2, 200))
+    record = record_of({"scrap": scrap, "carbon": carbon}, np.where(scrap < 40, 30 * carbon, 300 - 30 * carbon), 1)
+    heats = Series(record.rows, np.arange(200.0))
+    record = replace(record, series=record.series | {"heat": heats})
+    result = run(record, model="partition", heat="heat", inputs=["scrap", "carbon"], lab_delay="1min")
+    first, *_ = result.gains[0].rules
+    assert first.startswith("if scrap <= ")
+    assert float(first.split()[3].rstrip(":")) == pytest.approx(40, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("known", "expected"),
+    [
+        ({"sign": "+", "gain": [1.5, 3], "dead_time": "1h"}, []),
+        ({"sign": "-"}, [Disagreement.SIGN]),
+        ({"gain": [0.2, 1], "dead_time": "3h"}, [Disagreement.GAIN, Disagreement.DEAD_TIME]),
+    ],
+)
+def test_the_data_may_disagree_with_what_is_known_but_a_what_if_obeys(known, expected):
+    result = run(RECORD, known={"a": known})
+    assert codes(by_tag(result.gains[0])["a"].disagreements) == expected
+    slope = (result.sensor.what_if({"a": 11}).value - result.sensor.what_if({"a": 9}).value) / 2
+    low, high = known.get("gain", (-np.inf, 0))
+    assert low - 1e-9 <= slope <= high + 1e-9
+
+
+def test_the_suggested_inputs_are_chosen_without_the_later_half():
+    """`b` acts only in the second half, which a choice made halfway cannot know."""
+    lab = 50 + 2 * A + 3 * B * (np.arange(900) > 460) + D / 5
+    suggestion = run(record_of({"a": A, "b": B, "c": C}, lab, lab_every=6), study=True).suggestion
+    assert (suggestion.inputs, suggestion.as_good) == (("a",), False)
+    suggestion = run(record_of({"a": A, "b": B, "c": C}, 50 + 2 * A + D / 5, lab_every=6), study=True).suggestion
+    assert (suggestion.inputs, suggestion.as_good) == (("a",), True)
