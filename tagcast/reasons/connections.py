@@ -23,6 +23,7 @@ class TagProblem(StrEnum):
     FIELD_NOT_SEEN = "field-not-seen"  # tags: some fields that a message did hold
     NOTHING_AT_PATH = "nothing-at-path"  # tags: the path
     MESSAGE_REFUSED = "message-refused"  # tags: where it came; detail: what is wrong with it
+    RESULT_UNDATED = "result-undated"  # tags: where it came; detail: what is wrong with its stamp
     SUBSCRIPTION_DENIED = "subscription-denied"
     NODE_UNBORN = "edge-node-unborn"  # tags: the topic on which a birth is asked for
     DEVICE_UNBORN = "device-unborn"

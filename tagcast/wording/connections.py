@@ -37,6 +37,7 @@ TEMPLATES: Templates = {
     TagProblem.FIELD_NOT_SEEN: _field_not_seen,
     TagProblem.NOTHING_AT_PATH: "messages on {detail} have nothing at {tags}; check path",
     TagProblem.MESSAGE_REFUSED: "a message on {tags} was not used: {detail}",
+    TagProblem.RESULT_UNDATED: "a result on {tags} was taken without its time stamp: {detail}",
     TagProblem.SUBSCRIPTION_DENIED: (
         "the broker denied the subscription to {detail}; give this user the right to read it"
     ),

@@ -81,13 +81,13 @@ class TopicReader:
         try:
             document = load(payload)
         except MalformedMessage as error:
-            self._validator.refuse("malformed", self._topic, error, *self.tags)
+            self._refuse("malformed", error, *self.tags)
             return
         for shape, fields in self._by_field.items():
             try:
                 readings = list(DECODERS[shape](document, self._time_key))
             except MalformedMessage as error:
-                self._validator.refuse("malformed", self._topic, error, *(w.tag for ws in fields.values() for w in ws))
+                self._refuse("malformed", error, *{each.tag for wanted in fields.values() for each in wanted})
                 continue
             for field, raw, stamp, source in readings:
                 for wanted in fields.get(field, ()):
@@ -111,19 +111,31 @@ class TopicReader:
     def _take(self, wanted: _TagAddress, document: Any, raw: Any, stamp: Any, origin: Origin) -> None:
         if self._unseen:
             self._unseen.pop(wanted.tag, None)
-        fault = "malformed"
         try:
             value = to_value(raw)
-            heat = _heat(document["heat"]) if isinstance(document, dict) and "heat" in document else None
-            fault = "bad_stamps"
+        except MalformedMessage as error:
+            self._refuse("malformed", error, wanted.tag)
+            return
+        heat = _heat(document["heat"]) if isinstance(document, dict) and "heat" in document else None
+        try:
             if wanted.time_path and (stamp := follow(document, wanted.time_path)) in (ABSENT, None):
                 raise MalformedMessage("it has nothing at time_path")
             stamp = None if stamp is None else to_time(stamp, self._unit, self._zone)
             self._validator.take(wanted.tag, stamp, value, origin, heat)
         except MalformedMessage as error:
-            self._validator.refuse(fault, self._topic, error, wanted.tag)
             if raw is None:  # that the source calls it bad still counts
+                self._validator.refuse("bad_stamps", self._topic, error, wanted.tag)
                 self._validator.take_bad(wanted.tag)
+            elif wanted.tag in self._validator.wiring.stamped:
+                self._validator.take_undated(wanted.tag, value, origin, heat, self._topic, error)
+            else:
+                self._refuse("bad_stamps", error, wanted.tag)
+
+    def _refuse(self, count: str, error: MalformedMessage, *tags: str) -> None:
+        """With several tags, it is not known whose value the message held, so they keep the ones that they have."""
+        self._validator.refuse(count, self._topic, error, *tags)
+        if len(tags) == 1:
+            self._validator.miss_change(*tags)
 
     def _is_mixed(self, wanted: _TagAddress, source: str) -> bool:
         """Two instruments that share a field's name must not pass for one tag."""

@@ -63,6 +63,15 @@ class StampValidator:
         else:
             self.wiring.deliver(Sample(tag, time, value, "initial" if origin.late and not time else origin.kind, heat))
 
+    def take_undated(
+        self, tag: str, value: float | str, origin: Origin, heat: str | None, where: str, error: MalformedMessage
+    ) -> None:
+        """Delivers a lab result whose stamp cannot be used without one, so that it is held and not lost."""
+        self._tracker.count("bad_stamps")
+        self._tracker.problem(Reason(TagProblem.RESULT_UNDATED, (where,), detail=str(error)), tag)
+        sample = self._lab_sample(tag, None, value, origin, heat)
+        self.wiring.deliver(sample._replace(late=sample.time is None))
+
     def take_bad(self, tag: str) -> None:
         """The source calls the value bad, in a message that is otherwise of no use."""
         self.wiring.deliver(Sample(tag, self._stamp_for_bad(tag), math.nan))
@@ -70,6 +79,11 @@ class StampValidator:
     def refuse(self, count: str, where: str, error: MalformedMessage, *tags: str) -> None:
         self._tracker.count(count)
         self._tracker.problem(Reason(TagProblem.MESSAGE_REFUSED, (where,), detail=str(error)), *tags)
+
+    def miss_change(self, tag: str) -> None:
+        """A message for this tag was of no use. Where silence means unchanged, the old value must not stand."""
+        if tag not in self.wiring.stamped and (self.wiring.tags[tag].on_change or tag in self.wiring.labels):
+            self.lose([tag])
 
     def lose(self, tags: Iterable[str]) -> None:
         for tag in tags:

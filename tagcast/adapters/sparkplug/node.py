@@ -179,20 +179,35 @@ class RemoteNode:
                 self._needs_birth = True
                 continue
             for tag in wanted.get(name, ()):
-                fault, past = "malformed", metric.is_historical
-                try:
-                    value = codec.value_of(metric, directory.datatypes[name])
-                    fault, time = "bad_stamps", metric.timestamp or (0 if past else payload.timestamp)
-                    if time > _LATEST or (past and not time):
-                        raise MalformedMessage("its time stamp is no likely date; check the source's clock")
-                    if origin is INITIAL and not past and self._hides_its_age(tag, time, payload):
-                        self._validator.take(tag, None, value, _BIRTH_OF_UNKNOWN_AGE)
-                    else:
-                        self._validator.take(tag, time or None, value, HISTORICAL if past else origin)
-                except MalformedMessage as error:
-                    self._validator.refuse(fault, self.name, error, tag)
-                    if not past:
-                        self._validator.take_bad(tag)
+                self._take(
+                    tag, metric, directory.datatypes[name], payload, HISTORICAL if metric.is_historical else origin
+                )
+
+    def _take(self, tag: str, metric: Any, datatype: int, payload: Any, origin: Origin) -> None:
+        past = origin is HISTORICAL
+        try:
+            value = codec.value_of(metric, datatype)
+        except MalformedMessage as error:
+            self._refuse("malformed", error, tag, past)
+            return
+        time = metric.timestamp or (0 if past else payload.timestamp)
+        try:
+            if time > _LATEST or (past and not time):
+                raise MalformedMessage("its time stamp is no likely date; check the source's clock")
+            if origin is INITIAL and self._hides_its_age(tag, time, payload):
+                self._validator.take(tag, None, value, _BIRTH_OF_UNKNOWN_AGE)
+            else:
+                self._validator.take(tag, time or None, value, origin)
+        except MalformedMessage as error:
+            if tag in self._validator.wiring.stamped:
+                self._validator.take_undated(tag, value, origin, None, self.name, error)
+            else:
+                self._refuse("bad_stamps", error, tag, past)
+
+    def _refuse(self, count: str, error: MalformedMessage, tag: str, past: bool) -> None:
+        self._validator.refuse(count, self.name, error, tag)
+        if not past:
+            self._validator.take_bad(tag)
 
     def _hides_its_age(self, tag: str, time: int, birth: Any) -> bool:
         """Many nodes stamp every metric of a birth with the time of the birth, also a lab result that is hours old."""
