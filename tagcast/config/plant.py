@@ -176,6 +176,8 @@ class Plant(Table):
                 yield from self._check_address(where, "to", output.to, output)
                 if output.horizon not in ((0,) if advised else config.all_horizons):
                     yield f"{where}.horizon: expected one of the sensor's `horizons`"
+                if output.off_spec_node and (advised or not config.spec):
+                    yield f"{where}.off_spec_node: expected only on the forecast of a sensor that has `spec`"
                 for address in filter(None, [*output.nodes, output.topic]):
                     tag = read.get((self._server_of(output.to), address))
                     if tag and (tag == config.lab or tag in self.process_tags(sensor) or tag in steering.values()):

@@ -55,12 +55,13 @@ class Output(Table):
     status_node: Node | None = default(None, "OPC UA: receives 0 for good, 1 for uncertain, 2 for bad.")
     lower_node: Node | None = default(None, "OPC UA: receives the lower bound.")
     upper_node: Node | None = default(None, "OPC UA: receives the upper bound.")
+    off_spec_node: Node | None = default(None, "OPC UA: receives the probability, 0 to 1, of being outside `spec`.")
     horizon: Duration = default("0s", "OPC UA: the horizon that these nodes receive.")
     fail_value: float | None = default(None, "OPC UA: written in place of a Bad status code when there is no value.")
 
     @property
     def number_nodes(self) -> list[str]:
-        return [node for node in (self.node, self.lower_node, self.upper_node) if node]
+        return [node for node in (self.node, self.lower_node, self.upper_node, self.off_spec_node) if node]
 
     @property
     def nodes(self) -> list[str]:

@@ -4,6 +4,7 @@ import itertools
 import json
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import paho.mqtt.client as paho
@@ -86,9 +87,12 @@ def test_a_value_that_returns_after_bad_quality_or_in_a_birth_is_no_new_result(t
 
 @pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="needs a limit on another process's files")
 def test_a_result_outlives_a_kill_at_its_acknowledgement_and_a_full_disk(tmp_path):
+    armed = threading.Event()  # only once the Sparkplug host has acknowledged its own announcement
+
     def kills_at_the_acknowledgement(packet):
         """The result is on disk by then, but the broker never hears of that."""
-        if fatal := packet.kind == paho.PUBACK and service is first:
+        if fatal := packet.kind == paho.PUBACK and armed.is_set():
+            armed.clear()
             service.process.kill()
         return fatal
 
@@ -97,9 +101,10 @@ def test_a_result_outlives_a_kill_at_its_acknowledgement_and_a_full_disk(tmp_pat
         Peer(broker.port) as peer,
         Cable(broker.port, kills_at_the_acknowledgement) as cable,
     ):
-        with start(tmp_path, cable.url) as first:
-            service = first
+        with start(tmp_path, cable.url) as service:
             service.wait_for("broker: connected")
+            until(lambda: any(packet.kind == paho.PUBACK for packet in cable.sent))
+            armed.set()
             peer.send("bare", 1.5)
             service.process.wait(60)
         assert stored(tmp_path, "bare", 1.5) == [1.5]
@@ -114,6 +119,21 @@ def test_a_result_outlives_a_kill_at_its_acknowledgement_and_a_full_disk(tmp_pat
         with start(tmp_path, cable.url) as service:
             service.wait_for("broker: connected")
             assert [stored(tmp_path, lab, 1.7) for lab in ("bare", "stamped")] == [[1.5, 1.6, 1.7], [1.7]]
+
+
+def test_a_result_with_a_stamp_that_cannot_be_true_is_held_with_its_cause(tmp_path):
+    with Mosquitto() as broker, Peer(broker.port) as peer, start(tmp_path, broker.url) as service:
+        for name in ("broker", "uns"):
+            service.wait_for(f"{name}: connected")
+        for value, stamp in ((1.1, wall_time() + HOUR), (1.2, "yesterday"), (1.3, "1970-01-01T00:00:05Z")):
+            peer.send("stamped", {"value": value, "time": stamp})
+        for verb, seq, value, stamp in (("NBIRTH", 0, None, wall_time()), ("NDATA", 1, 1.4, 5000)):
+            metric = OutgoingMetric("Result", codec.DOUBLE, value, stamp)
+            peer.send(codec.topic("acme/lab", verb), codec.encode(wall_time(), [metric], seq))
+        assert (stored(tmp_path, "stamped", 1.3), stored(tmp_path, "metric", 1.4)) == ([1.1, 1.2, 1.3], [1.4])
+        store = StoreReader(tmp_path / "state")
+        until(lambda: all(set(store.results(lab, lab, 0, 2**60)["state"]) == {"held"} for lab in ("stamped", "metric")))
+        service.wait_for("time zone")
 
 
 def test_a_short_soak_loses_and_doubles_nothing():

@@ -45,9 +45,9 @@ def wire(tags=None, outlets=(), **more):
     return Wiring("broker", tags, outlets, more.pop("deliver", deliver), state_dir, **more), got
 
 
-def forecast(when, value=1.9, status="good", horizon=0, lasts=60_000):
+def forecast(when, value=1.9, status="good", horizon=0, lasts=60_000, off_spec=None):
     lower, upper = (None, None) if value is None else (value - 0.5, value + 0.5)
-    return Forecast(when, "basicity", horizon, value, lower, upper, status, (), when + lasts)
+    return Forecast(when, "basicity", horizon, value, lower, upper, status, (), when + lasts, off_spec=off_spec)
 
 
 def advice(when, advised=9.4):

@@ -43,7 +43,8 @@ async def probe_outputs(config: OpcUaConnection, wiring: Wiring) -> dict[str, Re
     dialer = Dialer(config, wiring.state_dir)
     try:
         async with dialer.visit() as session:
-            targets = await find_targets(session, beat, may_be_boolean=True) | await find_targets(session, addresses)
+            targets = await find_targets(session, beat, may_be_boolean=True)
+            targets |= await find_targets(session, addresses, chances=[output.off_spec_node for output in outputs])
     except UserError as error:
         return dict.fromkeys(addresses + beat, Reason(OutputProblem.UNWRITABLE, detail=str(error)))
     verdicts = {

@@ -1,6 +1,6 @@
 """What a node is: its type, and whether tagcast can write a number to it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from asyncua import ua
@@ -65,9 +65,12 @@ async def describe_nodes(session: Session, nodes: Sequence[ua.NodeId]) -> list[V
 
 
 async def find_targets(
-    session: Session, addresses: Sequence[str], may_be_boolean: bool = False
+    session: Session, addresses: Sequence[str], may_be_boolean: bool = False, chances: Collection[str | None] = ()
 ) -> dict[str, Variable | str]:
-    """For each address, a variable that takes a number, or what is wrong and what to do."""
+    """For each address, a variable that takes a number, or what is wrong and what to do.
+
+    `chances` receive probabilities, which a whole number would round to "never" or "surely".
+    """
     targets: dict[str, Variable | str] = {}
     nodes: dict[str, ua.NodeId] = {}
     for address in addresses:
@@ -82,6 +85,8 @@ async def find_targets(
         session.confirm(address)
         if found.array or found.kind not in RANGES or (found.kind == ua.VariantType.Boolean and not may_be_boolean):
             targets[address] = f"the node's type is {found.type_name}; use a node that holds one number"
+        elif address in chances and found.kind not in (ua.VariantType.Float, ua.VariantType.Double):
+            targets[address] = f"the node's type is {found.type_name}; a probability needs a Float or a Double"
         else:
             targets[address] = found if found.writable else explain_status(StatusCodes.BadNotWritable)
     return targets

@@ -27,9 +27,9 @@ _CANNOT_MARK = Reason(OutputProblem.CANNOT_MARK)
 
 
 def _numbers_of(message: Message) -> tuple[float | None, ...]:
-    """In the order of `node`, `lower_node` and `upper_node`."""
+    """In the order of `node`, `lower_node`, `upper_node` and `off_spec_node`."""
     if isinstance(message, Forecast):
-        return message.value, message.lower, message.upper
+        return message.value, message.lower, message.upper, message.off_spec
     return (message.advised,) if isinstance(message, Advice) else (message.value,)
 
 
@@ -124,7 +124,8 @@ class Writer:
         found, self._looked = set(), time.monotonic()
         if not self._suspect:
             return
-        for address, target in (await find_targets(self._session, sorted(self._suspect))).items():
+        chances = [slot.output.off_spec_node for slot in self._slots.values()]
+        for address, target in (await find_targets(self._session, sorted(self._suspect), chances=chances)).items():
             known = self._targets.pop(address, None)
             if isinstance(target, str):
                 self._health.problems[address] = Reason(OutputProblem.UNWRITABLE, detail=target)
@@ -181,7 +182,8 @@ class Writer:
         message, output = slot.queue.shown.message, slot.output
         if message is None or slot.status == _BAD:
             return {}
-        pairs = zip((output.node, output.lower_node, output.upper_node), _numbers_of(message), strict=False)
+        nodes = output.node, output.lower_node, output.upper_node, output.off_spec_node
+        pairs = zip(nodes, _numbers_of(message), strict=False)
         return {
             address: value for address, value in pairs if address and value is not None and self._fits(address, value)
         }

@@ -21,7 +21,7 @@ def to_metrics(where: str, message: Forecast | Advice) -> list[OutgoingMetric]:
         numbers = {"advised": message.advised, "current": message.current}
         texts: dict[str, str | None] = {"expects": message.expects}
     else:
-        numbers = {"value": message.value, "lower": message.lower, "upper": message.upper}
+        numbers = {"value": message.value, "lower": message.lower, "upper": message.upper, "off_spec": message.off_spec}
         texts = {"heat": message.heat}
     texts |= {"status": message.status, "reason": message.reason}
     time, quality = message.time, _QUALITY[message.status]

@@ -230,7 +230,7 @@ def test_a_stalled_link_holds_a_bounded_queue_and_sends_nothing_from_it_that_ran
 
 def test_a_clean_stop_withdraws_every_output_and_leaves_no_number_on_the_broker(broker):
     client, _ = make(broker.url, outlets=[OUT, ADVICE])
-    sent = [forecast(wall_time()), forecast(wall_time(), horizon=3_600_000)]
+    sent = [forecast(wall_time(), off_spec=0.25), forecast(wall_time(), horizon=3_600_000)]
     with Peer(broker.port, "#") as peer:
         with running(client):
             for message in sent:
@@ -242,6 +242,7 @@ def test_a_clean_stop_withdraws_every_output_and_leaves_no_number_on_the_broker(
         (0, None, "bad"),
         (3600, None, "bad"),
     ]
+    assert [m.get("off_spec") for m in peer.json("out")] == [0.25, None, None, None]
     assert [m["advised"] for m in peer.json("advice")] == [9.4, None]
     with Peer(broker.port, "#") as late:
         late.send("end", 1)

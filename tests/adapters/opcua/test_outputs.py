@@ -55,6 +55,23 @@ async def test_a_lone_node_gets_only_good_values_that_fit_and_are_current(plc, t
     assert plc.get("lone")[1] == "BadNoData"
 
 
+@in_loop
+async def test_the_chance_of_off_spec_is_never_rounded_or_left_standing(plc, tmp_path):
+    for name, kind in (("risky", "Double"), ("risky.chance", "Float"), ("whole", "Double"), ("whole.chance", "Int16")):
+        plc.add(name, type=kind, value=7)
+    out, whole = (outlet(node=name, off_spec_node=f"{name}.chance") for name in ("risky", "whole"))
+    async with Watched(connection(plc.url), tmp_path, outlets=[out, whole]) as client:
+        await client.up()
+        for each in (whole, out):
+            client.publish(each, replace(forecast(2), off_spec=0.25))
+        await shows(plc, "risky.chance", 0.25)
+        assert plc.get("whole.chance")[0] == 7
+        assert "needs a Float" in describe(client.health.problems[node("whole.chance")])
+        client.publish(out, forecast(3))
+        await shows(plc, "risky.chance", status="BadNoData")
+        assert plc.get("risky") == [3, "Good"]
+
+
 @pytest.mark.parametrize("quirk", ["values-only", "drops-status"])
 @in_loop
 async def test_an_output_that_cannot_show_bad_is_named_and_keeps_its_number(plc, tmp_path, quirk):

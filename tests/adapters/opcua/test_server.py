@@ -1,6 +1,7 @@
 import asyncio
 import socket
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import pytest
 from asyncua import Client, ua
@@ -43,11 +44,13 @@ async def shows(client, name, value, status="Good"):
 async def test_it_serves_each_number_with_its_status_and_takes_no_writes(tmp_path):
     async with serving(tmp_path) as (server, url), Client(url, 30, 30) as client:
         await shows(client, "Value", None, "BadNoData")
-        server.publish(forecast(2.0))
+        server.publish(replace(forecast(2.0), off_spec=0.25))
         server.publish(forecast(3.0, "uncertain", horizon=HOUR))
         server.publish(Advice(now(), "basicity", "lime", 9.2, 9.4, "good", (), "up", now() + HOUR))
         await shows(client, "Value", 2.0)
         await shows(client, "Lower", 1.0)
+        await shows(client, "OffSpec", 0.25)
+        await shows(client, "1h.OffSpec", None, "BadNoData")
         await shows(client, "1h.Value", 3.0, "UncertainSubNormal")
         await shows(client, "1h.Status", 1)
         await shows(client, "Advice.lime.Advised", 9.4)

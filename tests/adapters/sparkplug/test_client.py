@@ -89,7 +89,8 @@ def test_an_edge_node_publishes_with_quality_and_is_reborn_on_request(plant, ref
     edge, _ = make(broker.url, outlets=[OUT, ADVICE])
     now = wall_time()
     with running(edge):
-        for message in (forecast(now, None, "bad"), forecast(now, 2, "uncertain", 3_600_000), forecast(now, 3)):
+        risky = forecast(now, 3, off_spec=0.25)
+        for message in (forecast(now, None, "bad"), forecast(now, 2, "uncertain", 3_600_000), risky):
             edge.publish(OUT, message)
         for message in (advice(now), advice(now, None)):
             edge.publish(ADVICE, message)
@@ -106,6 +107,7 @@ def test_an_edge_node_publishes_with_quality_and_is_reborn_on_request(plant, ref
         (2, 500),
         (3.5, 192),
     ]
+    assert [graded(good["B/off_spec"]), graded(doubtful["B/1h/off_spec"])] == [(0.25, 192), (None, 0)]
     assert (good["B/value"]["timestamp"], good["B/status"]["value"]) == (now, "good")
     assert [graded(m["A/lime/advised"]) for m in (advised, withheld, rebirth)] == [(9.4, 192), (None, 0), (None, 0)]
     assert withheld["A/lime/reason"]["value"] == "the line is stopped"
