@@ -1,7 +1,8 @@
 """A sensor as the store has it, for commands that only look. A service may be running meanwhile."""
 
-from tagcast.adapters.store import StoreReader
+from tagcast.adapters.store import StoreReader, rename_in_snapshot
 from tagcast.config import Plant
+from tagcast.live.changes import find_changes
 from tagcast.snapshot import SensorSnapshot
 from tagcast.streamer import RESULTS_KEPT, Sensor
 
@@ -17,7 +18,15 @@ def load_sensor(plant: Plant, name: str, reader: StoreReader | None = None) -> S
 
 
 def load_snapshot(plant: Plant, name: str, reader: StoreReader) -> SensorSnapshot:
-    return reader.snapshot(name, plant.sensors[name].lab, RESULTS_KEPT) if reader.exists() else SensorSnapshot()
+    """Under the config's names, also where no service has run with those yet."""
+    sources = find_changes(plant.only([name]), reader, whole=False)[name].stored_as
+    if not sources:
+        return SensorSnapshot()
+    stored_as, lab = name if name in sources else next(iter(sources)), plant.sensors[name].lab
+    renames = sources[stored_as]
+    snapshot = reader.snapshot(stored_as, next((old for old in renames if renames[old] == lab), lab), RESULTS_KEPT)
+    rename_in_snapshot(snapshot, renames)
+    return snapshot
 
 
 def other_labs(plant: Plant, name: str) -> set[str]:

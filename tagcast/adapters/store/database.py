@@ -61,6 +61,16 @@ def lock(folder: Path, sensors: Collection[str] | None) -> ExitStack:
         return held.pop_all()
 
 
+def is_locked(folder: Path) -> bool:
+    """Whether a living process holds `lock(folder, None)`."""
+    try:
+        with closing(read_only(folder / "locks" / "all", patience=0)) as db:
+            db.execute("SELECT * FROM sqlite_master")
+    except sqlite3.OperationalError as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+    return False
+
+
 def connect(path: Path) -> sqlite3.Connection:
     """Creates the store, or brings it up to date. A file that is not a sound store is never written to."""
     with ExitStack() as on_failure:
@@ -115,8 +125,8 @@ def _copy(path: Path, target: Path) -> None:
     partial.replace(target)
 
 
-def read_only(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", 30, uri=True)
+def read_only(path: Path, patience: float = 30) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", patience, uri=True)
 
 
 def migrated_copy(path: Path, target: Path) -> None:

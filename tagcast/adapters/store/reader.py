@@ -14,10 +14,10 @@ from typing import Any, cast
 from tagcast.adapters.store.database import FILE_NAME, explained, migrated_copy, read_only, version_of
 from tagcast.adapters.store.migrations import STEPS
 from tagcast.adapters.store.queries import read_last_messages, read_results, read_snapshot, reading
-from tagcast.adapters.store.rows import more_fields
+from tagcast.adapters.store.rows import more_fields, state_from
 from tagcast.errors import UserError
 from tagcast.events import Advice, Forecast, LabResult
-from tagcast.snapshot import SensorSnapshot
+from tagcast.snapshot import SensorSnapshot, SensorState
 
 Table = dict[str, list[Any]]  # columns by name
 
@@ -41,15 +41,48 @@ class StoreReader:
         with reading(self._path, sensor), self._connection() as db:
             return read_snapshot(db, sensor, lab, results)
 
-    def lab_results(self, sensor: str, lab: str, start: int, end: int) -> list[LabResult]:
-        """By sample time, with all their facts but the profiles. `inputs` is empty for one that had none."""
+    def lab_results(self, sensor: str, lab: str, start: int, end: int, profiles: bool = False) -> list[LabResult]:
+        """By sample time, with all their facts. Unless the profiles are asked for, `inputs` is empty for one with none."""
         with reading(self._path, sensor), self._connection() as db:
-            return read_results(db, sensor, lab, start, end, profiles=False)
+            return read_results(db, sensor, lab, start, end, profiles)
 
     def last_messages(self, sensor: str) -> list[Forecast | Advice]:
         """The forecasts and the advice of the newest tick."""
         with reading(self._path, sensor), self._connection() as db:
             return read_last_messages(db, sensor)
+
+    def identities(self) -> dict[str, dict[str, Any]]:
+        """What each sensor was when it last ran."""
+        table = self.query("SELECT sensor, identity FROM identities")
+        return dict(zip(table["sensor"], map(json.loads, table["identity"]), strict=True))
+
+    def states_without_identity(self) -> dict[str, SensorState]:
+        """Of the sensors that last ran before identities were stored."""
+        table = self.query("SELECT sensor, state FROM sensors WHERE sensor NOT IN (SELECT sensor FROM identities)")
+        with reading(self._path, ", ".join(table["sensor"])):
+            return dict(zip(table["sensor"], map(state_from, table["state"]), strict=True))
+
+    def result_counts(self, sensor: str) -> dict[tuple[str, tuple[str, ...]], int]:
+        """How many results there are for each lab and list of inputs."""
+        table = self.query(
+            "SELECT lab, names, count(*) FROM results JOIN layouts ON layouts.id = inputs "
+            "WHERE sensor = ? GROUP BY lab, names",
+            sensor,
+        )
+        return {(lab, tuple(json.loads(names))): count for lab, names, count in zip(*table.values(), strict=True)}
+
+    def imported_inputs(self, sensor: str, lab: str, start: int, end: int) -> dict[tuple[int, str], tuple[str, ...]]:
+        """By sample time and key: the inputs of a result that came from an import."""
+        table = self.query(
+            "SELECT sampled, key, names FROM results JOIN layouts ON layouts.id = imported "
+            "WHERE sensor = ? AND lab = ? AND sampled BETWEEN ? AND ?",
+            *(sensor, lab, start, end),
+        )
+        return {(sampled, key): tuple(json.loads(names)) for sampled, key, names in zip(*table.values(), strict=True)}
+
+    def configs(self) -> Table:
+        """Each config that has run: its number as `id`, the `time` at which it began, and its tables as JSON `text`."""
+        return self.query("SELECT id, time, text FROM configs ORDER BY id")
 
     def forecasts(self, sensor: str, start: int, end: int) -> Table:
         """`codes` is the JSON of the typed reasons, and "[]" in a row of the first format."""

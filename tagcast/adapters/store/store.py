@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from tagcast.adapters.store import rows
 from tagcast.adapters.store.database import FILE_NAME, connect, explained, lock
 from tagcast.adapters.store.queries import read_last_messages, read_results, read_snapshot, reading
+from tagcast.adapters.store.renaming import Renames, rename_sensor, rename_tags
 from tagcast.events import Action, Advice, Forecast, LabResult
 from tagcast.snapshot import SensorSnapshot
-from tagcast.times import DAY
+from tagcast.times import DAY, NEVER
 
 SAME_HEAT_WITHIN = DAY  # heat counters wrap, so an id names the same heat only for so long
 
@@ -25,6 +26,7 @@ class Store:
 
     def __init__(self, folder: Path, sensors: Collection[str] | None = None) -> None:
         self.path = folder / FILE_NAME
+        self.holds_all = sensors is None
         self._layouts: dict[tuple[str, ...], int] = {}
         with explained(self.path), lock(folder, sensors) as held:
             self._db = connect(self.path)
@@ -92,6 +94,32 @@ class Store:
         """Adds to the audit trail what is no operator's action, such as a change of the config."""
         self._insert("audit", {"sensor": sensor, "time": time, "kind": kind, "who": who, "comment": comment})
 
+    def save_config(self, time: int, text: str) -> int:
+        """Gives its number. One that is the same as the last is not stored again."""
+        last = self._db.execute("SELECT id, text FROM configs ORDER BY id DESC LIMIT 1").fetchone()
+        if last and last["text"] == text:
+            return int(last["id"])
+        return self._db.execute("INSERT INTO configs (time, text) VALUES (?, ?)", [time, text]).lastrowid or 0
+
+    def save_identity(self, sensor: str, identity: Mapping[str, Any]) -> None:
+        self._insert("identities", {"sensor": sensor, "identity": json.dumps(identity)})
+
+    def save_imported(self, sensor: str, lab: str, result: LabResult, inputs: tuple[str, ...]) -> None:
+        """Saves a result, and notes which of its inputs came from an import."""
+        self.save_results(sensor, lab, [result])
+        self._db.execute(
+            "UPDATE results SET imported = ? WHERE sensor = ? AND lab = ? AND sampled = ? AND key = ?",
+            [self._layout(inputs), sensor, lab, result.sampled, result.key],
+        )
+
+    def rename(self, sensor: str, new_name: str, tags: Renames) -> None:
+        """Files a sensor's facts under its new name, and under its tags' new names."""
+        with reading(self.path, sensor):
+            if tags:
+                rename_tags(self._db, sensor, tags, self._layout)
+            if new_name != sensor:
+                rename_sensor(self._db, sensor, new_name)
+
     def prune(self, sensor: str, inputs_before: int, forecasts_before: int, at_most: int) -> None:
         """Takes at most `at_most` of time off the old end, so that a clock set far ahead cannot wipe the history."""
         for table in ("inputs", "issued", "forecasts", "advice"):
@@ -101,6 +129,12 @@ class Store:
                 {"sensor": sensor, "most": at_most,
                  "before": inputs_before if table in ("inputs", "issued") else forecasts_before},
             )  # fmt: skip
+
+    def time_of(self, sensor: str) -> int | None:
+        """How far a sensor has run."""
+        with reading(self.path, sensor):
+            found = self._db.execute("SELECT state FROM sensors WHERE sensor = ?", [sensor]).fetchone()
+            return now if found and (now := int(json.loads(found[0])["now"])) > NEVER else None
 
     def has_results(self, sensor: str, lab: str) -> bool:
         with explained(self.path):

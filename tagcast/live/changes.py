@@ -1,0 +1,151 @@
+"""What a changed config keeps and loses, and bringing the store in line with it."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from tagcast.adapters.base import wall_time
+from tagcast.adapters.store import Store, StoreReader
+from tagcast.config import Plant
+from tagcast.live.identity import Identities, Identity, follow_tags, former_sensor
+from tagcast.reasons import Reason
+from tagcast.reasons.changes import Change
+from tagcast.wording import describe
+
+Renames = dict[str, str]  # new names of tags, by the old
+
+
+@dataclass
+class SensorChange:
+    """How one sensor differs from what the store knows of it."""
+
+    identity: Identity  # from now on
+    stored_as: dict[str, Renames] = field(default_factory=dict)  # the names that its facts are filed under so far
+    reasons: list[Reason] = field(default_factory=list)
+    is_news: bool = True  # the store has another identity for it, or none
+
+
+def preview(plant: Plant, whole: bool = True) -> dict[str, list[Reason]]:
+    """By sensor: what running this config would keep and lose. It writes nothing.
+
+    `whole` is false when the config has other sensors besides those of `plant`.
+    """
+    changes = find_changes(plant, StoreReader(plant.state_dir), whole)
+    return {name: change.reasons for name, change in changes.items() if change.reasons}
+
+
+def find_changes(plant: Plant, reader: StoreReader, whole: bool) -> dict[str, SensorChange]:
+    """For each of the config's sensors, and for each that has just left it."""
+    known = _known(reader) if reader.exists() else {}
+    identities = Identities(plant)
+    wanted = {name: identities.of(name) for name in plant.sensors}
+    gone = {name: old for name, old in known.items() if name not in wanted}
+    former = {name: new.formerly for name, new in wanted.items() if new.formerly and gone.pop(new.formerly, None)}
+    if whole:
+        guesses = {name: former_sensor(name, wanted[name], gone) for name in wanted.keys() - known.keys() - {*former}}
+        claims = Counter(guesses.values())
+        former |= {name: old for name, old in guesses.items() if old and claims[old] == 1 and gone.pop(old)}
+    changes = {}
+    for name, new in wanted.items():
+        sources = {each: known[each] for each in (former.get(name), name) if each and each in known}
+        changes[name] = change = _compare(name, new, sources, reader)
+        change.is_news = change.identity != known.get(name) or name in former
+        if not sources and known:
+            change.reasons.append(Reason(Change.SENSOR_ADDED))
+    for name, old in gone.items():
+        if whole and old.active:
+            changes[name] = SensorChange(replace(old, active=False), reasons=[Reason(Change.SENSOR_REMOVED)])
+    return changes
+
+
+def adopt(store: Store, plant: Plant, table: object = None, who: str = "tagcast") -> dict[str, SensorChange]:
+    """Files the facts under the config's names, and notes each change in the audit trail.
+
+    `table` is the config as it was read, to be kept as one that has run.
+    """
+    changes = find_changes(plant, StoreReader(plant.state_dir), store.holds_all)
+    with store.transaction():
+        number = None if table is None else store.save_config(wall_time(), json.dumps(table, default=str))
+        for name, change in changes.items():
+            for stored_as, renames in change.stored_as.items():
+                store.rename(stored_as, stored_as, renames)
+            for stored_as in change.stored_as.keys() - {name}:
+                store.rename(stored_as, name, {})
+            if change.is_news:
+                store.save_identity(name, vars(change.identity))
+            if change.reasons:
+                time = (store.time_of(name) if plant.clock == "data" else None) or wall_time()
+                comment = (f"config {number}: " if number else "") + describe(tuple(change.reasons))
+                store.save_event(name, time, "config", comment, who)
+    return changes
+
+
+def _known(reader: StoreReader) -> dict[str, Identity]:
+    known = {name: Identity(**identity) for name, identity in reader.identities().items()}
+    for name, state in reader.states_without_identity().items():
+        tags = list(dict.fromkeys([*state.inputs.statistics, *state.inputs.buffers, state.lab]))
+        known[name] = Identity(state.lab, [], {tag: [] for tag in tags}, tags)
+    return known
+
+
+def _compare(name: str, new: Identity, sources: dict[str, Identity], reader: StoreReader) -> SensorChange:
+    change, addresses = SensorChange(new), {}
+    for stored_as, old in sources.items():
+        change.stored_as[stored_as] = renames = follow_tags(old, new)
+        addresses |= {renames.get(tag, tag): each for tag, each in old.addresses.items()}
+        if stored_as != name:
+            change.reasons.append(Reason(Change.SENSOR_RENAMED, detail=stored_as))
+        elif not old.active:
+            change.reasons.append(Reason(Change.SENSOR_RETURNED))
+        change.reasons += _tag_changes(old, new, renames)
+        if (old.lab, old.inputs, old.settings) != (new.lab, new.inputs, new.settings):
+            change.reasons += _losses(old, new, renames, reader.result_counts(stored_as))
+            change.reasons += _other_changes(old, new, renames)
+    change.identity = replace(new, addresses=addresses | new.addresses)
+    return change
+
+
+def _tag_changes(old: Identity, new: Identity, renames: Renames) -> Iterator[Reason]:
+    kept = {renames.get(tag, tag): tag for tag in old.addresses if renames.get(tag, tag) in new.addresses}
+    yield from (Reason(Change.TAG_RENAMED, (was, tag)) for tag, was in kept.items() if was != tag)
+    moved = [tag for tag, was in kept.items() if old.addresses[was] and not {*old.addresses[was]} & {*new.addresses[tag]}]
+    if moved:
+        yield Reason(Change.TAG_MOVED, tuple(moved))
+    if dropped := tuple(tag for tag in old.inputs if renames.get(tag, tag) not in new.inputs):
+        yield Reason(Change.INPUT_DROPPED, dropped)
+
+
+def _losses(
+    old: Identity, new: Identity, renames: Renames, counts: dict[tuple[str, tuple[str, ...]], int]
+) -> Iterator[Reason]:
+    """`counts` has the number of results for each lab and list of inputs."""
+    if renames.get(old.lab, old.lab) != new.lab and (unused := sum(n for key, n in counts.items() if key[0] == old.lab)):
+        yield Reason(Change.LAB_REPLACED, (old.lab,), (unused,))
+    ours = [
+        ({renames.get(tag, tag) for tag in inputs}, count)
+        for (lab, inputs), count in counts.items()
+        if renames.get(lab, lab) == new.lab
+    ]
+    total, had = sum(count for _, count in ours), {renames.get(tag, tag) for tag in old.inputs or old.in_use}
+    for tag in new.inputs:
+        if tag not in had and (lacking := sum(count for inputs, count in ours if tag not in inputs)):
+            yield Reason(Change.INPUT_ADDED, (tag,), (lacking, total))
+    if total and old.settings and "grade" in new.settings.keys() - old.settings.keys():
+        yield Reason(Change.GRADES_BEGUN, numbers=(total,))
+
+
+def _other_changes(old: Identity, new: Identity, renames: Renames) -> Iterator[Reason]:
+    """The keys that differ. Those of a tag that has come or gone are left out, as that is said already."""
+    before = {}
+    for key, value in old.settings.items():
+        tag, _, rest = key.removeprefix("tags.").rpartition(".")
+        if key.startswith("tags."):
+            key = f"tags.{renames.get(tag, tag)}.{rest}"
+        elif key in ("lab", "inputs"):
+            value = renames.get(value, value) if key == "lab" else [renames.get(each, each) for each in value]
+        before[key] = value
+    tables = [{key.rpartition(".")[0] for key in settings} for settings in (before, new.settings)]
+    keys = [key for key in before | new.settings if all(key.rpartition(".")[0] in each for each in tables)]
+    if changed := tuple(key for key in keys if before.get(key) != new.settings.get(key)):
+        yield Reason(Change.SETTINGS_CHANGED, changed)
