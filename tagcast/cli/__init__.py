@@ -11,9 +11,10 @@ from tagcast.cli.check import check
 from tagcast.cli.compare import compare
 from tagcast.cli.demo import demo
 from tagcast.cli.init import init
+from tagcast.cli.maintain import backup, configs, import_files, reload, train
 from tagcast.cli.replay import replay
 from tagcast.cli.report import report
-from tagcast.cli.run import backup, run, train
+from tagcast.cli.run import run
 from tagcast.cli.simulate import simulate
 from tagcast.cli.what_if import what_if
 from tagcast.errors import UserError
@@ -24,8 +25,11 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, replay, compare, init, browse, check, run, what_if, report, train, backup, simulate):
-    app.command()(command)
+_STUDYING = (demo, simulate, replay, compare)
+_COMMISSIONING = (init, browse, check, run)
+_MAINTAINING = (what_if, report, reload, import_files, train, configs, backup)
+for command in (*_STUDYING, *_COMMISSIONING, *_MAINTAINING):
+    app.command("import" if command is import_files else None)(command)
 
 
 def main() -> None:

@@ -72,6 +72,7 @@ def replay(
     from tagcast.adapters.files import require_true_times
     from tagcast.adapters.store import Store
     from tagcast.cli.scores import print_scores, say_what_was_read
+    from tagcast.live.changes import adopt
     from tagcast.replay import Job, output, plant_jobs, run_jobs
     from tagcast.replay.reading import Exports, read_for_plant, read_for_target
 
@@ -83,6 +84,7 @@ def replay(
             plant = common.load_plant(config, sensors)
             if prime:
                 store = held.enter_context(Store(plant.state_dir, plant.sensors if sensors else None))
+                adopt(store, plant)
                 output.refuse_to_overwrite(store, plant)
             record = read_for_plant(exports, plant)
             if prime:

@@ -1,32 +1,47 @@
-"""`tagcast run`, and the commands that look after its state."""
+"""`tagcast run`."""
 
+import logging
 import signal
+import sys
+import threading
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
-
 from tagcast.cli import common
-from tagcast.cli.common import ConfigFile, Sensors, option, say
+from tagcast.cli.common import ConfigFile, Sensors, option
+from tagcast.errors import UserError
+
+LOG_BYTES, OLD_LOGS = 10 * 2**20, 5
 
 
 def run(
     config: ConfigFile,
     sensors: Sensors = None,
     verbose: Annotated[bool, option("Log details too.", None, None, "--verbose")] = False,
+    log_file: Annotated[Path | None, option("Log to this file too, which is rotated at 10 MB.", None, "FILE")] = None,
 ) -> None:
-    """Run the sensors live, until Ctrl+C or SIGTERM."""
+    """Run the sensors live, until Ctrl+C or SIGTERM. SIGHUP reloads the config."""
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, _leave)
-    plant = common.load_plant(config, sensors)
+    reload_wanted = threading.Event()
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, lambda *_: reload_wanted.set())
     common.start_logging(verbose)
+    last_words = _log_to(log_file) if log_file else logging.NullHandler()
+    try:
+        plant = common.load_plant(config, sensors)
 
-    from tagcast.live.closed_loop import close_loops
-    from tagcast.live.service import Service
-    from tagcast.page import serve_page
+        from tagcast.live.closed_loop import close_loops
+        from tagcast.live.service import Service
+        from tagcast.page import serve_page
 
-    with Service(plant, subset=bool(sensors)) as service:
-        common.run_until_stopped(service.run([serve_page, close_loops]))
+        with Service(plant, bool(sensors), config, reload_wanted) as service:
+            common.run_until_stopped(service.run([serve_page, close_loops]))
+    except Exception as error:
+        # Standard error is told by the caller. Under a task scheduler nobody reads that.
+        trace = None if isinstance(error, UserError) else sys.exc_info()
+        last_words.handle(logging.LogRecord("tagcast", logging.ERROR, "", 0, "stopped: %s", (error,), trace))
+        raise
 
 
 def _leave(*_: object) -> None:
@@ -34,36 +49,15 @@ def _leave(*_: object) -> None:
     raise SystemExit(0)
 
 
-def train(
-    config: ConfigFile,
-    since: Annotated[str, option("How far back to read. Default: 30d.", metavar="DURATION")] = "30d",
-    sensors: Sensors = None,
-) -> None:
-    """Fill new sensors' state from the history that their OPC UA servers keep."""
-    import asyncio
+def _log_to(path: Path) -> logging.Handler:
+    from logging.handlers import RotatingFileHandler
 
-    from tagcast.adapters.base import wall_time
-    from tagcast.adapters.store import Store
-    from tagcast.cli.scores import print_scores
-    from tagcast.live.training import read_plant_history
-    from tagcast.replay import backtest_plant
-    from tagcast.replay.output import prime, refuse_to_overwrite
-
-    plant, end = common.load_plant(config, sensors), wall_time()
-    start = end - common.duration("--since", since)
-    with Store(plant.state_dir, plant.sensors if sensors else None) as store:
-        refuse_to_overwrite(store, plant)
-        record = asyncio.run(read_plant_history(plant, start, end))
-        with common.progress_bar("Learning") as progress:
-            backtests = backtest_plant(plant, record, keep=True, progress=progress)
-        prime(store, backtests, plant.retention)
-    print_scores(backtests)
-    say(f"Primed {store.path}.")
-
-
-def backup(config: ConfigFile, target: Annotated[Path, Argument(help="The new file.")]) -> None:
-    """Copy the store to a file, also while the service runs."""
-    from tagcast.adapters import store
-
-    store.backup(common.load_plant(config).state_dir, target)
-    say(f"Wrote {target}.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        handler = RotatingFileHandler(path, "a", LOG_BYTES, OLD_LOGS, "utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise UserError(f"--log-file: cannot write {path}: {error.strerror}") from None
+    root = logging.getLogger()
+    handler.setFormatter(root.handlers[0].formatter)
+    root.addHandler(handler)
+    return handler

@@ -1,13 +1,17 @@
 """What a changed config keeps and loses, and bringing the store in line with it."""
 
 import json
+import tomllib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
 from tagcast.adapters.base import wall_time
 from tagcast.adapters.store import Store, StoreReader
 from tagcast.config import Plant
+from tagcast.errors import UserError
 from tagcast.live.identity import Identities, Identity, follow_tags, former_sensor
 from tagcast.reasons import Reason
 from tagcast.reasons.changes import Change
@@ -24,6 +28,10 @@ class SensorChange:
     stored_as: dict[str, Renames] = field(default_factory=dict)  # the names that its facts are filed under so far
     reasons: list[Reason] = field(default_factory=list)
     is_news: bool = True  # the store has another identity for it, or none
+
+    @property
+    def alters_advice(self) -> bool:
+        return any(each.code == Change.SETTINGS_CHANGED and "advice" in each.tags for each in self.reasons)
 
 
 def preview(plant: Plant, whole: bool = True) -> dict[str, list[Reason]]:
@@ -81,6 +89,18 @@ def adopt(store: Store, plant: Plant, table: object = None, who: str = "tagcast"
     return changes
 
 
+def describe_changes(changes: Mapping[str, SensorChange]) -> list[str]:
+    return [f"{name}: {describe(reason)}" for name, change in changes.items() for reason in change.reasons]
+
+
+def read_tables(path: Path) -> dict[str, Any]:
+    """A config that has been loaded already, as it is kept in the store: without comments, which may hold a secret."""
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError):
+        raise UserError(f"{path} changed while it was being read; try again") from None
+
+
 def _known(reader: StoreReader) -> dict[str, Identity]:
     known = {name: Identity(**identity) for name, identity in reader.identities().items()}
     for name, state in reader.states_without_identity().items():
@@ -109,7 +129,9 @@ def _compare(name: str, new: Identity, sources: dict[str, Identity], reader: Sto
 def _tag_changes(old: Identity, new: Identity, renames: Renames) -> Iterator[Reason]:
     kept = {renames.get(tag, tag): tag for tag in old.addresses if renames.get(tag, tag) in new.addresses}
     yield from (Reason(Change.TAG_RENAMED, (was, tag)) for tag, was in kept.items() if was != tag)
-    moved = [tag for tag, was in kept.items() if old.addresses[was] and not {*old.addresses[was]} & {*new.addresses[tag]}]
+    moved = [
+        tag for tag, was in kept.items() if old.addresses[was] and not {*old.addresses[was]} & {*new.addresses[tag]}
+    ]
     if moved:
         yield Reason(Change.TAG_MOVED, tuple(moved))
     if dropped := tuple(tag for tag in old.inputs if renames.get(tag, tag) not in new.inputs):
@@ -120,7 +142,9 @@ def _losses(
     old: Identity, new: Identity, renames: Renames, counts: dict[tuple[str, tuple[str, ...]], int]
 ) -> Iterator[Reason]:
     """`counts` has the number of results for each lab and list of inputs."""
-    if renames.get(old.lab, old.lab) != new.lab and (unused := sum(n for key, n in counts.items() if key[0] == old.lab)):
+    if renames.get(old.lab, old.lab) != new.lab and (
+        unused := sum(n for key, n in counts.items() if key[0] == old.lab)
+    ):
         yield Reason(Change.LAB_REPLACED, (old.lab,), (unused,))
     ours = [
         ({renames.get(tag, tag) for tag in inputs}, count)

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import NamedTuple, Protocol
 
 from tagcast.adapters.base import Health
@@ -43,6 +43,15 @@ class Clock(Protocol):
     def resume(self, runners: Iterable[SensorRunner]) -> None:
         """Has the sensors go back to what the store holds, and goes on from there."""
 
+    def rejoin(self, runner: SensorRunner) -> None:
+        """Has one sensor go back to what the store holds, while the others go on."""
+
+    def caught_up(self, at: int) -> None:
+        """All that was delivered by this wall time has been admitted."""
+
+    def stands_still(self) -> bool:
+        """Whether it waits for inputs that do not come."""
+
     def went_back(self) -> bool:
         """Whether it was set back so far that the sensors must resume."""
 
@@ -68,7 +77,7 @@ class Clock(Protocol):
 class WallClock:
     """Time is the machine's. It waits for nobody, so a tick that would be out of date on arrival is left out."""
 
-    def __init__(self, read: Callable[[], int], inputs: frozenset[str], counts: Counter[str]) -> None:
+    def __init__(self, read: Callable[[], int], inputs: Container[str], counts: Counter[str]) -> None:
         self.behind = 0
         self._read, self._inputs, self._counts = read, inputs, counts
         self._last = read()
@@ -82,7 +91,18 @@ class WallClock:
         now = self.now
         for runner in runners:
             runner.load(now)
-            runner.issue_from = now - runner.config.wait
+            # A heat that began meanwhile is still worth its forecast; a tick of the past is not.
+            runner.issue_from = now - (runner.config.wait if runner.config.every else runner.config.valid_for)
+
+    def rejoin(self, runner: SensorRunner) -> None:
+        runner.load(self.now)
+        runner.issue_from = self.now - (_catch_up(runner.config) if runner.sensor.now > NEVER else runner.config.wait)
+
+    def caught_up(self, at: int) -> None:
+        pass
+
+    def stands_still(self) -> bool:
+        return False
 
     def went_back(self) -> bool:
         before, self._last = self._last, self.now
@@ -104,7 +124,7 @@ class WallClock:
 
     def is_ready(self, runner: SensorRunner, now: int) -> bool:
         if not runner.ready:
-            runner.issue_from = now - runner.config.wait
+            runner.issue_from = max(runner.issue_from, now - _catch_up(runner.config))
         return runner.ready
 
     def oldest_tick(self, runner: SensorRunner, now: int) -> int:
@@ -129,3 +149,8 @@ class WallClock:
 
     def pause(self, until: float) -> float:
         return min(POLL, max(until - self.now, 0) / SECOND)
+
+
+def _catch_up(config: SensorConfig) -> int:
+    """How far back a sensor that was not ready makes up for it: its last tick, or a heat that is still current."""
+    return config.wait + config.every if config.every else config.valid_for

@@ -3,8 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Callable, Container, Iterable
 
 from tagcast.adapters.base import Health
 from tagcast.config import SensorConfig
@@ -12,7 +11,7 @@ from tagcast.events import Sample
 from tagcast.live.clock import FUTURE, POLL, Arrival
 from tagcast.live.runner import SensorRunner
 from tagcast.reasons import Reasons
-from tagcast.times import DAY, NEVER, format_time
+from tagcast.times import DAY, NEVER, SECOND, format_time
 
 log = logging.getLogger("tagcast")
 
@@ -21,15 +20,18 @@ _LEAP_TICKS = 10  # or one of this many ticks, for a slow sensor
 _FOLLOWERS = 3
 _MAX_HELD = 100_000  # samples
 _CATCH_UP = 100_000  # ticks that a leap may bring
+QUIET = SECOND // 2  # of wall time. Values with one stamp come closer together than this
 
 
 class DataClock:
     """Time is the newest input's stamp. A lab result arrives at the clock's reading, and never moves it."""
 
-    def __init__(self, inputs: frozenset[str], counts: Counter[str], state_dir: Path) -> None:
+    def __init__(self, wall: Callable[[], int], inputs: Container[str], counts: Counter[str]) -> None:
         self.now: int | None = None
         self.behind = 0
-        self._inputs, self._counts, self._state_dir = inputs, counts, state_dir
+        self._inputs, self._counts, self._wall = inputs, counts, wall
+        self._heard_at = wall()
+        self._still = False
         self._leap = LEAP
         self._resumed_at: int | None = None
         self._held: list[Sample] = []
@@ -38,15 +40,27 @@ class DataClock:
     def resume(self, runners: Iterable[SensorRunner]) -> None:
         last = NEVER
         for runner in runners:
-            runner.load(None)
-            last, self._leap = max(last, runner.sensor.now), max(self._leap, _LEAP_TICKS * (runner.config.every or 0))
+            self.rejoin(runner)
+            last = max(last, runner.sensor.now)
         self.now = self._resumed_at = last + 1 if last > NEVER else None
+
+    def rejoin(self, runner: SensorRunner) -> None:
+        runner.load(None)
+        self._leap = max(self._leap, _LEAP_TICKS * (runner.config.every or 0))
+
+    def stands_still(self) -> bool:
+        return self._still
+
+    def caught_up(self, at: int) -> None:
+        self._still = abs(at - self._heard_at) >= QUIET
 
     def went_back(self) -> bool:
         return False
 
     def admit(self, sample: Sample, received: int) -> list[Arrival]:
         stamp = sample.time if sample.tag in self._inputs else None
+        if stamp is not None:
+            self._heard_at, self._still = received, False
         if self.now is not None and (stamp is None or stamp <= self.now + self._leap):
             if self._held and stamp is None:
                 return self._hold(sample)
@@ -63,8 +77,8 @@ class DataClock:
         return self._release(max(near)) if len(near) > _FOLLOWERS else []
 
     def wait(self, config: SensorConfig) -> int:
-        """A tick is issued when the first later input comes in."""
-        return 1
+        """A tick is issued when the first later input comes in. The next heat may be long in coming, so none waits."""
+        return 0 if config.heat and self._still else 1
 
     def is_ready(self, runner: SensorRunner, now: int) -> bool:
         """This clock stands still while the models are rebuilt, so no tick is lost."""
@@ -108,8 +122,8 @@ class DataClock:
             self._resumed_at = None
             log.warning(
                 "inputs are stamped %s, but the stored run reached %s, and forecasts go on only from there. "
-                "To play a record again, stop tagcast and move %s away",
-                format_time(stamp), format_time(self.now - 1), self._state_dir,
+                "To play a record again, give it a `state_dir` of its own",
+                format_time(stamp), format_time(self.now - 1),
             )  # fmt: skip
         return Arrival(sample, self.now, overtaken=stamp < self.now)
 

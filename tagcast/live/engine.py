@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -13,16 +13,20 @@ from tagcast.adapters.store import Store, StoreError
 from tagcast.config import Plant
 from tagcast.errors import UserError
 from tagcast.events import Action, Advice, Forecast
+from tagcast.live.changes import SensorChange
 from tagcast.live.clock import Clock, WallClock
 from tagcast.live.data_clock import DataClock
+from tagcast.live.input_log import InputLog
 from tagcast.live.router import Router
 from tagcast.live.runner import SensorRunner
 from tagcast.models.base import Fitter
-from tagcast.reasons import Reasons
-from tagcast.times import NEVER
+from tagcast.reasons import Cause, Reason, Reasons
+from tagcast.times import MINUTE, NEVER
 
 log = logging.getLogger("tagcast")
 T = TypeVar("T")
+
+_STARTING_FOR = 10 * MINUTE  # at the least: how long an output goes on saying that its sensor is starting
 
 
 class Engine:
@@ -37,14 +41,14 @@ class Engine:
         wall: Callable[[], int] = wall_time,
     ) -> None:
         self.plant, self.fitter, self._store, self._publish = plant, fitter, store, publish
-        tags = plant.effective_tags()
-        self.runners = {name: SensorRunner(name, plant, tags, store, fitter) for name in plant.sensors}
+        self._input_log = InputLog()
+        self.runners = self.new_runners(plant, plant.sensors)
         self.health: dict[str, Health] = {}  # by connection
         self.counts: Counter[str] = Counter()
         self.router = Router(plant, self.counts, wall)
         self.clock: Clock = WallClock(wall, self.router.inputs, self.counts)
         if plant.clock == "data":
-            self.clock = DataClock(self.router.inputs, self.counts, plant.state_dir)
+            self.clock = DataClock(wall, self.router.inputs, self.counts)
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._wall, self._wake, self._stopping = wall, self.router.wake, False
 
@@ -64,21 +68,52 @@ class Engine:
         self._stopping = True
         self._wake.set()
 
-    def load(self) -> None:
+    def new_runners(self, plant: Plant, names: Collection[str]) -> dict[str, SensorRunner]:
+        """Empty ones. For any thread."""
+        tags = plant.effective_tags()
+        return {name: SensorRunner(name, plant, tags, self._store, self.fitter, self._input_log) for name in names}
+
+    def load(self, changes: Mapping[str, SensorChange] | None = None) -> None:
+        """Has the sensors start from the store. A heat's forecast is made only once, so that is taken up again."""
         self.clock.resume(self.runners.values())
+        for name, runner in self.runners.items():
+            if runner.config.heat and self.now is not None:
+                runner.recall(self.now, advice=not (changes and changes[name].alters_advice))
+
+    def first_messages(self) -> list[Forecast | Advice]:
+        """What the outputs are to show until their sensors have ticked."""
+        messages: list[Forecast | Advice] = []
+        for runner in self.runners.values():
+            if runner.forecasts:
+                messages += [*runner.forecasts.values(), *runner.advice.values()]
+            elif self.plant.clock == "wall" and runner.sensor.now > NEVER:
+                blanks = runner.nothing(self._wall() - runner.config.wait - 1, Reason(Cause.STARTING))
+                messages += [replace(each, valid_until=each.valid_until + _STARTING_FOR) for each in blanks]
+        return messages
+
+    def flush(self, sensors: Collection[str] | None = None) -> None:
+        """Stores every lab result that has come in, and all that these sensors hold, or that all do."""
+        self._take_in()
+        for name in self.runners if sensors is None else sensors:
+            self.runners[name].unsaved = True
+        self._save()
+
+    def replace_runners(self, plant: Plant, new: dict[str, SensorRunner], changes: Mapping[str, SensorChange]) -> None:
+        """Takes a changed config, with new runners for the sensors that it changes. Call `flush` first."""
+        self.plant, self.runners = plant, {name: new.get(name) or self.runners[name] for name in plant.sensors}
+        for runner in self.runners.values():
+            runner.retention = plant.retention
+        for name, runner in new.items():
+            self.clock.rejoin(runner)
+            kept = [] if self.now is None else runner.recall(self.now, advice=not changes[name].alters_advice)
+            if kept and runner.config.heat:
+                self._publish(kept)
 
     def run(self) -> None:
         """Until stopped. Raises StoreError when the store fails."""
         while not self._stopping:
             self._wake.wait(self.step())
             self._wake.clear()
-
-    def finish(self) -> None:
-        """Stores what came in while the connections were closing."""
-        self._take_in()
-        for runner in self.runners.values():
-            runner.unsaved = True
-        self._save()
 
     def step(self) -> float:
         """Does what is due, and gives the seconds until there may be more."""
@@ -92,9 +127,12 @@ class Engine:
             # The clock is read anew for each, since the ones before it took time.
             soonest = min(self._tick(runner, self.now or now) for runner in self.runners.values())
             self._save()
+            if self.clock.stands_still():
+                self._tell_of_outages(now)
+        self._input_log.look(self._wall())
         self._answer_calls()
         # One at a time, so that the sensors that are ready keep ticking.
-        if cold := next((runner for runner in self.runners.values() if not runner.ready), None):
+        if cold := next((runner for runner in self.runners.values() if not (runner.ready or runner.busy)), None):
             cold.warm()
             return 0
         return self.clock.pause(soonest)
@@ -104,6 +142,8 @@ class Engine:
         runner, now = self.runners[sensor], self.now
         if now is None:
             raise UserError("the data clock has not started: no input has come in yet")
+        if runner.busy:
+            raise UserError(f"{sensor} is taking a change just now; try again in a moment")
         runner.sensor.act(action, now)
         with self._store.transaction():
             self._store.save_action(sensor, now, action)
@@ -115,6 +155,7 @@ class Engine:
             self._store.save_event(sensor, self.now or self._wall(), kind, comment, who)
 
     def _take_in(self) -> None:
+        began = self._wall()
         for delivered, received in self.router.drain():
             for sample, now, overtaken in self.clock.admit(delivered, received):
                 for name in self.router.route(sample, now):
@@ -122,6 +163,7 @@ class Engine:
                     if overtaken or runner.sensor.now == NEVER:
                         self._tick(runner, now)
                     runner.add(sample, now)
+        self.clock.caught_up(began)
 
     def _tick(self, runner: SensorRunner, now: int) -> float:
         """Issues what is due by `now`, and gives the time at which the sensor is next due."""
@@ -129,8 +171,8 @@ class Engine:
             runner.restarted = False
             for sample in self.router.standing(runner.sensor.process_tags, now):
                 runner.add(sample, now)
-        if not self.clock.is_ready(runner, now):
-            return now
+        if not self.clock.is_ready(runner, now) or runner.busy:
+            return math.inf
         wait = self.clock.wait(runner.config)
         if runner.due() <= now - wait:
             if runner.received:
@@ -139,6 +181,24 @@ class Engine:
             if messages := runner.advance(now - wait, oldest, self._doubts(runner)):
                 self._publish(messages)
         return runner.due() + wait
+
+    def _tell_of_outages(self, now: int) -> None:
+        """While the clock stands still nothing expires, so what rests on a lost source is withdrawn here."""
+        for runner in self.runners.values():
+            outage = self._outage(runner)
+            if outage and not runner.withdrawn:
+                self._publish(runner.withdraw(now, outage))
+            elif runner.withdrawn and not outage and runner.config.heat:
+                self._publish(runner.recall(now))
+
+    def _outage(self, runner: SensorRunner) -> Reason | None:
+        for name in runner.sources:
+            if (health := self.health.get(name)) and health.has_tried and not health.up:
+                return Reason(Cause.CONNECTION_LOST, detail=name)
+        # A source behind a broker can die while the broker lives.
+        newest = [self.router.latest.get(tag) for tag in runner.sensor.process_tags]
+        lost = [each for each in newest if each and each[0].time is None and _is_nan(each[0].value)]
+        return Reason(Cause.INPUTS_LOST) if 2 * len(lost) > len(newest) else None
 
     def _doubts(self, runner: SensorRunner) -> Reasons:
         for name in runner.sources:
@@ -171,3 +231,7 @@ class Engine:
                     future.set_exception(error)
                     if isinstance(error, StoreError):
                         raise
+
+
+def _is_nan(value: float | str) -> bool:
+    return isinstance(value, float) and math.isnan(value)

@@ -10,8 +10,10 @@ from typing import Any
 
 
 def start_worker() -> None:
-    """The worker leaves Ctrl+C to its parent, and ends when the parent does, however that ends."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """The worker leaves Ctrl+C and SIGHUP to its parent, and ends when the parent does, however that ends."""
+    for name in ("SIGINT", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_IGN)
     if hasattr(os, "nice"):
         os.nice(10)
 

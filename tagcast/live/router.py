@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from tagcast.config import Plant
 from tagcast.events import Sample
@@ -30,14 +30,30 @@ class Router:
         self._inbox: deque[tuple[Sample, int] | Callback] = deque()
         self._taps: dict[str, list[Tap]] = {}
         self._named: set[str] = set()
+        self._renamed: dict[str, str] = {}
+        self.labs: set[str] = set()
+        self.inputs: set[str] = set()
+        self.reroute(plant, {}, ())
+
+    def reroute(self, plant: Plant, renamed: Mapping[str, str], outdated: Collection[str]) -> None:
+        """Takes a changed config. `outdated` are the tags, by their former names, whose standing values are void."""
         self._readers: dict[str, list[str]] = {}
         for name, config in plant.sensors.items():
             for tag in {*plant.process_tags(name), *config.lab_tags}:
                 self._readers.setdefault(tag, []).append(name)
         configs = plant.sensors.values()
-        self.labs = frozenset(tag for config in configs for tag in config.lab_tags)
-        self.inputs = frozenset(self._readers) - self.labs
+        labs = {tag for config in configs for tag in config.lab_tags}
+        for shared, tags in ((self.labs, labs), (self.inputs, self._readers.keys() - labs)):
+            shared.update(tags)
+            shared.intersection_update(tags)
         self._texts = {tag for config in configs for tag in (*config.label_tags, config.lab_time)}
+        wired = {*self._readers, *(tag for name in plant.sensors for tag in plant.watched_tags(name))}
+        before = {tag: entry for tag, entry in self.latest.items() if tag not in outdated}
+        self.latest = {tag: entry for tag, entry in before.items() if tag in wired} | {
+            new: (before[old][0]._replace(tag=new), before[old][1]) for old, new in renamed.items() if old in before
+        }
+        # A connection learns of a new name a moment later than this does.
+        self._renamed = {old: new for old, new in renamed.items() if old not in wired}
 
     def deliver(self, sample: Sample) -> None:
         if len(self._inbox) < MAX_QUEUED or (sample.tag in self.labs and len(self._inbox) < 2 * MAX_QUEUED):
@@ -57,7 +73,10 @@ class Router:
             entry = self._inbox.popleft()
             if not isinstance(entry, tuple):
                 self.receipts.append(entry)
-            elif type(entry[0].value) is str:
+                continue
+            if entry[0].tag in self._renamed:
+                entry = entry[0]._replace(tag=self._renamed[entry[0].tag]), entry[1]
+            if type(entry[0].value) is str:
                 yield self._read_text(entry[0], entry[0].value), entry[1]
             else:
                 yield entry

@@ -9,6 +9,7 @@ from functools import partial
 from tagcast.adapters.store import Store, StoreError
 from tagcast.config import Plant, Tag
 from tagcast.events import Advice, Forecast, LabResult, Sample
+from tagcast.live.input_log import InputLog
 from tagcast.live.stored import other_labs
 from tagcast.models.base import Fitter
 from tagcast.reasons import Cause, Reason, Reasons
@@ -26,13 +27,17 @@ _PRUNE_AT_MOST = 24 * HOUR
 class SensorRunner:
     """Loads a sensor, has it tick, saves what it brought, and starts it again if it fails."""
 
-    def __init__(self, name: str, plant: Plant, tags: Mapping[str, Tag], store: Store, fitter: Fitter) -> None:
+    def __init__(
+        self, name: str, plant: Plant, tags: Mapping[str, Tag], store: Store, fitter: Fitter, input_log: InputLog
+    ) -> None:
         self.name, self.config = name, plant.sensors[name]
         self.sources = sorted({source for tag in plant.process_tags(name) if (source := tags[tag].source)})
-        self._store, self._retention = store, plant.retention
+        self.retention, self._store, self._input_log = plant.retention, store, input_log
         self._new_sensor = partial(Sensor, name, self.config, tags, fitter, other_labs=other_labs(plant, name))
         self.sensor = self._new_sensor()
         self.ready = False  # its models have been rebuilt
+        self.busy = False  # another thread is at work on it, so it may only be given samples
+        self.withdrawn = False  # its outputs have been told that it has nothing current
         self.restarted = False  # it has been loaded, and has yet to get its tags' standing values
         self.unsaved = False
         self.failure: Reason | None = None
@@ -55,13 +60,40 @@ class SensorRunner:
         self.sensor.restore(self._store.load(self.name, self.config.lab, RESULTS_KEPT), now)
         self.ready, self.restarted = False, True
 
+    def recall(self, now: int, advice: bool = True) -> list[Forecast | Advice]:
+        """Takes up the stored messages of the last tick again, if they are still valid, and gives them."""
+        config, stored = self.config, self._store.last_messages(self.name)
+        kept = [each for each in stored if each.time <= now <= each.valid_until]
+        messages: list[Forecast | Advice] = [
+            each for each in kept if isinstance(each, Forecast) and each.horizon in config.all_horizons
+        ]
+        for blank in self.nothing(kept[0].time, Reason(Cause.NO_FORECAST_YET)) if kept else ():
+            if isinstance(blank, Advice):
+                found = (each for each in kept if advice and isinstance(each, Advice) and each.tag == blank.tag)
+                messages.append(next(found, blank))
+        self.withdrawn = False
+        return self._show(messages)
+
+    def withdraw(self, now: int, reason: Reason) -> list[Forecast | Advice]:
+        """Gives the messages that say that nothing is current. They belong to no tick, and are not stored."""
+        self.withdrawn = True
+        return self._show(self.nothing(max([now, *(each.time + 1 for each in self.forecasts.values())]), reason))
+
+    def nothing(self, time: int, reason: Reason) -> list[Forecast | Advice]:
+        """A message with no value for each output."""
+        why, valid = (reason,), time + self.config.valid_for
+        return [
+            *(Forecast(time, self.name, h, None, None, None, "bad", why, valid) for h in self.config.all_horizons),
+            *(Advice(time, self.name, move.tag, None, None, "bad", why, "", valid) for move in self.config.moves),
+        ]
+
     def warm(self) -> None:
         """Rebuilds the models now. If that fails, it fails again at the next tick, where it is dealt with."""
-        self.ready = True
         try:
             self.sensor.prepare()
         except Exception:
             log.debug("%s: rebuilding failed", self.name, exc_info=True)
+        self.ready = True
 
     def add(self, sample: Sample, now: int) -> None:
         self.received += self.sensor.add(sample, now)
@@ -81,20 +113,17 @@ class SensorRunner:
                 outcome = self.sensor.advance(until, max(issue_from, self.issue_from), doubts)
                 messages, self.failure = outcome.messages(), None
                 self.received += outcome.assembled
+                self._input_log.note(outcome.health)
             except StoreError:
                 raise
             except Exception as error:
                 self._fail(error, until)
         if self.failure:
-            messages, self._failed_until, self.issue_from = self._nothing(until, self.failure), until, until + 1
-        for message in messages:
-            if isinstance(message, Forecast):
-                self._note(message)
-            else:
-                self.advice[message.tag] = message
+            messages = self.nothing(until - until % (self.config.every or 1), self.failure)
+            self._failed_until, self.issue_from = until, until + 1
         self._messages += messages
-        self.unsaved = True
-        return messages
+        self.unsaved, self.withdrawn = True, self.withdrawn and not messages
+        return self._show(messages)
 
     def save(self) -> None:
         """Saves new results, inputs and forecasts. Call it inside a transaction."""
@@ -103,7 +132,7 @@ class SensorRunner:
         store.save_snapshot(self.name, snapshot)
         store.save_messages(self._messages)
         if now > NEVER and abs(now - self._pruned_at) >= _PRUNE_EVERY:
-            store.prune(self.name, now - sensor.input_retention_ms, now - self._retention, _PRUNE_AT_MOST)
+            store.prune(self.name, now - sensor.input_retention_ms, now - self.retention, _PRUNE_AT_MOST)
             self._pruned_at = now
         for result in snapshot.results:
             if result.state == "held" and result.note:
@@ -116,6 +145,14 @@ class SensorRunner:
         for result in self.received:
             log.info("%s: lab result %g received, sampled %s", self.name, result.value, format_time(result.sampled))
         self.received = []
+
+    def _show(self, messages: list[Forecast | Advice]) -> list[Forecast | Advice]:
+        for message in messages:
+            if isinstance(message, Forecast):
+                self._note(message)
+            else:
+                self.advice[message.tag] = message
+        return messages
 
     def _note(self, forecast: Forecast) -> None:
         before, self.forecasts[forecast.horizon] = self.forecasts.get(forecast.horizon), forecast
@@ -130,11 +167,3 @@ class SensorRunner:
         self._counts["failures"] += 1
         self.load(None)
         self.ready, self._retry_at = True, now + RETRY_AFTER
-
-    def _nothing(self, until: int, reason: Reason) -> list[Forecast | Advice]:
-        time = until - until % (self.config.every or 1)
-        why, valid = (reason,), time + self.config.valid_for
-        return [
-            *(Forecast(time, self.name, h, None, None, None, "bad", why, valid) for h in self.config.all_horizons),
-            *(Advice(time, self.name, move.tag, None, None, "bad", why, "", valid) for move in self.config.moves),
-        ]

@@ -59,8 +59,8 @@ def refuse_to_overwrite(store: Store, plant: Plant) -> None:
     """Priming over a sensor's own results would mix two histories."""
     if used := [name for name, sensor in plant.sensors.items() if store.has_results(name, sensor.lab)]:
         raise UserError(
-            f"{store.path} already holds lab results for {', '.join(used)}. Leave those out with --sensors, "
-            "or move the state folder away to start afresh"
+            f"{store.path} already holds lab results for {', '.join(used)}. `tagcast import` adds history to them; "
+            "to prime the other sensors, name those with --sensors"
         )
 
 
@@ -69,5 +69,10 @@ def prime(store: Store, backtests: Sequence[Backtest], retention: int) -> None:
         for each in backtests:
             assert each.snapshot and each.snapshot.state, "the backtest must be run with keep=True"
             store.save_snapshot(each.name, each.snapshot)
-            since = each.snapshot.state.now - retention
-            store.save_messages(message for block in each.forecasts if block.times[-1] >= since for message in block)
+            save_recent_forecasts(store, each, retention)
+
+
+def save_recent_forecasts(store: Store, backtest: Backtest, retention: int) -> None:
+    """So that a new sensor's trend is not empty. Call it inside a transaction."""
+    since = max((int(block.times[-1]) for block in backtest.forecasts[-1:]), default=0) - retention
+    store.save_messages(message for block in backtest.forecasts if block.times[-1] >= since for message in block)

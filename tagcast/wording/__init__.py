@@ -5,10 +5,10 @@ from functools import lru_cache
 from typing import Any
 
 from tagcast.reasons import Reason, Reasons
-from tagcast.wording import advice, connections, insight, refusals, status
+from tagcast.wording import advice, changes, connections, insight, refusals, status
 from tagcast.wording.template import Templates
 
-_MODULES = (status, refusals, advice, connections, insight)
+_MODULES = (status, refusals, advice, changes, connections, insight)
 TEMPLATES: Templates = {code: template for module in _MODULES for code, template in module.TEMPLATES.items()}
 _CODES = {code.value: code for code in TEMPLATES}
 MAX_NAMED = 6  # tags in one sentence; the codes list them all

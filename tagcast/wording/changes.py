@@ -15,7 +15,7 @@ TEMPLATES: Templates = {
     Change.SENSOR_RETURNED: "back in the config, with the results that it had",
     Change.SENSOR_RENAMED: "was called {detail}, and keeps its results and history",
     Change.TAG_RENAMED: _tag_renamed,
-    Change.TAG_MOVED: "a new address for {tags}; what was learned is kept, so it must measure the same in the same unit",
+    Change.TAG_MOVED: "a new address for {tags}; what was learned is kept, so the quantity and unit must be too",
     Change.INPUT_ADDED: (
         "the input {tags} is added, and {0:.0f} of {1:.0f} results have no value for it; "
         "`tagcast import` or `tagcast train` fills them from its history"

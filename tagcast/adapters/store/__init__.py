@@ -5,4 +5,15 @@ from tagcast.adapters.store.reader import StoreReader, Table
 from tagcast.adapters.store.renaming import rename_in_snapshot
 from tagcast.adapters.store.store import SAME_HEAT_WITHIN, Store
 
-__all__ = ["FILE_NAME", "SAME_HEAT_WITHIN", "Store", "StoreError", "StoreReader", "Table", "backup", "is_locked", "lock", "rename_in_snapshot"]
+__all__ = [
+    "FILE_NAME",
+    "SAME_HEAT_WITHIN",
+    "Store",
+    "StoreError",
+    "StoreReader",
+    "Table",
+    "backup",
+    "is_locked",
+    "lock",
+    "rename_in_snapshot",
+]

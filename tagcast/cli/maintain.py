@@ -1,0 +1,133 @@
+"""The commands that look after the sensors' state and config, whether or not the service runs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument
+
+from tagcast.cli import common
+from tagcast.cli.common import ConfigFile, Sensors, option, say
+from tagcast.errors import UserError
+from tagcast.read_options import ReadOptions
+from tagcast.times import format_time
+
+if TYPE_CHECKING:
+    from tagcast.config import Plant
+    from tagcast.events import Record
+
+
+def reload(config: ConfigFile) -> None:
+    """Have the running service take the changed config. Returns once it has."""
+    from tagcast.config.write import printable
+    from tagcast.live.requests import RELOAD, fingerprint, running_services
+
+    try:
+        plant = common.load_plant(config)
+    except UserError as error:
+        raise UserError(f"{error}\nNothing was reloaded, so a service that runs goes on as it was.") from None
+    if not (services := running_services(plant.state_dir)):
+        raise UserError(
+            f"no service is running with its state in {plant.state_dir}; `tagcast run` starts one. "
+            "A change of state_dir needs a restart"
+        )
+    for service in services:
+        with service.request(RELOAD, fingerprint=fingerprint(config)) as request:
+            for line in service.send(request):
+                typer.echo(printable(line))
+    if idle := [name for name in plant.sensors if all(each.sensors and name not in each.sensors for each in services)]:
+        say(f"No process runs {', '.join(idle)}, as each has its own --sensors.")
+    say(f"The service runs with {config}.")
+
+
+@common.reads_files
+def import_files(
+    config: ConfigFile,
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Historian and lab exports: CSV, xlsx or Parquet.")],
+    sensors: Sensors = None,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Add history and lab results from files to the state, also while the service runs."""
+    from tagcast.adapters.files import read_record, require_true_times
+    from tagcast.cli.scores import say_what_was_read
+    from tagcast.replay.lab_columns import delay_lab_columns
+
+    plant = common.load_plant(config, sensors)
+    configs = plant.sensors.values()
+    labs = list(dict.fromkeys(each.lab for each in configs))
+    labels = list(dict.fromkeys(tag for each in configs for tag in (*each.label_tags, each.lab_time) if tag))
+    inputs = dict.fromkeys(tag for name in plant.sensors for tag in plant.process_tags(name))
+    wanted = [tag for tag in inputs if tag not in (*labs, *labels)]
+    record = read_record(files, labs, inputs=wanted, labels=labels, partial=True, reading=reading)
+    require_true_times(record)
+    labs = [lab for lab in labs if lab in record.series and len(record.series[lab].times)]
+    record = delay_lab_columns(record, [each for each in configs if each.lab in labs])
+    say_what_was_read(record, labs)
+    if absent := [tag for tag in wanted if tag not in record.series]:
+        say(f"Not in the files: {', '.join(absent)}")
+    _take(plant, config, record, ", ".join(file.name for file in files), whole=not sensors)
+
+
+def train(
+    config: ConfigFile,
+    since: Annotated[str, option("How far back to read. Default: 30d.", metavar="DURATION")] = "30d",
+    sensors: Sensors = None,
+) -> None:
+    """Add the history that the plant's servers and databases keep to the state, also while the service runs."""
+    import asyncio
+
+    from tagcast.adapters.base import wall_time
+    from tagcast.live.training import read_plant_history
+
+    plant, end = common.load_plant(config, sensors), wall_time()
+    start = end - common.duration("--since", since)
+    record = asyncio.run(read_plant_history(plant, start, end))
+    for note in record.notes:
+        say(note)
+    _take(plant, config, record, f"the history since {format_time(start)}", whole=not sensors)
+
+
+def _take(plant: "Plant", config: Path, record: "Record", origin: str, whole: bool) -> None:
+    from tagcast.cli.scores import print_scores
+    from tagcast.config.write import printable
+    from tagcast.live.importing import Import
+
+    job, lines = Import(plant, config, record, origin, whole), list[str]()
+    try:
+        with common.progress_bar("Learning") as progress:
+            for line in job.run(progress):
+                lines.append(line)
+    finally:
+        for line in lines:
+            typer.echo(printable(line))
+    if job.backtests:
+        print_scores(job.backtests)
+
+
+def configs(
+    config: ConfigFile,
+    number: Annotated[int | None, Argument(help="Print this one, in place of the list.")] = None,
+) -> None:
+    """List the configs that have run, or print one of them."""
+    import json
+
+    from tagcast.adapters.store import StoreReader
+    from tagcast.config.write import toml_document
+
+    stored = StoreReader(common.load_plant(config).state_dir).configs()
+    if number is None:
+        for each, time, text in zip(stored["id"], stored["time"], stored["text"], strict=True):
+            typer.echo(f"{each}  from {format_time(time)}  sensors: {len(json.loads(text)['sensors'])}")
+    elif number in stored["id"]:
+        typer.echo(toml_document(json.loads(stored["text"][stored["id"].index(number)]), inline=["tags"]), nl=False)
+    else:
+        raise UserError(f"there is no config {number}; `tagcast configs {config}` lists those that have run")
+
+
+def backup(config: ConfigFile, target: Annotated[Path, Argument(help="The new file.")]) -> None:
+    """Copy the store to a file, also while the service runs."""
+    from tagcast.adapters import store
+
+    store.backup(common.load_plant(config).state_dir, target)
+    say(f"Wrote {target}.")
