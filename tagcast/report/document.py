@@ -102,7 +102,9 @@ def _advice(sensor: SensorHistory, tag: str, clock: PlantTime) -> dict[str, Any]
 
 def _spec(limits: tuple[float, float]) -> str:
     low, high = limits
-    return f"at most {high:g}" if math.isinf(low) else f"at least {low:g}" if math.isinf(high) else f"{low:g} to {high:g}"
+    return (
+        f"at most {high:g}" if math.isinf(low) else f"at least {low:g}" if math.isinf(high) else f"{low:g} to {high:g}"
+    )
 
 
 def _joined(*paths: Path) -> str:

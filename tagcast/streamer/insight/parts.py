@@ -68,7 +68,9 @@ def split_movement(
         parts = _input_parts(learner, times[1:], learner.filled(profiles[:1]), profiles[1:])[0]
     order = np.argsort(-abs(parts), kind="stable").tolist()
     inputs = tuple((names[index], float(parts[index])) for index in order if parts[index])
-    return Movement(int(times[0]), int(times[1]), change, change - float(parts.sum()), inputs, new_results, grade_changed)
+    return Movement(
+        int(times[0]), int(times[1]), change, change - float(parts.sum()), inputs, new_results, grade_changed
+    )
 
 
 def _input_parts(learner: Learner, times: Times, before: Floats, after: Floats) -> Floats:
