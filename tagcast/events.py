@@ -51,7 +51,6 @@ class Record:
     series: dict[str, Series]
     rows: NDArray[np.int64]  # the distinct times of the process rows
     notes: list[str] = field(default_factory=list)  # what was left out or assumed, and why
-    doubts: list[str] = field(default_factory=list)  # what may flatter a score
     # "zone-assumed": a file named no zone, and UTC was taken. "row-order": it had no times.
     time_source: Literal["stated", "zone-assumed", "row-order"] = "stated"
 

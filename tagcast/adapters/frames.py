@@ -38,7 +38,7 @@ def to_polars(table: Any, zone_given: bool) -> tuple[pl.DataFrame, TableKind]:
     try:
         index = nw.maybe_get_index(nw.from_native(table))
         if index is not None and (any(index.names) or index.dtype.kind == "M"):
-            table = table.reset_index(drop=set(index.names) <= set(table.columns))  # type: ignore[union-attr]
+            table = table.reset_index(drop=set(index.names) <= set(table.columns))  # type: ignore[attr-defined]
         frame = nw.from_native(table, eager_only=True)
     except (nw.exceptions.DuplicateError, ValueError) as error:
         raise UserError(f"the table: {error}") from None

@@ -102,7 +102,7 @@ def _take(plant: "Plant", config: Path, record: "Record", origin: str, whole: bo
         for line in lines:
             typer.echo(printable(line))
     if job.backtests:
-        print_scores(job.backtests)
+        print_scores(job.backtests, record)
 
 
 def configs(

@@ -38,7 +38,7 @@ def say_what_was_read(record: Record, labs: Collection[str]) -> None:
 
 
 def print_scores(backtests: Sequence[Backtest], record: Record) -> None:
-    """Past the first few sensors, each gets only its verdict and what contradicts `known`."""
+    """Past the first few sensors, each gets only its verdict and what contradicts the config."""
     table = _table("sensor", "horizon", "samples", "error", "labs alone", "last lab's error", "coverage")
     verdicts = [{horizon: judge(each.results, horizon) for horizon in each.config.all_horizons} for each in backtests]
     for each, by_horizon in zip(backtests, verdicts, strict=True):
@@ -83,6 +83,7 @@ def _verdicts(by_horizon: dict[int, Verdict]) -> Iterator[str]:
 
 
 def _disagreements(backtest: Backtest) -> Iterator[str]:
+    yield from (f"Advice is withheld: {describe(each.objection)}." for each in backtest.moves if each.objection)
     for grade in backtest.gains:
         for each in grade.inputs:
             if each.disagreements:

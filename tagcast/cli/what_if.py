@@ -36,8 +36,8 @@ def what_if(
         stored = load_sensor(plant, name)
         if stored.now == NEVER:
             raise UserError(f"{name} has no stored state yet; run it first, or fill it with `tagcast replay --prime`")
-        answer, tag = stored.what_if(given), plant.tags[stored.config.lab]
-        typer.echo(json.dumps(answer.message()) if as_json else _in_words(answer, tag.unit))
+        answer, lab = stored.what_if(given), plant.tags[stored.config.lab]
+        typer.echo(json.dumps(answer.message()) if as_json else _in_words(answer, lab.unit))
 
 
 def _chosen(plant: "Plant", sensor: str | None, tags: list[str]) -> list[str]:

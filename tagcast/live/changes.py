@@ -110,7 +110,7 @@ def _known(reader: StoreReader) -> dict[str, Identity]:
 
 
 def _compare(name: str, new: Identity, sources: dict[str, Identity], reader: StoreReader) -> SensorChange:
-    change, addresses = SensorChange(new), {}
+    change, addresses = SensorChange(new), dict[str, list[str]]()
     for stored_as, old in sources.items():
         change.stored_as[stored_as] = renames = follow_tags(old, new)
         addresses |= {renames.get(tag, tag): each for tag, each in old.addresses.items()}

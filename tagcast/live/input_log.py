@@ -37,7 +37,8 @@ class InputLog:
             if fault and fault != self._told.get(tag) and abs(now - self._told_at.get(tag, NEVER)) >= QUIET_FOR:
                 self._told[tag], self._told_at[tag] = fault, now
                 faulty.setdefault(fault, []).append(tag)
-            if present is None and self._told.pop(tag, None):
+            if present is None and tag in self._told:
+                del self._told[tag]
                 sound.append(tag)
             if present == self._told.get(tag):
                 del self._present[tag]

@@ -144,7 +144,7 @@ class Merge:
         if (rows := self._before.inputs) is None:
             return []
         first, last = rows.time.searchsorted([result.sampled - result.lags[-1], result.sampled], "right")
-        gaps = np.isnan(rows.value[first:last]).any(axis=0)
+        gaps = np.logical_or.reduce(np.isnan(rows.value[first:last]), axis=0)
         return [name for name, gap in zip(rows.names, gaps, strict=True) if gap]
 
     def _merged_state(self, stored: SensorState | None, new: SensorState | None) -> SensorState:
@@ -183,7 +183,7 @@ class Merge:
         if not fill.any() and not extra.any():
             return None
         added = _take(new, extra)
-        return replace(rows, **{name: np.concatenate([getattr(rows, name), getattr(added, name)]) for name in _COLUMNS})
+        return InputRows(names, *(np.concatenate([getattr(rows, name), getattr(added, name)]) for name in _COLUMNS))
 
     def _summary(self) -> str:
         counts, history = self._counts, self._history

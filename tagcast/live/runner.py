@@ -33,7 +33,10 @@ class SensorRunner:
         self.name, self.config = name, plant.sensors[name]
         self.sources = sorted({source for tag in plant.process_tags(name) if (source := tags[tag].source)})
         self.retention, self._store, self._input_log = plant.retention, store, input_log
-        self._new_sensor = partial(Sensor, name, self.config, tags, fitter, other_labs=other_labs(plant, name))
+        is_stored = partial(store.has_result, name, self.config.lab)
+        self._new_sensor = partial(
+            Sensor, name, self.config, tags, fitter, other_labs=other_labs(plant, name), is_stored=is_stored
+        )
         self.sensor = self._new_sensor()
         self.ready = False  # its models have been rebuilt
         self.busy = False  # another thread is at work on it, so it may only be given samples

@@ -36,9 +36,7 @@ class Prediction:
     """What a learner forecasts for a block of ticks, a row per tick."""
 
     value: Floats  # finite from the first result on
-    margin: float  # half the width of a usual tick's interval
     members: Floats  # a column per member; NaN where it has nothing to say
-    outside: NDArray[np.bool_]  # a column per input: well outside what was learned, and influential
     lower: Floats  # of the 90% prediction interval; NaN until errors exist
     upper: Floats
     off_spec: Floats  # the chance of a result outside the specification; NaN without one, or without a band

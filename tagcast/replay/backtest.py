@@ -17,7 +17,18 @@ from tagcast.reasons import InputFault
 from tagcast.replay.messages import arrivals, lab_messages
 from tagcast.replay.suggestion import Suggestion, few_inputs, suggest, with_inputs
 from tagcast.snapshot import SensorSnapshot
-from tagcast.streamer import NUMBERS, AdviceBlock, ForecastBlock, GradeGains, Outcome, PartsBlock, Score, Sensor, score
+from tagcast.streamer import (
+    NUMBERS,
+    AdviceBlock,
+    ForecastBlock,
+    GradeGains,
+    MoveFinding,
+    Outcome,
+    PartsBlock,
+    Score,
+    Sensor,
+    score,
+)
 from tagcast.times import format_duration, format_time
 from tagcast.wording import describe
 
@@ -51,6 +62,7 @@ class Backtest:
     counts: dict[str, int]  # of what was set aside, such as repeated labs
     snapshot: SensorSnapshot | None  # what a live sensor would start from
     gains: tuple[GradeGains, ...] = ()  # what each input does, by the last results of each grade
+    moves: tuple[MoveFinding, ...] = ()  # what the results say of each setpoint of the advice
     parts: Sequence[PartsBlock] = ()  # of the forecasts of horizon 0
     suggestion: Suggestion | None = None
     sensor: Sensor | None = field(default=None, repr=False)  # as the record left it
@@ -115,6 +127,7 @@ def backtest(
                 few = few_inputs(config, sensor.gains())
             report(share * done / len(stages))
         snapshot, summary, gains = sensor.snapshot() if keep else None, sensor.summary(), sensor.gains(curves=study)
+    view = sensor.view(0)
     results, suggestion = list(dict.fromkeys(outcome.results)), None
     if few:
         rest = _part_of(report, share, 1 - share)
@@ -129,9 +142,10 @@ def backtest(
         results=results,
         faults=_episodes(outcome.health, end),
         summary=summary,
-        counts=sensor.view().counts,
+        counts=view.counts,
         snapshot=snapshot,
         gains=gains,
+        moves=view.moves,
         parts=outcome.parts,
         suggestion=suggestion,
         sensor=sensor,
@@ -191,7 +205,7 @@ def run_jobs(
     return [future.result() for future in futures]
 
 
-def _run(job: Job, options: Mapping[str, bool], progress: Progress | None = None) -> Backtest:
+def _run(job: Job, options: Mapping[str, Any], progress: Progress | None = None) -> Backtest:
     """Lets go of the sensor, which is large, and cannot leave a worker."""
     return replace(backtest(*job, progress=progress, **options), sensor=None)
 

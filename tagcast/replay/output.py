@@ -41,6 +41,7 @@ def forecast_table(backtests: Sequence[Backtest]) -> pl.DataFrame:
                     *("value", "lower", "upper"),
                     pl.Series("status", STATUSES).gather(columns["status"]),
                     *texts,
+                    *(["off_spec"] if each.config.spec else []),
                 )
             )
     return _in_time_order(frames)

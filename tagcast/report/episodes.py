@@ -84,7 +84,7 @@ def find_outages(times: Times) -> list[tuple[int, int]]:
 
 
 def _by_tag(reasons: Iterable[Reason]) -> list[Reason]:
-    return [replace(reason, tags=tags) for reason in reasons for tags in list(zip(reason.tags)) or [()]]
+    return [each for reason in reasons for each in [replace(reason, tags=(tag,)) for tag in reason.tags] or [reason]]
 
 
 def _kind(reason: Reason) -> Reason:

@@ -71,7 +71,7 @@ def find_gaps(times: Times, shortest_step: float) -> Times:
         return long
     around = sliding_window_view(np.pad(steps, NEIGHBOURS, "reflect"), NEIGHBOURS)
     usual = np.maximum(np.median(around[long], axis=1), np.median(around[long + NEIGHBOURS + 1], axis=1))
-    return long[steps[long] > GAP_STEPS * usual]
+    return np.asarray(long[steps[long] > GAP_STEPS * usual])
 
 
 def uneven_step(times: Times) -> float:

@@ -57,7 +57,6 @@ class Outcome:
     assembled: list[LabResult] = field(default_factory=list)  # whose messages no longer wait for a companion
     results: list[LabResult] = field(default_factory=list)  # those that are new, or whose state changed
     parts: list["PartsBlock"] = field(default_factory=list)  # of the forecasts for now, if asked for
-    gaps: list[tuple[int, int]] = field(default_factory=list)  # between two ticks of a record that lacks all inputs
     health: list[HealthChange] = field(default_factory=list)  # of the inputs, whether or not the status suffered
 
     def extend(self, later: "Outcome") -> None:

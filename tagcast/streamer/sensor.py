@@ -147,7 +147,6 @@ class Sensor:
         while len(times := (block := self._schedule.take(after, until))[0]):
             readings, after = self._inputs.read(times), int(times[-1])
             rows, is_tick = np.arange(len(window) - len(times), len(window)), block[1] & (times >= issue_from)
-            outcome.gaps += self._gaps(rows)
             for part in self._stretches(rows, outcome):
                 self._issuer.issue(rows[part], readings[part], is_tick[part], doubts, explain, outcome)
             self._learn(after, outcome)
@@ -269,14 +268,6 @@ class Sensor:
         self._inputs.window.forget_before(start)
         self._labs.issued.forget_before(start)
         self._heats.forget(now)
-
-    def _gaps(self, rows: Times) -> list[tuple[int, int]]:
-        """The outages before these rows. Where ticks come by the clock, the status tells of those."""
-        if self.config.every or self.config.heat:
-            return []
-        times, rows = self._inputs.window["time"], rows[rows > 0]
-        rows = rows[self._inputs.window.is_gap(rows - 1, times[rows], self.config.lab_delay)]
-        return list(zip(times[rows - 1].tolist(), times[rows].tolist(), strict=True))
 
     def _input_views(self) -> tuple[InputView, ...]:
         inputs, health = self._inputs, self._issuer.health

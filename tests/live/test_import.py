@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tagcast.adapters.base import wall_time
 from tagcast.adapters.files import write_record
 from tagcast.adapters.store import Store, StoreReader
 from tagcast.config import load_config
 from tagcast.events import Action, Record, Sample, Series
 from tagcast.live.changes import adopt
-from tagcast.times import HOUR, MINUTE, SECOND, format_time
+from tagcast.times import MINUTE, SECOND, format_time
 from tests.support.commands import tagcast
 from tests.support.engine import Rig
 from tests.support.plant import at, changed, make_record, plant_text, results_by_key
@@ -175,7 +174,7 @@ def test_the_heats_of_a_sensor_by_heat_are_matched_by_their_ids(tmp_path):
     [
         ("time,a\n2024-03-11 00:00,1.5\n2024-03-11 00:01,1.6\n", "--timezone"),
         ("time,e\n2024-03-11T00:00Z,1.5\n2024-03-11T00:01Z,1.6\n", "there is no column"),
-        (f"time,a\n{format_time(wall_time())},1.5\n{format_time(wall_time() + 9 * HOUR)},1.6\n", "in the future"),
+        ("time,a\n2099-03-11T00:00Z,1.5\n2099-03-11T00:01Z,1.6\n", "in the future"),
     ],
 )
 def test_a_file_that_cannot_be_right_is_refused_before_anything_is_stored(tmp_path, text, words):

@@ -13,7 +13,7 @@ from starlette.responses import Response
 from tagcast.config.page import PageConfig
 from tagcast.errors import UserError
 from tagcast.page import server
-from tagcast.page.guard import Guard
+from tagcast.page.guard import AccessGuard
 from tests.page.site import TOKEN, make_plant, running
 from tests.support.mqtt import until
 from tests.support.plant import Process
@@ -86,7 +86,9 @@ def test_the_token_guards_all_data_and_shows_nowhere(tmp_path, token, caplog):
     [("192.0.2.7:8080", 200), (socket.gethostname(), 200), ("Alias.example", 200), ("other.example", 421), ("", 421)],
 )
 def test_on_the_network_the_page_goes_by_its_addresses_and_names(token, host, status):
-    guard = Guard(Response(), PageConfig.model_validate(token | {"listen": "0.0.0.0:8080", "hosts": ["alias.example"]}))
+    guard = AccessGuard(
+        Response(), PageConfig.model_validate(token | {"listen": "0.0.0.0:8080", "hosts": ["alias.example"]})
+    )
     sent = []
 
     async def send(message):

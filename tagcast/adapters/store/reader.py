@@ -14,7 +14,7 @@ from typing import Any, cast
 from tagcast.adapters.store.database import FILE_NAME, explained, migrated_copy, read_only, version_of
 from tagcast.adapters.store.migrations import STEPS
 from tagcast.adapters.store.queries import read_last_messages, read_results, read_snapshot, reading
-from tagcast.adapters.store.rows import more_fields, state_from
+from tagcast.adapters.store.rows import MORE_FIELDS, state_from
 from tagcast.errors import UserError
 from tagcast.events import Advice, Forecast, LabResult
 from tagcast.snapshot import SensorSnapshot, SensorState
@@ -160,5 +160,5 @@ class StoreReader:
 
 def _unpacked(table: Table, kind: type[Forecast | Advice]) -> Table:
     """With a column for each field that is kept in `more`."""
-    more = [json.loads(text) if text else {} for text in table.pop("more")]
-    return table | {name: [each.get(name) for each in more] for name in more_fields(kind)}
+    more: list[dict[str, Any]] = [json.loads(text) if text else {} for text in table.pop("more")]
+    return table | {name: [each.get(name) for each in more] for name in MORE_FIELDS[kind]}

@@ -75,10 +75,18 @@ def _state(state: SensorState, renames: Renames) -> SensorState:
     return replace(
         state,
         lab=renames.get(state.lab, state.lab),
-        inputs=replace(inputs, statistics=_keys(inputs.statistics, renames), buffers=_keys(inputs.buffers, renames)),
+        inputs=replace(
+            inputs,
+            statistics=_keys(inputs.statistics, renames),
+            mode_statistics=_keys(inputs.mode_statistics, renames),
+            flags=_keys(inputs.flags, renames),
+            buffers=_keys(inputs.buffers, renames),
+        ),
+        surprises=_keys(state.surprises, renames),
         assembler=replace(
             assembler,
             standing=[each._replace(tag=renames.get(each.tag, each.tag)) for each in assembler.standing],
             fresh=list(_names(tuple(assembler.fresh), renames)),
+            message_ids=[(renames.get(tag, tag), number) for tag, number in assembler.message_ids],
         ),
     )

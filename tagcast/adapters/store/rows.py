@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from functools import cache
 from itertools import groupby
 from sqlite3 import Row
 from typing import Any, TypeVar
@@ -22,18 +21,23 @@ Message = TypeVar("Message", Forecast, Advice)
 FLOAT = np.dtype("<f8")
 _STATE = TypeAdapter(SensorState)
 _RESULT_COLUMNS = ("sampled", "arrived", "value", "heat")
-_SHARED = {"sensor", "time", "status", "valid_until"}
-_MESSAGE_COLUMNS = {
-    Forecast: _SHARED | {"horizon", "value", "lower", "upper", "heat", "off_spec"},
-    Advice: _SHARED | {"tag", "current", "advised", "expects", "quality_before", "quality_after", "due"},
+_SHARED = ("sensor", "time", "status", "valid_until")
+_MESSAGE_COLUMNS: dict[type[Forecast | Advice], tuple[str, ...]] = {
+    Forecast: (*_SHARED, "horizon", "value", "lower", "upper", "heat", "off_spec"),
+    Advice: (*_SHARED, "tag", "current", "advised", "expects", "quality_before", "quality_after", "due"),
+}
+# The other fields are kept in the column `more`, so that a new one needs no migration.
+MORE_FIELDS = {
+    kind: tuple(each.name for each in fields(kind) if each.name not in (*columns, "reasons"))
+    for kind, columns in _MESSAGE_COLUMNS.items()
 }
 
 
 def message_row(message: Forecast | Advice) -> dict[str, Any]:
     """The reasons are kept as codes, and in words for those who query the store."""
     kind = type(message)
-    more = {name: value for name in more_fields(kind) if (value := getattr(message, name)) is not None}
-    return {name: getattr(message, name) for name in message_columns(kind)} | {
+    more = {name: value for name in MORE_FIELDS[kind] if (value := getattr(message, name)) is not None}
+    return {name: getattr(message, name) for name in _MESSAGE_COLUMNS[kind]} | {
         "reason": message.reason,
         "codes": json.dumps([reason.message() for reason in message.reasons]) if message.reasons else "[]",
         "more": json.dumps(more) if more else None,
@@ -41,20 +45,8 @@ def message_row(message: Forecast | Advice) -> dict[str, Any]:
 
 
 def message_from(kind: type[Message], row: Row) -> Message:
-    given = {name: row[name] for name in message_columns(kind)} | json.loads(row["more"] or "{}")
+    given = {name: row[name] for name in _MESSAGE_COLUMNS[kind]} | json.loads(row["more"] or "{}")
     return kind(**given, reasons=tuple(map(reason_from, json.loads(row["codes"]))))
-
-
-@cache
-def message_columns(kind: type[Forecast | Advice]) -> tuple[str, ...]:
-    """The fields that have a column of their own."""
-    return tuple(each.name for each in fields(kind) if each.name in _MESSAGE_COLUMNS[kind])
-
-
-@cache
-def more_fields(kind: type[Forecast | Advice]) -> tuple[str, ...]:
-    """The fields that are kept in the column `more`, so that a new one needs no migration."""
-    return tuple(each.name for each in fields(kind) if each.name not in {*_MESSAGE_COLUMNS[kind], "reasons"})
 
 
 def state_text(state: SensorState) -> str:

@@ -98,7 +98,7 @@ def estimate_effects(
     (True, 'NO_EFFECT')
     """
     if len(values) < FEWEST_RESULTS:
-        return (Effect(Finding.TOO_FEW),) * profiles.shape[1]
+        return (Effect(Finding.TOO_FEW),) * int(profiles.shape[1])
     order = np.argsort(times, kind="stable")
     profiles, values = _without_spikes(profiles[order]), values[order]
     usual, deviation = profiles.mean(axis=(0, 2)), profiles[:, :, 0].std(axis=0)
@@ -282,5 +282,5 @@ def _over_range(term: Term, fit: _Fit, scale: _Scale, signal: Floats) -> Curve:
     return _curve(scale.usual + points * scale.deviation, *lines)
 
 
-def _curve(*lines: Floats) -> Curve:
+def _curve(*lines: NDArray[np.floating]) -> Curve:
     return Curve(*(tuple(line.tolist()) for line in lines))

@@ -13,9 +13,6 @@ from tagcast.models.online.history import LAST, TrainingSet
 from tagcast.models.online.known import Constraints
 from tagcast.models.online.member import Member, Method
 
-_LEAST_FOR_RANGE = 20  # results; a range of fewer is left all the time
-_OUTSIDE = 0.5  # of the learned range, beyond it
-_INFLUENTIAL = 0.25  # of the strongest input's influence
 _STANDBY_WEIGHT = 0.02  # the say of a member that has no weight now
 _TRACE = 1e-30  # of influence, for an input with a stated gain that has not moved yet
 
@@ -42,7 +39,6 @@ class Ensemble:
         fitted = np.array([method.period is not None for method in methods.values()])
         self._weigher = MemberWeights(fitted) if weighted else None
         self._bounds = -math.inf, math.inf
-        self._watched: tuple[NDArray[np.intp], Floats, Floats] | None = None
 
     def learn(self, window: TrainingSet, count: int) -> None:
         for member in self.members.values():
@@ -77,16 +73,6 @@ class Ensemble:
         value: Floats = np.vecdot(np.where(silent, 0.0, answers), weights) / weights.sum(axis=1)
         return value
 
-    def outside(self, profiles: Floats) -> NDArray[np.bool_]:
-        """For each tick and input: is it influential, and well outside what was learned?"""
-        outside = np.zeros(profiles.shape[:2], bool)
-        if self._watched is not None:
-            inputs, low, high = self._watched
-            watched = profiles.take(inputs, axis=1)
-            if (beyond := (watched < low) | (watched > high)).any():
-                outside[:, inputs] = beyond.any(axis=2)
-        return outside
-
     def _settle(self, window: TrainingSet, count: int) -> None:
         """Works out what holds until the next result."""
         able = np.array([member.model is not None for member in self.members.values()])
@@ -99,13 +85,7 @@ class Ensemble:
         low, high = min(float(values.min()), last), max(float(values.max()), last)
         if self._constraints is None:  # constrained models bound themselves, in a way that leaves a stated gain whole
             self._bounds = low - (high - low), high + (high - low)
-        self.influence = influence = self._influence(window.retired[-1])
-        self._watched = None
-        if len(window) >= _LEAST_FOR_RANGE and influence.any():
-            inputs = np.flatnonzero(influence >= _INFLUENTIAL * influence.max())
-            seen = window.profiles[-FIT_ROWS:, :, 0].T[inputs]
-            least, most = seen.min(axis=1)[:, None], seen.max(axis=1)[:, None]
-            self._watched = inputs, least - _OUTSIDE * (most - least), most + _OUTSIDE * (most - least)
+        self.influence = self._influence(window.retired[-1])
 
     def _influence(self, retired: NDArray[np.bool_]) -> Floats:
         """Every fitted member has a say, as the weights can turn to it at any time."""

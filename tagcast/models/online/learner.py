@@ -129,8 +129,7 @@ class Learner:
         """A row per tick. It changes nothing, and never waits for a fit."""
         if not len(self.training_set):
             value, lower, upper, off_spec = np.full((4, len(times)), np.nan)
-            members, outside = np.full((len(times), len(self.members)), np.nan), np.zeros(profiles.shape[:2], bool)
-            return Prediction(value, math.nan, members, outside, lower, upper, off_spec)
+            return Prediction(value, np.full((len(times), len(self.members)), np.nan), lower, upper, off_spec)
         band = self._preprocessor.band
         with np.errstate(all="ignore"):
             profiles = self._without_retired(profiles)
@@ -142,11 +141,7 @@ class Learner:
             published = self.to_lab(value)
             lower, upper = self._lab.finish(published, self.to_lab(value - below), self.to_lab(value + above))
             off_spec = self._off_spec(value, below, above)
-        margin = (
-            float(band.scale(Circumstances(self.training_set.values[-1], 0.0, 0.0))) * (band.below + band.above) / 2
-        )
-        outside = self._ensemble.outside(profiles)
-        return Prediction(published, margin, self.to_lab(members), outside, lower, upper, off_spec)
+        return Prediction(published, self.to_lab(members), lower, upper, off_spec)
 
     def values(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
         """The forecasts of `predict`, with nothing else."""

@@ -44,7 +44,7 @@ def check_moves(values: Floats, inputs: Floats, levers: Sequence[Lever], fit: Re
     slopes[columns] = 0
     by_inputs, by_levers = steps @ slopes, steps[:, columns] * fit.slopes[columns]
     # A failing instrument says nothing about the moves.
-    sound = ~(leaps(steps, steps) & (abs(steps * slopes) > fit.free.noise)).any(axis=1)
+    sound = ~np.logical_or.reduce(leaps(steps, steps) & (abs(steps * slopes) > fit.free.noise), axis=1)
     checks = []
     for at, (lever, evidence) in enumerate(zip(levers, fit.evidence, strict=True)):
         used = float(fit.slopes[lever.column])

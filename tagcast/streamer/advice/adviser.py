@@ -160,7 +160,7 @@ class Adviser:
         """The advice's model may lean on an input that the forecast hardly uses, so it weighs each fault anew."""
         quality, missed = self.response.dosed(situation.profiles, current, situation.flags != Flag.OK)
         for start, end in runs(missed) if missed.any() else ():
-            if tags := tuple(self._inputs[column] for column in np.flatnonzero(missed[start])):
+            if tags := tuple(self._inputs[column] for column in np.flatnonzero(missed[start]).tolist()):
                 rows = np.zeros(len(missed), bool)
                 rows[start:end] = True
                 verdicts.withhold(rows, Reason(AdviceCause.INPUT_IN_DOUBT, tags))

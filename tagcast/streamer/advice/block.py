@@ -48,6 +48,7 @@ class AdviceBlock:
                 quality_before=round(before, self.decimals) if given else None,
                 quality_after=round(after, self.decimals) if given else None,
                 due=time + self.dead_time if given else None,
+                target=None if math.isnan(target := float(self.target[row])) else target,
             )
 
     def columns(self) -> dict[str, Any]:
