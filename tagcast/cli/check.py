@@ -29,11 +29,12 @@ def check(
 
     from tagcast.adapters.base import wall_time
     from tagcast.commissioning.checkup import Checkup
+    from tagcast.commissioning.state_checkup import state_findings
     from tagcast.commissioning.visit import visit_plant
 
     say(f"{config} is valid. Connecting, to read only.")
     visits = asyncio.run(visit_plant(plant, patience))
-    findings = list(Checkup(plant, visits, wall_time(), patience).findings())
+    findings = [*Checkup(plant, visits, wall_time(), patience).findings(), *state_findings(plant, whole=not sensors)]
     _print(findings)
     if faults := sum(each.level == "fault" for each in findings):
         raise UserError(f"{config}: {faults} fault{'s' * (faults > 1)} to mend; then check again")

@@ -5,7 +5,8 @@ import functools
 import inspect
 import logging
 import signal
-from collections.abc import Callable, Coroutine, Iterator
+import sys
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -80,7 +81,19 @@ def load_plant(path: Path, sensors: list[str] | None = None) -> "Plant":
     for name in (chosen := names(sensors)) or ():
         if name not in plant.sensors:
             raise UserError(f"--sensors: {path} has no sensor {name!r}; {nearest(name, plant.sensors)}")
-    return plant.only(chosen) if chosen else plant
+    plant = plant.only(chosen) if chosen else plant
+    find_own_models([sensor.model for sensor in plant.sensors.values()], path.absolute().parent)
+    return plant
+
+
+def find_own_models(models: Iterable[str], folder: Path) -> None:
+    """A model given as package.module:factory may lie in `folder`. One that cannot be used is refused now."""
+    if own := {model for model in models if ":" in model}:
+        from tagcast.models.online import check_model
+
+        sys.path.append(str(folder))
+        for model in own:
+            check_model(model)
 
 
 @contextmanager

@@ -70,6 +70,7 @@ def compare(
     else:
         common.refuse("a comparison with --config", sensors=sensors)
         settings = {"lab": target, "lab_delay": lab_delay, "horizons": horizon, "heat": heat}
+        common.find_own_models(model or (), Path.cwd())
         for name in model or ():  # a mistyped one should not wait for the files
             sensor_from(settings, lab_delay="0s", inputs=(), model=name)
         sensor, record = read_for_target(exports, settings, names(inputs), names(exclude))

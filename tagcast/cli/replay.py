@@ -94,6 +94,7 @@ def replay(
             common.refuse("a replay with --config", sensors=sensors, prime=prime, jobs=jobs, dask=dask)
             settings: dict[str, Any] = {"lab": target, "lab_delay": lab_delay, "horizons": horizon, "heat": heat}
             settings["model"] = model[0] if model else None
+            common.find_own_models(model or (), Path.cwd())
             sensor, record = read_for_target(exports, settings, names(inputs), names(exclude))
             work = [Job(target, sensor, record, {})]
         else:

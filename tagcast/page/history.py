@@ -1,7 +1,7 @@
 """Stored history for people: trends, CSV and the report. A long period is read piece by piece, in a worker thread."""
 
 import io
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -14,11 +14,13 @@ from tagcast.report.plant_time import PlantTime
 from tagcast.report.plots import lab_columns
 from tagcast.report.stored import STATUS_CODES, pieces
 from tagcast.report.thinning import NEIGHBOURS, Columns, Times, mark_gaps, pin, plain, rows_of, thin
+from tagcast.streamer import Heat
 from tagcast.times import NEVER, SECOND, format_time
 
 Export = Literal["forecasts", "advice", "results", "audit"]
 STRETCHES = 500  # that a trend's period is cut into for thinning: about one for two pixels
 _AUDIT = 50  # entries on the page
+_OF_A_HEAT = ("value", "lower", "upper", "off_spec", "status", "reason")
 _TIMES = ("time", "valid_until", "due", "sampled", "arrived", "start", "end")
 
 
@@ -48,6 +50,17 @@ class StoredHistory:
         for name in table.keys() & _TIMES:
             table[name] = [None if time is None else format_time(time) for time in table[name]]
         return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)][::-1]
+
+    async def with_forecasts(self, heats: Sequence[Heat]) -> list[dict[str, Any]]:
+        """Each heat, newest first, with the last forecast that was issued for it."""
+        table = await run_in_threadpool(self._store.forecasts, self._sensor, heats[-1].start, -NEVER)
+        rows = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+        listed, end = [], -NEVER
+        for heat in heats:
+            own = [row for row in rows if row["heat"] == heat.id and heat.start <= row["time"] < end]
+            forecast = {name: own[-1][name] for name in _OF_A_HEAT} if own else None
+            listed.append({"heat": heat.id, "started": format_time(end := heat.start), "forecast": forecast})
+        return listed
 
     def csv(self, what: Export, start: int, end: int, clock: PlantTime | None) -> AsyncIterator[bytes]:
         """With a `clock`, times are its own, each with its offset from UTC."""

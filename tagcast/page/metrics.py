@@ -20,6 +20,7 @@ METRICS = {
     "forecast": "The forecast. Absent unless it is current and has a value.",
     "forecast_lower": "The lower bound of its 90% interval.",
     "forecast_upper": "The upper bound of its 90% interval.",
+    "off_spec_ratio": "The probability of a result outside the sensor's spec.",
     "status": "0 for good, 1 for uncertain, 2 for bad or out of date.",
     "error": "The root mean square error over the recent lab results.",
     "last_lab_error": "That of repeating the last lab, on the same samples.",
@@ -35,7 +36,7 @@ METRICS = {
     "connection_problems": "Tags and outputs that are failing now.",
     "connection_events_total": "Messages received, malformed and dropped, and reconnects.",
 }
-_OF_FORECAST = {"forecast": "value", "forecast_lower": "lower", "forecast_upper": "upper"}
+_OF_FORECAST = {"forecast": "value", "forecast_lower": "lower", "forecast_upper": "upper", "off_spec_ratio": "off_spec"}
 _OF_SCORE = {"error": "error", "last_lab_error": "last_lab_error", "coverage_ratio": "coverage",
              "scored_results": "samples"}  # fmt: skip
 
@@ -87,7 +88,7 @@ def _add_sensor(collector: _Collector, view: Mapping[str, Any], now: str | None)
         collector.add("status", STATUSES.index(forecast["status"]), **labels)
         for source, names in ((forecast, _OF_FORECAST), (score, _OF_SCORE)):
             for name, key in names.items():
-                collector.add(name, source[key], **labels)
+                collector.add(name, source.get(key), **labels)
     for advice in view["advice"]:
         collector.add("advised", advice["advised"], sensor=sensor, tag=advice["tag"])
     if now and (lab := view["last_lab"]):

@@ -16,14 +16,14 @@ from pydantic import (
 )
 
 from tagcast.errors import UserError
-from tagcast.events import Action
+from tagcast.events import Action, ActionKind
 from tagcast.times import parse_time
 
 _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,3})?")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 _ZONED = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}[T ][0-9:.]{5,18}(Z|[+-][0-9]{2}:?[0-9]{2})")
-_NEEDS = {"enter": ("value",), "accept": ("key",), "reject": ("key",), "exclude": ("start", "end"),
-          "include": ("start", "end")}  # fmt: skip
+_NEEDS = {"enter": ("value",), "move": ("key", "start"), "accept": ("key",), "reject": ("key",),
+          "exclude": ("start", "end"), "include": ("start", "end")}  # fmt: skip
 
 
 def read_number(given: object) -> float:
@@ -115,9 +115,10 @@ class WhatIfRequest(SensorQuery):
 class ActionRequest(PeriodQuery):
     """The body of an operator's action."""
 
-    kind: Literal["enter", "accept", "reject", "pause", "resume", "exclude", "include", "reset-bias"]
+    kind: Literal["enter", "move", "accept", "reject", "pause", "resume", "exclude", "include", "reset-bias"]
     key: Annotated[str, StringConstraints(max_length=200, strip_whitespace=True)] | None = None
     value: Annotated[float, BeforeValidator(read_number)] | None = None
+    separate: bool = False  # an entered result is another sample than one of almost the same time
     who: Annotated[str, StringConstraints(max_length=100, strip_whitespace=True), AfterValidator(_named)]
     comment: Annotated[str, StringConstraints(max_length=500, strip_whitespace=True)] = ""
 
@@ -127,4 +128,5 @@ class ActionRequest(PeriodQuery):
         given = {name for name in ("key", "value", "start", "end") if getattr(self, name) is not None}
         if given != needed:
             raise UserError(f"{self.kind} takes {' and '.join(sorted(needed)) or 'no key, value, start or end'}")
-        return Action(self.kind, self.key, self.value, self.start, self.end, self.who, self.comment)
+        kind: ActionKind = "enter-another" if self.kind == "enter" and self.separate else self.kind
+        return Action(kind, self.key, self.value, self.start, self.end, self.who, self.comment)

@@ -25,6 +25,7 @@ from tagcast.report.assets import STATIC, plotly_script
 from tagcast.report.plant_time import PlantTime
 from tagcast.report.stored import Learned, stored_report
 from tagcast.times import DAY, SECOND
+from tagcast.wording.refusals import ActionRefused
 
 MAX_BODY = 8192  # bytes
 _BODY_TIME = 10  # seconds
@@ -65,7 +66,9 @@ class _Api:
     async def sensor(self, request: Request) -> Response:
         query = SensorQuery.model_validate(dict(request.query_params))
         view = await self._client.sensor(query.sensor)
-        return _json(view | {"audit": await self._history(query).audit()})
+        history = self._history(query)
+        heats = view["heats"] and await history.with_forecasts(view["heats"])
+        return _json(view | {"heats": heats, "audit": await history.audit()})
 
     async def why(self, request: Request) -> Response:
         query = WhyQuery.model_validate(dict(request.query_params))
@@ -170,6 +173,8 @@ async def _error(request: Request, error: Exception) -> Response:
         problem = error.errors()[0]
         what = problem["msg"].removeprefix("Value error, ")
         return _json({"error": ": ".join([*map(str, problem["loc"]), what])}, 400)
+    if isinstance(error, ActionRefused):
+        return _json({"error": str(error), "reason": error.reason.message()}, 400)
     return _json({"error": str(error)}, 500 if isinstance(error, StoreError) else 400)
 
 

@@ -11,7 +11,7 @@ from tagcast.live.runner import SensorRunner
 from tagcast.live.service import Service
 from tagcast.reasons import Cause, Reason
 from tagcast.report.verdict import judge
-from tagcast.streamer import NUMBERS, InputView, SensorView
+from tagcast.streamer import NUMBERS, InputView, MoveFinding, SensorView
 from tagcast.times import SECOND, format_time
 from tagcast.wording import describe
 from tagcast.wording.loop import describe_loop
@@ -19,7 +19,7 @@ from tagcast.wording.status import FAULT_NAMES
 
 RECENT = 100  # results that are listed, and that make the running score
 _HEATS = 30
-_PERISHABLE = {*NUMBERS, "current", "advised", "quality_before", "quality_after", "due"}
+_PERISHABLE = {*NUMBERS, "current", "advised", "quality_before", "quality_after", "due", "target"}
 
 View = dict[str, Any]
 
@@ -49,6 +49,7 @@ class LiveViews:
             "heats": list(view.heats[:_HEATS]) if config.heat else None,
             "results": [_result(each) for each in sorted(results, key=lambda each: -each.sampled)],
             "exclusions": [{"start": _time(start), "end": _time(end)} for start, end in view.exclusions],
+            "bias_reset_at": _time(view.bias_reset_at),
             "inputs": [self._input(each, config) for each in view.inputs],
         }
 
@@ -71,18 +72,22 @@ class LiveViews:
         advice = [each for move in config.moves if (each := runner.advice.get(move.tag))]
         loop = self._service.loops.get(runner.name)
         target = config.advice.target if config.advice else None
+        findings = {each.tag: _finding(each) for each in view.moves}
         return {
             "name": runner.name,
             "unit": tags[config.lab].unit,
             "description": tags[config.lab].description,
             "has_advice": config.advice is not None,
-            "target": None if isinstance(target, str) else target,
+            "spec": config.spec and [_number(end) for end in config.spec],
+            "target": next((each.target for each in advice), None) if isinstance(target, str) else target,
             "target_tag": target if isinstance(target, str) else None,
             "forecasts": [
                 current(runner.forecasts[horizon]) if horizon in runner.forecasts else _no_forecast(runner, horizon)
                 for horizon in config.all_horizons
             ],
-            "advice": [current(each) | {"unit": tags[each.tag].unit} for each in advice],
+            "advice": [
+                current(each) | {"unit": tags[each.tag].unit, "learned": findings.get(each.tag)} for each in advice
+            ],
             "loop": loop and describe_loop(loop),
             "loop_state": loop and loop.message() | {"reason": describe(loop.reasons)},
             "last_lab": _result(max(learned, key=lambda each: each.sampled)) if learned else None,
@@ -113,6 +118,7 @@ class LiveViews:
             "age": None if stamp is None or now is None else max(now - stamp, 0) / SECOND,
             "state": "lost" if lost else FAULT_NAMES[view.fault] if view.fault else "ok",
             "code": Cause.CONNECTION_LOST if lost else view.fault,
+            "harmless": view.fault is not None and not view.lowers_status and not lost,
             "can_be_set": view.tag in (*config.model_inputs, config.grade),
         }
 
@@ -165,6 +171,11 @@ def _verdict(results: list[LabResult], horizon: int) -> View:
     numbers["labs_only_error"] = _number(verdict.labs_only_error)
     words = {"verdict": verdict.kind, "headline": verdict.headline, "sentence": verdict.sentence}
     return {"horizon": horizon / SECOND, "samples": verdict.score.samples} | numbers | words
+
+
+def _finding(finding: MoveFinding) -> View:
+    dead_time = None if finding.dead_time is None else finding.dead_time / SECOND
+    return {"gain": finding.gain, "gain_low": finding.gain_low, "gain_high": finding.gain_high, "dead_time": dead_time}
 
 
 def _result(result: LabResult) -> View:

@@ -80,7 +80,8 @@ def read_for_plant(exports: Exports, plant: Plant) -> Record:
     labs = list(dict.fromkeys(sensor.lab for sensor in sensors))
     labels = list(dict.fromkeys(tag for sensor in sensors for tag in (sensor.heat, sensor.grade) if tag))
     tags = dict.fromkeys(tag for name in plant.sensors for tag in plant.process_tags(name))
-    wanted = {"inputs": [tag for tag in tags if tag not in (*labs, *labels)], "by_heat": all(s.heat for s in sensors)}
+    inputs = [tag for tag in tags if tag not in (*labs, *labels)]
+    wanted: dict[str, Any] = {"inputs": inputs, "by_heat": all(sensor.heat for sensor in sensors)}
     companions = [tag for sensor in sensors for tag in (sensor.lab_heat, sensor.lab_time) if tag]
     try:
         record = exports.read(labs, companions, labels=[*labels, *companions], **wanted)

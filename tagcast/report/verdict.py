@@ -114,7 +114,7 @@ def _labs_only_errors(learned: Sequence[LabResult], counted: Sequence[LabResult]
     last_lab = np.array([[each.issued[horizon].last_lab] for each in counted])
     forecasts = np.array([by_result[each] for each in counted])
     forecasts = np.hstack([last_lab, np.where(np.isnan(forecasts), last_lab, forecasts)])
-    return np.subtract([[each.value] for each in counted], forecasts, dtype=float)
+    return np.asarray(np.array([[each.value] for each in counted]) - forecasts)
 
 
 def _known(results: Sequence[LabResult], values: Floats, horizon: int) -> NDArray[np.intp]:

@@ -6,12 +6,13 @@ Other packages import only what is exported here.
 from tagcast.streamer.advice import AdviceBlock, MoveFinding
 from tagcast.streamer.advice.moves import place
 from tagcast.streamer.blocks import NUMBERS, ForecastBlock, Outcome
+from tagcast.streamer.heats import Heat
 from tagcast.streamer.inputs import grade_code, refit
 from tagcast.streamer.insight import Curve, GradeGains, InputGain, Movement, PartsBlock, WhatIf
 from tagcast.streamer.labs import RESULTS_KEPT, WARM_UP
 from tagcast.streamer.scoring import Score, score
 from tagcast.streamer.sensor import Sensor
-from tagcast.streamer.view import HeatView, InputView, SensorView
+from tagcast.streamer.view import InputView, SensorView
 
 __all__ = [
     "NUMBERS",
@@ -21,7 +22,7 @@ __all__ = [
     "Curve",
     "ForecastBlock",
     "GradeGains",
-    "HeatView",
+    "Heat",
     "InputGain",
     "InputView",
     "MoveFinding",

@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 
 from tagcast.config import SensorConfig, Tag
-from tagcast.events import Action, Issued, LabResult, Sample, Series
+from tagcast.events import Action, LabResult, Sample, Series
 from tagcast.models.base import Fitter, InlineFitter
 from tagcast.models.online import Summary
 from tagcast.reasons import Reasons
 from tagcast.snapshot import SensorSnapshot, SensorState
 from tagcast.streamer.arrays import Times, runs
 from tagcast.streamer.blocks import Outcome
-from tagcast.streamer.heats import Heat, Heats
+from tagcast.streamer.heats import Heats
 from tagcast.streamer.inputs import Flag, InputReader
 from tagcast.streamer.insight import GradeGains, Inspector, Movement, WhatIf
 from tagcast.streamer.issuer import Issuer
 from tagcast.streamer.labels import label, labels_of
 from tagcast.streamer.labs import LabAssembler, LabProcessor, OperatorActions
 from tagcast.streamer.schedule import Schedule
-from tagcast.streamer.view import HeatView, InputView, SensorView
+from tagcast.streamer.view import InputView, SensorView
 from tagcast.times import DAY, NEVER
 
 _PROFILE_ROWS = 2**16  # ticks times inputs that are forecast at once, which bounds the memory
@@ -172,7 +172,7 @@ class Sensor:
             inputs=self._input_views(),
             results=tuple(islice(ledger.newest_first(), recent)),
             waiting=tuple(islice(reversed(self._waiting), recent)),
-            heats=tuple(self._heat_view(heat) for heat in self._heats.recent(self._now, recent)),
+            heats=tuple(self._heats.recent(self._now, recent)),
             exclusions=tuple(ledger.exclusions),
             paused=ledger.paused,
             bias_reset_at=None if is_set else reset,
@@ -282,9 +282,3 @@ class Sensor:
             InputView(tag, used.get(tag), Flag(flag).fault, since if flag else None, material)
             for tag, flag, since, material in states
         )
-
-    def _heat_view(self, heat: Heat) -> HeatView:
-        result = self._labs.ledger.results.get((heat.start, heat.id))
-        tick = self._labs.issued.last_tick(heat.start, self._heats.end_of(heat))
-        issued = result.issued if result else {} if tick is None else self._labs.issued.for_sample(tick)
-        return HeatView(heat.id, heat.start, issued.get(0, Issued()), result)

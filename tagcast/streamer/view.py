@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from tagcast.events import Issued, LabResult
+from tagcast.events import LabResult
 from tagcast.reasons import InputFault
 from tagcast.streamer.advice import MoveFinding
+from tagcast.streamer.heats import Heat
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,16 +20,6 @@ class InputView:
 
 
 @dataclass(frozen=True, slots=True)
-class HeatView:
-    """One heat of a sensor by heat."""
-
-    id: str
-    start: int
-    forecast: Issued  # its newest; NaN if it has none
-    result: LabResult | None
-
-
-@dataclass(frozen=True, slots=True)
 class SensorView:
     """A sensor's state for people. The results are the sensor's own: read them, and change nothing."""
 
@@ -37,7 +28,7 @@ class SensorView:
     inputs: tuple[InputView, ...]
     results: tuple[LabResult, ...]  # the last to arrive first
     waiting: tuple[LabResult, ...]  # received, and to be paired at the next tick
-    heats: tuple[HeatView, ...]  # the newest first
+    heats: tuple[Heat, ...]  # the newest first
     exclusions: tuple[tuple[int, int], ...]
     paused: bool
     bias_reset_at: int | None  # until a sample taken after that time has set the level

@@ -15,7 +15,7 @@ TEMPLATES: Templates = {
     Refusal.SAMPLE_TOO_OLD: lambda why: f"the sample time {_time(why)} is older than the results that the sensor uses",
     Refusal.NEAR_SAMPLE: lambda why: (
         f"there is a result of {why.numbers[1]:g} for {_time(why)}. If it is the same sample, give that time; "
-        "if not, use enter-another"
+        'if not, add "separate": true'
     ),
     Refusal.SAMPLE_TAKEN: lambda why: f"there is already a result of {why.numbers[1]:g} for {_time(why)}",
 }

@@ -92,6 +92,8 @@ def leaps(steps: Floats, usual_steps: Floats) -> Mask:
 class _Search:
     """Finds, with free gains, which steps between results to trust, which inputs to use, and the delay of each."""
 
+    regression: SurpriseRegression
+
     def __init__(self, values: Floats, delayed: Floats, levers: Sequence[Lever], usable: Mask) -> None:
         self.values, self._delayed, self._usable = values - values.mean(), delayed, usable
         self._levers, self._columns = levers, [lever.column for lever in levers]

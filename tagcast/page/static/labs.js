@@ -29,14 +29,14 @@ export function results(sensor) {
 
 function state(result) {
   if (result.state === "held") return [badge("uncertain", "Held"), note(result.note)];
-  if (result.state === "learned" && result.without_inputs) return [h("span.soft", "Without inputs"), note("counts for the level only")];
+  if (result.state === "without-inputs") return [h("span.soft", "Not learned: no inputs"), note("import the inputs of that time")];
   return h("span.soft", STATES[result.state] ?? say.sentence(result.state));
 }
 
 export function decisions({ state, key }) {
   return [
     ["held", "rejected", "paused"].includes(state) && button("Accept", "accept", key),
-    ["held", "learned"].includes(state) && button("Reject", "reject", key),
+    ["held", "learned", "paused", "without-inputs"].includes(state) && button("Reject", "reject", key),
     button("Correct", "correct", key),
   ];
 }
@@ -44,7 +44,7 @@ export function decisions({ state, key }) {
 export function heats(sensor) {
   const shown = say.rounding(sensor);
   const rows = (sensor.heats ?? []).map(({ heat, started, forecast }) => {
-    const result = sensor.results.find((each) => each.heat === heat);
+    const result = sensor.results.find((each) => each.heat === heat && each.sampled >= started);
     return h("tr",
       h("td.name", h("b", heat), note(say.when(started, sensor.now))),
       h("td.number", shown(forecast?.value ?? null), forecast && note(say.bounds(forecast, shown))),
@@ -58,6 +58,7 @@ export function learning(sensor) {
   return [
     h("h3", "Learning"),
     h("p", sensor.paused ? "Paused: new lab results are kept, and not learned." : `On. The model is “${sensor.model}”.`),
+    sensor.bias_reset_at && h("p", badge("uncertain", "Bias reset"), ` The first sample taken after ${say.when(sensor.bias_reset_at, sensor.now)} sets the level.`),
     h("div.controls", sensor.paused ? button("Resume learning", "resume") : button("Pause learning", "pause"),
       button("Exclude a period", "exclude"), button("Reset the bias", "reset-bias")),
     sensor.exclusions.map((each) => h("div.bar", `Excluded: ${say.period(each, sensor.now)}`, button("Include again", "include", say.periodKey(each)))),
@@ -69,6 +70,7 @@ export function audit(sensor) {
   const sample = (time) => (sensor.heats ? `heat ${time}` : `the sample of ${say.when(time, sensor.now)}`);
   const deeds = {
     enter: (each) => `Entered ${say.number(each.value)} for ${sample(each.key ?? each.start)}`,
+    "enter-another": (each) => `Entered ${say.number(each.value)} for ${sample(each.start)}, as a sample of its own`,
     move: (each) => `Moved ${sample(each.key)} to ${say.when(each.start, sensor.now)}`,
     accept: (each) => `Accepted ${sample(each.key)}`,
     reject: (each) => `Rejected ${sample(each.key)}`,

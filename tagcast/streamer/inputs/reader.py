@@ -175,7 +175,9 @@ class InputReader:
         lost = np.column_stack([measured.lost[:, columns].any(axis=1) for columns in sources])
         derived = self._calc_checks.run(times, values, stamps, np.zeros_like(lost), running)
         derived = derived._replace(lost=derived.lost | lost)
-        return CheckedRows._make(np.hstack(pair) for pair in zip(measured, derived, strict=True))
+        return CheckedRows._make(
+            np.hstack([getattr(measured, name), getattr(derived, name)]) for name in derived._fields
+        )
 
 
 def _stack(read: Mapping[str, _Columns], names: Sequence[str], times: Times) -> _Columns:

@@ -1,0 +1,33 @@
+"""Judges a config by what its sensors have stored: what a change keeps and loses, and what the results object to."""
+
+from collections.abc import Iterator
+
+from tagcast.adapters.store import StoreReader
+from tagcast.commissioning.findings import Finding
+from tagcast.config import Plant
+from tagcast.live.changes import preview
+from tagcast.live.stored import load_sensor
+from tagcast.wording import describe
+
+
+def state_findings(plant: Plant, whole: bool) -> Iterator[Finding]:
+    """It writes nothing. `whole` is false when the config has other sensors besides those of `plant`."""
+    reader = StoreReader(plant.state_dir)
+    if not reader.exists():
+        return
+    for name, changes in preview(plant, whole).items():
+        yield from (Finding("plant", name, "note", "", describe(change)) for change in changes)
+    for name, config in plant.sensors.items():
+        if config.advice or config.known:
+            yield from _objections(plant, name, reader)
+
+
+def _objections(plant: Plant, name: str, reader: StoreReader) -> Iterator[Finding]:
+    sensor = load_sensor(plant, name, reader)
+    sensor.prepare()
+    for move in sensor.view(0).moves:
+        if move.objection:
+            yield Finding("plant", name, "fault", "", f"advice will be withheld: {describe(move.objection)}")
+    for grade in sensor.gains() if sensor.config.known else ():
+        for disagreements in filter(None, (each.disagreements for each in grade.inputs)):
+            yield Finding("plant", name, "note", "", f"the stored results disagree: {describe(disagreements)}")
