@@ -10,7 +10,7 @@ EXPECTED = {
     "sinter": [
         r"forecast basicity [12]\.\d{3} \([\d.]+ to [\d.]+\), good",
         r"forecast tumbler 7\d\.\d\d % \([\d.]+ to [\d.]+\), good",
-        r"advice   lime_pct .*: basicity .* by \d\d:\d\d",
+        r"advice   lime_pct .* should \w+ basicity .* by \d\d:\d\d",
         r"LAB      basicity [\d.]+, sampled \d\d:\d\d, \d\dmin late; the forecast was [12]\.\d{3}",
     ],
     "converter": [r"forecast heat H\d+: oxygen \d{5} Nm", r"LAB      oxygen \d+, heat H\d+, .* the forecast was \d+"],

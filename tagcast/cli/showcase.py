@@ -28,6 +28,7 @@ _SPEED = {"sinter": 240, "converter": 1200}
 _SHOWN_EVERY = 10 * MINUTE
 _FOLLOWED_EVERY = 30 * MINUTE
 _FIRST_LAB_AFTER = 15 * MINUTE
+_NARRATED = ("runner", "journal")  # the modules that log results, statuses and connections, which the commentary tells
 
 
 def show(name: str, port: int | None) -> None:
@@ -35,7 +36,9 @@ def show(name: str, port: int | None) -> None:
     with TemporaryDirectory(prefix="tagcast-demo-") as folder:
         plant = _learn_history(name, Path(folder))
         common.start_logging()
-        logging.getLogger("tagcast").addFilter(lambda line: " received, " not in line.getMessage())  # told below
+        logging.getLogger("tagcast").addFilter(
+            lambda line: line.module not in _NARRATED or line.levelno >= logging.ERROR
+        )
         common.run_until_stopped(_run(plant, Path(folder), port))
 
 

@@ -17,7 +17,3 @@ class Change(StrEnum):
     LAB_REPLACED = "lab-replaced"  # tags: the former lab; numbers: its results
     GRADES_BEGUN = "grades-begun"  # numbers: the results that have no grade
     SETTINGS_CHANGED = "settings-changed"  # tags: the keys
-
-
-# After these, the sensor knows less than it did, or than it could.
-LOSSES = frozenset({Change.INPUT_ADDED, Change.LAB_REPLACED, Change.GRADES_BEGUN})

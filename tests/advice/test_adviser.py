@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tagcast.config import Tag
 from tagcast.config.advice import Move
 from tagcast.events import Action, Sample
 from tagcast.streamer import Sensor
@@ -21,7 +22,7 @@ def fit_of(sensor):
 @pytest.fixture(scope="module")
 def learned():
     plant = Dosing()
-    return plant, trained(plant, 600)
+    return plant, trained(plant, 600, tags={"feed": Tag(frozen_after=False)})  # it is brought to rest below
 
 
 @pytest.fixture

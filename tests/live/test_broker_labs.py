@@ -56,7 +56,8 @@ def stored(folder, lab, last):
     """The lab's values in the store, once `last` is among them."""
 
     def values():
-        return StoreReader(folder / "state").results(lab, lab, 0, 2**60)["value"]
+        snapshot = StoreReader(folder / "state").snapshot(lab, lab, 1000)
+        return [each.value for each in (*snapshot.results, *snapshot.waiting)]
 
     until(lambda: last in values(), 60)
     return sorted(values())
@@ -133,7 +134,7 @@ def test_a_result_with_a_stamp_that_cannot_be_true_is_held_with_its_cause(tmp_pa
         assert (stored(tmp_path, "stamped", 1.3), stored(tmp_path, "metric", 1.4)) == ([1.1, 1.2, 1.3], [1.4])
         store = StoreReader(tmp_path / "state")
         until(lambda: all(set(store.results(lab, lab, 0, 2**60)["state"]) == {"held"} for lab in ("stamped", "metric")))
-        service.wait_for("time zone")
+        service.wait_for("stamping local time as UTC")
 
 
 def test_a_short_soak_loses_and_doubles_nothing():

@@ -157,13 +157,14 @@ def test_what_operators_decided_stands_and_a_rounded_export_doubles_nothing(tmp_
 def test_the_heats_of_a_sensor_by_heat_are_matched_by_their_ids(tmp_path):
     text = plant_text(heat="heat", inputs=list("bcd")).replace('every = "1min"', "")
     text = text.replace("[tags]", '[tags]\nheat = { from = "broker", topic = "heat" }')
-    site, record = Site(tmp_path), part()
-    times = record.series["y"].times
+    times = part().series["y"].times
+    charges = {tag: Series(times, each.values[np.isin(each.times, times)]) for tag, each in part().series.items()}
+    site, record = Site(tmp_path), Record(charges, at(np.arange(PAST)))
     record.series["heat"] = Series(times, np.arange(len(times), dtype=float), [f"H{n}" for n in range(len(times))])
     site.config.write_text(text)
     site.give(Record({tag: record.series[tag] for tag in (*"bcdy", "heat")}, record.rows), "prime")
     site.config.write_text(text.replace('["b"', '["a", "b"'))
-    assert "inputs filled in for 60 stored results" in site.give(part("a"))
+    assert "inputs filled in for 60 stored results" in site.give(Record({"a": record.series["a"]}, times))
     assert "results added" not in site.give(record)
     last = site.reader.lab_results("y", "y", 0, at(PAST), profiles=True)[-1]
     assert (last.heat, last.profiles[0][-1, 0]) == ("H59", pytest.approx(RECORD.series["a"].values[590]))

@@ -83,9 +83,8 @@ def test_one_sensor_mixes_both_protocols_under_the_wall_clock_and_junk_stops_not
                 peer.send("plant/y", junk)
             peer.send("plant/b", "4.6")
             for number in range(21):
-                peer.send(
-                    "plant/y", {"value": 1.75 + number % 2, "time": format_time(wall_time() - (21 - number) * MINUTE)}
-                )
+                time.sleep(0.15)  # each is sampled at a time of its own, whose inputs the sensor has
+                peer.send("plant/y", {"value": 1.75 + number % 2, "time": format_time(wall_time())})
             until(lambda: plc.get("out")[0] == 1.75)
             forecast = until(lambda: [each for each in peer.json("out/y") if each["status"] == "good"])[-1]
             assert (forecast["sensor"], forecast["horizon"], forecast["value"]) == ("y", 0, 1.75)
@@ -165,6 +164,7 @@ def test_no_logged_lab_result_is_lost_in_twenty_kills(tmp_path):
             stop.set()
             sender.join()
     with Store(tmp_path / "state") as store:
-        stored = {(f"{each.value:g}", each.key) for each in store.load("y", "y", 10**6).results}
+        snapshot = store.load("y", "y", 10**6)
+    stored = {(f"{each.value:g}", each.key) for each in (*snapshot.results, *snapshot.waiting)}
     assert len(logged) >= 20
     assert logged <= stored

@@ -145,7 +145,8 @@ def test_a_result_is_entered_for_a_heat(tmp_path):
         site.feed()
         site.service.engine.router.deliver(Sample("heat", at(site.row), "H-17"))
         site.feed()
-        assert site.sensor()["heats"] == ["H-17"]
+        (heat,) = site.sensor()["heats"]
+        assert (heat["heat"], heat["forecast"]["reason"]) == ("H-17", "no lab result yet")
         assert "no recent heat" in site.act("enter", value=50, key="H-71").json["error"]
         site.act("enter", value=50, key="H-17")
         site.feed()

@@ -134,7 +134,7 @@ def test_lost_contact_is_unmistakable_and_ends_by_itself(site, open_tab):
 
 def test_names_and_comments_stay_text_on_a_narrow_screen(tmp_path, open_tab):
     tags = {"y": {"unit": MARKUP, "description": MARKUP}, MARKUP: {"calc": "a + b", "limits": [0, 1]}}
-    sensors = {MARKUP: SENSOR | {"inputs": ["a", "b", MARKUP]}}
+    sensors = {MARKUP: SENSOR | {"inputs": [MARKUP]}}
     with running(warm_up(make_plant(tmp_path, sensors=sensors, tags=tags))) as site:
         site.service.engine.health["broker"] = Health(
             Reason(LinkState.CONNECTED), problems={MARKUP: Reason(TagProblem.UNREADABLE, detail=MARKUP)}

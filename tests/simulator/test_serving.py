@@ -134,7 +134,7 @@ def test_mqtt_carries_every_value_in_order_and_takes_setpoints(embedded, caplog)
     expected = [
         {"topic": f"sim/converter/{tag}", "value": None if value != value else value, "time": format_time(time)}
         | ({"heat": heat} if heat else {})
-        for tag, time, value, _, heat in twin.run(end)
+        for tag, time, value, _, heat, *_ in twin.run(end)
     ]
 
     def command(peer):

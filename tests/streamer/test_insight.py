@@ -9,7 +9,7 @@ from tagcast.config import Tag
 from tagcast.errors import UserError
 from tagcast.events import Record, Series
 from tagcast.reasons import InputFault
-from tagcast.reasons.insight import Disagreement, GainNote, WhatIfCause
+from tagcast.reasons.insight import Disagreement, GainNote
 from tagcast.replay import backtest
 from tagcast.replay.backtest import feed
 from tagcast.streamer import Sensor
@@ -112,7 +112,7 @@ def test_a_what_if_far_from_anything_seen_is_uncertain(auto, tag):
 def test_a_what_if_that_parts_twins_is_uncertain():
     result = run(record_of({"a": A, "twin": A + B / 200}, 50 + 2 * A + D / 5, lab_every=6))
     assert describe(by_tag(result.gains[0])["a"].notes).startswith("it moves with twin")
-    assert codes(result.sensor.what_if({"a": A[-1] + 1}).forecast.reasons) == [WhatIfCause.EFFECT_UNKNOWN]
+    assert codes(result.sensor.what_if({"a": A[-1] + 1}).forecast.reasons) == [InputFault.OUT_OF_LINE]
     assert result.sensor.what_if({"a": A[-1] + 1, "twin": A[-1] + 1}).status == "good"
 
 

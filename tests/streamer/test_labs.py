@@ -29,13 +29,14 @@ def forecast(sensor, row):
     return sensor.advance(at(row)).messages()[-1]
 
 
-def results_of(messages, **settings):
-    """Sends (tag, stamp, value, kind) at given times, and gives each result's sample time and value."""
+def results_of(messages, held=False, **settings):
+    """Sends (tag, stamp, value, kind) at given times. Gives the sample time and value of each result, held or not."""
     sensor = Sensor("y", make_config(**settings))
     for now, *sample in messages:
         sensor.add(Sample(*sample), now)
     sensor.advance(at(1000))
-    return [(result.sampled, result.value) for result in results_by_key(sensor).values()]
+    results = results_by_key(sensor).values()
+    return [(result.sampled, result.value) for result in results if (result.state == "held") == held]
 
 
 def test_a_result_is_paired_with_the_inputs_of_its_sample_time_and_scores_what_was_issued_then():
@@ -77,7 +78,7 @@ def test_the_sample_time_comes_from_the_stamp_the_delay_or_a_companion():
     assert results_of([(at(9), "y", at(2), 1.0)]) == [(at(2), 1.0)]
     assert results_of([(at(9), "y", at(8), 1.0)], lab_stamp="reported") == [(at(3), 1.0)]
     assert results_of([(at(9), "y", None, 1.0)]) == [(at(4), 1.0)]
-    assert results_of([(at(9), "y", at(900), 1.0)]) == []
+    assert results_of([(at(9), "y", at(900), 1.0)], held=True) == [(at(900), 1.0)]
     messages = [
         (at(9), "y", at(9), 1.0),
         (at(9) + 300, "when", at(9) + 300, float(at(1))),
@@ -102,6 +103,7 @@ def test_duplicates_count_once_and_an_equal_new_result_counts():
         (at(25), "y", at(20), float("nan")),
     ]
     assert results_of(messages) == [(at(0), 1.0), (at(10), 1.0)]
+    assert [value for _, value in results_of(messages, held=True)] == [9.0]
 
 
 def test_an_older_result_that_arrives_later_is_not_the_last_lab():
@@ -148,12 +150,13 @@ def test_later_results_confirm_a_shift_but_never_one_outside_the_limits():
 
 
 def test_an_operator_accepts_or_rejects_a_held_result():
-    for kind, state, value in (("accept", "learned", 500.0), ("reject", "rejected", LABS[59])):
+    outcomes = {"accept": ("learned", 500.0, "uncertain"), "reject": ("rejected", LABS[59], "good")}
+    for kind, outcome in outcomes.items():
         sensor = loaded(changed(RECORD, "y", 60, 500.0), model="last-lab")
         sensor.advance(at(606))
         (result,) = sensor.act(Action(kind, key=format_time(at(600))), at(606))
         after = forecast(sensor, 607)
-        assert (result.state, after.value, after.status) == (state, value, "good")
+        assert (result.state, after.value, after.status) == outcome
     with pytest.raises(UserError, match="no recent lab result"):
         sensor.act(Action("accept", key="nonsense"), at(607))
     with pytest.raises(UserError, match="in the future"):

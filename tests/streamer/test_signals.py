@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tagcast.events import Record, Series
-from tests.support.plant import changed, make_record, run, verdict
+from tests.support.plant import at, changed, make_record, run, verdict
 
 RECORD = make_record()
 CLEAN = run(RECORD).columns()
@@ -12,6 +12,15 @@ CLEAN = run(RECORD).columns()
 
 def with_tag(record, tag, values, labels=None):
     return Record(record.series | {tag: Series(record.rows, np.asarray(values, float), labels)}, record.rows)
+
+
+def fault(result, tag, row):
+    """What is wrong with an input at a row, whether or not that lowers the status."""
+    return next((each.fault for each in result.faults if each.tag == tag and each.start <= at(row) < each.end), None)
+
+
+def test_sound_inputs_are_never_called_frozen_though_they_are_read_more_often_than_they_are_sent():
+    assert {each.fault for each in run(RECORD).faults} <= {"outside-what-was-learned"}
 
 
 def test_status_goes_from_bad_through_warming_up_to_good():
@@ -35,7 +44,7 @@ def test_a_wild_sample_is_named_and_never_reaches_the_model(value, words):
 
 
 def test_a_sentinel_never_becomes_a_level_even_as_the_first_value():
-    assert "sentinel: a" in verdict(run(changed(RECORD, "a", slice(600, None), -9999)), 899)[1]
+    assert fault(run(changed(RECORD, "a", slice(600, None), -9999)), "a", 898) == "sentinel"
     assert "sentinel: a" in verdict(run(changed(RECORD, "a", 0, 32767)), 0)[1]
 
 
@@ -61,27 +70,28 @@ def test_frozen_is_judged_against_the_tags_own_past():
 
 
 def test_a_few_lost_inputs_are_named_and_too_many_are_bad():
-    record = changed(RECORD, "c", np.arange(600, 900), None)
+    record = changed(RECORD, "b", np.arange(600, 900), None)
     assert verdict(run(record), 602)[0] == "good"
-    assert verdict(run(record), 620) == ("uncertain", "stale: c")
-    assert verdict(run(record, {"c": {"on_change": True, "frozen_after": False}}), 899)[0] == "good"
-    for tag in "ab":
+    assert verdict(run(record), 620)[0] == "uncertain"
+    assert "stale: b" in verdict(run(record), 620)[1]
+    assert fault(run(record, {"b": {"on_change": True, "frozen_after": False}}), "b", 898) is None
+    for tag in "ac":
         record = changed(record, tag, slice(600, None), np.nan)
-    assert verdict(run(record), 620) == ("bad", "too many inputs lost; bad quality: a, b; stale: c")
+    assert verdict(run(record), 610) == ("bad", "too many inputs lost; bad quality: a, c; stale: b")
     assert np.isnan(run(record).columns()["value"][620])
 
 
 def test_each_check_can_be_set_per_tag():
-    def reason(record, row, **tag):
-        return verdict(run(record, {"c": tag}), row)[1]
+    def found(record, row, **tag):
+        return fault(run(record, {"c": tag}), "c", row)
 
     value = RECORD.series["c"].values[599]
-    assert reason(changed(RECORD, "c", 600, 14.5), 600, limits=[5, 14]) == "out of range: c"
-    assert reason(changed(RECORD, "c", 600, value + 1.6), 600, spike=1.5) == "spike: c"
-    assert "spike" not in reason(changed(RECORD, "c", 600, 100), 600, spike=False)
-    assert reason(changed(RECORD, "c", slice(600, 610), value), 604, frozen_after="3min") == "frozen: c"
-    assert reason(changed(RECORD, "c", [600, 601], None), 601, max_age="90s") == "stale: c"
-    assert "spike" in reason(changed(RECORD, "c", slice(600, 700), 100), 604, step_after="1h", max_age="2h")
+    assert found(changed(RECORD, "c", 600, 14.5), 600, limits=[5, 14]) == "out-of-range"
+    assert found(changed(RECORD, "c", 600, value + 1.6), 600, spike=1.5) == "spike"
+    assert found(changed(RECORD, "c", 600, 100), 600, spike=False) != "spike"
+    assert found(changed(RECORD, "c", slice(600, 610), value), 604, frozen_after="3min") == "frozen"
+    assert found(changed(RECORD, "c", [600, 601], None), 601, max_age="90s") == "stale"
+    assert found(changed(RECORD, "c", slice(600, 700), 100), 604, step_after="1h", max_age="2h") == "spike"
 
 
 def test_operation_outside_what_was_learned_names_the_tag():
@@ -133,5 +143,5 @@ def test_a_product_change_reads_as_neither_a_bad_lab_nor_a_drift():
 def test_a_young_tag_is_judged_by_the_range_it_has_had_lately():
     values = RECORD.series["c"].values
     wider = changed(changed(RECORD, "c", slice(140, 200), values[140:200] + np.linspace(0, 4, 60)), "c", 237, 17.5)
-    assert "spike" not in verdict(run(wider, every=None), 237)[1]
-    assert "spike: c" in verdict(run(changed(RECORD, "c", 237, 17.5), every=None), 237)[1]
+    assert fault(run(wider, every=None), "c", 237) != "spike"
+    assert fault(run(changed(RECORD, "c", 237, 17.5), every=None), "c", 237) == "spike"

@@ -98,8 +98,8 @@ class Dosing:
         return float(np.sqrt(np.mean((np.array(self.rows)[-last:, 3] - 50) ** 2)))
 
 
-def trained(plant, rows=900, advice=(), **settings):
-    sensor = Sensor("y", config(advice, **settings))
+def trained(plant, rows=900, advice=(), tags=None, **settings):
+    sensor = Sensor("y", config(advice, **settings), tags)
     plant.by_hand(rows, sensor)
     return sensor
 

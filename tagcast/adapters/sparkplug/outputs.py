@@ -26,7 +26,10 @@ def to_metrics(where: str, message: Forecast | Advice) -> list[OutgoingMetric]:
     texts |= {"status": message.status, "reason": message.reason}
     time, quality = message.time, _QUALITY[message.status]
     return [
-        *(OutgoingMetric(f"{where}/{name}", DOUBLE, number, time, quality) for name, number in numbers.items()),
+        *(
+            OutgoingMetric(f"{where}/{name}", DOUBLE, number, time, _QUALITY["bad"] if number is None else quality)
+            for name, number in numbers.items()
+        ),
         *(OutgoingMetric(f"{where}/{name}", STRING, text, time) for name, text in texts.items()),
         OutgoingMetric(f"{where}/valid_until", DATETIME, int(message.valid_until), time),
     ]

@@ -16,6 +16,7 @@ _MOST_OF_RANGE = 0.5  # a step of this share of the range is a surprise even aft
 STILL = 0.4  # of the range that a tag covers in its quiet spells
 # Rows over which the range is taken. Each is at most twice the one before, which it is built from.
 _SPANS, _JUDGED_FROM = (2, 4, 6, 12, 24, 48, 96, 192), 2
+_LEAST_IN_SPAN = 4.5  # changes. The range of fewer values is often small by chance
 _RISE_ROWS = 1500  # over which the habit of a quiet spell follows livelier times
 # Its fall over 256 rows. A spell that still lasts must not excuse itself before the models have given the tag up.
 _FALL, _FALL_WHILE_STILL, _FALL_ROWS = 0.7, 0.98, 256
@@ -81,6 +82,8 @@ class Movement:
         risen = self._quiet + (seen - self._quiet) * min(rows / _RISE_ROWS, 1)
         fallen = self._quiet * np.where(self._is_still, _FALL_WHILE_STILL, _FALL) ** (rows / _FALL_ROWS)
         self._quiet = np.where(seen > self._quiet, risen, np.maximum(seen, fallen))
+        in_span = np.array(_SPANS[_JUDGED_FROM:])[:, None] * self._period_changes / rows
+        self._quiet[(in_span > 0) & (in_span < _LEAST_IN_SPAN)] = 0
         self._start_period()
         self.draw_limits()
 

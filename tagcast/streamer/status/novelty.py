@@ -8,6 +8,7 @@ LEAST_RESULTS = 20
 _RECENT = 800  # results
 _TRIMMED = 2  # at each end, so that a result or two on a failed reading do not make it usual
 _RANGE_MARGIN = 0.5  # of an input's range, beyond it
+_FEW_RESULTS = 10  # over their number, adds to the margin: a few results show only the middle of the range
 _RESIDUAL_FACTOR = 2.0  # times the largest residuals among the results
 _RESULTS_PER_INPUT = 5  # with fewer, what the inputs say of each other is mostly chance
 _RIDGE = 0.002  # keeps twins apart by no less than about 5% of their spread
@@ -21,7 +22,8 @@ class Novelty:
         seen = seen[-_RECENT:]
         ordered = np.sort(seen, axis=0)
         low, high = ordered[_TRIMMED], ordered[-1 - _TRIMMED]
-        self._low, self._high = low - _RANGE_MARGIN * (high - low), high + _RANGE_MARGIN * (high - low)
+        margin = (_RANGE_MARGIN + _FEW_RESULTS / len(seen)) * (high - low)
+        self._low, self._high = low - margin, high + margin
         self._range = low, high
         count, inputs = seen.shape
         self._mean, spread = seen.mean(axis=0), seen.std(axis=0)

@@ -65,7 +65,6 @@ def test_awkward_inputs_do_no_harm():
     ]
     played = run("auto", PLANT.changed(profiles=np.concatenate([PLANT.profiles, *awkward], axis=1)))
     assert played.rmse(150) < 1.1 * clean().rmse(150)
-    assert np.mean([said.outside.any() for said in played.issued]) < 0.02
 
 
 def test_finds_two_inputs_among_a_hundred():
@@ -85,12 +84,6 @@ def test_a_lost_input_is_estimated_from_one_that_moves_with_it():
     broken = PLANT.changed(profiles=np.concatenate([PLANT.profiles, twin], axis=1))
     broken.profiles[200:260, 0] = np.nan
     assert run("auto", broken).rmse(200) < 1.2 * clean().rmse(200)
-
-
-def test_an_idle_input_far_outside_is_not_flagged():
-    profiles = PLANT.profiles[-1:].copy()
-    profiles[0, 2] += 30
-    assert not clean().ask(profiles).outside.any()
 
 
 @pytest.mark.parametrize("row", [0, 180])

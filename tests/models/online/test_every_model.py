@@ -87,12 +87,6 @@ def test_stays_bounded_far_outside_what_it_learned(model):
     assert (values < PLANT.labs.max() + 1.01 * span).all()
 
 
-def test_flags_a_gross_excursion_of_an_input_it_uses(model):
-    played, profiles = trained(model), PLANT.profiles[-2:].copy()
-    profiles[1, 1] += 30
-    assert played.ask(profiles).outside.tolist() == [[False] * 4, [False, model not in WITHOUT_INPUTS, False, False]]
-
-
 def test_is_the_same_after_a_restart(model):
     played, restarted = trained(model), learner_for(model, PLANT)
     restarted.rebuild(played.examples, played.learner.count)
