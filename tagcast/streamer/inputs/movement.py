@@ -13,7 +13,7 @@ _LEAST_CHANGES = 20
 _BATCH_WEIGHT = 0.2
 _MOST_OF_RANGE = 0.5  # a step of this share of the range is a surprise even after a long silence
 
-STILL = 0.4  # of the range that a tag covers in its quiet spells
+STILL = 0.3  # of the range that a tag covers in its quiet spells
 # Rows over which the range is taken. Each is at most twice the one before, which it is built from.
 _SPANS, _JUDGED_FROM = (2, 4, 6, 12, 24, 48, 96, 192), 2
 _LEAST_IN_SPAN = 4.5  # changes. The range of fewer values is often small by chance

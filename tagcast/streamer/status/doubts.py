@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 MATERIAL = 1.0  # half-widths of the band
 _NAMED = 1 / 3  # of that: a smaller effect adds too little to be worth a name
 _UNSEEN = 2.5  # standard deviations that an input may be off by while it cannot be read
+_JUMP_SHARE = 0.4  # of its size counts, since most jumps are real
 _VOUCHED = 1.5  # results that agreed with a novel input speak for this many times its novelty
 _NOVELTY_EVERY = 8  # results between updates of what is usual
 
@@ -93,7 +94,9 @@ class InputDoubts:
             return Faults(flags, faulty & (self._feeds.any(axis=1) | readings.decisive))
         # A fault with no size of its own leaves the input unknown, and so does one of a calculated input's source.
         unknown = (faulty & ~np.isin(flags, _SIZED)) @ self._feeds
-        sizes = np.maximum(sizes * faulty[:, : len(self._names)], unknown * _UNSEEN * sensitivity.spread)
+        sizes = sizes * faulty[:, : len(self._names)]
+        if unknown.any():
+            sizes = np.maximum(sizes, unknown * _UNSEEN * sensitivity.unexplained(readings.lost))
         effects = sizes * sensitivity.gains(sizes.any(axis=0))
         limit = MATERIAL * sensitivity.half_width
         counting = (np.hypot.reduce(effects, axis=1, keepdims=True, initial=0) > limit) & (
@@ -155,5 +158,5 @@ _SIZED = np.array([Flag.STEP, Flag.JUST_BACK, Flag.OUTSIDE_WHAT_WAS_LEARNED, Fla
 def _mark(surprise: SurpriseState, times: Times, flags: Flags, sizes: Floats) -> None:
     """Fills one input's rows in place. Any other fault that it has keeps its name."""
     size = np.maximum(abs(surprise.net), np.where(times <= surprise.shows_at, surprise.passing, 0))
-    np.maximum(sizes, size, out=sizes)
+    np.maximum(sizes, _JUMP_SHARE * size, out=sizes)
     flags[(size > 0) & (flags == Flag.OK)] = Flag.STEP if surprise.net else Flag.JUST_BACK

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from tagcast.models.online import Learner
-from tagcast.streamer.arrays import Floats, Mask, Times
+from tagcast.streamer.arrays import Floats, Mask, Times, runs
 
 _RECENT = 200  # results that show an input's usual spread
 _PROBED = np.array([-9, -5, -1])  # the results at whose operating points the models are asked
@@ -22,6 +22,7 @@ class Sensitivity:
         self._points = known.profiles[np.maximum(_PROBED, -len(known))] if len(known) else known.profiles
         self._time = int(known.times.max(initial=0))
         self._gains = np.full(known.profiles.shape[1], np.nan)
+        self._unexplained: dict[bytes, Floats] = {}
         self._response_times = np.zeros(len(self._gains), np.int64)
 
     @cached_property
@@ -29,6 +30,18 @@ class Sensitivity:
         """Each input's standard deviation."""
         values = self._learner.training_set.profiles[-_RECENT:, :, 0]
         return values.std(axis=0) if len(values) else np.zeros(len(self._gains))
+
+    def unexplained(self, lost: Mask) -> Floats:
+        """For each row, the inputs' standard deviations. Of a lost input, only what its estimate misses counts."""
+        spreads = np.tile(self.spread, (len(lost), 1))
+        for start, end in runs(lost):
+            if (pattern := lost[start]).any():
+                if (key := pattern.tobytes()) not in self._unexplained:
+                    seen = self._learner.training_set.profiles[-_RECENT:, :, :1]
+                    misses = seen - self._learner.filled(np.where(pattern[:, None], np.nan, seen))
+                    self._unexplained[key] = np.where(pattern, np.sqrt((misses**2).mean(axis=(0, 2))), self.spread)
+                spreads[start:end] = self._unexplained[key]
+        return spreads
 
     @cached_property
     def half_width(self) -> float:
