@@ -10,6 +10,7 @@ import json
 import tempfile
 import time
 from collections import Counter
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from core import simulated
 from rig import Publisher, cpu, free_port, metrics, mosquitto, process, tagcast, total
 from threadpoolctl import threadpool_limits
 
-from tagcast.adapters.store import Store
+from tagcast.adapters.store import Store, rename_in_snapshot
 from tagcast.config import Plant, load_config
 from tagcast.events import Record, Series
 from tagcast.replay import backtest
@@ -28,6 +29,7 @@ from tagcast.replay.output import prime
 from tagcast.times import SECOND, format_time, parse_time
 
 EVERY, GRACE, LAB_EVERY, LAB_DELAY, LEARNED = 10, 2, 120, 300, 500  # seconds, and a count
+RECEIVED = 'connection_events_total.*event="received"'
 SLICES = 20  # of each second, over which its values are spread
 
 
@@ -53,10 +55,10 @@ def prime_all(plant: Plant, record: Record, until: int) -> None:
     first = backtest("s0", plant.sensors["s0"], Record(series, record.rows[record.rows <= until]), keep=True)
     with Store(plant.state_dir) as store:
         for number, (name, config) in enumerate(plant.sensors.items()):
-            state = json.loads(json.dumps(first.memory.state).replace('"s0_', f'"{name}_'))
-            memory = replace(first.memory, state=state, inputs=config.inputs)
-            results = [replace(result, inputs=config.inputs) for result in first.results[number % 64 :]]
-            prime(store, [replace(first, name=name, config=config, results=results, memory=memory, forecasts=[])], 0)
+            snapshot = deepcopy(first.snapshot)
+            snapshot.results = snapshot.results[number % 64 :]
+            rename_in_snapshot(snapshot, {f"s0_{tag}": f"{name}_{tag}" for tag in record.series})
+            prime(store, [replace(first, name=name, config=config, snapshot=snapshot, forecasts=[], fitted={})], 0)
 
 
 def send_second(publisher: Publisher, record: Record, sensors: int, second: int, rate: int = 1) -> None:
@@ -83,16 +85,26 @@ def main(sensors: int, minutes: float, rates: list[int], folder: Path, broker: i
     listener.connect("127.0.0.1", broker)
     listener.subscribe("out/#")
     listener.loop_start()
-    publisher, started = Publisher(broker), time.time()
-    with process(tagcast(folder), folder / "tagcast.log") as service:
-        while not total(metrics(page), "connection_up") and time.time() < started + 600:
-            time.sleep(0.5)
-        time.sleep(1)
-        second = int(time.time())
-        while len({message["sensor"] for _, message in seen[-2 * sensors :]}) < sensors and second < started + 900:
+    publisher = Publisher(broker)
+
+    def start_up(title: str) -> int:
+        """Keeps the plant running until every sensor has published a value. Gives the last second that was sent."""
+        started, first_values = time.time(), {}
+        seen.clear()
+        second = int(started)
+        while len(first_values) < sensors and second < started + 900:
             send_second(publisher, record, sensors, second := second + 1)
-        print(f"restart: first forecast after {seen[0][0] - started:.0f} s, all after {time.time() - started:.0f} s")
+            first_values = {message["sensor"]: at for at, message in seen[::-1] if message["value"] is not None}
+        print(f"{title}: all publish a value after {max(first_values.values()) - started:.0f} s", flush=True)
+        return second
+
+    with process(tagcast(folder), folder / "tagcast.log"):
+        start_up("start with no cache")
+    with process(tagcast(folder), folder / "tagcast.log") as service:
+        second = start_up("restart")
         for rate in rates:
+            time.sleep(1)  # so that all that was sent has been counted
+            sent, received = publisher.sent, total(metrics(page), RECEIVED)
             first, used, memory = second + 1, cpu(service), 0
             for second in range(first, first + round(minutes * 60) + EVERY):
                 send_second(publisher, record, sensors, second, rate)
@@ -101,17 +113,19 @@ def main(sensors: int, minutes: float, rates: list[int], folder: Path, broker: i
             share = (cpu(service) - used) / (time.time() - first)
             time.sleep(1)
             print(f"\n{sensors} sensors, {sensors * 10 * rate:,} values a second, {minutes:g} minutes")
-            report(seen, range(first, first + round(minutes * 60)), sensors, publisher.sent, metrics(page))
+            report(
+                seen, range(first, first + round(minutes * 60)), sensors, publisher.sent - sent, received, metrics(page)
+            )
             print(f"CPU: {share:.0%} of one core, of {psutil.cpu_count()}; memory: {memory / 2**20:,.0f} MB")
             print(f"warnings of being behind: {(folder / 'tagcast.log').read_text().count('behind')}", flush=True)
 
 
-def report(seen: list[tuple[float, dict]], seconds: range, sensors: int, sent: int, said: str) -> None:
+def report(seen: list[tuple[float, dict]], seconds: range, sensors: int, sent: int, before: float, said: str) -> None:
     ticks = [(received, parse_time(message["time"]) // SECOND, message["reason"]) for received, message in seen]
     ticks = [tick for tick in ticks if tick[1] in seconds]
-    received = total(said, 'connection_events_total.*event="received"')
+    received = total(said, RECEIVED) - before
     dropped = total(said, '.*event="(?:samples )?dropped"')
-    print(f"values so far: {sent:,} sent, {received:,.0f} received, {dropped:,.0f} dropped")
+    print(f"values: {sent:,} sent, {received:,.0f} received, {dropped:,.0f} dropped")
     doubts = Counter(reason for _, _, reason in ticks if reason)
     print(f"ticks: {len(ticks):,} of {sensors * len(seconds) // EVERY:,}; {doubts.total():,} not good")
     print(*(f"  {count:,} times: {reason}\n" for reason, count in doubts.most_common(2)), end="")

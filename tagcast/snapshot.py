@@ -4,7 +4,7 @@ The store keeps `SensorState` as JSON by field name, so a new field needs only a
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from tagcast.events import LabResult, Sample
 from tagcast.times import NEVER
+
+Fitted = Mapping[int, bytes]  # by horizon: the numbers that a grade's models have fitted, which are only a cache
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Has the live sensors tick when they are due. One thread runs it, so that no model holds up a connection."""
 
+import gc
 import logging
 import math
 from collections import Counter, deque
@@ -75,7 +76,11 @@ class Engine:
 
     def load(self, changes: Mapping[str, SensorChange] | None = None) -> None:
         """Has the sensors start from the store. A heat's forecast is made only once, so that is taken up again."""
-        self.clock.resume(self.runners.values())
+        gc.disable()  # loading makes no garbage, and looking for some would take a third of the time
+        try:
+            self.clock.resume(self.runners.values())
+        finally:
+            gc.enable()
         for name, runner in self.runners.items():
             if runner.config.heat and self.now is not None:
                 runner.recall(self.now, advice=not (changes and changes[name].alters_advice))
@@ -97,6 +102,8 @@ class Engine:
         for name in self.runners if sensors is None else sensors:
             self.runners[name].unsaved = True
         self._save()
+        for name in self.runners if sensors is None else sensors:
+            self.runners[name].cache(at_once=True)
 
     def replace_runners(self, plant: Plant, new: dict[str, SensorRunner], changes: Mapping[str, SensorChange]) -> None:
         """Takes a changed config, with new runners for the sensors that it changes. Call `flush` first."""
@@ -220,6 +227,8 @@ class Engine:
         receipts, self.router.receipts = self.router.receipts, []
         for receipt in receipts:
             receipt()
+        for runner in unsaved:
+            runner.cache()
 
     def _answer_calls(self) -> None:
         for _ in range(len(self._calls)):

@@ -20,6 +20,7 @@ from tagcast.wording import describe
 log = logging.getLogger("tagcast")
 
 RETRY_AFTER = MINUTE
+_CACHE_EVERY = 8  # results
 _PRUNE_EVERY = HOUR
 _PRUNE_AT_MOST = 24 * HOUR
 
@@ -49,6 +50,7 @@ class SensorRunner:
         self.issue_from = NEVER
         self.received: list[LabResult] = []  # and not yet on disk
         self._counts: Counter[str] = Counter()  # of the sensors before this one
+        self._uncached = 0  # results since the fitted numbers were saved
         self._messages: list[Forecast | Advice] = []
         self._retry_at = self._pruned_at = self._failed_until = NEVER
 
@@ -93,10 +95,10 @@ class SensorRunner:
     def warm(self) -> None:
         """Rebuilds the models now. If that fails, it fails again at the next tick, where it is dealt with."""
         try:
-            self.sensor.prepare()
+            self.sensor.prepare(self._store.cache.read(self.name, self.config.all_horizons))
         except Exception:
             log.debug("%s: rebuilding failed", self.name, exc_info=True)
-        self.ready = True
+        self.ready, self._uncached = True, _CACHE_EVERY - 1
 
     def add(self, sample: Sample, now: int) -> None:
         self.received += self.sensor.add(sample, now)
@@ -116,6 +118,7 @@ class SensorRunner:
                 outcome = self.sensor.advance(until, max(issue_from, self.issue_from), doubts)
                 messages, self.failure = outcome.messages(), None
                 self.received += outcome.assembled
+                self._uncached += len(outcome.results)
                 self._input_log.note(outcome.health)
             except StoreError:
                 raise
@@ -142,6 +145,12 @@ class SensorRunner:
                 why = describe(result.note)
                 log.warning("%s: lab result %g of %s is held: %s", self.name, result.value, result.key, why)
         self._messages, self.unsaved = [], False
+
+    def cache(self, at_once: bool = False) -> None:
+        """Saves the fitted numbers every few results, so that a restart has little to work out."""
+        if self._uncached >= (1 if at_once else _CACHE_EVERY) and not self.busy:
+            self._store.cache.write(self.name, fitted := self.sensor.fitted())
+            self._uncached = 0 if fitted else _CACHE_EVERY - 1
 
     def log_received(self) -> None:
         """Call it once the transaction has ended: a result is logged as received only when it is on disk."""

@@ -16,7 +16,7 @@ from tagcast.models.online import Summary
 from tagcast.reasons import InputFault
 from tagcast.replay.messages import arrivals, lab_messages
 from tagcast.replay.suggestion import Suggestion, few_inputs, suggest, with_inputs
-from tagcast.snapshot import SensorSnapshot
+from tagcast.snapshot import Fitted, SensorSnapshot
 from tagcast.streamer import (
     NUMBERS,
     AdviceBlock,
@@ -61,6 +61,7 @@ class Backtest:
     summary: Summary
     counts: dict[str, int]  # of what was set aside, such as repeated labs
     snapshot: SensorSnapshot | None  # what a live sensor would start from
+    fitted: Fitted = field(default_factory=dict, repr=False)  # and what would spare it the fits
     gains: tuple[GradeGains, ...] = ()  # what each input does, by the last results of each grade
     moves: tuple[MoveFinding, ...] = ()  # what the results say of each setpoint of the advice
     parts: Sequence[PartsBlock] = ()  # of the forecasts of horizon 0
@@ -144,6 +145,7 @@ def backtest(
         summary=summary,
         counts=view.counts,
         snapshot=snapshot,
+        fitted=sensor.fitted() if keep else {},
         gains=gains,
         moves=view.moves,
         parts=outcome.parts,

@@ -71,6 +71,7 @@ def prime(store: Store, backtests: Sequence[Backtest], retention: int) -> None:
             assert each.snapshot and each.snapshot.state, "the backtest must be run with keep=True"
             store.save_snapshot(each.name, each.snapshot)
             save_recent_forecasts(store, each, retention)
+            store.cache.write(each.name, each.fitted)
 
 
 def save_recent_forecasts(store: Store, backtest: Backtest, retention: int) -> None:

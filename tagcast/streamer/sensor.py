@@ -15,7 +15,7 @@ from tagcast.events import Action, LabResult, Sample, Series
 from tagcast.models.base import Fitter, InlineFitter
 from tagcast.models.online import Summary
 from tagcast.reasons import Reasons
-from tagcast.snapshot import SensorSnapshot, SensorState
+from tagcast.snapshot import Fitted, SensorSnapshot, SensorState
 from tagcast.streamer.arrays import Times, runs
 from tagcast.streamer.blocks import Outcome
 from tagcast.streamer.heats import Heats
@@ -155,13 +155,21 @@ class Sensor:
         self._now = max(self._now, until)
         return outcome
 
-    def prepare(self) -> None:
-        """Rebuilds the present grade's models now, which the next tick would otherwise wait for."""
-        self._labs.models(self._inputs.grade)
+    def prepare(self, fitted: Fitted | None = None) -> None:
+        """Rebuilds the present grade's models now, which the next tick would otherwise wait for.
+
+        What `fitted` gave before a restart makes that quick, and changes nothing else.
+        """
+        self._labs.shelf.get(self._inputs.grade, fitted)
+
+    def fitted(self) -> Fitted:
+        """What the present grade's models have worked out. Empty if that cannot be saved just now."""
+        models = self._labs.shelf.built(self._inputs.grade)
+        return models.fitted() if models and models.is_warm else {}
 
     def view(self, recent: int = 100) -> SensorView:
         """Quick, and rebuilds nothing. It lists at most `recent` results and heats."""
-        ledger, models = self._labs.ledger, self._labs.built_models(self._inputs.grade)
+        ledger, models = self._labs.ledger, self._labs.shelf.built(self._inputs.grade)
         reset = ledger.resets[-1] if ledger.resets else None
         is_set = reset is None or any(
             each.state == "learned" and each.sampled >= reset for each in ledger.newest_first()

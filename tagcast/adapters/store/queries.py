@@ -4,7 +4,6 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import groupby
 from pathlib import Path
 
 from tagcast.adapters.store import rows
@@ -52,12 +51,18 @@ def read_snapshot(db: sqlite3.Connection, sensor: str, lab: str, count: int) -> 
     snapshot.waiting = [rows.waiting_from(row) for row in select("* FROM inbox", "AND lab = :lab ORDER BY rowid")]
     for (text,) in select("state FROM sensors"):
         snapshot.state = rows.state_from(text)
-    if found := select("time, layout, numbers FROM inputs", "ORDER BY time"):
+    if found := _blob_rows(db, "inputs WHERE sensor = ?", sensor):
         snapshot.inputs = rows.inputs_from(found, layouts)
-    issued = select("horizon, time, layout, numbers FROM issued", "ORDER BY horizon, time")
-    for horizon, part in groupby(issued, lambda row: row["horizon"]):
-        snapshot.issued[horizon] = rows.issued_from(list(part), layouts)
+    for (horizon,) in select("DISTINCT horizon FROM issued"):
+        found = _blob_rows(db, "issued WHERE sensor = ? AND horizon = ?", sensor, horizon)
+        snapshot.issued[horizon] = rows.issued_from(found, layouts)
     return snapshot
+
+
+def _blob_rows(db: sqlite3.Connection, where: str, *values: object) -> rows.BlobRows:
+    cursor = db.cursor()
+    cursor.row_factory = None  # there are thousands, and tuples are quicker
+    return cursor.execute(f"SELECT time, layout, numbers FROM {where} ORDER BY time", values).fetchall()
 
 
 def read_results(

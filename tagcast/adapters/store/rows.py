@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from itertools import groupby
+from operator import itemgetter
 from sqlite3 import Row
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from tagcast.snapshot import InputRows, IssuedRows, SensorState, by_name
 from tagcast.wording import describe, reason_from
 
 Layouts = Mapping[int, tuple[str, ...]]  # the names of a blob's numbers
+BlobRows = Sequence[tuple[int, int, bytes]]  # the time, the layout and the numbers
 Message = TypeVar("Message", Forecast, Advice)
 
 FLOAT = np.dtype("<f8")
@@ -111,7 +113,7 @@ def input_numbers(rows: InputRows) -> NDArray[np.float64]:
     return np.column_stack([rows.running, rows.grade, rows.cadence, rows.value, rows.stamp, rows.lost])
 
 
-def inputs_from(rows: Sequence[Row], layouts: Layouts) -> InputRows:
+def inputs_from(rows: BlobRows, layouts: Layouts) -> InputRows:
     """With every input that any of the rows has."""
     parts = []
     for names, time, numbers in _blobs(rows, layouts):
@@ -123,18 +125,18 @@ def inputs_from(rows: Sequence[Row], layouts: Layouts) -> InputRows:
     return InputRows(names, *(np.concatenate([getattr(part, column) for part in parts]) for column in columns))
 
 
-def issued_from(rows: Sequence[Row], layouts: Layouts) -> IssuedRows:
+def issued_from(rows: BlobRows, layouts: Layouts) -> IssuedRows:
     """With the columns of the newest row."""
-    wanted, parts = layouts[rows[-1]["layout"]], _blobs(rows, layouts)
+    wanted, parts = layouts[rows[-1][1]], _blobs(rows, layouts)
     numbers = np.vstack([by_name(numbers, names, wanted, np.nan) for names, _, numbers in parts])
     return IssuedRows(wanted, np.concatenate([time for _, time, _ in parts]), numbers)
 
 
-def _blobs(rows: Sequence[Row], layouts: Layouts) -> list[tuple[tuple[str, ...], NDArray[np.int64], NDArray[Any]]]:
+def _blobs(rows: BlobRows, layouts: Layouts) -> list[tuple[tuple[str, ...], NDArray[np.int64], NDArray[Any]]]:
     """The names, times and numbers of each run of rows that share a layout."""
     parts = []
-    for layout, group in groupby(rows, lambda row: row["layout"]):
-        times, blobs = zip(*((row["time"], row["numbers"]) for row in group), strict=True)
+    for layout, group in groupby(rows, itemgetter(1)):
+        times, _, blobs = zip(*group, strict=True)
         numbers = np.frombuffer(b"".join(blobs), FLOAT).reshape(len(blobs), -1)
         parts.append((layouts[layout], np.array(times, np.int64), numbers))
     return parts

@@ -11,6 +11,7 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from tagcast.adapters.store import rows
+from tagcast.adapters.store.cache import FittedCache
 from tagcast.adapters.store.database import FILE_NAME, connect, explained, lock
 from tagcast.adapters.store.queries import read_last_messages, read_results, read_snapshot, reading
 from tagcast.adapters.store.renaming import Renames, rename_sensor, rename_tags
@@ -26,6 +27,7 @@ class Store:
 
     def __init__(self, folder: Path, sensors: Collection[str] | None = None) -> None:
         self.path = folder / FILE_NAME
+        self.cache = FittedCache(folder)
         self.holds_all = sensors is None
         self._layouts: dict[tuple[str, ...], int] = {}
         with explained(self.path), lock(folder, sensors) as held:

@@ -3,23 +3,23 @@
 Only data is written: numbers, containers, and the fields of this package's own classes. Reading runs no stored code.
 """
 
+import io
 import json
+import math
 import zlib
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tagcast import model_catalog
 from tagcast.models.base import Example
 
-Arrays = Mapping[str, NDArray[Any]]
-
+_CHECKSUM_SIZE = 4
 _PACKAGE = "tagcast.models."
 _PLAIN = frozenset({int, float, bool, str, type(None)})
 
@@ -28,9 +28,9 @@ class NotPlainDataError(Exception):
     """Something cannot be written as arrays, such as a user's own regressor or a fit under way."""
 
 
-def to_arrays(state: object, shared: Sequence[object]) -> dict[str, NDArray[Any]]:
-    """The `shared` objects are not written, only referred to by their place."""
-    arrays: dict[str, NDArray[Any]] = {}
+def pack(state: object, shared: Sequence[object], settings: str) -> bytes:
+    """A checksum, the state's layout as JSON, and its arrays. `shared` objects are only referred to by their place."""
+    parts: list[bytes] = []
     places = {id(each): place for place, each in enumerate(shared)}
 
     def write(thing: Any) -> Any:
@@ -42,8 +42,9 @@ def to_arrays(state: object, shared: Sequence[object]) -> dict[str, NDArray[Any]
         if isinstance(thing, np.generic):
             return thing.item()
         if kind is np.ndarray:
-            arrays[name := str(len(arrays))] = thing.copy("K")
-            return {"array": name}
+            order: Literal["C", "F"] = "F" if np.isfortran(thing) else "C"
+            parts.append(thing.tobytes(order))
+            return {"array": thing.dtype.str, "shape": thing.shape, "order": order}
         if kind is bytes:
             return {"bytes": thing.hex()}
         if kind is list:
@@ -57,17 +58,25 @@ def to_arrays(state: object, shared: Sequence[object]) -> dict[str, NDArray[Any]
         fields = list(thing) if isinstance(thing, tuple) else thing.__getstate__()
         return {"class": f"{kind.__module__}:{kind.__qualname__}", "fields": write(fields)}
 
-    layout = json.dumps(write(state)).encode()
-    return {"layout": np.frombuffer(layout, np.uint8), **arrays}
+    body = b"".join([json.dumps(write(state)).encode(), b"\n", *parts])
+    return _checksum(body, settings) + body
 
 
-def from_arrays(arrays: Arrays, shared: Sequence[object]) -> Any:
+def unpack(packed: bytes, shared: Sequence[object], settings: str) -> Any:
+    """The state again. None if it is damaged, or was packed with other settings or by other code."""
+    if packed[:_CHECKSUM_SIZE] != _checksum(memoryview(packed)[_CHECKSUM_SIZE:], settings):
+        return None
+    stream = io.BytesIO(packed)
+    stream.seek(_CHECKSUM_SIZE)
+
     def read(entry: dict[str, Any]) -> Any:
         match entry:
             case {"shared": place}:
                 return shared[place]
-            case {"array": name}:
-                return np.array(arrays[name], order="K")
+            case {"array": kind, "shape": shape, "order": order}:
+                numbers = np.empty(math.prod(shape), kind)
+                stream.readinto(numbers.data)
+                return numbers.reshape(shape, order=order)
             case {"bytes": digits}:
                 return bytes.fromhex(digits)
             case {"tuple": items}:
@@ -78,7 +87,7 @@ def from_arrays(arrays: Arrays, shared: Sequence[object]) -> Any:
                 return dict(pairs)
         return _instance(_own_class(entry["class"]), entry["fields"])
 
-    return json.loads(arrays["layout"].tobytes(), object_hook=read)
+    return json.loads(stream.readline(), object_hook=read)
 
 
 def _instance(kind: Any, fields: Any) -> Any:
@@ -100,12 +109,8 @@ def _own_class(path: str) -> type:
     return kind
 
 
-def checksum(arrays: Arrays, settings: str) -> int:
-    """Of the arrays, the learner's settings and the models' code. If any of them changes, the arrays are of no use."""
-    total = zlib.crc32(settings.encode(), _code_checksum())
-    for name in sorted(arrays):
-        total = zlib.crc32(np.asarray(arrays[name]).ravel("K").view(np.uint8).data, total)
-    return total
+def _checksum(body: bytes | memoryview, settings: str) -> bytes:
+    return zlib.crc32(body, zlib.crc32(settings.encode(), _code_checksum())).to_bytes(_CHECKSUM_SIZE)
 
 
 @cache

@@ -13,7 +13,7 @@ from tagcast.models.arrays import ModelError
 from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Prediction
 from tagcast.models.online.band import Circumstances, chance_above
 from tagcast.models.online.ensemble import Ensemble
-from tagcast.models.online.fitted import Arrays, NotPlainDataError, checksum, fingerprint, from_arrays, to_arrays
+from tagcast.models.online.fitted import NotPlainDataError, fingerprint, pack, unpack
 from tagcast.models.online.history import HISTORY, TrainingSet
 from tagcast.models.online.known import Constraints, KnownEffect
 from tagcast.models.online.lab_scale import LabScale, Transform
@@ -25,7 +25,7 @@ from tagcast.models.online.summary import Summary, summarise
 _HUGE = 1e100  # beyond it, squares overflow
 _BLOCK = 256  # ticks computed at once, which bounds the memory
 _LOSS_PROBES = slice(-64, None, 2)  # the results on which the cost of a lost input is measured
-_MOST_BEHIND = 128  # results since its numbers were saved, beyond which a learner is quicker to rebuild
+MOST_BEHIND = 128  # results since its numbers were saved, beyond which a learner is quicker to rebuild
 
 
 class Learner:
@@ -92,7 +92,7 @@ class Learner:
             self._ensemble.learn(self.training_set, self.count)
 
     def rebuild(
-        self, examples: Sequence[Example], count: int, resets: Sequence[int] = (), fitted: Arrays | None = None
+        self, examples: Sequence[Example], count: int, resets: Sequence[int] = (), fitted: bytes | None = None
     ) -> None:
         """Brings a fresh learner to where one would be that had learned `count` results, ending with `examples`.
 
@@ -111,14 +111,13 @@ class Learner:
                 self._take(example)
             self._ensemble.rebuild(self.training_set, self.count)
 
-    def fitted(self) -> dict[str, NDArray[Any]] | None:
+    def fitted(self) -> bytes | None:
         """All that was learned, as plain arrays for `rebuild`. None with a user's regressor, or a fit under way."""
         state = self.count, sorted(self._resets), self._fingerprints, self._lab, self._ensemble, self._preprocessor
         try:
-            arrays = to_arrays(state, self._shared)
+            return pack(state, self._shared, self._settings)
         except NotPlainDataError:
             return None
-        return {"checksum": np.array(checksum(arrays, self._settings)), **arrays}
 
     def reset_bias(self, time: int) -> None:
         """The lab was recalibrated at `time`. The first sample from then on sets the level afresh."""
@@ -185,13 +184,12 @@ class Learner:
             )
         return self._summary
 
-    def _resume(self, fitted: Arrays, examples: Sequence[Example], count: int, resets: Sequence[int]) -> bool:
-        arrays = dict(fitted)
-        if not np.array_equal(arrays.pop("checksum", ()), checksum(arrays, self._settings)):
+    def _resume(self, fitted: bytes, examples: Sequence[Example], count: int, resets: Sequence[int]) -> bool:
+        if (state := unpack(fitted, self._shared, self._settings)) is None:
             return False
-        then, resets_then, fingerprints, *parts = from_arrays(arrays, self._shared)
+        then, resets_then, fingerprints, *parts = state
         shared = len(examples) - (count - then)
-        if not (0 <= count - then <= _MOST_BEHIND and shared > 0 and resets_then == sorted(resets)):
+        if not (0 <= count - then <= MOST_BEHIND and shared > 0 and resets_then == sorted(resets)):
             return False
         if list(fingerprints)[-shared:] != [fingerprint(example) for example in examples[:shared]]:
             return False

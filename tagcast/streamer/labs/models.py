@@ -11,6 +11,7 @@ from tagcast.config import SensorConfig
 from tagcast.events import Issued, LabResult
 from tagcast.models.base import Example, Fitter
 from tagcast.models.online import KnownEffect, Learner
+from tagcast.snapshot import Fitted
 from tagcast.streamer.advice import Adviser
 from tagcast.streamer.arrays import Floats, Times
 from tagcast.streamer.inputs import refit
@@ -83,14 +84,20 @@ class GradeModels:
             self.adviser.learn(self._example(result, 0))
         self._note(result)
 
-    def rebuild(self, results: Sequence[LabResult], count: int, resets: Sequence[int]) -> None:
+    def rebuild(self, results: Sequence[LabResult], count: int, resets: Sequence[int], fitted: Fitted) -> None:
+        """`fitted` only saves time, and is ignored unless it belongs to these results."""
         for horizon, learner in self.learners.items():
             examples = [self._example(result, horizon) for result in results]
-            learner.rebuild(examples, count, resets=resets)
+            learner.rebuild(examples, count, resets, fitted.get(horizon))
             if self.adviser and horizon == 0:
                 self.adviser.rebuild(examples, resets)
         for result in results:
             self._note(result)
+
+    def fitted(self) -> Fitted:
+        """Empty while a fit is under way, and for a user's own regressor."""
+        packed = {horizon: each for horizon, learner in self.learners.items() if (each := learner.fitted())}
+        return packed if len(packed) == len(self.learners) else {}
 
     def reset_bias(self, time: int) -> None:
         for learner in self.learners.values():

@@ -21,6 +21,7 @@ from tagcast.streamer.labs.ledger import Ledger
 from tagcast.streamer.labs.models import WARM_UP, GradeModels
 from tagcast.streamer.labs.pairing import IssuedForecasts, pair_inputs
 from tagcast.streamer.labs.plausibility import confirmed_shift, objection
+from tagcast.streamer.labs.shelf import ModelShelf
 from tagcast.times import MINUTE
 
 _UNKNOWN_TIME = (LabNote.SAMPLED_IN_FUTURE, LabNote.NO_SAMPLE_TIME)  # only an operator can lift these
@@ -52,7 +53,7 @@ class LabProcessor:
         self._model, self._fitter, self._counts, self._is_stored = model, fitter, counts, is_stored
         self.ledger = Ledger()
         self.revision = 0  # rises whenever the ledger changes
-        self._models: dict[float | None, GradeModels] = {}
+        self.shelf = ModelShelf(self.ledger, self._new_models)
         self.set_cadence(max(step, config.lab_delay // _FIRST_CADENCES_PER_DELAY, 1))
         self.issued = IssuedForecasts(config, self.models(0.0).learners[0].members)
 
@@ -61,20 +62,10 @@ class LabProcessor:
         dead_times = [each.dead_time for each in config.moves] + [each.dead_time for each in config.known.values()]
         reach = 2 * max(filter(None, dead_times), default=0)
         self.lags: Times = np.array([0, 1]) if config.heat else lag_edges(cadence, config.lab_delay, reach)
-        self._models.clear()
+        self.shelf.clear()
 
     def models(self, grade: float) -> GradeModels:
-        """Built from the ledger on first use. Forgetting them is how anything is unlearned."""
-        key = grade if self.ledger.has_grade(grade) else None  # grades without results share one blank set
-        if key not in self._models:
-            models = GradeModels(key, self._config, self._limits, self._model, self.lags, self._fitter)
-            models.rebuild(*self.ledger.learned(grade), self.ledger.all_resets(grade))
-            self._models[key] = models
-        return self._models[key]
-
-    def built_models(self, grade: float) -> GradeModels | None:
-        """The same, unless they would have to be built."""
-        return self._models.get(grade if self.ledger.has_grade(grade) else None)
+        return self.shelf.get(grade)
 
     def take(self, result: LabResult) -> list[LabResult]:
         """Gives the results that are new or changed."""
@@ -108,7 +99,7 @@ class LabProcessor:
             was_learned = result.state == "learned"
             result.state = state or self._judge(result, None)
             if was_learned or result.state == "learned":
-                self._models.pop(result.grade, None)
+                self.shelf.unlearn(result)
         return self.changed(results)
 
     def accept(self, result: LabResult) -> list[LabResult]:
@@ -122,8 +113,7 @@ class LabProcessor:
 
     def reset_bias(self, time: int) -> None:
         self.ledger.reset_bias(time)
-        for models in self._models.values():
-            models.reset_bias(time)
+        self.shelf.reset_bias(time)
 
     def changed(self, results: list[LabResult]) -> list[LabResult]:
         self.revision += 1
@@ -138,6 +128,9 @@ class LabProcessor:
         held = (each for each in self.ledger.results.values() if each.state == "held" and each.note)
         outside = (each for each in held if each.note and each.note.code is LabNote.OUTSIDE_LIMITS)
         self.reconsider([each for each in outside if low <= each.value <= high])
+
+    def _new_models(self, grade: float | None) -> GradeModels:
+        return GradeModels(grade, self._config, self._limits, self._model, self.lags, self._fitter)
 
     def _place(self, result: LabResult) -> int | None:
         """Files a result under its heat, and gives the time whose inputs it belongs to. None for an unknown heat."""

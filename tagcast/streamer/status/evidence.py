@@ -44,11 +44,11 @@ def weigh(ledger: Ledger, grade: float | None, lab_delay: int) -> LabEvidence:
     """`grade` is None for one without results."""
     of_grade = () if grade is None else ledger.newest_first(grade)
     standing = (each for each in of_grade if each.state not in _VOID)
-    recent = list(islice(standing, _LOOKED_AT))
-    compared = sorted((each for each in recent if not math.isnan(miss(each))), key=lambda each: each.sampled)
+    misses = {each: size for each in islice(standing, _LOOKED_AT) if not math.isnan(size := miss(each))}
+    compared = sorted(misses, key=lambda each: each.sampled)
     excess, agreeing, disagrees, shifted = 0.0, 0, False, False
     for result in compared:
-        size = miss(result)
+        size = misses[result]
         excess, agreeing = max(excess + size - AGREES, 0), agreeing + 1 if size <= AGREES else 0
         disagrees |= excess > _TOO_MUCH
         shifted |= result.note is not None and result.note.code is LabNote.SHIFT

@@ -1,6 +1,5 @@
 """Saved fitted numbers change nothing but the time that a restart takes."""
 
-import io
 from dataclasses import replace
 
 import numpy as np
@@ -12,12 +11,6 @@ from tests.support.online import Run, learner_for, plant, run
 
 PLANT = plant(80)
 PLANT.profiles[30:45, 1] = np.nan
-
-
-def through_a_file(arrays):
-    np.savez(file := io.BytesIO(), **arrays)
-    file.seek(0)
-    return dict(np.load(file, allow_pickle=False))
 
 
 @pytest.fixture
@@ -33,7 +26,7 @@ def fits(monkeypatch):
 )
 def test_a_learner_goes_on_from_them_as_if_it_had_never_stopped(options, behind, fits):
     played = run("auto", PLANT, until=56, **options)
-    saved = through_a_file(played.learner.fitted())
+    saved = played.learner.fitted()
     played.play(56 + behind)
     fits.clear()
     restarted = learner_for("auto", PLANT, **options)
@@ -59,9 +52,9 @@ def test_they_are_ignored_once_they_no_longer_belong(change, fits):
         case "settings":
             options = {"keep_inputs": 1}
         case "damaged":
-            saved["3"] = saved["3"] + 1
+            saved = saved[:-9] + bytes([saved[-9] ^ 1]) + saved[-8:]
         case "cut":
-            del saved["layout"]
+            saved = saved[:100]
     fits.clear()
     given, plain = learner_for("linear", PLANT, **options), learner_for("linear", PLANT, **options)
     given.rebuild(examples, len(examples), resets, saved)

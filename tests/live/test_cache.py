@@ -1,0 +1,57 @@
+"""The cache of fitted numbers changes nothing but the time that a start takes."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from tagcast.adapters.store import Store
+from tagcast.config import load_config
+from tagcast.events import Action
+from tagcast.models.online import member
+from tagcast.replay.backtest import feed
+from tagcast.streamer import Sensor
+from tagcast.times import SECOND
+from tests.support.engine import RECORD, Rig
+from tests.support.plant import at, make_config, plant_text
+
+
+@pytest.fixture
+def fits(monkeypatch):
+    started, fit = [], member.fit_and_probe
+    monkeypatch.setattr(member, "fit_and_probe", lambda *args: started.append(1) or fit(*args))
+    return started
+
+
+def test_a_restart_gives_the_same_forecasts_with_the_cache_without_it_and_with_a_damaged_one(tmp_path, fits):
+    (tmp_path / "plant.toml").write_text(plant_text(model="auto"))
+    plant, values, refitted = load_config(tmp_path / "plant.toml"), [], []
+    with Store(tmp_path / "kept") as store:
+        (rig := Rig(plant, store, at(0) - SECOND)).play(range(360))
+        rig.engine.flush()
+    for name in ("deleted", "damaged"):
+        shutil.copytree(tmp_path / "kept", tmp_path / name)
+    shutil.rmtree(tmp_path / "deleted" / "cache")
+    next((tmp_path / "damaged" / "cache").iterdir()).write_bytes(b"half")
+    for name in ("kept", "deleted", "damaged"):
+        fits.clear()
+        with Store(tmp_path / name) as store:
+            (rig := Rig(plant, store, at(360) - SECOND)).play(range(360, 400))
+        values.append(rig.values())
+        refitted.append(bool(fits))
+    assert refitted == [False, True, True]
+    np.testing.assert_allclose(values[1:], [values[0]] * 2, rtol=1e-9)
+
+
+def test_corrections_in_a_row_need_no_new_fits_and_give_what_a_restart_would(fits):
+    sensor, labs = Sensor("y", config := make_config(model="auto")), RECORD.series["y"].values
+    feed(sensor, RECORD)
+    sensor.advance(at(600))
+    for place in (52, 54, 55, 58):
+        fits.clear()
+        sensor.act(Action("enter", value=labs[place] + 0.1, start=at(10 * place)), at(600))
+        sensor.prepare()
+        assert bool(fits) == (place == 52)
+    restarted = Sensor("y", config)
+    restarted.restore(sensor.snapshot())
+    assert restarted.what_if({"a": 10}).value == pytest.approx(sensor.what_if({"a": 10}).value, rel=1e-9)
