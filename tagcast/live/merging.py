@@ -124,13 +124,12 @@ class Merge:
             # Close to the record's start, the lags reach back to before it, so its profiles are only better than none.
             sound = new.sampled - new.lags[-1] - max(new.profiles) >= self._history.start
             weak = {*imported, *self._begun_lately(old)} if sound else set()
-            filled = [name for name in self._history.given if _fill(old, new, name, replace_it=name in weak)]
+            filled = [name for name in self._history.given if fill_input(old, new, name, replace_it=name in weak)]
             if not filled:
                 return
-            if self._history.whole:
-                # What was issued stands. The members' forecasts only set their weights, which go with the inputs.
-                for horizon in old.issued.keys() & new.issued.keys():
-                    old.issued[horizon] = old.issued[horizon]._replace(members=new.issued[horizon].members)
+            # What was issued stands. The members' forecasts only set their weights, which go with the inputs.
+            for horizon in old.issued.keys() & new.issued.keys():
+                old.issued[horizon] = old.issued[horizon]._replace(members=new.issued[horizon].members)
         else:
             filled, facts = self._history.given, {name: getattr(old, name) for name in _STANDING}
             if old.accepted or old.state in _DECIDED:
@@ -219,7 +218,7 @@ def has_inputs(result: LabResult) -> bool:
     return any(np.isfinite(profile).any() for profile in result.profiles.values())
 
 
-def _fill(old: LabResult, new: LabResult, name: str, replace_it: bool) -> bool:
+def fill_input(old: LabResult, new: LabResult, name: str, replace_it: bool) -> bool:
     """Gives `old` the profiles that `new` has for one input, where it lacks them. True if that changed anything."""
     found = {}
     for horizon in old.profiles:

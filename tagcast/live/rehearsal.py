@@ -11,7 +11,7 @@ from tagcast.adapters.store import SAME_HEAT_WITHIN, StoreReader
 from tagcast.config import Plant, SensorConfig
 from tagcast.errors import UserError
 from tagcast.events import LabResult, Record, Sample, Series
-from tagcast.live.merging import History, has_inputs
+from tagcast.live.merging import History, fill_input, has_inputs
 from tagcast.replay import Backtest, backtest
 from tagcast.replay.messages import arrivals, lab_messages
 from tagcast.snapshot import SensorSnapshot
@@ -62,6 +62,9 @@ class Rehearsal:
         snapshot = self._with_inputs([*again, *covered], stored, progress) if self._given else SensorSnapshot()
         snapshot.results += self._without_inputs([each for each in new if not self._covers(each)])
         sensor = (self.backtest and self.backtest.sensor) or self._plain_sensor()
+        whole = len(self._series) == len(self._plant.process_tags(self._name))
+        if not whole:
+            self._reissue(sensor, stored, snapshot.results)
         state = snapshot.state or sensor.snapshot().state
         assert state
         return History(
@@ -69,13 +72,23 @@ class Rehearsal:
             lab=config.lab,
             origin=origin,
             given=self._given,
-            whole=len(self._series) == len(self._plant.process_tags(self._name)),
+            whole=whole,
             start=int(rows[0]),
             retention=sensor.input_retention_ms,
             cadence=state.cadence,
             differing=differing,
             snapshot=snapshot,
         )
+
+    def _reissue(self, sensor: Sensor, stored: list[LabResult], rehearsed: list[LabResult]) -> None:
+        """A record with only some inputs says nothing of the members. That takes those with the stored ones."""
+        paired = {(each.sampled, each.key): each for each in stored if has_inputs(each)}
+        twins = [(old, new) for new in rehearsed if has_inputs(new) and (old := paired.get((new.sampled, new.key)))]
+        for old, new in twins:
+            new.issued = old.issued
+            for name in self._given:
+                fill_input(old, new, name, replace_it=True)
+        sensor.reissue([old for old, _ in twins])
 
     def _offered(self) -> list[LabResult]:
         """The record's results, with the sample times that a live sensor would give them."""

@@ -3,7 +3,7 @@
 import bisect
 import math
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -23,7 +23,7 @@ from tagcast.streamer.inputs import Flag, InputReader
 from tagcast.streamer.insight import GradeGains, Inspector, Movement, WhatIf
 from tagcast.streamer.issuer import Issuer
 from tagcast.streamer.labels import label, labels_of
-from tagcast.streamer.labs import LabAssembler, LabProcessor, OperatorActions
+from tagcast.streamer.labs import RESULTS_KEPT, LabAssembler, LabProcessor, OperatorActions
 from tagcast.streamer.schedule import Schedule
 from tagcast.streamer.view import InputView, SensorView
 from tagcast.times import DAY, NEVER
@@ -166,6 +166,15 @@ class Sensor:
         """What the present grade's models have worked out. Empty if that cannot be saved just now."""
         models = self._labs.shelf.built(self._inputs.grade)
         return models.fitted() if models and models.is_warm else {}
+
+    def reissue(self, results: Sequence[LabResult]) -> None:
+        """Works out anew what each member would have forecast for past results whose inputs have been filled in.
+
+        The members' weights go by those forecasts. What was published for the results stands, and so does the sensor.
+        """
+        learned = sorted((each for each in results if each.state == "learned"), key=lambda each: each.arrived)
+        for grade in {each.grade for each in learned}:
+            self._labs.blank_models(grade).reissue([each for each in learned if each.grade == grade][-RESULTS_KEPT:])
 
     def view(self, recent: int = 100) -> SensorView:
         """Quick, and rebuilds nothing. It lists at most `recent` results and heats."""

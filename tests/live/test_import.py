@@ -102,6 +102,15 @@ def test_a_new_input_with_its_history_is_useful_at_once(tmp_path, primed, tags):
     assert error(site.forecasts()) < 1.05 * error(primed)
 
 
+def test_after_an_import_of_one_input_auto_weighs_its_members_as_if_it_had_always_had_it(tmp_path):
+    added, primed = Site(tmp_path / "added", inputs=list("bcd"), model="auto"), Site(tmp_path / "primed", model="auto")
+    added.give(part("bcdy"), "prime")
+    added.configure(model="auto")
+    added.give(part("a"))
+    primed.give(part(), "prime")
+    assert error(added.forecasts()) < 1.05 * error(primed.forecasts())
+
+
 def test_an_input_that_was_imported_wrongly_is_mended_by_another_import(tmp_path, primed):
     site = Site(tmp_path, inputs=list("bcd"))
     site.give(part("bcdy"), "prime")

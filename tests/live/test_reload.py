@@ -49,6 +49,7 @@ def test_a_change_is_taken_a_bad_file_is_refused_and_the_other_sensor_notices_ne
             for lab in "yd":
                 peer.send(f"plant/{lab}", {"value": 51.5, "time": format_time(wall_time() - MINUTE)})
                 until(lambda lab=lab: f"{'y' if lab == 'y' else 'z'}: lab result 51.5" in service.log)
+            until(lambda: 51.5 in [each["value"] for each in peer.json("out/y")])
 
             config.write_text(
                 text := text.replace('"y"', '"assay"').replace("\ny =", "\nassay =").replace("out/y", "out/w")

@@ -133,15 +133,15 @@ def test_lost_contact_is_unmistakable_and_ends_by_itself(site, open_tab):
 
 
 def test_names_and_comments_stay_text_on_a_narrow_screen(tmp_path, open_tab):
-    tags = {"y": {"unit": MARKUP, "description": MARKUP}, MARKUP: {"calc": "a + b", "limits": [0, 1]}}
-    sensors = {MARKUP: SENSOR | {"inputs": [MARKUP]}}
+    tags = {"y": {"unit": MARKUP, "description": MARKUP}, MARKUP: {"calc": "a", "limits": [0, 13]}}
+    sensors = {MARKUP: SENSOR | {"inputs": [MARKUP, "b"]}}
     with running(warm_up(make_plant(tmp_path, sensors=sensors, tags=tags))) as site:
         site.service.engine.health["broker"] = Health(
             Reason(LinkState.CONNECTED), problems={MARKUP: Reason(TagProblem.UNREADABLE, detail=MARKUP)}
         )
         failure = Reason(LoopCause.SERVER_FAILED, detail=MARKUP)
         site.service.loops[MARKUP] = LoopState(LoopMode.DROPPED, (failure,), MARKUP, (MARKUP,))
-        site.feed()
+        site.feed(record=changed(RECORD, "a", slice(PRIMED, None), 13.5))
         site.act("pause", sensor=MARKUP, who=MARKUP, comment=MARKUP)
         tab = open_tab(site.url, viewport={"width": 380, "height": 800})
         for view in ("#sensors", "#trend .main-svg"):

@@ -50,7 +50,7 @@ def test_a_report_has_its_verdict_charts_tables_and_problems(report):
         re.compile(rf"last-lab\s*0%\s+{score.last_lab_error:.2f}\s+100%")
     )
     expect(tab.locator(".problems")).to_contain_text(
-        re.compile(r"bad quality: b\s*5\s+0.56%\s*1\s*2024-03-11 11:40 to .* 11:45")
+        re.compile(r"bad quality: b\s*5\s*0.56%\s*1\s*2024-03-11 11:40 to .* 11:45")
     )
     expect(tab.locator(".problems")).to_contain_text(re.compile(r"2024-03-11 10:00\s*500\s"))
     expect(tab.locator("#notes")).to_contain_text("Left out the column")

@@ -94,6 +94,19 @@ class GradeModels:
         for result in results:
             self._note(result)
 
+    def reissue(self, results: Sequence[LabResult]) -> None:
+        """On blank models: learns results in order of arrival, and gives each the members' forecasts of its time."""
+        for horizon, learner in self.learners.items():
+            unknown = deque(results)
+            for result in sorted(results, key=lambda each: each.sampled):
+                example = self._example(result, horizon)
+                while unknown and unknown[0].arrived < example.issued:
+                    learner.learn(self._example(unknown.popleft(), horizon))
+                if horizon in result.issued:
+                    (values,) = learner.predict(np.array([example.issued]), example.profile[None]).members.tolist()
+                    members = {name: v for name, v in zip(learner.members, values, strict=True) if math.isfinite(v)}
+                    result.issued[horizon] = result.issued[horizon]._replace(members=members)
+
     def fitted(self) -> Fitted:
         """Empty while a fit is under way, and for a user's own regressor."""
         packed = {horizon: each for horizon, learner in self.learners.items() if (each := learner.fitted())}

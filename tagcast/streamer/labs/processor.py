@@ -53,7 +53,7 @@ class LabProcessor:
         self._model, self._fitter, self._counts, self._is_stored = model, fitter, counts, is_stored
         self.ledger = Ledger()
         self.revision = 0  # rises whenever the ledger changes
-        self.shelf = ModelShelf(self.ledger, self._new_models)
+        self.shelf = ModelShelf(self.ledger, self.blank_models)
         self.set_cadence(max(step, config.lab_delay // _FIRST_CADENCES_PER_DELAY, 1))
         self.issued = IssuedForecasts(config, self.models(0.0).learners[0].members)
 
@@ -129,7 +129,7 @@ class LabProcessor:
         outside = (each for each in held if each.note and each.note.code is LabNote.OUTSIDE_LIMITS)
         self.reconsider([each for each in outside if low <= each.value <= high])
 
-    def _new_models(self, grade: float | None) -> GradeModels:
+    def blank_models(self, grade: float | None) -> GradeModels:
         return GradeModels(grade, self._config, self._limits, self._model, self.lags, self._fitter)
 
     def _place(self, result: LabResult) -> int | None:

@@ -1,0 +1,62 @@
+"""The operator always wins, also against a write that is already on its way. The PLC is node-opcua."""
+
+import asyncio
+import random
+from contextlib import suppress
+
+from tagcast.config import Plant
+from tagcast.events import Advice
+from tagcast.live.closed_loop import close_loops
+from tagcast.live.service import Service
+from tests.support.dosing import plant_tables
+from tests.support.opcua import Plc, in_loop, until
+
+TRIES = 50
+
+
+@in_loop
+async def test_a_change_just_before_a_write_stays(tmp_path):
+    with Plc(tmp_path / "plc") as plc:
+        for name, kind, value in (("dose", "Double", 8.0), ("y", "Double", 46.0), ("auto", "Boolean", False)):
+            plc.add(name, type=kind, value=value)
+        for name in ("status", "beat"):
+            plc.add(name, type="Int16")
+        tables = plant_tables(plc.url)
+        tables["sensors"]["y"] |= {"every": "200ms", "grace": "100ms"}
+        tables["sensors"]["y"]["advice"]["max_step"] = 0.01
+        armed, heard = asyncio.Event(), []
+
+        def operator(message):
+            """Acts after the advice is out, and before the loop hears of it or the subscription can tell."""
+            if isinstance(message, Advice):
+                heard.append(message)
+                if armed.is_set() and message.advised not in (None, message.current):
+                    plc.set("auto", False)
+                    plc.set("dose", 8.0)
+                    plc.writes()
+                    armed.clear()
+
+        async def lab():
+            noise = random.Random(1)
+            while True:
+                plc.set("y", 50 + 2 * (plc.get("dose")[0] - 10) + noise.uniform(-0.2, 0.2))
+                await asyncio.sleep(0.15)
+
+        with Service(Plant.model_validate(tables, context={"folder": tmp_path})) as service:
+            service.listeners.append(operator)
+            tasks = [asyncio.create_task(service.run([close_loops])), asyncio.create_task(lab())]
+            try:
+                for _ in range(TRIES):
+                    await until(lambda: "y" in service.loops and service.loops["y"].mode == "advisory")
+                    plc.set("auto", True)
+                    await until(lambda: plc.get("dose")[0] != 8.0)
+                    armed.set()
+                    await until(lambda: not armed.is_set())
+                    heard.clear()
+                    await until(lambda: heard)
+                    assert (plc.get("dose")[0], [each for each in plc.writes() if each[0] == "dose"]) == (8.0, [])
+            finally:
+                for task in tasks:
+                    task.cancel()
+                    with suppress(asyncio.CancelledError):
+                        await task
