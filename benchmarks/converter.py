@@ -1,6 +1,6 @@
 """The simulated converter: the share of heats whose oxygen is foretold within 300 Nm³.
 
-Run `python benchmarks/converter.py [SEEDS]`. `partition` runs as in examples/converter/plant.toml. Its rivals are the
+Run `python benchmarks/converter.py [SEEDS]`. The sensor is that of examples/converter/plant.toml. Its rivals are the
 static balance, and one least-squares regression on the same inputs, refitted before each heat on the results known.
 """
 

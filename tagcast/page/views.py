@@ -49,7 +49,7 @@ class LiveViews:
             "heats": list(view.heats[:_HEATS]) if config.heat else None,
             "results": [_result(each) for each in sorted(results, key=lambda each: -each.sampled)],
             "exclusions": [{"start": _time(start), "end": _time(end)} for start, end in view.exclusions],
-            "bias_reset_at": _time(view.bias_reset_at),
+            "bias_reset": _time(view.bias_reset_at),
             "inputs": [self._input(each, config) for each in view.inputs],
         }
 

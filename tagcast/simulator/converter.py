@@ -35,7 +35,6 @@ SENSORS: dict[str, dict[str, Any]] = {
         "inputs": _INPUTS,
         "heat": "heat",
         "lab_heat": "oxygen_heat",
-        "model": "partition",
     }
 }
 

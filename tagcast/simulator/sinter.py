@@ -46,7 +46,7 @@ _ADVICE = {
     "dead_time": "135min",
 }
 SENSORS: dict[str, dict[str, Any]] = {
-    "basicity": {"lab": "basicity", "lab_delay": "50min", **_SENSOR, "advice": _ADVICE},
+    "basicity": {"lab": "basicity", "lab_delay": "50min", **_SENSOR, "spec": [1.9, 2.1], "advice": _ADVICE},
     "tumbler": {"lab": "tumbler", "lab_delay": "12h", **_SENSOR},
 }
 

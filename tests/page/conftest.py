@@ -6,7 +6,7 @@ from tests.support.browser import browser, open_tab  # noqa: F401
 
 @pytest.fixture
 def site(tmp_path):
-    with running(warm_up(make_plant(tmp_path, sensors={"y": SENSOR | {"advice": ADVICE}}))) as site:
+    with running(warm_up(make_plant(tmp_path, sensors={"y": SENSOR | {"advice": ADVICE, "spec": [40, 60]}}))) as site:
         site.feed()
         yield site
 

@@ -58,7 +58,6 @@ export function learning(sensor) {
   return [
     h("h3", "Learning"),
     h("p", sensor.paused ? "Paused: new lab results are kept, and not learned." : `On. The model is “${sensor.model}”.`),
-    sensor.bias_reset_at && h("p", badge("uncertain", "Bias reset"), ` The first sample taken after ${say.when(sensor.bias_reset_at, sensor.now)} sets the level.`),
     h("div.controls", sensor.paused ? button("Resume learning", "resume") : button("Pause learning", "pause"),
       button("Exclude a period", "exclude"), button("Reset the bias", "reset-bias")),
     sensor.exclusions.map((each) => h("div.bar", `Excluded: ${say.period(each, sensor.now)}`, button("Include again", "include", say.periodKey(each)))),

@@ -85,7 +85,7 @@ function inputs(sensor) {
       h("td.name", each.tag, " ", h("span.soft.small", each.description)),
       h("td.number", h("span.live", say.withUnit(typeof each.value === "string" ? each.value : say.number(each.value, 5), each.unit))),
       h("td.number.soft", each.age === null ? "–" : say.duration(Math.round(each.age))),
-      h("td", each.code ? [badge("uncertain", say.sentence(each.state)), each.harmless && note("does not affect the forecast")] : badge("good", "OK"))));
+      h("td", each.code ? [badge("uncertain", say.sentence(each.state)), each.harmless && note("too small an effect to lower the status")] : badge("good", "OK"))));
   return [
     h("div.bar", h("h3", "Inputs"), h("span.soft.small", `${rows.length - faulty.length} of ${rows.length} OK`)),
     h("div.scroll", table(["Tag", ">Value", ">Age", "State"], rows)),
