@@ -1,5 +1,7 @@
 import asyncio
 import re
+import shlex
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from tagcast.simulator import PLANTS, Sinter
 from tagcast.simulator.addresses import OPCUA_URL, Endpoints
 from tagcast.simulator.opcua import open_opcua
 from tagcast.simulator.plant_toml import plant_config
+from tests.support.commands import tagcast
 from tests.support.opcua import in_loop, until
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -32,6 +35,20 @@ def test_an_example_fits_its_simulated_plant(name):
         assert example.sensors[key].all_horizons == sensor.all_horizons
         left_out = {"horizons", "running"}
         assert example.sensors[key].model_dump(exclude=left_out) == sensor.model_dump(exclude=left_out)
+
+
+def test_the_commands_and_programs_of_the_manual_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert tagcast("simulate", "sinter", "--days", "5", "--out", "plant.csv").status == 0
+    shutil.copy(EXAMPLES / "sinter" / "plant.toml", tmp_path)
+    assert tagcast("replay", "plant.csv", "--config", "plant.toml", "--prime").status == 0
+    for page in ("explain", "report", "heats", "python"):
+        text = (EXAMPLES.parent / "docs" / f"{page}.md").read_text("utf-8")
+        for command in re.findall(r"(?m)^tagcast (.*)", text):
+            done = tagcast(*shlex.split(command.replace("--days 45", "--days 5")))
+            assert done.status == 0, done.err
+        for program in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+            exec(program, {})
 
 
 @in_loop
