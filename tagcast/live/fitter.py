@@ -30,6 +30,8 @@ def worker_pool(workers: int) -> ProcessPoolExecutor:
 
 
 class WorkerFitter:
+    """Hands fits to one worker process, and starts another if that dies."""
+
     waits = False
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from tagcast.streamer.arrays import Floats, Mask
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.inputs import Readings
 from tagcast.streamer.labs import WARM_UP, GradeModels, LabProcessor
-from tagcast.streamer.status import BAD, Condition, Faults, InputDoubts, LabEvidence, assess, weigh
+from tagcast.streamer.status import BAD, Condition, InputDoubts, LabEvidence, WeighedFaults, assess, weigh
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,9 @@ class Forecaster:
             self._evidence = labs.revision, models.grade, weigh(labs.ledger, models.grade, self._config.lab_delay)
         return self._evidence[2]
 
-    def forecast(self, models: GradeModels, ticks: Ticks, horizon: int, faults: Faults | None = None) -> ForecastBlock:
+    def forecast(
+        self, models: GradeModels, ticks: Ticks, horizon: int, faults: WeighedFaults | None = None
+    ) -> ForecastBlock:
         """`faults` spares weighing them again."""
         evidence, prediction = self.evidence(models), models.learners[horizon].predict(ticks.times, ticks.profiles)
         faults = faults or self._doubts.weigh(ticks, models, evidence)

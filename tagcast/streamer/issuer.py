@@ -14,7 +14,7 @@ from tagcast.streamer.heats import Heats
 from tagcast.streamer.inputs import InputReader, Readings
 from tagcast.streamer.insight import split_forecasts
 from tagcast.streamer.labs import GradeModels, LabProcessor
-from tagcast.streamer.status import Faults, InputDoubts, InputHealth
+from tagcast.streamer.status import InputDoubts, InputHealth, WeighedFaults
 
 _WORTH_REVISING = 0.05  # of the band's width. A heat's forecast that moves less stands as it was
 
@@ -81,7 +81,7 @@ class Issuer:
                 news[row], self._standing = True, (block.value[row], block.status[row])
         return news
 
-    def _situation(self, models: GradeModels, ticks: Ticks, faults: Faults, block: ForecastBlock) -> Situation:
+    def _situation(self, models: GradeModels, ticks: Ticks, faults: WeighedFaults, block: ForecastBlock) -> Situation:
         return Situation(
             sensor=self._name,
             times=ticks.times,

@@ -73,7 +73,7 @@ def save_offered(certificate: x509.Certificate, state_dir: Path) -> Path:
 
 
 @dataclass(frozen=True)
-class Identity:
+class OwnCertificate:
     """A certificate with its key and the certificates of its issuers, all in DER."""
 
     path: Path

@@ -12,7 +12,7 @@ from asyncua.ua.uaerrors import UaError, UaStatusCodeError
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from tagcast.adapters.opcua.certificates import Identity, load_certificate, save_offered, thumbprint
+from tagcast.adapters.opcua.certificates import OwnCertificate, load_certificate, save_offered, thumbprint
 from tagcast.adapters.opcua.explain import Fault, explain
 from tagcast.adapters.opcua.notes import NamespaceNotes
 from tagcast.adapters.opcua.session import Session
@@ -39,11 +39,11 @@ class Dialer:
         self._password = config.password.reveal() if config.password else None
         self._trusted = load_certificate(config.server_certificate) if config.server_certificate else None
         self.namespaces = NamespaceNotes(state_dir, config.url)
-        self.identity: Identity | None = None
+        self.identity: OwnCertificate | None = None
         if config.certificate and config.private_key:
-            self.identity = Identity.load(config.certificate, config.private_key)
+            self.identity = OwnCertificate.load(config.certificate, config.private_key)
         elif config.security != "none":
-            self.identity = Identity.kept_in(state_dir, "client")
+            self.identity = OwnCertificate.kept_in(state_dir, "client")
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:

@@ -16,7 +16,7 @@ from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.status_codes import StatusCodes
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from tagcast.adapters.opcua.certificates import Identity, load_certificate
+from tagcast.adapters.opcua.certificates import OwnCertificate, load_certificate
 from tagcast.adapters.opcua.queues import Indication, OutputQueue, until_due
 from tagcast.adapters.opcua.session import node_id
 from tagcast.config.server import OwnServer
@@ -113,7 +113,7 @@ class OwnOpcUaServer:
         self.ready = asyncio.Event()
         self._config = config
         self._trusted = [load_certificate(path).public_bytes(Encoding.DER) for path in config.trusted_clients]
-        self._identity = Identity.kept_in(state_dir, "server") if config.security == "encrypt" else None
+        self._identity = OwnCertificate.kept_in(state_dir, "server") if config.security == "encrypt" else None
         self._posted = asyncio.Event()
         self._data_clock = data_clock
         self._queues: dict[tuple[str, int | str], OutputQueue] = {}

@@ -16,6 +16,8 @@ _NODE_FORMS = 'expected a node id such as "nsu=urn:plant;s=Kiln.Temp" or "ns=2;i
 
 
 class NodeAddress(NamedTuple):
+    """The parts of a node id as the config spells it."""
+
     namespace: str | int  # a URI, or an index
     identifier: int | str | UUID | bytes
 

@@ -31,7 +31,7 @@ _STRETCHES = 8  # of the record, whose means show how well the usual point is kn
 _CURVE_POINTS, _CURVE_ENDS = 15, (0.02, 0.98)
 
 
-class Finding(Enum):
+class EffectFinding(Enum):
     """How far the results show an input's effect."""
 
     MEASURED = auto()
@@ -65,7 +65,7 @@ class Curve:
 class Effect:
     """One input's effect, in the units of the input and the lab. What is not known is None."""
 
-    finding: Finding
+    finding: EffectFinding
     usual: float | None = None  # the input's mean: the operating point of the gain
     size: float = 0.0  # the deviation that it causes in the lab
     gain: Estimate | None = None
@@ -78,7 +78,7 @@ class Effect:
 
     @property
     def is_real(self) -> bool:
-        return self.finding in (Finding.MEASURED, Finding.TANGLED, Finding.BEYOND_SEARCH)
+        return self.finding in (EffectFinding.MEASURED, EffectFinding.TANGLED, EffectFinding.BEYOND_SEARCH)
 
 
 def estimate_effects(
@@ -98,13 +98,13 @@ def estimate_effects(
     (True, 'NO_EFFECT')
     """
     if len(values) < FEWEST_RESULTS:
-        return (Effect(Finding.TOO_FEW),) * int(profiles.shape[1])
+        return (Effect(EffectFinding.TOO_FEW),) * int(profiles.shape[1])
     order = np.argsort(times, kind="stable")
     profiles, values = _without_spikes(profiles[order]), values[order]
     usual, deviation = profiles.mean(axis=(0, 2)), profiles[:, :, 0].std(axis=0)
     moved = deviation > 1e-9 * abs(usual)
     effects = [
-        Effect(Finding.NO_EFFECT if has_moved else Finding.NEVER_MOVED, mean)
+        Effect(EffectFinding.NO_EFFECT if has_moved else EffectFinding.NEVER_MOVED, mean)
         for has_moved, mean in zip(moved, usual.tolist(), strict=True)
     ]
     if not moved.any() or values.std() <= 1e-12 * abs(values.mean()):
@@ -121,7 +121,7 @@ def estimate_effects(
             for each in group:
                 if each == index or not effects[each].is_real:
                     others = tuple(other for other in group if other != each)
-                    effects[each] = replace(effects[each], finding=Finding.TANGLED, moves_with=others)
+                    effects[each] = replace(effects[each], finding=EffectFinding.TANGLED, moves_with=others)
         elif fit.is_clear:
             scale = _Scale(float(usual[index]), float(deviation[index]), values, fit.level, to_lab)
             effects[index] = _effect(search, term, fit, scale, ages)
@@ -234,14 +234,14 @@ def _effect(search: TermSearch, term: Term, fit: _Fit, scale: _Scale, ages: NDAr
     cadence, has_lags = float(ages[1] - ages[0]), len(ages) > 2
     half_times = ages[0] + cadence * shapes.half_times
     if has_lags and term.belief @ (half_times > ages[-2] - cadence / 2) >= _EDGE_BELIEF:
-        return Effect(Finding.BEYOND_SEARCH, scale.usual, size)
+        return Effect(EffectFinding.BEYOND_SEARCH, scale.usual, size)
     slope = float(fit.slopes[0])
     doubt = (
         fit.covariance[0, 0] + term.shape_doubt + (_SHAPE_ERROR * slope) ** 2 + _usual_point_doubt(term, fit, signal)
     )
     per_unit = scale.lab_unit / scale.deviation
     gain, margin = slope * per_unit, fit.student * math.sqrt(doubt) * per_unit
-    effect = Effect(Finding.MEASURED, scale.usual, size, Estimate(gain, gain - margin, gain + margin))
+    effect = Effect(EffectFinding.MEASURED, scale.usual, size, Estimate(gain, gain - margin, gain + margin))
     curve, weights = _over_range(term, fit, scale, signal), tuple(term.weights.tolist())
     effect = replace(effect, over_range=curve, level=scale.lab_level, weights=weights)
     if not has_lags:

@@ -17,7 +17,7 @@ from tagcast.models.response.delays import (
 )
 from tagcast.models.response.evidence import TOLERATED_DELAYS, GainEvidence, Lever, weigh_gain
 from tagcast.models.response.filters import BLENDS, Mask, biases, filled, robust_spread, spliced, surprises
-from tagcast.models.response.regression import Prior, Solution, SurpriseRegression
+from tagcast.models.response.regression import Prior, RegressionSolution, SurpriseRegression
 
 FEWEST = 8  # results, before there is a model
 _OWN_DELAY_PENALTY = 12  # in -2 log likelihood, for the best of some sixty delays
@@ -46,7 +46,7 @@ class ResponseFit:
     blend: Floats  # a row of BLENDS
     error: float  # in forecasting a result from one dead time before its sample
     jitter: float  # of the quality being dosed, from noise in the readings alone
-    free: Solution  # with no regard for the stated gains
+    free: RegressionSolution  # with no regard for the stated gains
     wander: float
     evidence: tuple[GainEvidence, ...]  # by lever
 
@@ -121,7 +121,7 @@ class _Search:
         """Each input under its delay."""
         return self._delayed[:, self.delays, np.arange(len(self.delays))]
 
-    def weigh(self, lever: Lever, free: Solution) -> GainEvidence:
+    def weigh(self, lever: Lever, free: RegressionSolution) -> GainEvidence:
         """The evidence on one lever, under the delays that could speak best for its statement and against it."""
         if not self._usable[lever.column]:
             return GainEvidence()
@@ -212,7 +212,7 @@ class _Search:
             else:
                 self.delays[column] = before
 
-    def _scan(self, column: int, regression: SurpriseRegression, fitted: Solution | None = None) -> Floats:
+    def _scan(self, column: int, regression: SurpriseRegression, fitted: RegressionSolution | None = None) -> Floats:
         """By delay of one input, -2 log likelihood with the other slopes as they are."""
         inputs = self.inputs
         slopes = (fitted or regression.solve(inputs)).slopes
@@ -247,7 +247,7 @@ class _Search:
         effects[self._columns] = 0
         suspects = [int(column) for column in np.argsort(-effects, kind="stable")[:_STRONGEST] if effects[column]]
 
-        def clear(free: Solution) -> bool:
+        def clear(free: RegressionSolution) -> bool:
             return bool(free.slopes[lever.column] / weakest - 2 * free.errors[lever.column] / abs(weakest) > 1)
 
         def shows_without(columns: Sequence[int]) -> bool:

@@ -15,7 +15,7 @@ class Prior(NamedTuple):
     widths: Floats
 
 
-class Solution(NamedTuple):
+class RegressionSolution(NamedTuple):
     """One solved regression."""
 
     score: float  # -2 log evidence
@@ -32,7 +32,7 @@ class SurpriseRegression:
         self.wander = WANDERS[0]
         self._least_noise = noise / 100  # keeps a perfect fit finite
 
-    def solve(self, inputs: Floats, prior: Prior | None = None, wander: float | None = None) -> Solution:
+    def solve(self, inputs: Floats, prior: Prior | None = None, wander: float | None = None) -> RegressionSolution:
         middle, widths = prior or self.prior
         scales, count = widths / self.noise, len(inputs) - 1
         table = surprises(np.column_stack([inputs * scales, self.values - inputs @ middle]), wander or self.wander)
@@ -43,7 +43,7 @@ class SurpriseRegression:
         squares = max(float(gram[-1, -1] - weights @ gram[:-1, -1]), count * self._least_noise**2)
         score = count * np.log(squares) + np.linalg.slogdet(precision)[1]
         errors = widths * np.sqrt(covariance.diagonal().clip(0))
-        return Solution(float(score), middle + weights * scales, errors, (squares / count) ** 0.5)
+        return RegressionSolution(float(score), middle + weights * scales, errors, (squares / count) ** 0.5)
 
     def choose_wander(self, inputs: Floats) -> None:
         self.wander = min(WANDERS, key=lambda wander: self.solve(inputs, wander=wander).score)
@@ -57,5 +57,5 @@ class SurpriseRegression:
             widths[self._levers] = self.prior.widths[self._levers]
         return Prior(middle, widths)
 
-    def settle(self, inputs: Floats, rounds: int) -> Solution:
+    def settle(self, inputs: Floats, rounds: int) -> RegressionSolution:
         return self.solve(inputs, self.narrowed(inputs, rounds))

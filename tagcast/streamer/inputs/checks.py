@@ -12,7 +12,7 @@ from tagcast.reasons import InputFault, Reason
 from tagcast.sentinels import HUGE, is_sentinel
 from tagcast.snapshot import by_name
 from tagcast.streamer.arrays import Flags, Floats, Mask, Times
-from tagcast.streamer.inputs.movement import Movement
+from tagcast.streamer.inputs.movement import MovementHabits
 from tagcast.streamer.inputs.statistics import FIELDS, TagStatistics
 from tagcast.times import MINUTE, NEVER
 
@@ -80,7 +80,7 @@ class SignalChecks:
             for key in ("max_age", "frozen_after", "spike", "step_after")
         }
         self._statistics = TagStatistics(len(tags))
-        self._movement = Movement(len(tags))
+        self._movement = MovementHabits(len(tags))
         self.value = np.full(len(tags), np.nan)
         self.stamp, self._changed, self._suspect_since = (np.full(len(tags), NEVER) for _ in range(3))
         self._draw_limits()

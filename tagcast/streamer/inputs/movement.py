@@ -22,7 +22,7 @@ _RISE_ROWS = 1500  # over which the habit of a quiet spell follows livelier time
 _FALL, _FALL_WHILE_STILL, _FALL_ROWS = 0.7, 0.98, 256
 
 
-class Movement:
+class MovementHabits:
     """The habits of many tags, an entry per tag. They change only at `update`."""
 
     # What has been seen since the last update:

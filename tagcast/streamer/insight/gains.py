@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tagcast.config import SensorConfig
-from tagcast.models.insight.effects import Curve, Effect, Finding
+from tagcast.models.insight.effects import Curve, Effect, EffectFinding
 from tagcast.models.insight.probes import response_over_range
 from tagcast.models.online import Learner
 from tagcast.reasons import Reason, Reasons
@@ -71,14 +71,14 @@ def grade_gains(config: SensorConfig, grade: str | None, learner: Learner, curve
 
 
 def _notes(effect: Effect, names: tuple[str, ...], reach: int) -> Reasons:
-    if effect.finding is Finding.MEASURED:
+    if effect.finding is EffectFinding.MEASURED:
         return (Reason(GainNote.DEAD_TIME_UNCLEAR),) if effect.over_time and not effect.dead_time else ()
     notes = {
-        Finding.TANGLED: Reason(GainNote.MOVES_WITH, tuple(names[index] for index in effect.moves_with)),
-        Finding.BEYOND_SEARCH: Reason(GainNote.BEYOND_SEARCH, numbers=(reach,)),
-        Finding.NO_EFFECT: Reason(GainNote.NO_CLEAR_EFFECT),
-        Finding.NEVER_MOVED: Reason(GainNote.NEVER_MOVED),
-        Finding.TOO_FEW: Reason(GainNote.TOO_FEW_RESULTS),
+        EffectFinding.TANGLED: Reason(GainNote.MOVES_WITH, tuple(names[index] for index in effect.moves_with)),
+        EffectFinding.BEYOND_SEARCH: Reason(GainNote.BEYOND_SEARCH, numbers=(reach,)),
+        EffectFinding.NO_EFFECT: Reason(GainNote.NO_CLEAR_EFFECT),
+        EffectFinding.NEVER_MOVED: Reason(GainNote.NEVER_MOVED),
+        EffectFinding.TOO_FEW: Reason(GainNote.TOO_FEW_RESULTS),
     }
     return (notes[effect.finding],)
 

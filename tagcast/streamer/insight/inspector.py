@@ -10,7 +10,7 @@ from tagcast.streamer.forecaster import Forecaster, Ticks
 from tagcast.streamer.inputs import InputReader
 from tagcast.streamer.insight.gains import GradeGains, grade_gains
 from tagcast.streamer.insight.parts import Movement, split_movement
-from tagcast.streamer.insight.settled import Change
+from tagcast.streamer.insight.settled import HeldMove
 from tagcast.streamer.insight.what_if import WhatIf, input_values
 from tagcast.streamer.labels import label
 from tagcast.streamer.labs import LabProcessor
@@ -70,7 +70,7 @@ class Inspector:
         grade = self._grade_named(label(given[self._config.grade or ""])) if len(numbers) < len(given) else inputs.grade
         models = self._labs.models(grade)
         (current,) = self._forecaster.forecast(self._labs.models(inputs.grade), now, 0)
-        change = Change(self._config, models.learners[0], now, values)
+        change = HeldMove(self._config, models.learners[0], now, values)
         (forecast,) = self._forecaster.forecast(models, change.ticks(inputs.watched), 0)
         lab = self._tags.get(self._config.lab) or Tag()
         return WhatIf(change.settle(forecast, lab.limits), current.value, {**given, **values})

@@ -13,7 +13,7 @@ import numpy as np
 
 from tagcast.config import SensorConfig
 from tagcast.events import Forecast
-from tagcast.models.insight.effects import Effect, Finding
+from tagcast.models.insight.effects import Effect, EffectFinding
 from tagcast.models.online import Learner
 from tagcast.reasons import InputFault, Reason
 from tagcast.reasons.insight import WhatIfCause
@@ -26,7 +26,7 @@ _BEYOND_SEEN = 0.25  # of the range that an input has been seen in
 _BAND, _RANGE = 1.645, 1.96  # deviations to each side of a 90% band, and of a 95% range
 
 
-class Change:
+class HeldMove:
     """Some tags of the tick `now`, moved to `values`."""
 
     def __init__(self, config: SensorConfig, learner: Learner, now: Ticks, values: Mapping[str, float]) -> None:
@@ -101,9 +101,9 @@ class Change:
             <= _SMALL_MOVE * self._results.profiles[:, column, 0].std()
         ):
             return False
-        if effect.finding is Finding.TANGLED:
+        if effect.finding is EffectFinding.TANGLED:
             return not set(effect.moves_with) <= set(self._columns.values())
-        return effect.finding is Finding.BEYOND_SEARCH
+        return effect.finding is EffectFinding.BEYOND_SEARCH
 
 
 def _lasting_change(effect: Effect, ends: Floats, slope_limits: tuple[float, float]) -> tuple[Floats, float]:

@@ -5,7 +5,7 @@ results bear the forecasts out (`evidence`).
 """
 
 from tagcast.streamer.status.assess import BAD, GOOD, UNCERTAIN, Condition, assess
-from tagcast.streamer.status.doubts import Faults, InputDoubts
+from tagcast.streamer.status.doubts import InputDoubts, WeighedFaults
 from tagcast.streamer.status.evidence import LabEvidence, weigh
 from tagcast.streamer.status.health import InputHealth
 
@@ -14,10 +14,10 @@ __all__ = [
     "GOOD",
     "UNCERTAIN",
     "Condition",
-    "Faults",
     "InputDoubts",
     "InputHealth",
     "LabEvidence",
+    "WeighedFaults",
     "assess",
     "weigh",
 ]

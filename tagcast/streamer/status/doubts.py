@@ -1,7 +1,7 @@
 """Judges each fault of an input by what it can do to the forecast, measured against the band.
 
 Every fault comes down to a size: how far the input may be from what the models are given. The size times the input's
-gain is the fault's effect. Faults lower the status while their effects together are a material part of the band.
+gain is the fault's effect. WeighedFaults lower the status while their effects together are a material part of the band.
 """
 
 from __future__ import annotations
@@ -33,14 +33,14 @@ _NOVELTY_EVERY = 8  # results between updates of what is usual
 
 
 @dataclass(frozen=True, slots=True)
-class Faults:
+class WeighedFaults:
     """What is wrong with the watched tags, a row per tick and a column per tag."""
 
     flags: Flags
     material: Mask  # the fault lowers the status
 
-    def __getitem__(self, rows: Times) -> Faults:
-        return Faults(self.flags[rows], self.material[rows])
+    def __getitem__(self, rows: Times) -> WeighedFaults:
+        return WeighedFaults(self.flags[rows], self.material[rows])
 
 
 class InputDoubts:
@@ -81,17 +81,17 @@ class InputDoubts:
                     _mark(surprise, readings.times[rows], flags[rows, column], sizes[rows, column])
         return readings.with_faults(flags, sizes)
 
-    def weigh(self, readings: Readings, models: GradeModels, evidence: LabEvidence) -> Faults:
+    def weigh(self, readings: Readings, models: GradeModels, evidence: LabEvidence) -> WeighedFaults:
         """Changes nothing that a later answer depends on."""
         flags, sizes = readings.flags, readings.sizes
         if models.count >= LEAST_RESULTS and len(models.learners[0].training_set) >= LEAST_RESULTS:
             flags, sizes = self._with_novelty(readings, models, evidence)
         faulty = flags != Flag.OK
         if not faulty.any():
-            return Faults(flags, faulty)
+            return WeighedFaults(flags, faulty)
         sensitivity = self._sensitivity_of(models)
         if math.isnan(sensitivity.half_width):
-            return Faults(flags, faulty & (self._feeds.any(axis=1) | readings.decisive))
+            return WeighedFaults(flags, faulty & (self._feeds.any(axis=1) | readings.decisive))
         # A fault with no size of its own leaves the input unknown, and so does one of a calculated input's source.
         unknown = (faulty & ~np.isin(flags, _SIZED)) @ self._feeds
         sizes = sizes * faulty[:, : len(self._names)]
@@ -102,7 +102,7 @@ class InputDoubts:
         counting = (np.hypot.reduce(effects, axis=1, keepdims=True, initial=0) > limit) & (
             effects >= np.minimum(_NAMED * limit, effects.max(axis=1, keepdims=True, initial=0))
         )
-        return Faults(flags, faulty & ((counting @ self._feeds.T) | readings.decisive))
+        return WeighedFaults(flags, faulty & ((counting @ self._feeds.T) | readings.decisive))
 
     def snapshot(self) -> dict[str, SurpriseState]:
         return {self._names[column]: surprise for column, surprise in self._surprises.items()}

@@ -5,7 +5,7 @@ import numpy as np
 from tagcast.events import HealthChange
 from tagcast.streamer.arrays import Times
 from tagcast.streamer.inputs import Flag
-from tagcast.streamer.status.doubts import Faults
+from tagcast.streamer.status.doubts import WeighedFaults
 from tagcast.times import NEVER
 
 
@@ -18,7 +18,7 @@ class InputHealth:
         self.material = np.zeros(len(tags), bool)
         self.since = np.full(len(tags), NEVER)
 
-    def follow(self, times: Times, faults: Faults) -> list[HealthChange]:
+    def follow(self, times: Times, faults: WeighedFaults) -> list[HealthChange]:
         changes = []
         if faults.flags.any() or self.flags.any():
             for row, column in np.argwhere(faults.flags != np.vstack([self.flags, faults.flags[:-1]])).tolist():

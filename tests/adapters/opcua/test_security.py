@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from pydantic import ValidationError
 
 from tagcast.adapters.opcua import browse
-from tagcast.adapters.opcua.certificates import Identity, load_certificate, thumbprint
+from tagcast.adapters.opcua.certificates import OwnCertificate, load_certificate, thumbprint
 from tagcast.config.kinds.opcua import check_node
 from tagcast.config.server import OwnServer
 from tagcast.errors import UserError
@@ -33,7 +33,7 @@ def password(monkeypatch):
 
 def trusted(plc, state_dir, **settings):
     """Settings under which each side trusts the other."""
-    plc.trust(file=str(Identity.kept_in(state_dir, "client").path))
+    plc.trust(file=str(OwnCertificate.kept_in(state_dir, "client").path))
     return LOGIN | {"server_certificate": plc.certificate()} | settings
 
 
@@ -93,7 +93,7 @@ async def test_a_certificate_from_a_site_authority_goes_with_its_chain(guarded, 
 
 @in_loop
 async def test_a_wrong_certificate_is_named_and_never_replaced(guarded, tmp_path):
-    other = Identity.kept_in(tmp_path / "other", "server")
+    other = OwnCertificate.kept_in(tmp_path / "other", "server")
     detail = await refusal(guarded, tmp_path, **trusted(guarded, tmp_path, server_certificate=other.path))
     assert f"is not the one in {other.path}" in detail
     assert other.path.read_bytes() == other.certificate
@@ -111,14 +111,14 @@ async def test_each_refused_login_says_what_to_do(guarded, tmp_path, monkeypatch
 
 
 def test_the_generated_certificate_is_kept_and_its_key_private(tmp_path):
-    assert Identity.kept_in(tmp_path, "client") == Identity.kept_in(tmp_path, "client")
+    assert OwnCertificate.kept_in(tmp_path, "client") == OwnCertificate.kept_in(tmp_path, "client")
     if os.name == "posix":
         assert (tmp_path / "opcua" / "client-key.pem").stat().st_mode & 0o077 == 0
 
 
 def test_missing_secrets_and_unfit_files_are_named_before_connecting(tmp_path):
-    certificate = Identity.kept_in(tmp_path, "client").path
-    Identity.kept_in(tmp_path, "server")
+    certificate = OwnCertificate.kept_in(tmp_path, "client").path
+    OwnCertificate.kept_in(tmp_path, "server")
     other_key = tmp_path / "opcua" / "server-key.pem"
     for cause, settings in {
         "TAGCAST_UNSET": {"password": {"env": "TAGCAST_UNSET"}},

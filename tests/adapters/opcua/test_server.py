@@ -7,7 +7,7 @@ import pytest
 from asyncua import Client, ua
 
 from tagcast.adapters.opcua import OwnOpcUaServer, Published, browse
-from tagcast.adapters.opcua.certificates import Identity
+from tagcast.adapters.opcua.certificates import OwnCertificate
 from tagcast.config.server import OwnServer
 from tagcast.errors import UserError
 from tagcast.events import Advice
@@ -87,7 +87,7 @@ async def test_it_serves_each_number_with_its_status_and_takes_no_writes(tmp_pat
 
 @in_loop
 async def test_encrypted_it_admits_only_trusted_clients(tmp_path):
-    friend = Identity.kept_in(tmp_path / "friend", "client")
+    friend = OwnCertificate.kept_in(tmp_path / "friend", "client")
     async with serving(tmp_path, security="encrypt", trusted_clients=[friend.path]) as (_, url):
         config = connection(url, security="encrypt", server_certificate=tmp_path / "opcua" / "server.der")
         assert await browse(url, config, tmp_path / "friend", 5)

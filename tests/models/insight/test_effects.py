@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tagcast.models.insight.effects import Finding, estimate_effects
+from tagcast.models.insight.effects import EffectFinding, estimate_effects
 from tests.support.planted import (
     NO_SIGNAL,
     PLANTED,
@@ -50,18 +50,18 @@ def test_inputs_without_signal_seldom_get_an_effect(kind):
 def test_twins_are_named_and_get_no_gain():
     effects = planted(lambda a, b: 2 * a - b, twin=lambda a, b, noise: 3 * a + 0.01 * noise)
     assert [(each.finding, each.moves_with, each.gain) for each in (effects["a"], effects["twin"])] == [
-        (Finding.TANGLED, (2,), None),
-        (Finding.TANGLED, (0,), None),
+        (EffectFinding.TANGLED, (2,), None),
+        (EffectFinding.TANGLED, (0,), None),
     ]
     assert effects["b"].gain.value == pytest.approx(-1, rel=0.1)
 
 
 def test_shares_of_a_blend_that_sum_to_a_whole_get_no_gain():
     effects = planted(lambda a, b: 2 * a - b, rest=lambda a, b, noise: 100 - a - b)
-    assert {each.finding for each in effects.values()} == {Finding.TANGLED}
+    assert {each.finding for each in effects.values()} == {EffectFinding.TANGLED}
 
 
-@pytest.mark.parametrize(("steps", "finding"), [(30, Finding.BEYOND_SEARCH), (48, Finding.NO_EFFECT)])
+@pytest.mark.parametrize(("steps", "finding"), [(30, EffectFinding.BEYOND_SEARCH), (48, EffectFinding.NO_EFFECT)])
 def test_a_dead_time_at_or_beyond_the_edge_is_no_number(steps, finding):
     effect = planted(lambda a, b: 2 * later(a, steps), memory=0.98)["a"]
     assert (effect.finding, effect.dead_time, effect.gain) == (finding, None, None)
@@ -97,9 +97,9 @@ def test_gains_of_a_logarithm_come_in_the_labs_own_units():
 @pytest.mark.parametrize(
     ("rows", "slope", "findings"),
     [
-        (10, 1, [Finding.TOO_FEW] * 2),
-        (50, 0, [Finding.NO_EFFECT, Finding.NEVER_MOVED]),
-        (50, 2, [Finding.MEASURED, Finding.NEVER_MOVED]),
+        (10, 1, [EffectFinding.TOO_FEW] * 2),
+        (50, 0, [EffectFinding.NO_EFFECT, EffectFinding.NEVER_MOVED]),
+        (50, 2, [EffectFinding.MEASURED, EffectFinding.NEVER_MOVED]),
     ],
 )
 def test_short_constant_and_exact_records(rows, slope, findings):
