@@ -70,6 +70,7 @@ class SurpriseState:
     shows_at: int  # by then its last jump shows in the forecast
     net: float  # the sum of its steps
     passing: float  # the largest jump that is still on its way through the lags
+    since: int = NEVER  # its first jump
 
 
 @dataclass
@@ -84,6 +85,7 @@ class SensorState:
     ledger: LedgerState = field(default_factory=LedgerState)
     heats: dict[str, int] = field(default_factory=dict)  # when each recent heat started
     surprises: dict[str, SurpriseState] = field(default_factory=dict)  # by input
+    real_steps: dict[str, SurpriseState] = field(default_factory=dict)  # by input: one that results have borne out
 
 
 @dataclass

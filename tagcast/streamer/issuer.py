@@ -11,7 +11,7 @@ from tagcast.streamer.arrays import Mask, Times
 from tagcast.streamer.blocks import ForecastBlock, Outcome
 from tagcast.streamer.forecaster import Forecaster, Ticks
 from tagcast.streamer.heats import Heats
-from tagcast.streamer.inputs import InputReader, Readings
+from tagcast.streamer.inputs import Flag, InputReader, Readings
 from tagcast.streamer.insight import split_forecasts
 from tagcast.streamer.labs import GradeModels, LabProcessor
 from tagcast.streamer.status import InputDoubts, InputHealth, WeighedFaults
@@ -82,12 +82,14 @@ class Issuer:
         return news
 
     def _situation(self, models: GradeModels, ticks: Ticks, faults: WeighedFaults, block: ForecastBlock) -> Situation:
+        # Most steps are real, and are what advice is for. One that is too small to lower the status is acted on.
+        flags = np.where((faults.flags == Flag.STEP) & ~faults.material, np.uint8(Flag.OK), faults.flags)
         return Situation(
             sensor=self._name,
             times=ticks.times,
             profiles=ticks.profiles,
             current=ticks.current,
-            flags=faults.flags[:, : len(self._inputs.names)],
+            flags=flags[:, : len(self._inputs.names)],
             status=block.status,
             reasons=block.reasons,
             forecast=block.value,

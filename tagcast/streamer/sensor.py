@@ -226,7 +226,8 @@ class Sensor:
             assembler=self._assembler.snapshot(),
             ledger=labs.ledger.snapshot(),
             heats=self._heats.snapshot(),
-            surprises=self._issuer.doubts.snapshot(),
+            surprises=self._issuer.doubts.surprises,
+            real_steps=self._issuer.doubts.real_steps,
         )
         rows, issued = self._inputs.window.snapshot(), labs.issued.snapshot()
         return SensorSnapshot(state, labs.ledger.take_changed(), list(self._waiting), inputs=rows, issued=issued)
@@ -253,7 +254,7 @@ class Sensor:
             self._inputs.window.restore(replace(rows, grade=rows.grade * bool(self.config.grade)), self._now)
         self._inputs.restore(state.inputs, latest)
         self._heats.restore(state.heats, latest, self._inputs.window.end)
-        self._issuer.doubts.restore(state.surprises)
+        self._issuer.doubts.restore(state.surprises, state.real_steps)
         if state.lab == self.config.lab:
             self._assembler.restore(state.assembler)
             self._labs.issued.restore(snapshot.issued, self._now)

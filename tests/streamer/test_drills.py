@@ -86,6 +86,17 @@ def test_a_faulty_input_that_matters_is_named_and_leaves_no_wrong_number_good(pl
     assert "a" in {tag for reasons in issued["reasons"][after] for reason in reasons for tag in reason.tags}
 
 
+@pytest.mark.parametrize("first_is_real", [True, False])
+def test_steps_become_an_inputs_habit_only_once_results_have_borne_one_out(first_is_real):
+    plant = Mixer(11, 5, 24, 1)
+    (inputs, _, labs), rows = plant.draw(60), np.arange(300 * plant.lab_every)
+    first, second = (rows >= result * plant.lab_every for result in (160, 280))
+    inputs["a"] += 9 * first - 9 * second
+    labs += 0.02 * np.roll(9 * first * first_is_real - 9 * second, plant.lab_every // 4) * first
+    good = plant.replay(inputs, labs)["good"]
+    assert (good[first.argmax()], good[second.argmax()]) == (False, first_is_real)
+
+
 @pytest.mark.parametrize("value", [np.nan, 0.0])
 def test_an_idle_input_that_is_retired_or_off_is_no_reason_for_doubt(plant, value):
     inputs, _, labs = plant.draw(60)

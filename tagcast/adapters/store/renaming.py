@@ -83,6 +83,7 @@ def _state(state: SensorState, renames: Renames) -> SensorState:
             buffers=_keys(inputs.buffers, renames),
         ),
         surprises=_keys(state.surprises, renames),
+        real_steps=_keys(state.real_steps, renames),
         assembler=replace(
             assembler,
             standing=[each._replace(tag=renames.get(each.tag, each.tag)) for each in assembler.standing],

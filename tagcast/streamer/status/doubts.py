@@ -19,7 +19,7 @@ from tagcast.streamer.inputs import Flag, InputReader, Readings
 from tagcast.streamer.status.evidence import LabEvidence
 from tagcast.streamer.status.novelty import LEAST_RESULTS, Novelty
 from tagcast.streamer.status.sensitivity import Sensitivity
-from tagcast.times import NEVER
+from tagcast.times import DAY, NEVER
 
 if TYPE_CHECKING:
     from tagcast.streamer.labs import GradeModels
@@ -28,6 +28,8 @@ MATERIAL = 1.0  # half-widths of the band
 _NAMED = 1 / 3  # of that: a smaller effect adds too little to be worth a name
 _UNSEEN = 2.5  # standard deviations that an input may be off by while it cannot be read
 _JUMP_SHARE = 0.4  # of its size counts, since most jumps are real
+# Once results have borne out a step of an input, such as at a new ore pile, steps of that kind are its habit.
+_LIKE_A_REAL_STEP, _FAMILIAR_FOR = 2.0, 60 * DAY  # times its size
 _VOUCHED = 1.5  # results that agreed with a novel input speak for this many times its novelty
 _NOVELTY_EVERY = 8  # results between updates of what is usual
 
@@ -51,27 +53,28 @@ class InputDoubts:
         anywhere = {move.tag: move.limits for move in config.moves}
         self._steered = np.array([anywhere.get(name, (np.inf, -np.inf)) for name in self._names]).reshape(-1, 2).T
         self._surprises: dict[int, SurpriseState] = {}  # by input
+        self._real_steps: dict[int, SurpriseState] = {}  # by input: the largest of late that results have borne out
         self._sensitivity: tuple[GradeModels, int, Sensitivity] | None = None
         self._novelty: tuple[GradeModels, int, Novelty] | None = None
 
     def follow(self, readings: Readings, models: GradeModels, evidence: LabEvidence) -> Readings:
         """Takes all rows in order. Gives them back with the surprises that are still open at each."""
-        first = readings.times[0]
-        self._surprises = {
-            column: each
-            for column, each in self._surprises.items()
-            if each.shows_at > evidence.agreed_from and (each.net or each.shows_at >= first)
-        }
+        for column, each in list(self._surprises.items()):
+            if each.shows_at <= evidence.agreed_from or not (each.net or each.shows_at >= readings.times[0]):
+                del self._surprises[column]
+                if each.net and evidence.missed_at < each.since:  # the forecast was right all along
+                    self._note_real(column, each)
         return self.with_surprises(readings, models)
 
     def with_surprises(self, readings: Readings, models: GradeModels | None = None) -> Readings:
         """Marks the open surprises. New jumps are taken in only if `models` are given."""
-        jumped = readings.steps.any(axis=0) | readings.returns.any(axis=0)
+        all_steps = self._unfamiliar(readings)
+        jumped = all_steps.any(axis=0) | readings.returns.any(axis=0)
         if not self._surprises and not jumped.any():
             return readings
         flags, sizes = readings.flags.copy(), readings.sizes.copy()
         for column in sorted({*self._surprises, *np.flatnonzero(jumped).tolist()}):
-            steps, returns = readings.steps[:, column], readings.returns[:, column]
+            steps, returns = all_steps[:, column], readings.returns[:, column]
             starts = np.flatnonzero((steps != 0) | (returns != 0)).tolist()
             for start, end in zip([0, *starts], [*starts, len(steps)], strict=True):
                 if models and start < end and (steps[start] or returns[start]):
@@ -104,20 +107,41 @@ class InputDoubts:
         )
         return WeighedFaults(flags, faulty & ((counting @ self._feeds.T) | readings.decisive))
 
-    def snapshot(self) -> dict[str, SurpriseState]:
+    @property
+    def surprises(self) -> dict[str, SurpriseState]:
         return {self._names[column]: surprise for column, surprise in self._surprises.items()}
 
-    def restore(self, surprises: dict[str, SurpriseState]) -> None:
-        self._surprises = {self._names.index(name): each for name, each in surprises.items() if name in self._names}
+    @property
+    def real_steps(self) -> dict[str, SurpriseState]:
+        return {self._names[column]: step for column, step in self._real_steps.items()}
+
+    def restore(self, surprises: dict[str, SurpriseState], real_steps: dict[str, SurpriseState]) -> None:
+        self._surprises, self._real_steps = (
+            {column: stored[name] for column, name in enumerate(self._names) if name in stored}
+            for stored in (surprises, real_steps)
+        )
+
+    def _note_real(self, column: int, step: SurpriseState) -> None:
+        known = self._real_steps.get(column)
+        if not known or abs(step.net) > abs(known.net) or step.since > known.since + _FAMILIAR_FOR:
+            self._real_steps[column] = step
+
+    def _unfamiliar(self, readings: Readings) -> Floats:
+        """The steps, without those that are like one that was real."""
+        steps = readings.steps.copy()
+        for column, real in self._real_steps.items() if steps.any() else ():
+            alike = abs(steps[:, column]) <= _LIKE_A_REAL_STEP * abs(real.net)
+            steps[alike & (readings.times <= real.since + _FAMILIAR_FOR), column] = 0
+        return steps
 
     def _note(self, column: int, time: int, step: float, returned: float, models: GradeModels) -> None:
         """A step back undoes a step, once both have passed through the lags."""
-        before = self._surprises.get(column, SurpriseState(NEVER, 0.0, 0.0))
+        before = self._surprises.get(column, SurpriseState(NEVER, 0.0, 0.0, time))
         passing = max(
             abs(before.net + step), abs(returned), abs(before.net), before.passing * (time <= before.shows_at)
         )
         shows_at = time + self._sensitivity_of(models).response_time(column)
-        self._surprises[column] = SurpriseState(shows_at, float(before.net + step), float(passing))
+        self._surprises[column] = SurpriseState(shows_at, float(before.net + step), float(passing), before.since)
 
     def _with_novelty(self, readings: Readings, models: GradeModels, evidence: LabEvidence) -> tuple[Flags, Floats]:
         count, novelty = len(self._names), self._novelty_of(models)

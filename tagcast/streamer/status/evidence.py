@@ -19,6 +19,7 @@ AGREES = 1.25
 AGREEING = 2  # results in a row that end a doubt
 # A cumulative sum of what misses exceed AGREES by. One miss of over 3 passes it, or three of 2, or eight of 1.5.
 _TOO_MUCH = 1.75
+_CLEAR_MISS = 2.0
 _LOOKED_AT = 24  # results
 _INTERVALS, _LEAST_INTERVALS = 50, 5
 # Results are overdue after the longest of these: times the usual interval, a long one, and the lab delay.
@@ -32,6 +33,7 @@ class LabEvidence:
 
     doubts: tuple[Cause, ...]
     agreeing: tuple[LabResult, ...]  # the latest two results, if both agree with their forecasts
+    missed_at: int  # the sample time of the latest result that clearly missed its forecast
     overdue_from: float
 
     @property
@@ -63,6 +65,7 @@ def weigh(ledger: Ledger, grade: float | None, lab_delay: int) -> LabEvidence:
     return LabEvidence(
         tuple(cause for cause, holds in doubts.items() if holds),
         tuple(compared[-AGREEING:]) if agreeing >= AGREEING else (),
+        max((each.sampled for each in compared if misses[each] > _CLEAR_MISS), default=NEVER),
         _overdue_from(ledger, lab_delay),
     )
 
