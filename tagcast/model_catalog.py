@@ -28,6 +28,7 @@ AUTO, LAST_LAB = "auto", "last-lab"
 _REGRESSION = "linear:RecursiveRegression"
 CATALOG = {
     LAST_LAB: CatalogEntry("grey:LastLab", rows=1, in_auto=True),
+    "lab-average": CatalogEntry("grey:LabAverage", rows=1, in_auto=True, selectable=False),
     "gm11": CatalogEntry("grey:RollingGrey", rows=1),
     "linear": CatalogEntry(_REGRESSION, {"past_drift": 0.01}, period=128, forgets=True, in_auto=True),
     "linear-change": CatalogEntry(_REGRESSION, {"bias_gain": 1.0}, period=128, in_auto=True, selectable=False),
@@ -37,6 +38,9 @@ CATALOG = {
         period=128,
         in_auto=True,
         selectable=False,
+    ),
+    "linear-sparse": CatalogEntry(
+        _REGRESSION, {"most_inputs": 2, "half_life": 600}, period=128, in_auto=True, selectable=False
     ),
     "lssvm": CatalogEntry("lssvm:StreamingLSSVM", period=256, in_auto=True),
     "grey-lssvm": CatalogEntry("lssvm:StreamingGreyLSSVM", period=256, in_auto=True),

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from tagcast.models.base import Floats
 from tagcast.models.online.history import TrainingSet
 
-_HALF_LIFE = 200.0  # results; a covariance of six members needs many
+_HALF_LIFE = 200.0  # results; a covariance of eight members needs many
 _ROWS = 600  # three half-lives
 _PAST_DRIFT = 0.1  # the weight of errors from before a drift
 _RIDGE = 0.05  # by which the covariance's diagonal is raised

@@ -1,11 +1,11 @@
-"""The methods that need no inputs: the last lab, and GM(1,1) on the last few."""
+"""The methods that need no inputs: the last lab, an average of the labs, and GM(1,1) on the last few."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
 from tagcast.models.gm11 import GM11
-from tagcast.models.online.history import LAST, TrainingSet
+from tagcast.models.online.history import LAST, SLOW, TrainingSet
 
 GREY_LABS = 6  # GM(1,1) is made for a handful of values
 
@@ -32,6 +32,13 @@ class LastLab:
 
     def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
         return np.full(len(times), self._value)
+
+
+class LabAverage(LastLab):
+    """A moving average of the results. Where the inputs say little, a blend does well to lean on it."""
+
+    def learn(self, window: TrainingSet) -> None:
+        self._value = window.levels[-1, SLOW]
 
 
 class RollingGrey:

@@ -70,10 +70,13 @@ class Learner:
         self._lab = LabScale(limits, transform)
         constraints = Constraints(known, self.ages, self._lab.is_log) if known else None
         self._ensemble = Ensemble(methods, inputs, fitter, keep_inputs, weighted=auto, constraints=constraints)
+        # The members that use inputs. Where they disagree, the forecast is less sure.
+        self._rivals = [place for place, method in enumerate(methods.values()) if method.period is not None]
         self._preprocessor = ExamplePreprocessor(
             inputs,
             len(lags) - 1,
             self.members,
+            rivals=[self.members[place] for place in self._rivals],
             clip_outliers=len(methods) > 1,
             detect_drift=auto,
             known=list(known or ()),
@@ -133,7 +136,7 @@ class Learner:
         with np.errstate(all="ignore"):
             profiles = self._without_retired(profiles)
             value, members = self._forecast(times, profiles)
-            spread = np.sqrt(np.nansum((members[:, 1:] - value[:, None]) ** 2, axis=1))
+            spread = np.sqrt(np.nansum((members[:, self._rivals] - value[:, None]) ** 2, axis=1))
             scale = band.scale(Circumstances(value, spread, times + self._horizon - self._preprocessor.latest_sample))
             scale = np.hypot(scale, self._loss_cost(profiles))
             below, above = scale * band.below, scale * band.above

@@ -10,7 +10,7 @@ from tagcast.models.base import Floats
 from tagcast.models.online.evidence import HUBER, regress
 from tagcast.models.online.features import beside, coarse, flat
 from tagcast.models.online.history import GREY, TrainingSet
-from tagcast.models.online.selection import choose_inputs
+from tagcast.models.online.selection import MOST_INPUTS, choose_inputs
 
 _MOST_GROWTH = 16.0  # of a new row's weight, should a refit be long overdue
 _DRIFT_COLUMN = 0.1  # in a model of changes the constant is a steady drift, which is unlikely
@@ -26,6 +26,7 @@ class RecursiveRegression:
     with_labs: the recent labs are inputs too.
     past_drift: the weight of rows from before a drift.
     emphasis: for each input, how much more than usual is expected of it.
+    most_inputs: it uses only this many, the strongest.
     """
 
     def __init__(
@@ -39,8 +40,9 @@ class RecursiveRegression:
         half_life: float = 200.0,
         past_drift: float = 1.0,
         emphasis: Floats | None = None,
+        most_inputs: int = MOST_INPUTS,
     ) -> None:
-        self.scaler = choose_inputs(window, keep)
+        self.scaler = choose_inputs(window, keep, most_inputs)
         self._bands, self._with_labs, self._half_life = bands, with_labs, half_life
         self._memory = _memory(bias_gain)
         inputs, labs = self._inputs(window.profiles), self.scaler.labs(window.targets())

@@ -38,12 +38,13 @@ class ExamplePreprocessor:
         columns: int,
         members: Sequence[str],
         *,
+        rivals: Sequence[str],
         clip_outliers: bool,
         detect_drift: bool,
         known: Sequence[int] = (),
     ) -> None:
         self.offset = 0.0
-        self._known = list(known)
+        self._known, self._rivals = list(known), rivals
         self._shape, self._members, self._clip_outliers = (inputs, columns), members, clip_outliers
         self._drift = DriftDetector() if detect_drift else None
         self._resets: list[int] = []
@@ -107,7 +108,7 @@ class ExamplePreprocessor:
         if math.isfinite(forecast):
             value, confirms = self._judge(reported, forecast, unseen, count)
             spread = math.hypot(
-                *[example.members.get(name, example.forecast) - example.forecast for name in self._members[1:]]
+                *[example.members.get(name, example.forecast) - example.forecast for name in self._rivals]
             )
             age = example.sampled - self._latest_samples[then] if known else 0.0
             self.band.learn(

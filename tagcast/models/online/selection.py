@@ -15,16 +15,16 @@ _SCREEN_BANDS = (1, 4, 10, 30)  # few and wide, so that the rough fit stays chea
 _HALF_LIFE = 1000  # results; which inputs matter changes slowly
 
 
-def choose_inputs(window: TrainingSet, keep: int | None) -> FeatureScaler:
-    """The `keep` inputs of highest grey relational degree. If many are left, those that a rough fit uses most."""
+def choose_inputs(window: TrainingSet, keep: int | None, most: int = MOST_INPUTS) -> FeatureScaler:
+    """The `keep` inputs of highest grey relational degree. Of those, the `most` that a rough fit leans on."""
     scaler = FeatureScaler.of(window)
     keep = min(keep or _MOST_SCREENED, _MOST_SCREENED)
     if len(scaler.inputs) > keep:
         scaler = FeatureScaler.of(window, scaler.inputs[strongest(relational_degrees(scaler, window), keep)])
-    if len(scaler.inputs) > MOST_INPUTS:
+    if len(scaler.inputs) > most:
         rough = coarse(scaler.scaled(window.profiles), _SCREEN_BANDS)
         scaler = FeatureScaler.of(
-            window, scaler.inputs[strongest(effects(rough, response(scaler, window, rough)), MOST_INPUTS)]
+            window, scaler.inputs[strongest(effects(rough, response(scaler, window, rough)), most)]
         )
     return scaler
 
