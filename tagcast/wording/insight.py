@@ -59,6 +59,7 @@ TEMPLATES: Templates = {
     GainNote.NEVER_MOVED: "it never moved",
     GainNote.NO_CLEAR_EFFECT: "no effect that stands out from chance",
     GainNote.MOVES_WITH: "it moves with {tags}, so their effects cannot be told apart",
+    GainNote.DEPENDS_ON: "its effect depends on {tags}, so it has no single gain",
     GainNote.BEYOND_SEARCH: _beyond_search,
     GainNote.DEAD_TIME_UNCLEAR: "the results do not show its dead time",
     Disagreement.SIGN: _FOUND_GAIN + "the opposite sign",

@@ -36,6 +36,7 @@ class EffectFinding(Enum):
 
     MEASURED = auto()
     TANGLED = auto()  # it has an effect, or an input that moves with it has
+    INTERACTS = auto()  # it has no effect of its own, but one that depends on another input
     BEYOND_SEARCH = auto()  # it acts at the oldest age searched, or later
     NO_EFFECT = auto()  # none that stands out from chance
     NEVER_MOVED = auto()
@@ -71,6 +72,7 @@ class Effect:
     gain: Estimate | None = None
     dead_time: Estimate | None = None  # by when half of the lasting change has come through
     moves_with: tuple[int, ...] = ()
+    depends_on: int | None = None
     over_time: Curve | None = None  # the lab's change after a step of one unit
     over_range: Curve | None = None  # the lab's lasting change, from the usual point to each value
     level: float | None = None  # of the lab at the usual point
@@ -78,7 +80,7 @@ class Effect:
 
     @property
     def is_real(self) -> bool:
-        return self.finding in (EffectFinding.MEASURED, EffectFinding.TANGLED, EffectFinding.BEYOND_SEARCH)
+        return self.finding not in (EffectFinding.NO_EFFECT, EffectFinding.NEVER_MOVED, EffectFinding.TOO_FEW)
 
 
 def estimate_effects(
@@ -125,6 +127,9 @@ def estimate_effects(
         elif fit.is_clear:
             scale = _Scale(float(usual[index]), float(deviation[index]), values, fit.level, to_lab)
             effects[index] = _effect(search, term, fit, scale, ages)
+    for place, index in enumerate(inputs):
+        if not effects[index].is_real and (partner := search.partner(place)) is not None:
+            effects[index] = replace(effects[index], finding=EffectFinding.INTERACTS, depends_on=inputs[partner])
     return tuple(effects)
 
 

@@ -78,6 +78,19 @@ class TermSearch:
         terms = (self.columns(term) for term in self.terms.values() if term.input != without)
         return np.column_stack([np.ones(len(self.values)), *terms])
 
+    def partner(self, place: int) -> int | None:
+        """The input whose product with this one explains what the terms leave, if that stands out from chance."""
+        span = self._span(self.design())
+        errors = self.white_values - span @ (span.T @ self.white_values)
+        signals = self.profiles.mean(axis=2)
+        products = self.disturbance.whiten(signals * signals[:, [place]])
+        pulls = (products - span @ (span.T @ products)) * errors[:, None]
+        # Products have long tails, so each is judged by its own scatter.
+        evidence = pulls.sum(axis=0) ** 2 / ((pulls**2).sum(axis=0) + _EXACT)
+        evidence[place] = 0
+        best = int(evidence.argmax())
+        return best if evidence[best] > chdtri(1, FALSE_FIND / len(evidence) ** 2) else None
+
     def _filter_by(self, disturbance: Disturbance) -> None:
         rows, inputs, columns = self.profiles.shape
         self.disturbance = disturbance

@@ -56,6 +56,15 @@ def test_twins_are_named_and_get_no_gain():
     assert effects["b"].gain.value == pytest.approx(-1, rel=0.1)
 
 
+def test_inputs_that_act_only_together_are_named_and_get_no_gain():
+    effects = planted(lambda a, b: a * b, idle=lambda a, b, noise: noise)
+    assert [(each.finding, each.depends_on, each.gain) for each in effects.values()] == [
+        (EffectFinding.INTERACTS, 1, None),
+        (EffectFinding.INTERACTS, 0, None),
+        (EffectFinding.NO_EFFECT, None, None),
+    ]
+
+
 def test_shares_of_a_blend_that_sum_to_a_whole_get_no_gain():
     effects = planted(lambda a, b: 2 * a - b, rest=lambda a, b, noise: 100 - a - b)
     assert {each.finding for each in effects.values()} == {EffectFinding.TANGLED}
