@@ -1,7 +1,7 @@
-"""How often the verdict and the gains are right, on simulated records whose truth is known.
+"""How often the verdict and the gains are right, and what `known` is worth, on simulated records whose truth is known.
 
-Run `python -m benchmarks.insight verdicts|gains [RECORDS]` from the repository's root. It exits with 1 if a target is
-missed. `verdicts` replays the default model, and takes about a second for each record.
+Run `python -m benchmarks.insight verdicts|gains|known [RECORDS]` from the repository's root. It exits with 1 if a
+target is missed. `verdicts` replays the default model, and takes about a second for each record.
 """
 
 import sys
@@ -9,8 +9,10 @@ from collections import Counter
 
 import numpy as np
 
+from tagcast.config import SensorConfig
 from tagcast.replay import backtest
 from tagcast.report.verdict import judge
+from tagcast.simulator.sinter import SENSORS, Sinter
 from tagcast.times import SECOND
 from tests.support.planted import NO_SIGNAL, PLANTED, STEP, config_for, with_gains, without_signal
 
@@ -62,5 +64,23 @@ def gains(records: int = 40) -> bool:
     return near >= LEAST_NEAR and inside >= LEAST_COVERED
 
 
+def known(records: int = 10) -> bool:
+    """The error over the sinter strand's first 100 basicity results, without and with the true signs and dead time."""
+    signs = {"lime_pct": "+", "ore_cao": "+", "ore_sio2": "-"}
+    stated = {tag: {"sign": sign, "dead_time": "135min"} for tag, sign in signs.items()}
+    sensor = {key: value for key, value in SENSORS["basicity"].items() if key not in ("advice", "horizons")}
+
+    def error(seed: int, **settings: object) -> float:
+        results = backtest("basicity", SensorConfig(**sensor, **settings), Sinter(seed).record(days=9)).results[:100]
+        misses = [each.value - each.issued[0].value for each in results if 0 in each.issued]
+        return float(np.sqrt(np.nanmean(np.square(misses))))
+
+    plain, informed = np.array([(error(seed), error(seed, known=stated)) for seed in range(1, records + 1)]).T
+    print(
+        f"error: {plain.mean():.4f} without, {informed.mean():.4f} with; lower in {sum(informed < plain)} of {records}"
+    )
+    return informed.mean() < plain.mean()
+
+
 if __name__ == "__main__":
-    sys.exit(not {"verdicts": verdicts, "gains": gains}[sys.argv[1]](*map(int, sys.argv[2:])))
+    sys.exit(not {"verdicts": verdicts, "gains": gains, "known": known}[sys.argv[1]](*map(int, sys.argv[2:])))
