@@ -77,7 +77,8 @@ def test_a_few_lost_inputs_are_named_and_too_many_are_bad():
     assert fault(run(record, {"b": {"on_change": True, "frozen_after": False}}), "b", 898) is None
     for tag in "ac":
         record = changed(record, tag, slice(600, None), np.nan)
-    assert verdict(run(record), 610) == ("bad", "too many inputs lost; bad quality: a, c; stale: b")
+    missed = "recent lab results lie outside the band"  # the sample of row 600 was forecast without two inputs
+    assert verdict(run(record), 610) == ("bad", f"too many inputs lost; {missed}; bad quality: a, c; stale: b")
     assert np.isnan(run(record).columns()["value"][620])
 
 

@@ -11,6 +11,7 @@ _ROWS = 600  # three half-lives
 _PAST_DRIFT = 0.1  # the weight of errors from before a drift
 _RIDGE = 0.05  # by which the covariance's diagonal is raised
 _TAIL = 25.0  # times the usual squared error, from which a result counts for less
+_FEWEST = 4  # errors; on fewer, a poor member that was lucky would take all the weight
 _SETTLED = 64  # results, from the start or from a drift, after which the weights move slowly
 _STRIDE = 8  # results between updates of settled weights
 
@@ -34,7 +35,7 @@ class MemberWeights:
 def minimum_variance(window: TrainingSet, able: NDArray[np.bool_], fitted: NDArray[np.bool_]) -> Floats:
     """A weight per member. `able` members can forecast; `fitted` ones use inputs.
 
-    With no errors to go by, the fitted members share alike.
+    With too few errors to go by, the fitted members share alike.
     """
     weights = np.zeros(len(able))
     errors, shares = window.errors[-_ROWS:, able], window[-_ROWS:].weights(_HALF_LIFE, _PAST_DRIFT)
@@ -42,7 +43,7 @@ def minimum_variance(window: TrainingSet, able: NDArray[np.bool_], fitted: NDArr
         errors, shares = _complete(errors, shares, fitted[able] if fitted[able].any() else able[able])
     sizes = np.vecdot(errors, errors)
     usual = float(shares @ sizes) / (float(shares.sum()) or 1.0)
-    if not usual > 0:
+    if not usual > 0 or np.count_nonzero(shares) < _FEWEST:
         weights[able & fitted if (able & fitted).any() else able] = 1.0
         return weights / float(weights.sum())
     # A few rough results should not decide the weights for hundreds of calm ones.
