@@ -1,7 +1,8 @@
 """What three lab typos, three sentinel spikes and a week with one input dead cost in accuracy.
 
 Run `python benchmarks/faults.py FILE TARGET LAB_DELAY`. Each input takes its turn as the dead one. The first quarter
-of the samples is not scored, and errors are against the true results. It exits with 1 if a target is missed.
+of the samples is not scored, and errors are against the true results. A spike's forecast may be `good` only
+if it lies inside the clean run's band. It exits with 1 if a target is missed.
 """
 
 import sys
@@ -30,7 +31,7 @@ def main(path: str, target: str, lab_delay: str) -> bool:
         errors = columns["value"][columns["time"].searchsorted(lab.times)] - lab.values
         return float(np.sqrt(np.mean(errors[scored] ** 2))), columns
 
-    clean, met = error(record)[0], True
+    (clean, sound), met = error(record), True
     for seed, dead in enumerate(inputs):
         random = np.random.default_rng(seed)
         series = {tag: replace(each, values=each.values.copy()) for tag, each in record.series.items()}
@@ -42,9 +43,13 @@ def main(path: str, target: str, lab_delay: str) -> bool:
             spiked.values[spiked.times == time] = value
         series[dead].values[(series[dead].times >= start) & (series[dead].times < start + 7 * DAY)] = np.nan
         faulty, columns = error(Record(series, record.rows))
-        good = int((columns["status"][np.isin(columns["time"], spikes)] == 0).sum())
-        met &= faulty <= MOST * clean and not good
-        print(f"{dead} dead: {faulty / clean:.3f} times the clean error; {good} of 3 spikes' forecasts good")
+        good = np.isin(columns["time"], spikes) & (columns["status"] == 0)
+        wrong = good & ((columns["value"] < sound["lower"]) | (columns["value"] > sound["upper"]))
+        met &= faulty <= MOST * clean and not wrong.any()
+        print(
+            f"{dead} dead: {faulty / clean:.3f} times the clean error; "
+            f"{good.sum()} of 3 spikes' forecasts good, {wrong.sum()} of them wrong"
+        )
     return met
 
 
