@@ -95,7 +95,8 @@ def main(sensors: int, minutes: float, rates: list[int], folder: Path, broker: i
         while len(first_values) < sensors and second < started + 900:
             send_second(publisher, record, sensors, second := second + 1)
             first_values = {message["sensor"]: at for at, message in seen[::-1] if message["value"] is not None}
-        print(f"{title}: all publish a value after {max(first_values.values()) - started:.0f} s", flush=True)
+        took = max(first_values.values(), default=second) - started
+        print(f"{title}: {len(first_values):,} of {sensors:,} publish a value after {took:.0f} s", flush=True)
         return second
 
     with process(tagcast(folder), folder / "tagcast.log"):

@@ -22,12 +22,13 @@ from tagcast.live.router import Router
 from tagcast.live.runner import SensorRunner
 from tagcast.models.base import Fitter
 from tagcast.reasons import Cause, Reason, Reasons
-from tagcast.times import MINUTE, NEVER
+from tagcast.times import MINUTE, NEVER, SECOND
 
 log = logging.getLogger("tagcast")
 T = TypeVar("T")
 
 _STARTING_FOR = 10 * MINUTE  # at the least: how long an output goes on saying that its sensor is starting
+_WARMING_TURN = SECOND // 2  # short, so that ready sensors keep ticking; long, so that they cannot crowd out the rest
 
 
 class Engine:
@@ -138,11 +139,7 @@ class Engine:
                 self._tell_of_outages(now)
         self._input_log.look(self._wall())
         self._answer_calls()
-        # One at a time, so that the sensors that are ready keep ticking.
-        if cold := next((runner for runner in self.runners.values() if not (runner.ready or runner.busy)), None):
-            cold.warm()
-            return 0
-        return self.clock.pause(soonest)
+        return 0 if self._warm_some() else self.clock.pause(soonest)
 
     def act(self, sensor: str, action: Action) -> None:
         """Does what an operator asks. It is on disk when this returns."""
@@ -160,6 +157,16 @@ class Engine:
     def audit(self, sensor: str, kind: str, comment: str, who: str = "tagcast") -> None:
         with self._store.transaction():
             self._store.save_event(sensor, self.now or self._wall(), kind, comment, who)
+
+    def _warm_some(self) -> bool:
+        """Rebuilds the models of sensors that are not ready, for one turn. Says whether there were any."""
+        cold = [runner for runner in self.runners.values() if not (runner.ready or runner.busy)]
+        end = self._wall() + _WARMING_TURN
+        for runner in cold:
+            runner.warm()
+            if self._wall() >= end:
+                break
+        return bool(cold)
 
     def _take_in(self) -> None:
         began = self._wall()
