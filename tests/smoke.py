@@ -15,7 +15,7 @@ import pytest
 from typer.testing import CliRunner
 
 import tagcast
-from tagcast.adapters.opcua.certificates import Identity
+from tagcast.adapters.opcua.certificates import OwnCertificate
 from tagcast.adapters.sparkplug import codec
 from tagcast.cli import app
 from tests.support.mosquitto import Mosquitto, free_port
@@ -87,5 +87,5 @@ def test_a_live_sensor_reads_both_protocols_and_serves_its_page():
 
 
 def test_certificates_and_sparkplug_payloads_are_made_and_read():
-    assert Identity.kept_in(Path(), "client").uri.endswith(":tagcast:client")
+    assert OwnCertificate.kept_in(Path(), "client").uri.endswith(":tagcast:client")
     assert codec.find(codec.decode(codec.rebirth_request(1)), codec.REBIRTH) == 1
