@@ -40,6 +40,10 @@ class Clock(Protocol):
     def now(self) -> int | None:
         """None until it has started."""
 
+    @property
+    def settled(self) -> int | None:
+        """The newest time whose inputs have all come. A message has not run out before this passes its end."""
+
     def resume(self, runners: Iterable[SensorRunner]) -> None:
         """Has the sensors go back to what the store holds, and goes on from there."""
 
@@ -86,6 +90,10 @@ class WallClock:
     @property
     def now(self) -> int:
         return self._read()
+
+    @property
+    def settled(self) -> int:
+        return self.now
 
     def resume(self, runners: Iterable[SensorRunner]) -> None:
         now = self.now

@@ -32,10 +32,15 @@ class DataClock:
         self._inputs, self._counts, self._wall = inputs, counts, wall
         self._heard_at = wall()
         self._still = False
+        self._previous: int | None = None  # the reading before `now`
         self._leap = LEAP
         self._resumed_at: int | None = None
         self._held: list[Sample] = []
         self._stamps: set[int] = set()  # of the held inputs
+
+    @property
+    def settled(self) -> int | None:
+        return self.now if self._still or self._previous is None else self._previous
 
     def resume(self, runners: Iterable[SensorRunner]) -> None:
         last = NEVER
@@ -117,7 +122,8 @@ class DataClock:
     def _pass(self, sample: Sample) -> Arrival:
         assert self.now is not None
         stamp = sample.time if sample.time is not None and sample.tag in self._inputs else self.now
-        self.now = max(self.now, stamp)
+        if stamp > self.now:
+            self._previous, self.now = self.now, stamp
         if stamp < self.now == self._resumed_at and sample.kind == "live":
             self._resumed_at = None
             log.warning(

@@ -3,6 +3,7 @@
 import logging
 import math
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +12,7 @@ from tagcast.adapters.store import Store
 from tagcast.config import load_config
 from tagcast.events import HealthChange, Sample
 from tagcast.live.input_log import QUIET_FOR, InputLog
+from tagcast.page.views import LiveViews
 from tagcast.reasons import Cause, InputFault, Reason
 from tagcast.reasons.connections import LinkState
 from tagcast.times import HOUR, SECOND
@@ -73,6 +75,24 @@ def test_under_the_data_clock_a_heat_is_forecast_once_its_inputs_have_been_quiet
         for health.state in (DOWN, UP):
             rig.step()
         assert [each.value for each in rig.out[-2:]] == [None, 50]
+
+
+@pytest.mark.parametrize(
+    ("samples", "heat", "expired"), [(charge(90, "H3"), "H3", False), ([Sample("a", at(90), 20.0)], "H2", True)]
+)
+def test_under_the_data_clock_a_forecast_runs_out_only_if_no_heat_follows(tmp_path, samples, heat, expired):
+    with running(tmp_path, at(0), DATA, by_heat=True) as rig:
+        views = LiveViews(SimpleNamespace(engine=rig.engine, loops={}))
+
+        def shown():
+            forecast = views.overview(clock_stopped=False)["sensors"][0]["forecasts"][0]
+            return forecast["heat"], forecast["expired"]
+
+        two_heats(rig)
+        rig.step(at(11), samples)
+        assert shown() == ("H2", False)
+        rig.step(at(11) + SECOND)
+        assert shown() == (heat, expired)
 
 
 @pytest.mark.parametrize("top", ["", DATA])
