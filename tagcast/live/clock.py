@@ -42,7 +42,7 @@ class Clock(Protocol):
 
     @property
     def settled(self) -> int | None:
-        """The newest time whose inputs have all come. A message has not run out before this passes its end."""
+        """The newest time whose inputs have all come."""
 
     def resume(self, runners: Iterable[SensorRunner]) -> None:
         """Has the sensors go back to what the store holds, and goes on from there."""

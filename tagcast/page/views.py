@@ -67,7 +67,9 @@ class LiveViews:
 
     def _brief(self, runner: SensorRunner, view: SensorView, clock_stopped: bool) -> View:
         config, tags, recent = runner.config, self._engine.plant.tags, list(view.results)
-        current = partial(_current, now=self._engine.clock.settled, cut_off=self._cut_off(runner, clock_stopped))
+        # A heat's forecast stands while the next charge is coming in.
+        now = self._engine.clock.settled if config.heat else self._engine.now
+        current = partial(_current, now=now, cut_off=self._cut_off(runner, clock_stopped))
         learned = [each for each in recent if each.state == "learned"]
         advice = [each for move in config.moves if (each := runner.advice.get(move.tag))]
         loop = self._service.loops.get(runner.name)
