@@ -156,7 +156,7 @@ class Issued(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class LabResult:
-    """A lab result, with the facts that a model can be rebuilt from. The dicts go by horizon."""
+    """A lab result, with the facts that a model can be rebuilt from. The mappings go by horizon."""
 
     sampled: int
     arrived: int
@@ -170,8 +170,8 @@ class LabResult:
     grade: float = 0.0
     inputs: tuple[str, ...] = ()  # the rows of the profiles
     lags: tuple[int, ...] = ()  # the edges of their columns
-    profiles: dict[int, NDArray[np.float64]] = field(default_factory=dict)
-    issued: dict[int, Issued] = field(default_factory=dict)
+    profiles: Mapping[int, NDArray[np.float64]] = field(default_factory=dict)
+    issued: Mapping[int, Issued] = field(default_factory=dict)
 
     @property
     def key(self) -> str:

@@ -117,6 +117,9 @@ class IssuedRows:
     numbers: NDArray[np.float64]
 
 
+StoredRows = tuple[InputRows | None, dict[int, IssuedRows]]  # as in a snapshot
+
+
 @dataclass
 class SensorSnapshot:
     """`Sensor.snapshot` gives what has changed since it was last called; `Sensor.restore` takes all that is stored."""

@@ -230,7 +230,7 @@ class Engine:
                 for runner in unsaved:
                     runner.save()
         for runner in unsaved:
-            runner.log_received()
+            runner.saved()
         receipts, self.router.receipts = self.router.receipts, []
         for receipt in receipts:
             receipt()

@@ -129,7 +129,7 @@ class Merge:
                 return
             # What was issued stands. The members' forecasts only set their weights, which go with the inputs.
             for horizon in old.issued.keys() & new.issued.keys():
-                old.issued[horizon] = old.issued[horizon]._replace(members=new.issued[horizon].members)
+                old.issued = {**old.issued, horizon: old.issued[horizon]._replace(members=new.issued[horizon].members)}
         else:
             filled, facts = self._history.given, {name: getattr(old, name) for name in _STANDING}
             if old.accepted or old.state in _DECIDED:
@@ -235,6 +235,6 @@ def fill_input(old: LabResult, new: LabResult, name: str, replace_it: bool) -> b
     for horizon, row in found.items():
         known = old.profiles[horizon][place]
         if np.isnan(known).any() or (replace_it and not np.allclose(known, row, rtol=_SAME_PROFILE, atol=0)):
-            old.profiles[horizon] = old.profiles[horizon].copy()
+            old.profiles = {**old.profiles, horizon: old.profiles[horizon].copy()}
             old.profiles[horizon][place], changed = row, True
     return changed

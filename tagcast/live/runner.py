@@ -34,11 +34,18 @@ class SensorRunner:
         self.name, self.config = name, plant.sensors[name]
         self.sources = sorted({source for tag in plant.process_tags(name) if (source := tags[tag].source)})
         self.retention, self._store, self._input_log = plant.retention, store, input_log
-        is_stored = partial(store.has_result, name, self.config.lab)
         self._new_sensor = partial(
-            Sensor, name, self.config, tags, fitter, other_labs=other_labs(plant, name), is_stored=is_stored
+            Sensor,
+            name,
+            self.config,
+            tags,
+            fitter,
+            other_labs=other_labs(plant, name),
+            is_stored=partial(store.has_result, name, self.config.lab),
+            stored_rows=partial(store.load_rows, name),
         )
         self.sensor = self._new_sensor()
+        self._details = store.details(name, self.config.lab)
         self.ready = False  # its models have been rebuilt
         self.busy = False  # another thread is at work on it, so it may only be given samples
         self.withdrawn = False  # its outputs have been told that it has nothing current
@@ -62,7 +69,11 @@ class SensorRunner:
     def load(self, now: int | None) -> None:
         """Goes back to what the store holds, leaving out what is stamped after `now`."""
         self._counts, self.sensor = Counter(self.counts), self._new_sensor()
-        self.sensor.restore(self._store.load(self.name, self.config.lab, RESULTS_KEPT), now)
+        snapshot = self._store.load(self.name, self.config.lab, RESULTS_KEPT, with_rows=False)
+        self._details = self._store.details(self.name, self.config.lab)
+        self._details.hold(snapshot.results)
+        self.sensor.restore(snapshot, now)
+        self._details.release()
         self.ready, self.restarted = False, True
 
     def recall(self, now: int, advice: bool = True) -> list[Forecast | Advice]:
@@ -98,6 +109,7 @@ class SensorRunner:
             self.sensor.prepare(self._store.cache.read(self.name, self.config.all_horizons))
         except Exception:
             log.debug("%s: rebuilding failed", self.name, exc_info=True)
+        self._details.release()
         self.ready, self._uncached = True, _CACHE_EVERY - 1
 
     def add(self, sample: Sample, now: int) -> None:
@@ -136,6 +148,7 @@ class SensorRunner:
         store, sensor, now = self._store, self.sensor, self.sensor.now
         snapshot = sensor.snapshot()
         store.save_snapshot(self.name, snapshot)
+        self._details.hold(snapshot.results)
         store.save_messages(self._messages)
         if now > NEVER and abs(now - self._pruned_at) >= _PRUNE_EVERY:
             store.prune(self.name, now - sensor.input_retention_ms, now - self.retention, _PRUNE_AT_MOST)
@@ -152,8 +165,9 @@ class SensorRunner:
             self._store.cache.write(self.name, fitted := self.sensor.fitted())
             self._uncached = 0 if fitted else _CACHE_EVERY - 1
 
-    def log_received(self) -> None:
+    def saved(self) -> None:
         """Call it once the transaction has ended: a result is logged as received only when it is on disk."""
+        self._details.release()
         for result in self.received:
             log.info("%s: lab result %g received, sampled %s", self.name, result.value, format_time(result.sampled))
         self.received = []

@@ -23,15 +23,12 @@ from tagcast.streamer.inputs import Flag, InputReader
 from tagcast.streamer.insight import GradeGains, Inspector, Movement, WhatIf
 from tagcast.streamer.issuer import Issuer
 from tagcast.streamer.labels import label, labels_of
-from tagcast.streamer.labs import RESULTS_KEPT, LabAssembler, LabProcessor, OperatorActions
+from tagcast.streamer.labs import RESULTS_KEPT, LabAssembler, LabProcessor, OperatorActions, RowReader
 from tagcast.streamer.schedule import Schedule
 from tagcast.streamer.view import InputView, SensorView
-from tagcast.times import DAY, NEVER
+from tagcast.times import NEVER
 
 _PROFILE_ROWS = 2**16  # ticks times inputs that are forecast at once, which bounds the memory
-# A result can be paired for this many lab delays after its sample, and for this many rows if that is longer.
-_LATE_LAB_DELAYS, _LATE_ROWS = 4, 8640
-_MOST_FOR_LATE_ROWS, _KEPT_WITHOUT_STEP = 2 * DAY, 7 * DAY
 
 
 class Sensor:
@@ -39,7 +36,8 @@ class Sensor:
 
     `model` overrides the config's with any river or scikit-learn regressor. `other_labs` names the inputs that are
     other sensors' lab results, which count from their arrival. `is_stored` says whether a result that is older than
-    all that the sensor remembers has been taken before.
+    all that the sensor remembers has been taken before. With `stored_rows`, which reads back the rows of its snapshots,
+    it keeps only the newest ones in memory.
 
     >>> config = SensorConfig(lab="y", lab_stamp="sampled", lab_delay="1min", inputs=["x"], every="1min")
     >>> sensor = Sensor("quality", config)
@@ -57,6 +55,7 @@ class Sensor:
         model: Any = None,
         other_labs: Collection[str] = (),
         is_stored: Callable[[LabResult], bool] | None = None,
+        stored_rows: RowReader | None = None,
     ) -> None:
         self.name, self.config = name, config
         tags, model = tags or {}, config.model if model is None else model
@@ -69,7 +68,9 @@ class Sensor:
         self._waiting: deque[LabResult] = deque()  # by arrival
         lab, window, step = tags.get(config.lab) or Tag(), self._inputs.window, self._schedule.step
         fitter = fitter or InlineFitter()
-        self._labs = LabProcessor(config, lab, window, self._heats, step, model, fitter, self._counts, is_stored)
+        self._labs = LabProcessor(
+            config, lab, window, self._heats, step, model, fitter, self._counts, is_stored, stored_rows
+        )
         self._actions = OperatorActions(config, self._labs, self._heats)
         self._issuer = issuer = Issuer(name, config, self._inputs, self._labs, self._heats)
         self._inspector = Inspector(config, tags, self._inputs, self._labs, issuer.forecaster, issuer.newest_ticks)
@@ -87,10 +88,7 @@ class Sensor:
     @property
     def input_retention_ms(self) -> int:
         """How far back inputs are kept: enough for a late result's sample, and the lags before it."""
-        config, step = self.config, self._schedule.step
-        by_rows = min(_MOST_FOR_LATE_ROWS, _LATE_ROWS * step) if step else _KEPT_WITHOUT_STEP
-        lateness = max(_LATE_LAB_DELAYS * config.lab_delay, by_rows)
-        return int(self._labs.lags[-1]) + config.all_horizons[-1] + config.sample_window + lateness
+        return self._labs.past.retention
 
     def add(self, sample: Sample, now: int) -> list[LabResult]:
         """Takes a sample of any of its tags, which arrived at `now`. Gives the lab results that it completes."""
@@ -143,10 +141,12 @@ class Sensor:
             self._now = min(start for start in starts if start is not None) - 1
         after = max(self._now, min(issue_from, until) - self.input_retention_ms if self._schedule.step else NEVER)
         outcome.assembled = self._queue(self._assembler.settle(until))
-        self._inputs.file_late()
+        if (oldest := self._inputs.first_stamp()) is not None and oldest <= window.end:
+            self._labs.past.recall(oldest)
+            self._inputs.file_late()
         while len(times := (block := self._schedule.take(after, until))[0]):
             readings, after = self._inputs.read(times), int(times[-1])
-            rows, is_tick = np.arange(len(window) - len(times), len(window)), block[1] & (times >= issue_from)
+            rows, is_tick = np.arange(-len(times), 0), block[1] & (times >= issue_from)
             for part in self._stretches(rows, outcome):
                 self._issuer.issue(rows[part], readings[part], is_tick[part], doubts, explain, outcome)
             self._learn(after, outcome)
@@ -213,6 +213,8 @@ class Sensor:
 
     def why_moved(self, span: int) -> Movement | None:
         """The parts of the newest forecast's change over `span` ms. None if either end has no forecast."""
+        past = self._labs.past
+        past.recall(self._now - span - (self.config.every or 0) - past.reach)
         return self._inspector.why_moved(span)
 
     def snapshot(self) -> SensorSnapshot:
@@ -250,14 +252,12 @@ class Sensor:
         if state is None:
             return
         self._now = int(min(state.now, latest))
-        if rows := snapshot.inputs:
-            self._inputs.window.restore(replace(rows, grade=rows.grade * bool(self.config.grade)), self._now)
+        self._labs.past.restore((snapshot.inputs, snapshot.issued), self._now, state.lab == self.config.lab)
         self._inputs.restore(state.inputs, latest)
         self._heats.restore(state.heats, latest, self._inputs.window.end)
         self._issuer.doubts.restore(state.surprises, state.real_steps)
         if state.lab == self.config.lab:
             self._assembler.restore(state.assembler)
-            self._labs.issued.restore(snapshot.issued, self._now)
 
     def _queue(self, results: list[LabResult]) -> list[LabResult]:
         """Each is used from its arrival on."""
@@ -282,9 +282,7 @@ class Sensor:
             outcome.results += self._labs.take(self._waiting.popleft())
 
     def _forget(self, now: int) -> None:
-        start = now - self.input_retention_ms
-        self._inputs.window.forget_before(start)
-        self._labs.issued.forget_before(start)
+        self._labs.past.forget(now)
         self._heats.forget(now)
 
     def _input_views(self) -> tuple[InputView, ...]:

@@ -9,7 +9,8 @@ from pathlib import Path
 from tagcast.adapters.store import rows
 from tagcast.adapters.store.database import damaged, explained
 from tagcast.events import Advice, Forecast, LabResult
-from tagcast.snapshot import SensorSnapshot
+from tagcast.snapshot import SensorSnapshot, StoredRows
+from tagcast.times import NEVER
 
 
 @contextmanager
@@ -35,6 +36,12 @@ class StoredLayouts(dict[int, tuple[str, ...]]):
 
 def read_snapshot(db: sqlite3.Connection, sensor: str, lab: str, count: int) -> SensorSnapshot:
     """With the newest `count` results of each grade."""
+    snapshot = read_without_rows(db, sensor, lab, count)
+    snapshot.inputs, snapshot.issued = read_rows(db, sensor, NEVER, -NEVER)
+    return snapshot
+
+
+def read_without_rows(db: sqlite3.Connection, sensor: str, lab: str, count: int) -> SensorSnapshot:
     snapshot, named = SensorSnapshot(), {"sensor": sensor, "lab": lab, "count": count}
 
     def select(what: str, rest: str = "", **more: object) -> list[sqlite3.Row]:
@@ -51,18 +58,24 @@ def read_snapshot(db: sqlite3.Connection, sensor: str, lab: str, count: int) -> 
     snapshot.waiting = [rows.waiting_from(row) for row in select("* FROM inbox", "AND lab = :lab ORDER BY rowid")]
     for (text,) in select("state FROM sensors"):
         snapshot.state = rows.state_from(text)
-    if found := _blob_rows(db, "inputs WHERE sensor = ?", sensor):
-        snapshot.inputs = rows.inputs_from(found, layouts)
-    for (horizon,) in select("DISTINCT horizon FROM issued"):
-        found = _blob_rows(db, "issued WHERE sensor = ? AND horizon = ?", sensor, horizon)
-        snapshot.issued[horizon] = rows.issued_from(found, layouts)
     return snapshot
 
 
-def _blob_rows(db: sqlite3.Connection, where: str, *values: object) -> rows.BlobRows:
-    cursor = db.cursor()
-    cursor.row_factory = None  # there are thousands, and tuples are quicker
-    return cursor.execute(f"SELECT time, layout, numbers FROM {where} ORDER BY time", values).fetchall()
+def read_rows(db: sqlite3.Connection, sensor: str, start: int, end: int) -> StoredRows:
+    """From those in force at `start` up to `end`."""
+    layouts, cursor = StoredLayouts(db), db.cursor()
+    cursor.row_factory = None  # there may be thousands, and tuples are quicker
+
+    def select(source: str, **more: int) -> rows.BlobRows:
+        first = f"coalesce((SELECT max(time) FROM {source} AND time <= :start), :start)"
+        query = f"SELECT time, layout, numbers FROM {source} AND time BETWEEN {first} AND :end ORDER BY time"
+        return cursor.execute(query, {"sensor": sensor, "start": start, "end": end} | more).fetchall()
+
+    inputs, issued = select("inputs WHERE sensor = :sensor"), {}
+    for (horizon,) in db.execute("SELECT DISTINCT horizon FROM issued WHERE sensor = ?", [sensor]).fetchall():
+        if found := select("issued WHERE sensor = :sensor AND horizon = :horizon", horizon=horizon):
+            issued[horizon] = rows.issued_from(found, layouts)
+    return rows.inputs_from(inputs, layouts) if inputs else None, issued
 
 
 def read_results(

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 from sqlite3 import Row
@@ -72,12 +73,13 @@ def waiting_from(row: Row) -> LabResult:
 
 def result_row(result: LabResult) -> dict[str, Any]:
     """All but `inputs`, which is the id of a layout."""
+    profiles = dict(result.profiles)
     facts = {
         "accepted": result.accepted,
         "earlier": result.earlier,
         "note": result.note and result.note.message(),
         "lags": result.lags,
-        "horizons": list(result.profiles),
+        "horizons": list(profiles),
         "issued": [(horizon, issued._asdict()) for horizon, issued in result.issued.items()],
     }
     now = result.issued.get(0, Issued())
@@ -88,25 +90,33 @@ def result_row(result: LabResult) -> dict[str, Any]:
         "upper": now.upper,
         "last_lab": now.last_lab,
         "facts": json.dumps(facts),
-        "profiles": np.array(list(result.profiles.values()), FLOAT).tobytes(),
+        "profiles": np.array(list(profiles.values()), FLOAT).tobytes(),
     }
 
 
 def result_from(row: Row, layouts: Layouts) -> LabResult:
     facts = json.loads(row["facts"])
     result = LabResult(
-        **{name: row[name] for name in (*_RESULT_COLUMNS, "state", "grade")},
+        **{name: row[name] for name in _RESULT_COLUMNS},
+        state=_shared(row["state"]),
+        grade=_shared(row["grade"]),
         note=facts["note"] and reason_from(facts["note"]),
         accepted=facts["accepted"],
         earlier=tuple(facts["earlier"]),
         inputs=layouts[row["inputs"]],
-        lags=tuple(facts["lags"]),
+        lags=_shared(tuple(facts["lags"])),
         issued={horizon: Issued(**issued) for horizon, issued in facts["issued"]},
     )
     if horizons := facts["horizons"]:
         grids = np.frombuffer(row["profiles"], FLOAT).reshape(len(horizons), len(result.inputs), len(result.lags) - 1)
         result.profiles = dict(zip(horizons, grids, strict=True))
     return result
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _shared(value: Any) -> Any:
+    """One copy of what thousands of results have in common."""
+    return value
 
 
 def input_numbers(rows: InputRows) -> NDArray[np.float64]:

@@ -2,9 +2,11 @@
 
 import json
 import sqlite3
+import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,10 +15,19 @@ from numpy.typing import NDArray
 from tagcast.adapters.store import rows
 from tagcast.adapters.store.cache import FittedCache
 from tagcast.adapters.store.database import FILE_NAME, connect, explained, lock
-from tagcast.adapters.store.queries import read_last_messages, read_results, read_snapshot, reading
+from tagcast.adapters.store.details import ResultDetails
+from tagcast.adapters.store.queries import (
+    StoredLayouts,
+    read_last_messages,
+    read_results,
+    read_rows,
+    read_snapshot,
+    read_without_rows,
+    reading,
+)
 from tagcast.adapters.store.renaming import Renames, rename_sensor, rename_tags
 from tagcast.events import Action, Advice, Forecast, LabResult
-from tagcast.snapshot import SensorSnapshot
+from tagcast.snapshot import SensorSnapshot, StoredRows
 from tagcast.times import DAY, NEVER
 
 SAME_HEAT_WITHIN = DAY  # heat counters wrap, so an id names the same heat only for so long
@@ -30,9 +41,11 @@ class Store:
         self.cache = FittedCache(folder)
         self.holds_all = sensors is None
         self._layouts: dict[tuple[str, ...], int] = {}
+        self._reading_details = threading.Lock()  # models are also rebuilt off the engine's thread
         with explained(self.path), lock(folder, sensors) as held:
             self._db = connect(self.path)
             self._db.row_factory = sqlite3.Row
+            self._names = StoredLayouts(self._db)
             held.callback(self._db.close)
             self._held = held.pop_all()
 
@@ -52,6 +65,7 @@ class Store:
                     yield
             except BaseException:
                 self._layouts.clear()
+                self._names.clear()
                 raise
 
     def save_snapshot(self, sensor: str, snapshot: SensorSnapshot) -> None:
@@ -71,7 +85,7 @@ class Store:
     def save_results(self, sensor: str, lab: str, results: Iterable[LabResult]) -> None:
         """One that is stored already keeps its place in the order of arrival."""
         for result in results:
-            row = {"sensor": sensor, "lab": lab, "inputs": self._layout(result.inputs)} | rows.result_row(result)
+            row = rows.result_row(result) | {"sensor": sensor, "lab": lab, "inputs": self._layout(result.inputs)}
             updates = ", ".join(f"{name} = excluded.{name}" for name in row)
             self._insert("results", row, f"ON CONFLICT (sensor, lab, sampled, key) DO UPDATE SET {updates}")
 
@@ -144,10 +158,18 @@ class Store:
                 self._db.execute("SELECT 1 FROM results WHERE sensor = ? AND lab = ?", [sensor, lab]).fetchone()
             )
 
-    def load(self, sensor: str, lab: str, results: int) -> SensorSnapshot:
+    def load(self, sensor: str, lab: str, results: int, with_rows: bool = True) -> SensorSnapshot:
         """With the newest `results` results of each grade. What is stored for another lab is kept, and not used."""
         with reading(self.path, sensor):
-            return read_snapshot(self._db, sensor, lab, results)
+            return (read_snapshot if with_rows else read_without_rows)(self._db, sensor, lab, results)
+
+    def details(self, sensor: str, lab: str) -> ResultDetails:
+        return ResultDetails(partial(self._stored_result, sensor, lab))
+
+    def load_rows(self, sensor: str, start: int, end: int) -> StoredRows:
+        """The inputs and forecasts from those in force at `start` up to `end`."""
+        with reading(self.path, sensor):
+            return read_rows(self._db, sensor, start, end)
 
     def has_result(self, sensor: str, lab: str, result: LabResult) -> bool:
         """Whether this very result is stored, with its value or with a correction of it."""
@@ -160,6 +182,13 @@ class Store:
         """The forecasts and the advice of the newest tick."""
         with reading(self.path, sensor):
             return read_last_messages(self._db, sensor)
+
+    def _stored_result(self, sensor: str, lab: str, result: LabResult) -> LabResult:
+        query = "SELECT * FROM results WHERE sensor = ? AND lab = ? AND sampled = ? AND key = ?"
+        with reading(self.path, sensor), self._reading_details:
+            return rows.result_from(
+                self._db.execute(query, [sensor, lab, result.sampled, result.key]).fetchone(), self._names
+            )
 
     def _insert(self, table: str, row: Mapping[str, Any], on_conflict: str = "") -> None:
         self._db.execute(f"{_insertion(table, row)} {on_conflict}", tuple(row.values()))

@@ -6,7 +6,7 @@ from tagcast.models.online.known import KnownEffect
 from tagcast.models.online.lags import lag_edges
 from tagcast.models.online.learner import MOST_BEHIND, Learner
 from tagcast.models.online.preprocess import RETIRED_AFTER
-from tagcast.models.online.registry import check_model
+from tagcast.models.online.registry import check_model, member_names
 from tagcast.models.online.summary import InputSummary, MemberSummary, Summary
 
 __all__ = [
@@ -21,4 +21,5 @@ __all__ = [
     "Summary",
     "check_model",
     "lag_edges",
+    "member_names",
 ]

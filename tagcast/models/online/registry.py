@@ -1,7 +1,7 @@
 """Finds the methods behind a model's name, or behind a user's own regressor."""
 
 import pickle
-from functools import partial
+from functools import cache, partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -19,6 +19,10 @@ def check_model(model: str) -> None:
     methods_of(model)
 
 
+def member_names(model: Any) -> tuple[str, ...]:
+    return tuple(methods_of(model))
+
+
 def methods_of(model: Any) -> dict[str, Method]:
     """The members of a named model, a regressor or a factory of one, the last lab first."""
     if not isinstance(model, str):
@@ -32,6 +36,7 @@ def methods_of(model: Any) -> dict[str, Method]:
     return {name: _from_catalog(name) for name in names}
 
 
+@cache
 def _from_catalog(name: str) -> Method:
     entry = CATALOG[name]
     fit = partial(resolve_name(f"{__package__}.{entry.code}"), **entry.options)

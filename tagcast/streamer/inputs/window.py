@@ -24,14 +24,11 @@ class InputWindow(RollingTable):
         self._unsaved_from: int | None = None
 
     def extend(self, new: Columns) -> None:
-        times, values = new["time"], new["value"]
-        if np.isnan(self._first).any():
-            firsts = values[np.isfinite(values).argmax(axis=0), np.arange(values.shape[1])]
-            self._first = np.where(np.isnan(self._first), firsts, self._first)
+        self._note_firsts(new["value"])
         start = len(self)
-        self.append(new | {"total": np.zeros_like(values)})
+        self.append(new | {"total": np.zeros_like(new["value"])})
         self._integrate(max(start - 1, 0))
-        self._touch(int(times[0]))
+        self._touch(int(new["time"][0]))
 
     def revise(self, column: int, times: Times, values: Floats, longest_silence: float) -> None:
         """Files late samples under their own times, so that they still serve for pairing."""
@@ -85,11 +82,24 @@ class InputWindow(RollingTable):
         rows, self._unsaved_from = self.since(self._unsaved_from), None
         return InputRows(self.names, **{name: rows[name] for name in _SAVED})
 
-    def restore(self, rows: InputRows, until: int) -> None:
-        if count := int(rows.time.searchsorted(until, "right")):
-            rows = rows.arranged(self.names)
-            self.extend({name: getattr(rows, name)[:count] for name in _SAVED})
-            self._unsaved_from = None
+    @property
+    def saved_until(self) -> int:
+        """The rows before this time have been given to a snapshot as they stand."""
+        return self.end if self._unsaved_from is None else self._unsaved_from
+
+    def prepend(self, rows: InputRows, until: int) -> None:
+        """Takes stored rows up to `until`."""
+        rows = rows.arranged(self.names)
+        if self.prepend_rows(
+            {name: getattr(rows, name) for name in _SAVED} | {"total": np.zeros_like(rows.value)}, until
+        ):
+            self._note_firsts(self["value"])
+            self._integrate(0)
+
+    def _note_firsts(self, values: Floats) -> None:
+        if np.isnan(self._first).any():
+            firsts = values[np.isfinite(values).argmax(axis=0), np.arange(values.shape[1])]
+            self._first = np.where(np.isnan(self._first), firsts, self._first)
 
     def _gaps(self, values: Floats) -> Floats:
         gaps: Floats = values - self._first

@@ -4,6 +4,16 @@ from tagcast.streamer.labs.actions import OperatorActions
 from tagcast.streamer.labs.assembler import LabAssembler
 from tagcast.streamer.labs.ledger import RESULTS_KEPT, Ledger
 from tagcast.streamer.labs.models import WARM_UP, GradeModels
+from tagcast.streamer.labs.past import RowReader
 from tagcast.streamer.labs.processor import LabProcessor
 
-__all__ = ["RESULTS_KEPT", "WARM_UP", "GradeModels", "LabAssembler", "LabProcessor", "Ledger", "OperatorActions"]
+__all__ = [
+    "RESULTS_KEPT",
+    "WARM_UP",
+    "GradeModels",
+    "LabAssembler",
+    "LabProcessor",
+    "Ledger",
+    "OperatorActions",
+    "RowReader",
+]

@@ -18,41 +18,45 @@ class Ledger:
     """The recent lab results of each grade in order of arrival, with the operators' standing decisions."""
 
     def __init__(self) -> None:
-        self.results: dict[tuple[int, str], LabResult] = {}  # by sample time and key
+        self.results: dict[tuple[int, str | None], LabResult] = {}  # by sample time and heat
         self.paused = False
         self.exclusions: list[tuple[int, int]] = []
         self.resets: list[int] = []  # when operators reset the bias
         self._older: Counter[float] = Counter()  # by grade: learned results that have left the ledger
         self._by_grade: defaultdict[float, deque[LabResult]] = defaultdict(deque)
-        self._by_key: dict[str, list[LabResult]] = {}
+        self._by_heat: dict[str, list[LabResult]] = {}
         self._changed: dict[LabResult, None] = {}  # a set that keeps its order
 
     def add(self, result: LabResult) -> None:
-        key, of_grade = result.key, self._by_grade[result.grade]
-        self.results[result.sampled, key] = result
-        self._by_key.setdefault(key, []).append(result)
+        self.results[result.sampled, result.heat] = result
+        if result.heat is not None:
+            self._by_heat.setdefault(result.heat, []).append(result)
+        of_grade = self._by_grade[result.grade]
         of_grade.append(result)
         if len(of_grade) > RESULTS_KEPT:
             self._older[result.grade] += of_grade[0].state == "learned"
             self.remove(of_grade[0])
 
     def remove(self, result: LabResult) -> None:
-        key = result.key
-        del self.results[result.sampled, key]
+        del self.results[result.sampled, result.heat]
         self._by_grade[result.grade].remove(result)
-        self._by_key[key].remove(result)
-        if not self._by_key[key]:
-            del self._by_key[key]
+        if result.heat is not None:
+            self._by_heat[result.heat].remove(result)
+            if not self._by_heat[result.heat]:
+                del self._by_heat[result.heat]
 
     def find(self, key: str) -> LabResult | None:
         """Where a heat counter has wrapped, the latest heat with that id."""
-        return max(self._by_key.get(key, ()), key=lambda each: each.sampled, default=None)
+        named = (each for each in self.results.values() if each.key == key)
+        return max(named, key=lambda each: each.sampled, default=None)
 
     def same_sample(self, result: LabResult, by_id_alone: bool) -> LabResult | None:
         """The result that this one repeats or corrects. A heat whose start is not known goes `by_id_alone`."""
-        reach = DAY if by_id_alone else 0
-        near = (each for each in self._by_key.get(result.key, ()) if abs(each.sampled - result.sampled) <= reach)
-        return next(near, None)
+        if result.heat is None or not by_id_alone:
+            return self.results.get((result.sampled, result.heat))
+        return next(
+            (each for each in self._by_heat.get(result.heat, ()) if abs(each.sampled - result.sampled) <= DAY), None
+        )
 
     def near_sample(self, result: LabResult) -> LabResult | None:
         """Another result that was sampled within the same minute or so, and may be of the same sample."""

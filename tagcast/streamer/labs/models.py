@@ -105,7 +105,7 @@ class GradeModels:
                 if horizon in result.issued:
                     (values,) = learner.predict(np.array([example.issued]), example.profile[None]).members.tolist()
                     members = {name: v for name, v in zip(learner.members, values, strict=True) if math.isfinite(v)}
-                    result.issued[horizon] = result.issued[horizon]._replace(members=members)
+                    result.issued = {**result.issued, horizon: result.issued[horizon]._replace(members=members)}
 
     def fitted(self) -> Fitted:
         """Empty while a fit is under way, and for a user's own regressor."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class IssuedForecasts:
         self._config, self._members = config, members
         self._names = (*_NUMBERS, *(f"member {name}" for name in members))
         self._tables = {horizon: RollingTable() for horizon in config.all_horizons}
-        self._saved_until = NEVER
+        self.saved_until = NEVER
 
     def add(self, block: ForecastBlock) -> None:
         numbers = np.empty((len(block.times), len(self._names)))
@@ -62,24 +63,33 @@ class IssuedForecasts:
 
     def snapshot(self) -> dict[int, IssuedRows]:
         """The rows that are new since the last call."""
-        new = {horizon: table.since(self._saved_until + 1) for horizon, table in self._tables.items() if len(table)}
-        self._saved_until = max((int(self._tables[horizon]["time"][-1]) for horizon in new), default=NEVER)
+        new = {horizon: table.since(self.saved_until + 1) for horizon, table in self._tables.items() if len(table)}
+        self.saved_until = max((int(self._tables[horizon]["time"][-1]) for horizon in new), default=self.saved_until)
         return {horizon: IssuedRows(self._names, rows["time"], rows["numbers"]) for horizon, rows in new.items()}
 
-    def restore(self, issued: Mapping[int, IssuedRows], until: int) -> None:
-        self._saved_until = until
-        for horizon, rows in issued.items():
-            if horizon in self._tables and (count := int(rows.time.searchsorted(until, "right"))):
-                numbers = by_name(rows.numbers[:count], rows.names, self._names, np.nan)
-                self._tables[horizon].append({"time": rows.time[:count], "numbers": numbers})
+    def prepend(self, issued: Mapping[int, IssuedRows], since: int, until: int) -> None:
+        """Takes the stored rows of that period."""
+        for horizon in issued.keys() & self._tables.keys():
+            rows = issued[horizon]
+            wanted = rows.time >= since
+            numbers = by_name(rows.numbers[wanted], rows.names, self._names, np.nan)
+            self._tables[horizon].prepend_rows({"time": rows.time[wanted], "numbers": numbers}, until)
 
 
 def pair_inputs(result: LabResult, time: int, window: InputWindow, lags: Times, config: SensorConfig) -> None:
     """Gives a result the profile that each horizon's forecast for its sample was made from."""
-    result.inputs, result.lags = window.names, tuple(lags.tolist())
-    for horizon in config.all_horizons:
-        if len(rows := _rows_of_sample(window, time - horizon, config.sample_window)):
-            result.profiles[horizon] = _mean(window.profiles(rows, lags))
+    result.inputs, result.lags = window.names, _edges(tuple(lags.tolist()))
+    result.profiles = {
+        horizon: _mean(window.profiles(rows, lags))
+        for horizon in config.all_horizons
+        if len(rows := _rows_of_sample(window, time - horizon, config.sample_window))
+    }
+
+
+@lru_cache
+def _edges(lags: tuple[int, ...]) -> tuple[int, ...]:
+    """One copy for all results."""
+    return lags
 
 
 def _rows_of_sample(table: RollingTable, end: int, length: int) -> Times:

@@ -12,7 +12,7 @@ import numpy as np
 from tagcast.config import SensorConfig, Tag
 from tagcast.events import LabResult, LabState
 from tagcast.models.base import Fitter
-from tagcast.models.online import lag_edges
+from tagcast.models.online import lag_edges, member_names
 from tagcast.reasons import LabNote, Reason
 from tagcast.streamer.arrays import Times
 from tagcast.streamer.heats import Heats
@@ -20,6 +20,7 @@ from tagcast.streamer.inputs import InputWindow
 from tagcast.streamer.labs.ledger import Ledger
 from tagcast.streamer.labs.models import WARM_UP, GradeModels
 from tagcast.streamer.labs.pairing import IssuedForecasts, pair_inputs
+from tagcast.streamer.labs.past import PastRows, RowReader
 from tagcast.streamer.labs.plausibility import confirmed_shift, objection
 from tagcast.streamer.labs.shelf import ModelShelf
 from tagcast.times import MINUTE
@@ -48,20 +49,23 @@ class LabProcessor:
         fitter: Fitter,
         counts: Counter[str],
         is_stored: Callable[[LabResult], bool] | None,
+        stored_rows: RowReader | None,
     ) -> None:
         self._config, self._limits, self._window, self._heats, self._step = config, lab.limits, window, heats, step
         self._model, self._fitter, self._counts, self._is_stored = model, fitter, counts, is_stored
         self.ledger = Ledger()
         self.revision = 0  # rises whenever the ledger changes
         self.shelf = ModelShelf(self.ledger, self.blank_models)
+        self.issued = IssuedForecasts(config, member_names(model))
+        self.past = PastRows(config, step, window, self.issued, stored_rows)
         self.set_cadence(max(step, config.lab_delay // _FIRST_CADENCES_PER_DELAY, 1))
-        self.issued = IssuedForecasts(config, self.models(0.0).learners[0].members)
 
     def set_cadence(self, cadence: int) -> None:
         self.cadence, config = cadence, self._config
         dead_times = [each.dead_time for each in config.moves] + [each.dead_time for each in config.known.values()]
         reach = 2 * max(filter(None, dead_times), default=0)
         self.lags: Times = np.array([0, 1]) if config.heat else lag_edges(cadence, config.lab_delay, reach)
+        self.past.reach = int(self.lags[-1]) + config.all_horizons[-1] + config.sample_window
         self.shelf.clear()
 
     def models(self, grade: float) -> GradeModels:
@@ -155,7 +159,7 @@ class LabProcessor:
         if self.was_taken_long_ago(result):
             return True
         seconds = result.sampled % MINUTE
-        typed = self.ledger.results.get((minute := result.sampled - seconds, LabResult(minute, 0, 0).key))
+        typed = self.ledger.results.get((result.sampled - seconds, None))
         if not typed or not seconds or typed.state == "rejected" or self._usual_interval() < _SELDOM:
             return False
         result.note = Reason(LabNote.NEAR_SAMPLE, numbers=(typed.value,))
@@ -166,6 +170,7 @@ class LabProcessor:
         window = self._window
         if not len(window):
             return True
+        self.past.recall(time - self.past.reach)
         row = window.upto(time) - 1
         result.grade = float(window["grade"][max(row, 0)]) if window["time"][0] <= result.arrived else 0.0
         if row < 0 or (
@@ -174,10 +179,12 @@ class LabProcessor:
             return True
         if window["running"][row] and window.names and window["lost"][row].all():
             return True
+        running = bool(window["running"][row])
         self._follow_cadence(float(window["cadence"][row]))
+        self.past.recall(time - self.past.reach)  # the lags may have grown
         pair_inputs(result, time, window, self.lags, self._config)
         result.issued = self.issued.for_sample(time)
-        return bool(window["running"][row])
+        return running
 
     def _judge(self, result: LabResult, recent: list[float] | None) -> LabState:
         """`recent` are the learned values of its grade, if they are at hand."""
