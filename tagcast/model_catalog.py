@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-FIT_ROWS = 800  # results; a fit's cost and a sensor's memory grow with it
+FIT_ROWS = 800  # results; a fit's cost grows with it
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,19 +30,20 @@ CATALOG = {
     LAST_LAB: CatalogEntry("grey:LastLab", rows=1, in_auto=True),
     "lab-average": CatalogEntry("grey:LabAverage", rows=1, in_auto=True, selectable=False),
     "gm11": CatalogEntry("grey:RollingGrey", rows=1),
-    "linear": CatalogEntry(_REGRESSION, {"past_drift": 0.01}, period=128, forgets=True, in_auto=True),
-    "linear-change": CatalogEntry(_REGRESSION, {"bias_gain": 1.0}, period=128, in_auto=True, selectable=False),
+    "linear": CatalogEntry(_REGRESSION, {"past_drift": 0.01}, period=256, forgets=True, in_auto=True),
+    "linear-change": CatalogEntry(_REGRESSION, {"bias_gain": 1.0}, period=256, in_auto=True, selectable=False),
     "linear-bias": CatalogEntry(
         _REGRESSION,
         {"bias_gain": 0.25, "bands": (1,), "with_labs": False, "half_life": 400},
-        period=128,
+        period=256,
         in_auto=True,
         selectable=False,
     ),
     "linear-sparse": CatalogEntry(
-        _REGRESSION, {"most_inputs": 2, "half_life": 600}, period=128, in_auto=True, selectable=False
+        _REGRESSION, {"most_inputs": 2, "half_life": 600}, period=256, in_auto=True, selectable=False
     ),
     "lssvm": CatalogEntry("lssvm:StreamingLSSVM", period=256, in_auto=True),
+    "lssvm-present": CatalogEntry("lssvm:PresentLSSVM", rows=1024, period=256, in_auto=True, selectable=False),
     "grey-lssvm": CatalogEntry("lssvm:StreamingGreyLSSVM", period=256, in_auto=True),
     "grey-lssvm-literal": CatalogEntry("lssvm:LiteralGreyLSSVM", rows=200, period=32),
     "afsa-bp": CatalogEntry("estimators:afsa_bp", period=64),

@@ -11,10 +11,13 @@ from tagcast.streamer.arrays import Floats, Mask
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.inputs import Readings
 from tagcast.streamer.labs import WARM_UP, GradeModels, LabProcessor
-from tagcast.streamer.status import BAD, Condition, InputDoubts, LabEvidence, WeighedFaults, assess, weigh
+from tagcast.streamer.status import BAD, Condition, InputDoubts, LabEvidence, WeighedFaults, assess
+
+_NO_LAB_YET, _INPUTS_LOST, _MODEL_FAILED = map(Reason, (Cause.NO_LAB_YET, Cause.INPUTS_LOST, Cause.MODEL_FAILED))
+_LABS_OVERDUE, _WORSE_THAN_LAST_LAB = Reason(Cause.LABS_OVERDUE), Reason(Cause.WORSE_THAN_LAST_LAB)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Ticks(Readings):
     """What forecasts are made from, a row per tick. All are of one grade, and no result arrives between them."""
 
@@ -35,7 +38,7 @@ class Forecaster:
     def evidence(self, models: GradeModels) -> LabEvidence:
         labs = self._labs
         if not self._evidence or self._evidence[:2] != (labs.revision, models.grade):
-            self._evidence = labs.revision, models.grade, weigh(labs.ledger, models.grade, self._config.lab_delay)
+            self._evidence = labs.revision, models.grade, LabEvidence(labs.ledger, models.grade, self._config.lab_delay)
         return self._evidence[2]
 
     def forecast(
@@ -48,27 +51,30 @@ class Forecaster:
         if not models.count:  # a grade with no result of its own starts from the last lab of any
             last_lab = last.value if (last := self._labs.ledger.last_believed()) else math.nan
             value = np.full(len(ticks.times), last_lab)
-        blind = _is_blind(ticks.lost, models)
+        calm, finite = ticks.calm.all(), math.isfinite(value.sum())
+        blind = False if calm else _is_blind(ticks.lost, models)
         failures: list[Condition] = [
-            (math.isnan(last_lab), Reason(Cause.NO_LAB_YET)),
-            (blind, Reason(Cause.INPUTS_LOST)),
-            (~np.isfinite(value) & (models.count > 0), Reason(Cause.MODEL_FAILED)),
+            (math.isnan(last_lab), _NO_LAB_YET),
+            (blind, _INPUTS_LOST),
+            (False if finite or not models.count else ~np.isfinite(value), _MODEL_FAILED),
         ]
         doubts: list[Condition] = [
-            (not math.isnan(last_lab) and not models.is_warm, Reason(Cause.WARMING_UP, (), (models.paired, WARM_UP))),
-            (ticks.times > evidence.overdue_from, Reason(Cause.LABS_OVERDUE)),
-            *((True, Reason(cause)) for cause in evidence.doubts),
-            *((True, reason) for reason in ticks.doubts),
-            (models.is_worse_than_last_lab(horizon), Reason(Cause.WORSE_THAN_LAST_LAB)),
+            (evidence.is_overdue(ticks.times), _LABS_OVERDUE),
+            *[(True, reason) for reason in (*map(Reason, evidence.doubts), *ticks.doubts)],
+            (models.is_worse_than_last_lab(horizon), _WORSE_THAN_LAST_LAB),
         ]
-        named = faults.material | blind[:, None]
-        if not (running := ticks.running).all():  # then nothing else matters, unless the stop itself is in doubt
+        if not math.isnan(last_lab) and not models.is_warm:
+            doubts.insert(0, (True, Reason(Cause.WARMING_UP, (), (models.paired, WARM_UP))))
+        named = faults.material if isinstance(blind, bool) else faults.material | blind[:, None]
+        if not calm and not (running := ticks.running).all():
+            # Then nothing else matters, unless the stop itself is in doubt.
             failures = [(~running, Reason(Cause.LINE_STOPPED)), *((when & running, why) for when, why in failures)]
             doubts = [(when & running, why) for when, why in doubts]
             named = np.where(running[:, None], named, ticks.decisive)
         status, reasons = assess(faults.flags * named, self._watched, failures, doubts)
         numbers = np.array([value, prediction.lower, prediction.upper, prediction.off_spec])
-        numbers[:, status == BAD] = np.nan
+        if not (calm and finite):
+            numbers[:, status == BAD] = np.nan
         return ForecastBlock(
             sensor=self._name,
             horizon=horizon,

@@ -1,6 +1,6 @@
 """Turns stretches of checked rows into the inputs' health, forecasts and advice."""
 
-from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Issuer:
         readings = self.doubts.follow(readings, models, evidence)
         faults = self.doubts.weigh(readings, models, evidence)
         outcome.health += self.health.follow(readings.times, faults)
-        places = np.flatnonzero(is_tick)
+        places = is_tick.nonzero()[0]
         if self._config.heat and len(places):
             looked_at = self._ticks(rows[places], readings[places], doubts)
             places = places[self._is_news(self.forecaster.forecast(models, looked_at, 0, faults[places]))]
@@ -65,10 +65,8 @@ class Issuer:
         heats: list[str | None] | None = None
         if self._config.heat:
             heats = [heat.id if (heat := self._heats.at(time)) else None for time in readings.times.tolist()]
-        columns = {each.name: getattr(readings, each.name) for each in fields(Readings)}
-        return Ticks(
-            **columns, profiles=self._inputs.window.profiles(rows, self._labs.lags), heats=heats, doubts=doubts
-        )
+        columns: list[Any] = [*readings.columns(), self._inputs.window.profiles(rows, self._labs.lags), heats, doubts]
+        return Ticks(*columns)
 
     def _is_news(self, block: ForecastBlock) -> Mask:
         """Which looks at a heat are issued: the first, and those that change the forecast before its result is in."""

@@ -59,21 +59,25 @@ class _Expectation(NamedTuple):
     level_slope: float = 0.0  # of the error's logarithm
 
     def scale(self, now: Circumstances) -> Any:
-        factor = _ratio(now.spread, self.spread) ** _SPREAD_POWER
+        factor = _ratio(now.spread + (now.spread == 0) * self.spread, self.spread) ** _SPREAD_POWER
         # No result shows that a forecast is better while the last lab is fresher than usual, so age only widens.
-        factor = factor * np.maximum(_ratio(now.age, self.age), 1.0) ** _AGE_POWER
-        factor = factor * math.e ** (self.level_slope * self.height(now.forecast))
-        return self.error * np.minimum(np.maximum(factor, 1 / _MOST_FACTOR), _MOST_FACTOR)
+        factor = factor * _ratio(_clip(now.age, self.age, math.inf), self.age) ** _AGE_POWER
+        factor = factor * math.exp(self.level_slope) ** self.height(now.forecast)
+        return self.error * _clip(factor, 1 / _MOST_FACTOR, _MOST_FACTOR)
 
     def height(self, forecast: Any) -> Any:
         """Above the usual level, in usual distances from it."""
-        height = (forecast - self.level) / (self.level_spread or math.inf)
-        return np.minimum(np.maximum(height, -_LEVEL_REACH), _LEVEL_REACH)
+        return _clip((forecast - self.level) / (self.level_spread or math.inf), -_LEVEL_REACH, _LEVEL_REACH)
 
 
 def _ratio(value: Any, usual: float) -> Any:
-    """1 for a usual value or an unknown one. A third of it is fixed, since no circumstance rules errors out."""
-    return (1 + 2 * (value / usual + (value == 0))) / 3 if usual else 1.0
+    """1 for a usual value. A third of it is fixed, since no circumstance rules errors out."""
+    return value * (2 / 3 / usual) + 1 / 3 if usual else 1.0
+
+
+def _clip(value: Any, low: float, high: float) -> Any:
+    """Several times as quick as `np.clip`, for a number and for a short array."""
+    return np.minimum(np.maximum(value, low), high) if isinstance(value, np.ndarray) else min(max(value, low), high)
 
 
 class _Average:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +10,22 @@ from numpy.typing import NDArray
 from tagcast.model_catalog import FIT_ROWS
 from tagcast.models.base import Fitter, Floats
 from tagcast.models.online.combination import MemberWeights
+from tagcast.models.online.features import Profiles, newest_of
 from tagcast.models.online.history import LAST, TrainingSet
+from tagcast.models.online.impute import is_whole
 from tagcast.models.online.known import Constraints
 from tagcast.models.online.member import Member, Method
 
 _STANDBY_WEIGHT = 0.02  # the say of a member that has no weight now
 _TRACE = 1e-30  # of influence, for an input with a stated gain that has not moved yet
+
+
+class Answers(NamedTuple):
+    """A row per tick."""
+
+    value: Floats
+    members: Floats  # a column for each; NaN where it has nothing to say
+    spread: Floats  # of those that use inputs, around the value. Where they disagree, the forecast is less sure
 
 
 class Ensemble:
@@ -35,14 +46,23 @@ class Ensemble:
         self._constraints = constraints
         self.members = {name: Member(method, fitter, keep) for name, method in methods.items()}
         self.weights = np.zeros(len(methods))
-        self.influence = np.zeros(inputs)
         fitted = np.array([method.period is not None for method in methods.values()])
+        self._rivals = fitted.astype(float)
+        self._influence: Floats | None = np.zeros(inputs)
+        self._retired = np.zeros(inputs, bool)
         self._weigher = MemberWeights(fitted) if weighted else None
         self._bounds = -math.inf, math.inf
 
+    @property
+    def influence(self) -> Floats:
+        if self._influence is None:
+            self._influence = self._weigh_inputs(self._retired)
+        return self._influence
+
     def learn(self, window: TrainingSet, count: int) -> None:
+        newest = newest_of(window)
         for member in self.members.values():
-            member.learn(window, count)
+            member.learn(window, newest, count)
         self._settle(window, count)
 
     def rebuild(self, window: TrainingSet, count: int) -> None:
@@ -50,28 +70,27 @@ class Ensemble:
             member.rebuild(window, count)
         self._settle(window, count)
 
-    def ask(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
-        """A column per member; NaN where it has nothing to say."""
-        answers = np.full((len(times), len(self.members)), np.nan)
-        for column, member in enumerate(self.members.values()):
-            if member.model is not None:
-                try:
-                    answers[:, column] = member.model.predict(times, profiles)
-                except Exception:  # as in learning, a user's own regressor can raise anything
-                    continue
-        answers[np.isinf(answers)] = np.nan
-        np.minimum(np.maximum(answers, self._bounds[0], out=answers), self._bounds[1], out=answers)
-        return answers
-
-    def blend(self, answers: Floats) -> Floats:
+    def ask(self, times: NDArray[np.int64], profiles: Floats, possible: tuple[float, float]) -> Answers:
         """Where a member has no answer the others share its weight, with the last lab as the last resort."""
-        silent = np.isnan(answers)
-        if not silent.any():
-            return answers @ self.weights
-        weights = np.where(silent, 0.0, self.weights)
-        weights[:, 0] += ~weights.any(axis=1)
-        value: Floats = np.vecdot(np.where(silent, 0.0, answers), weights) / weights.sum(axis=1)
-        return value
+        answers, shared = np.empty((len(self.members), len(times))), Profiles(profiles)
+        for place, member in enumerate(self.members.values()):
+            try:
+                answers[place] = np.nan if member.model is None else member.model.predict(times, shared)
+            except Exception:  # as in learning, a user's own regressor can raise anything
+                answers[place] = np.nan
+        if not (all_spoke := is_whole(answers)):
+            answers[np.isinf(answers)] = np.nan
+        low, high = (min(max(bound, possible[0]), possible[1]) for bound in self._bounds)
+        np.minimum(np.maximum(answers, low, out=answers), high, out=answers)
+        if all_spoke:
+            gaps = answers - (value := self.weights @ answers)
+        else:
+            silent = np.isnan(answers)
+            weights = np.where(silent, 0.0, self.weights[:, None])
+            weights[0] += ~weights.any(axis=0)
+            value = (np.where(silent, 0.0, answers) * weights).sum(axis=0) / weights.sum(axis=0)
+            gaps = np.where(silent, 0.0, answers - value)
+        return Answers(value, answers.T, np.sqrt(self._rivals @ (gaps * gaps)))
 
     def _settle(self, window: TrainingSet, count: int) -> None:
         """Works out what holds until the next result."""
@@ -85,9 +104,9 @@ class Ensemble:
         low, high = min(float(values.min()), last), max(float(values.max()), last)
         if self._constraints is None:  # constrained models bound themselves, in a way that leaves a stated gain whole
             self._bounds = low - (high - low), high + (high - low)
-        self.influence = self._influence(window.retired[-1])
+        self._influence, self._retired = None, window.retired[-1].copy()
 
-    def _influence(self, retired: NDArray[np.bool_]) -> Floats:
+    def _weigh_inputs(self, retired: NDArray[np.bool_]) -> Floats:
         """Every fitted member has a say, as the weights can turn to it at any time."""
         influence = np.zeros(len(retired))
         for member, weight in zip(self.members.values(), self.weights, strict=True):

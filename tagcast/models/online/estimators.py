@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
-from tagcast.models.online.features import beside
+from tagcast.models.online.features import Profiles, beside
 from tagcast.models.online.history import FAST, SLOW, TrainingSet
 from tagcast.models.online.selection import choose_inputs, dead_time_filters, strongest
 
@@ -22,7 +22,7 @@ class _FewFeatures:
 
     def __init__(self, window: TrainingSet, keep: int | None) -> None:
         self.scaler = choose_inputs(window, keep)
-        scaled = self.scaler.scaled(window.profiles)
+        scaled = self.scaler.scaled(window.profiles())
         self._filters, shares = dead_time_filters(self.scaler, window, scaled)
         self._delayed = strongest(shares, _MOST_SIGNALS if scaled.shape[2] > 1 else 0)
         self._levels = window.levels[-1].copy()
@@ -46,18 +46,18 @@ class RefittedRegressor(_FewFeatures):
         ]
         regressor.set_params(**dict.fromkeys(unseeded, 0))
         gaps = (window.targets() - window.levels_then[:, FAST]) / self.scaler.lab_unit
-        regressor.fit(self._rows(window.profiles, window.levels_then), gaps)
+        regressor.fit(self._rows(window.profiles(), window.levels_then), gaps)
         self._bias = 0.0
 
-    def learn(self, window: TrainingSet) -> None:
-        error = self.scaler.labs(window.values[-1]) - self._raw(window.profiles[-1:], window.levels_then[-1])[0]
+    def learn(self, window: TrainingSet, newest: Profiles) -> None:
+        error = self.scaler.labs(window.values[-1]) - self._raw(newest.raw, window.levels_then[-1])[0]
         if not np.isfinite(error):
             raise FloatingPointError("the regressor gives no finite forecast")
         self._bias += _BIAS_GAIN * window.trust[-1] * (error - self._bias)
         self._levels = window.levels[-1].copy()
 
-    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
-        return self.scaler.undo(self._raw(profiles, self._levels) + self._bias)
+    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
+        return self.scaler.undo(self._raw(profiles.raw, self._levels) + self._bias)
 
     @property
     def bias(self) -> float:
@@ -104,18 +104,18 @@ class IncrementalRegressor(_FewFeatures):
         self._regressor = regressor.clone({"seed": 0} if getattr(regressor, "seed", 0) is None else None)
         self._teach(window, window.targets())
 
-    def learn(self, window: TrainingSet) -> None:
+    def learn(self, window: TrainingSet, newest: Profiles) -> None:
         self._teach(window[-1:], window.values[-1:])
         self._levels = window.levels[-1].copy()
-        if not np.isfinite(self.predict(window.times[-1:], window.profiles[-1:])[0]):
+        if not np.isfinite(self.predict(window.times[-1:], newest)[0]):
             raise FloatingPointError("the regressor gives no finite forecast")
 
-    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
-        rows = self._rows(profiles, self._levels).tolist()
+    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
+        rows = self._rows(profiles.raw, self._levels).tolist()
         return self.scaler.undo(np.array([self._regressor.predict_one(dict(enumerate(row))) for row in rows], float))
 
     def _teach(self, window: TrainingSet, values: Floats) -> None:
-        rows = self._rows(window.profiles, window.levels_then).tolist()
+        rows = self._rows(window.profiles(), window.levels_then).tolist()
         for row, value in zip(rows, self.scaler.labs(values).tolist(), strict=True):
             self._regressor.learn_one(dict(enumerate(row)), value)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from tagcast.models.base import Floats
 
@@ -24,6 +24,29 @@ class Posterior:
     slopes: Floats
     covariance: Floats
     noise: float  # a variance
+
+
+class RecursiveFit:
+    """A regression's slopes with their covariance, which learn one row at a time."""
+
+    def __init__(self, slopes: Floats, covariance: Floats) -> None:
+        self.slopes = slopes
+        self._packed: Floats = lapack.dtrttp(covariance.T)[0]  # one triangle: half the memory, and half the work
+
+    @property
+    def covariance(self) -> Floats:
+        upper: Floats = lapack.dtpttr(len(self.slopes), self._packed)[0]
+        return upper + np.triu(upper, 1).T
+
+    def foresee(self, row: Floats, target: float) -> tuple[float, Floats, float]:
+        """The row's error, its gain for `update`, and the variance that the slopes' own doubt gives its forecast."""
+        gain = blas.dspmv(len(row), 1.0, self._packed, row)
+        return target - float(row @ self.slopes), gain, float(row @ gain)
+
+    def update(self, error: float, gain: Floats, variance: float) -> None:
+        """`variance` is that of the error, with the row's noise."""
+        self.slopes = self.slopes + gain * (error / variance)
+        self._packed = blas.dspr(len(gain), -1 / variance, gain, self._packed, overwrite_ap=1)
 
 
 def invert(matrix: Floats) -> Floats:

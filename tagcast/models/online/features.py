@@ -1,7 +1,7 @@
 """From profiles to the numbers that models see."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -16,7 +16,7 @@ BANDS = (1, 3, 6, 10)  # the columns at which the bands of a coarse profile begi
 _RARE = 200  # one value in this many, at each end, may be a spike
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class FeatureScaler:
     """The inputs that one fit uses, with their scales and bounds, and the lab's scale."""
 
@@ -31,9 +31,9 @@ class FeatureScaler:
     @classmethod
     def of(cls, window: TrainingSet, inputs: NDArray[np.intp] | None = None) -> "FeatureScaler":
         """Inputs that never varied are left out, and so are retired ones."""
-        columns = window.profiles.shape[2]
+        columns = window.columns
         inputs = np.flatnonzero(~window.retired[-1]) if inputs is None else inputs
-        now = window.profiles[:, inputs, 0]
+        now = window.present[:, inputs]
         low, high = learned_range(now)
         scale = Scale.of(now.clip(low, high))
         used = scale.factor > 0
@@ -49,6 +49,13 @@ class FeatureScaler:
         scaled *= self.factor
         return np.minimum(np.maximum(scaled, self.low, out=scaled), self.high, out=scaled)
 
+    @cached_property
+    def key(self) -> bytes:
+        """The same for all that scale profiles alike."""
+        return b"".join(
+            [self.inputs.tobytes(), *(each[:, 0].tobytes() for each in (self.centre, self.factor, self.low, self.high))]
+        )
+
     def labs(self, values: Floats) -> Floats:
         return (values - self.lab_centre) / self.lab_unit
 
@@ -56,9 +63,32 @@ class FeatureScaler:
         return values * self.lab_unit + self.lab_centre
 
 
+class Profiles:
+    """Some profiles, as given and as scaled. Members that were fitted together have one scaler, and share its work."""
+
+    __slots__ = ("_scaled", "raw")
+
+    def __init__(self, raw: Floats) -> None:
+        self.raw = raw
+        self._scaled: dict[bytes, Floats] = {}
+
+    def __len__(self) -> int:
+        return len(self.raw)
+
+    def scaled(self, scaler: FeatureScaler) -> Floats:
+        """It must not be written to."""
+        if (scaled := self._scaled.get(scaler.key)) is None:
+            scaled = self._scaled[scaler.key] = scaler.scaled(self.raw)
+        return scaled
+
+
+def newest_of(window: TrainingSet) -> Profiles:
+    return Profiles(window.profiles(slice(-1, None)))
+
+
 def learned_range(values: Floats) -> tuple[Floats, Floats]:
     """Each column's range with its margin. A rare spike does not stretch it, unless nothing else ever moved."""
-    ordered = np.sort(values, axis=0)
+    ordered = np.sort(values.T.copy()).T
     rare = int(len(values) / _RARE + 0.75)
     low, high = ordered[rare], ordered[-1 - rare]
     low, high = np.where(high > low, low, ordered[0]), np.where(high > low, high, ordered[-1])

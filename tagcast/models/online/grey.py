@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
 from tagcast.models.gm11 import GM11
+from tagcast.models.online.features import Profiles
 from tagcast.models.online.history import LAST, SLOW, TrainingSet
 
 GREY_LABS = 6  # GM(1,1) is made for a handful of values
@@ -27,17 +28,17 @@ class LastLab:
     def __init__(self, window: TrainingSet, keep: int | None = None) -> None:
         self.learn(window)
 
-    def learn(self, window: TrainingSet) -> None:
+    def learn(self, window: TrainingSet, newest: Profiles | None = None) -> None:
         self._value = window.levels[-1, LAST]
 
-    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
         return np.full(len(times), self._value)
 
 
 class LabAverage(LastLab):
     """A moving average of the results. Where the inputs say little, a blend does well to lean on it."""
 
-    def learn(self, window: TrainingSet) -> None:
+    def learn(self, window: TrainingSet, newest: Profiles | None = None) -> None:
         self._value = window.levels[-1, SLOW]
 
 
@@ -47,10 +48,10 @@ class RollingGrey:
     def __init__(self, window: TrainingSet, keep: int | None = None) -> None:
         self.learn(window)
 
-    def learn(self, window: TrainingSet) -> None:
+    def learn(self, window: TrainingSet, newest: Profiles | None = None) -> None:
         values, times = latest_labs(window, GREY_LABS)
         self._grey, self._low, self._high = GM11().fit(values, times), values.min(), values.max()
 
-    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
         values: Floats = self._grey.at(times).clip(self._low, self._high)
         return values

@@ -10,6 +10,7 @@ from tagcast.models.base import Floats
 
 HISTORY = 1280  # the longest window, the longest wait for a refit, and time for the running averages to settle
 _SLACK = 64  # rows of room made at a time
+_FURTHEST = 1e38  # that single precision holds
 _DRIFT_ONSET = 5  # a drift is noticed some results after it began
 
 # The columns of `levels` and `levels_then`
@@ -18,14 +19,16 @@ LEVELS = 5
 FAST_GAIN, SLOW_GAIN = 0.3, 0.08  # the lab's level is averaged over about 3 and 12 results
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class TrainingSet:
     """What models learn from: a row per result, in order of arrival.
 
     Rows never change once written, so a fit may read them at leisure.
     """
 
-    profiles: Floats  # with lost inputs filled in
+    # The profiles, with lost inputs filled in. They are most of a sensor's memory, so they are held in two parts:
+    present: Floats  # each input's value at the time
+    departures: NDArray[np.floating]  # and its profile less that value, for which single precision is enough
     times: NDArray[np.int64]  # of the samples
     values: Floats  # a result far from its forecast is pulled towards it
     reported: Floats  # not pulled
@@ -40,12 +43,28 @@ class TrainingSet:
     since_drift: NDArray[np.int64]  # results since a drift was noticed; 0 at the one that showed it
     since_change: NDArray[np.int64]  # results since an input appeared, was retired or came back
     errors: Floats  # of each member's issued forecast; NaN where it issued none
+    # Once this result was in:
+    arrivals: NDArray[np.int64]  # the latest arrival
+    latest_samples: NDArray[np.int64]
+    offsets: Floats  # from the scale of `values` to the lab's
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: slice) -> "TrainingSet":
         return TrainingSet(*[getattr(self, name)[rows] for name in self.__slots__])
+
+    @property
+    def columns(self) -> int:
+        """Of a profile."""
+        return int(self.departures.shape[2])
+
+    def profiles(self, rows: slice | NDArray[np.intp] = slice(None)) -> Floats:
+        profiles: Floats = np.add(self.departures[rows], self.present[rows, :, None], dtype=np.float64)
+        return profiles
+
+    def with_profiles(self, profiles: Floats) -> "TrainingSet":
+        return replace(self, present=profiles[:, :, 0], departures=profiles - profiles[:, :, :1])
 
     @property
     def drift(self) -> NDArray[np.bool_]:
@@ -97,9 +116,13 @@ class TrainingBuffer:
     """Holds the last `HISTORY` rows in arrays that grow with them."""
 
     def __init__(self, inputs: int, columns: int, members: int) -> None:
-        shapes = {"profiles": (inputs, columns), "lost": (inputs,), "retired": (inputs,), "errors": (members,)}
+        shapes = {"departures": (inputs, columns), "errors": (members,)}
+        shapes |= dict.fromkeys(["present", "lost", "retired"], (inputs,))
         shapes |= dict.fromkeys(["levels", "levels_then"], (LEVELS,))
-        kinds: dict[str, type] = dict.fromkeys(["times", "unseen", "since_drift", "since_change"], np.int64)
+        kinds: dict[str, type] = {"departures": np.float32}
+        kinds |= dict.fromkeys(
+            ["times", "unseen", "since_drift", "since_change", "arrivals", "latest_samples"], np.int64
+        )
         kinds |= dict.fromkeys(["confirms", "newest", "lost", "retired"], bool)
         self._arrays: dict[str, Any] = {
             name: np.empty((0, *shapes.get(name, ())), kinds.get(name, float)) for name in TrainingSet.__slots__
@@ -114,7 +137,9 @@ class TrainingBuffer:
         self.window, self._end = window, len(window)
         self._arrays = {name: getattr(window, name) for name in TrainingSet.__slots__}
 
-    def append(self, **row: Any) -> None:
+    def append(self, profile: Floats, **row: Any) -> None:
+        row["present"] = profile[:, 0]
+        row["departures"] = np.minimum(np.maximum(profile - profile[:, :1], -_FURTHEST), _FURTHEST)
         if self._end == len(self._arrays["values"]):
             self._move()
         for name, array in self._arrays.items():
@@ -126,7 +151,7 @@ class TrainingBuffer:
     def backfill(self, inputs: NDArray[np.bool_], values: Floats) -> None:
         """Takes inputs that appear for the first time to have stood at `values` until now."""
         self._move()
-        self._arrays["profiles"][: self._end, inputs] = values[:, None]
+        self._arrays["present"][: self._end, inputs], self._arrays["departures"][: self._end, inputs] = values, 0.0
         self.window = TrainingSet(**self._arrays)[: self._end]
 
     def _move(self) -> None:

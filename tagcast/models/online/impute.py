@@ -20,19 +20,19 @@ class Imputer:
     The `known` inputs are not used for that, as they may act on the forecast only in the stated way.
 
     >>> flow = np.linspace(0, 10, 200)
-    >>> imputer = Imputer(np.column_stack([flow, 2 * flow])[:, :, None])
+    >>> imputer = Imputer(np.column_stack([flow, 2 * flow]))
     >>> imputer.fill(np.array([[[3.0], [np.nan]]])).round(1).ravel()
     array([3., 6.])
     """
 
-    def __init__(self, profiles: Floats, known: Sequence[int] = ()) -> None:
+    def __init__(self, past: Floats, known: Sequence[int] = ()) -> None:
         self._known = known
-        self._past = profiles[-_ROWS:, :, 0]
+        self._past = past[-_ROWS:]
         self._solved: tuple[bytes, Scale, Floats] | None = None
 
     def fill(self, profiles: Floats) -> Floats:
         """The same profiles, all finite."""
-        if not profiles.size or (profiles.min() > -_HUGE and profiles.max() < _HUGE):
+        if is_whole(profiles):
             return profiles
         profiles = np.where(np.isfinite(profiles), profiles.clip(-_HUGE, _HUGE), np.nan)
         known = ~np.isnan(profiles)
@@ -63,6 +63,11 @@ class Imputer:
         scaled = (slopes @ scaled).clip(-_ESTIMATE_REACH, _ESTIMATE_REACH)
         estimates: Floats = scaled * scale.deviation[lost, None] + scale.mean[lost, None]
         return estimates
+
+
+def is_whole(profiles: Floats) -> bool:
+    """Whether no number is missing or huge."""
+    return bool(np.vdot(profiles, profiles) < _HUGE**2)
 
 
 def _nearest(rows: Floats) -> Floats:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from tagcast.models.arrays import ModelError
 from tagcast.models.base import Floats
+from tagcast.models.online.features import Profiles, newest_of
 from tagcast.models.online.history import TrainingSet, with_values
 from tagcast.models.online.linear import RecursiveRegression
 from tagcast.models.online.member import Method, inputs_of
@@ -101,18 +102,18 @@ class ConstrainedModel:
         self._low, self._high = -math.inf, math.inf  # of what the inner model has learned
         self._fit(window)
 
-    def learn(self, window: TrainingSet) -> None:
+    def learn(self, window: TrainingSet, newest: Profiles) -> None:
         if self._method.period is None:  # it is never fitted again, so it must follow the inputs' range by itself
             self._fit(window)
             return
         rest = self._rest(window[-_TAIL - int(window.unseen[-1]) :])
-        self.inner.learn(rest)
+        self.inner.learn(rest, newest_of(rest))
         self._low, self._high = min(self._low, rest.values[-1]), max(self._high, rest.values[-1])
 
-    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
-        part, others = self._split(profiles)
+    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
+        part, others = self._split(profiles.raw)
         span = self._high - self._low
-        values: Floats = part + self.inner.predict(times, others).clip(self._low - span, self._high + span)
+        values: Floats = part + self.inner.predict(times, Profiles(others)).clip(self._low - span, self._high + span)
         return values
 
     @property
@@ -128,9 +129,9 @@ class ConstrainedModel:
         span = float(np.ptp(window.values[-_TAIL:] if instant else window.values))
         self._reach = _REACH * span if span and len(window) >= _LEAST_FOR_REACH else math.inf
         window = window[-_TAIL:] if instant else window
-        self._centres = np.median(window.profiles[-_TAIL:, constraints.inputs, :1], axis=0)
+        self._centres = np.median(window.present[-_TAIL:, constraints.inputs, None], axis=0)
         unit = math.exp(np.median(window.values)) if constraints.is_log else 1.0
-        self._slopes = np.zeros((len(constraints.inputs), window.profiles.shape[2]))
+        self._slopes = np.zeros((len(constraints.inputs), window.columns))
         self._slopes[:, 0] = constraints.first_guess / unit
         if len(constraints.inputs) and not instant:
             self._estimate(window, constraints.low / unit, constraints.high / unit)
@@ -142,8 +143,8 @@ class ConstrainedModel:
     def _estimate(self, window: TrainingSet, low: Floats, high: Floats) -> None:
         """Corrects the first guess by a regression on all inputs, and brings each gain into its range."""
         inputs = self._constraints.inputs
-        window = replace(self._rest(window), profiles=self._constraints.aligned(window.profiles))
-        emphasis = np.ones(window.profiles.shape[1])
+        window = self._rest(window).with_profiles(self._constraints.aligned(window.profiles()))
+        emphasis = np.ones(window.present.shape[1])
         emphasis[inputs] = _EMPHASIS
         regression = RecursiveRegression(window, self._keep, bias_gain=_BIAS_GAIN, with_labs=False, emphasis=emphasis)
         slopes, covariance = regression.slopes_of(inputs)
@@ -167,8 +168,8 @@ class ConstrainedModel:
         return parts.sum(axis=1), others
 
     def _rest(self, window: TrainingSet) -> TrainingSet:
-        part, others = self._split(window.profiles)
-        rest = replace(window, profiles=others)
+        part, others = self._split(window.profiles())
+        rest = window.with_profiles(others)
         return with_values(rest, window.values - part, window.reported - part) if len(self._slopes) else rest
 
 

@@ -1,10 +1,10 @@
 """What a lab can report, and the scale on which the models learn it."""
 
 import math
+import operator
 from bisect import bisect_left, bisect_right, insort
 from collections import deque
 from dataclasses import replace
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -92,8 +92,12 @@ class LabScale:
         lower, upper = np.minimum(lower, value - least), np.maximum(upper, value + least)
         if self.is_log and self._ranked[0] <= 0:
             lower[lower < self._least_positive] = 0.0
+        return self.within_possible(lower), self.within_possible(upper)
+
+    def within_possible(self, values: Floats) -> Floats:
         low, high = self.possible
-        return np.maximum(lower, low), np.minimum(upper, high)
+        values = np.maximum(values, low) if low > -math.inf else values
+        return np.minimum(values, high) if high < math.inf else values
 
 
 def _resolution(ranked: list[float]) -> float:
@@ -104,7 +108,7 @@ def _resolution(ranked: list[float]) -> float:
     """
     size = max(-ranked[0], ranked[-1])
     noise = _SAME * size
-    steps = [high - low for low, high in pairwise(ranked) if high - low > noise]
+    steps: list[float] = [step for step in map(operator.sub, ranked[1:], ranked) if step > noise]
     if len(steps) > 1:
         return min(steps)
     if not size:

@@ -12,9 +12,10 @@ from tagcast.model_catalog import AUTO
 from tagcast.models.arrays import ModelError
 from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Prediction
 from tagcast.models.online.band import Circumstances, chance_above
-from tagcast.models.online.ensemble import Ensemble
+from tagcast.models.online.ensemble import Answers, Ensemble
 from tagcast.models.online.fitted import NotPlainDataError, fingerprint, pack, unpack
 from tagcast.models.online.history import HISTORY, TrainingSet
+from tagcast.models.online.impute import is_whole
 from tagcast.models.online.known import Constraints, KnownEffect
 from tagcast.models.online.lab_scale import LabScale, Transform
 from tagcast.models.online.member import OnlineModel
@@ -70,13 +71,11 @@ class Learner:
         self._lab = LabScale(limits, transform)
         constraints = Constraints(known, self.ages, self._lab.is_log) if known else None
         self._ensemble = Ensemble(methods, inputs, fitter, keep_inputs, weighted=auto, constraints=constraints)
-        # The members that use inputs. Where they disagree, the forecast is less sure.
-        self._rivals = [place for place, method in enumerate(methods.values()) if method.period is not None]
         self._preprocessor = ExamplePreprocessor(
             inputs,
             len(lags) - 1,
             self.members,
-            rivals=[self.members[place] for place in self._rivals],
+            rivals=[name for name, method in methods.items() if method.period is not None],
             clip_outliers=len(methods) > 1,
             detect_drift=auto,
             known=list(known or ()),
@@ -135,13 +134,14 @@ class Learner:
         band = self._preprocessor.band
         with np.errstate(all="ignore"):
             profiles = self._without_retired(profiles)
-            value, members = self._forecast(times, profiles)
-            spread = np.sqrt(np.nansum((members[:, self._rivals] - value[:, None]) ** 2, axis=1))
-            scale = band.scale(Circumstances(value, spread, times + self._horizon - self._preprocessor.latest_sample))
-            scale = np.hypot(scale, self._loss_cost(profiles))
+            whole = is_whole(profiles)
+            value, members, spread = self._forecast(times, profiles, whole)
+            scale = band.scale(Circumstances(value, spread, times + (self._horizon - self._preprocessor.latest_sample)))
+            if not whole:
+                scale = np.hypot(scale, self._loss_cost(profiles))
             below, above = scale * band.below, scale * band.above
-            published = self.to_lab(value)
-            lower, upper = self._lab.finish(published, self.to_lab(value - below), self.to_lab(value + above))
+            published, lower, upper = self.to_lab(np.array([value, value - below, value + above]))
+            lower, upper = self._lab.finish(published, lower, upper)
             off_spec = self._off_spec(value, below, above)
         return Prediction(published, self.to_lab(members), lower, upper, off_spec)
 
@@ -158,8 +158,7 @@ class Learner:
 
     def to_lab(self, values: Floats) -> Floats:
         """From the training set's scale to the lab's present one, within what the lab can report."""
-        low, high = self._lab.possible
-        return np.minimum(np.maximum(self._lab.to_lab(values + self._preprocessor.offset), low), high)
+        return self._lab.within_possible(self._lab.to_lab(values + self._preprocessor.offset))
 
     def influence(self) -> Floats:
         """Each input's share. It is above 0 for every input that can move the forecast."""
@@ -169,6 +168,11 @@ class Learner:
     def missing_for(self) -> NDArray[np.int64]:
         """For each input, how many of the latest results in a row lacked it. From `RETIRED_AFTER` on it is ignored."""
         return self._preprocessor.missing_for
+
+    @property
+    def has_all_inputs(self) -> bool:
+        """Whether the latest result had every input, so that none is ignored."""
+        return self._preprocessor.had_all
 
     @property
     def training_set(self) -> TrainingSet:
@@ -213,30 +217,24 @@ class Learner:
         self._loss_costs, self._summary = {}, None
 
     def _without_retired(self, profiles: Floats) -> Floats:
-        retired = self._preprocessor.retired
-        return np.where(retired[:, None], np.nan, profiles) if retired.any() else profiles
+        return profiles if self.has_all_inputs else np.where(self._preprocessor.retired[:, None], np.nan, profiles)
 
     def _possible(self) -> tuple[float, float]:
         """The lab's possible range, on the training set's scale."""
         low, high = (self._lab.from_lab(limit) - self._preprocessor.offset for limit in self._lab.possible)
         return low, high
 
-    def _forecast(self, times: NDArray[np.int64], profiles: Floats) -> tuple[Floats, Floats]:
-        """The value and each member's, on the training set's scale."""
-        members = np.empty((len(times), len(self.members)))
-        for start in range(0, len(times), _BLOCK):
-            rows = slice(start, start + _BLOCK)
-            members[rows] = self._ensemble.ask(
-                times[rows] + self._horizon, self._preprocessor.imputer.fill(profiles[rows])
-            )
-        low, high = self._possible()
-        np.minimum(np.maximum(members, low, out=members), high, out=members)
-        return self._ensemble.blend(members), members
+    def _forecast(self, times: NDArray[np.int64], profiles: Floats, whole: bool = False) -> Answers:
+        """On the training set's scale. `whole` says that nothing needs filling in."""
+        if len(times) > _BLOCK:
+            blocks = (slice(start, start + _BLOCK) for start in range(0, len(times), _BLOCK))
+            parts = [self._forecast(times[rows], profiles[rows], whole) for rows in blocks]
+            return Answers(*map(np.concatenate, zip(*parts, strict=True)))
+        filled = profiles if whole else self._preprocessor.imputer.fill(profiles)
+        return self._ensemble.ask(times + self._horizon, filled, self._possible())
 
     def _loss_cost(self, profiles: Floats) -> Floats | float:
         """For each tick, the mean error that the estimates of its lost inputs add."""
-        if np.isfinite(profiles).all():
-            return 0.0
         lost = ~np.isfinite(profiles).any(axis=2) & (self.influence() > 0)
         if not lost.any():
             return 0.0
@@ -249,7 +247,7 @@ class Learner:
         if not inputs.any():
             return 0.0
         if (key := inputs.tobytes()) not in self._loss_costs:
-            whole = self._without_retired(self.training_set.profiles[_LOSS_PROBES])
+            whole = self._without_retired(self.training_set.profiles(_LOSS_PROBES))
             both = np.concatenate([whole, np.where(inputs[:, None], np.nan, whole)])
             times = np.full(len(both), self._preprocessor.latest_sample)
             usual, without = np.split(self._forecast(times, both)[0], 2)

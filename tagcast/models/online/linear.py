@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import blas
 
 from tagcast.models.base import Floats
-from tagcast.models.online.evidence import HUBER, regress
-from tagcast.models.online.features import beside, coarse, flat
+from tagcast.models.online.evidence import HUBER, RecursiveFit, regress
+from tagcast.models.online.features import Profiles, beside, coarse, flat
 from tagcast.models.online.history import GREY, TrainingSet
 from tagcast.models.online.selection import MOST_INPUTS, choose_inputs
 
@@ -43,36 +42,41 @@ class RecursiveRegression:
         most_inputs: int = MOST_INPUTS,
     ) -> None:
         self.scaler = choose_inputs(window, keep, most_inputs)
-        self._bands, self._with_labs, self._half_life = bands, with_labs, half_life
+        self._bands, self._with_labs, self._growth = bands, with_labs, 2 ** (1 / half_life)
         self._memory = _memory(bias_gain)
-        inputs, labs = self._inputs(window.profiles), self.scaler.labs(window.targets())
+        inputs = self._inputs(self.scaler.scaled(window.profiles()))
+        table = beside(flat(inputs), self.scaler.labs(window.targets())[:, None])
         anchors = self._anchors(window, np.arange(len(window)) - window.unseen)
-        rows = beside(flat(inputs) - anchors[:, :-1], self._levels(window.levels_then, anchors[:, -1:]))
+        table -= anchors
+        rows = beside(table[:, :-1], self._levels(window.levels_then, anchors[:, -1:]))
         emphasis = None if emphasis is None else emphasis[self.scaler.inputs]
         _, count, lags = inputs.shape
-        fit = regress(rows, labs - anchors[:, -1], window.weights(half_life, past_drift), count, lags, emphasis)
-        self._slopes, self._covariance, self._noise = fit.slopes, np.asfortranarray(fit.covariance), fit.noise
-        self._weight = 1.0
+        fit = regress(rows, table[:, -1], window.weights(half_life, past_drift), count, lags, emphasis)
+        self._fit, self._noise, self._weight = RecursiveFit(fit.slopes, fit.covariance), fit.noise, 1.0
+        # The samples that the average is of, newest first.
+        self._latest = self._table(window, window.latest(np.array([len(window)]), len(self._memory))[0])
         self._settle(window)
 
-    def learn(self, window: TrainingSet) -> None:
-        unseen = window.unseen[-1:]
-        anchor = self._anchors(window, len(window) - 1 - unseen)[0] if unseen[0] else self._anchor
-        inputs = self._inputs(window.profiles[-1:]).ravel() - anchor[:-1]
-        row = np.concatenate([inputs, self._levels(window.levels_then[-1], anchor[-1:])])
-        error = float(self.scaler.labs(window.values[-1]) - anchor[-1] - row @ self._slopes)
-        gain = self._covariance @ row
-        doubt = float(row @ gain)
+    def learn(self, window: TrainingSet, newest: Profiles) -> None:
+        inputs, lab = self._inputs(newest.scaled(self.scaler)).ravel(), self.scaler.labs(window.values[-1])
+        anchor, levels = self._anchor, self._level_columns
+        if (unseen := window.unseen[-1:])[0]:
+            anchor = self._anchors(window, len(window) - 1 - unseen)[0]
+            levels = self._levels(window.levels_then[-1], anchor[-1:])
+        row = np.concatenate([inputs - anchor[:-1], levels])
+        error, gain, doubt = self._fit.foresee(row, float(lab - anchor[-1]))
         # Giving each new row more weight forgets the old ones, without winding up the covariance.
-        self._weight = min(self._weight * 2 ** (1 / self._half_life), _MOST_GROWTH)
+        self._weight = min(self._weight * self._growth, _MOST_GROWTH)
         surprise = abs(error) / (HUBER * math.sqrt(self._noise + doubt))
-        variance = doubt + self._noise * max(1.0, surprise) / (self._weight * window.trust[-1])
-        self._slopes = self._slopes + gain * (error / variance)
-        self._covariance = blas.dger(-1 / variance, gain, gain, a=self._covariance, overwrite_a=1)
+        self._fit.update(error, gain, doubt + self._noise * max(1.0, surprise) / (self._weight * window.trust[-1]))
+        if len(self._latest) and window.newest[-1]:
+            self._latest[1:] = self._latest[:-1]
+            self._latest[0, :-1], self._latest[0, -1] = inputs, lab
         self._settle(window)
 
-    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
-        values: Floats = np.vecdot(flat(self._inputs(profiles)), self._input_slopes) + self._constant
+    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
+        values: Floats = np.vecdot(flat(self._inputs(profiles.scaled(self.scaler))), self._input_slopes)
+        values += self._constant
         return values
 
     def slopes_of(self, inputs: NDArray[np.intp]) -> tuple[Floats, Floats]:
@@ -81,38 +85,43 @@ class RecursiveRegression:
         chosen = np.kron(inputs[:, None] == scaler.inputs, np.eye(scaler.factor.shape[1]))
         chosen *= scaler.factor.ravel() * scaler.lab_unit
         size = chosen.shape[1]
-        return chosen @ self._slopes[:size], chosen @ self._covariance[:size, :size] @ chosen.T
+        return chosen @ self._fit.slopes[:size], chosen @ self._fit.covariance[:size, :size] @ chosen.T
 
     def _settle(self, window: TrainingSet) -> None:
         """Folds everything that stays the same until the next result into one constant."""
-        self._anchor = anchor = self._anchors(window, np.array([len(window)]))[0]
-        slopes, others = self._slopes[: len(anchor) - 1], self._slopes[len(anchor) - 1 :]
-        constant = anchor[-1] - anchor[:-1] @ slopes + self._levels(window.levels[-1], anchor[-1:]) @ others
+        self._anchor = anchor = self._memory @ self._latest
+        self._level_columns = self._levels(window.levels[-1], anchor[-1])
+        slopes, others = self._fit.slopes[: len(anchor) - 1], self._fit.slopes[len(anchor) - 1 :]
+        constant = anchor[-1] - anchor[:-1] @ slopes + self._level_columns @ others
         self._input_slopes, self._constant = slopes * self.scaler.lab_unit, self.scaler.undo(constant)
         if not math.isfinite(self._constant):
             raise FloatingPointError("the regression has lost its precision")
 
-    def _inputs(self, profiles: Floats) -> Floats:
-        scaled = self.scaler.scaled(profiles)
+    def _inputs(self, scaled: Floats) -> Floats:
         return scaled if self._bands is None else coarse(scaled, self._bands)
+
+    def _table(self, window: TrainingSet, rows: slice | NDArray[np.intp]) -> Floats:
+        """The inputs of these results, and last their labs."""
+        inputs = self._inputs(self.scaler.scaled(window.profiles(rows)))
+        return beside(flat(inputs), self.scaler.labs(window.values[rows, None]))
 
     def _levels(self, levels: Floats, anchor: Floats) -> Floats:
         """The recent labs, the long-run mean and a constant, as columns."""
         columns = np.zeros((*levels.shape[:-1], GREY + 2))
         if self._with_labs:
             columns[..., :GREY] = self.scaler.labs(levels[..., :GREY])
-            columns[..., :-1] -= anchor
-        columns[..., -1] = 1.0 if not len(self._memory) else _DRIFT_COLUMN
+            if len(self._memory):
+                columns[..., :-1] -= anchor
+        columns[..., -1] = _DRIFT_COLUMN if len(self._memory) else 1.0
         return columns
 
     def _anchors(self, window: TrainingSet, known: NDArray[np.int64]) -> Floats:
         """For each number of known results, the inputs' and (last) the lab's average over the latest of them."""
         if not len(self._memory):
-            return np.zeros((len(known), self._inputs(window.profiles[:0]).shape[2] * len(self.scaler.inputs) + 1))
+            return np.zeros((len(known), self._table(window, slice(0)).shape[1]))
         rows = window.latest(known, len(self._memory))
-        span = slice(rows[0, -1], rows[0, 0] + 1) if len(known) == 1 else slice(0, len(window))
-        table = beside(flat(self._inputs(window.profiles[span])), self.scaler.labs(window.values[span, None]))
-        return self._memory @ table[rows - span.start]
+        table = self._table(window, rows[0])[None] if len(known) == 1 else self._table(window, slice(None))[rows]
+        return self._memory @ table
 
 
 def _memory(gain: float) -> Floats:

@@ -7,16 +7,16 @@ from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
 from tagcast.models.kernel import Expansion, solve, tune
-from tagcast.models.online.features import BANDS, beside, coarse, flat
+from tagcast.models.online.features import BANDS, Profiles, beside, coarse, flat
+from tagcast.models.online.fixed_size import FixedSizeLSSVM
 from tagcast.models.online.history import GREY, TrainingSet
 from tagcast.models.online.selection import choose_inputs, dead_time_filters, relational_degrees
-from tagcast.models.online.tuned_lssvm import TunedLSSVM
+from tagcast.models.online.tuning import tune_kernel
 
-_MOST_SAMPLES = 800  # should a refit be long overdue
-_SAMPLES = 416  # at a fit; memory grows with their square
 _ACCUMULATED = 30  # samples of the literal recipe, which is made for short series
 # First guesses of relevance, which tuning refines: all inputs together, each recent lab, and GM(1,1)'s level.
 _INPUTS_RELEVANCE, _LAB_RELEVANCE, _GREY_RELEVANCE = 0.5, 0.03, 0.2
+_PRESENT_RELEVANCE = 1.5  # of all inputs together, where they are the only features
 _DEGREE_POWER = 4  # relational degrees lie close together, and a power spreads them
 _EVEN_SHARE = 0.1  # of the relevance, spread over all inputs so that tuning can raise any
 
@@ -26,25 +26,25 @@ class _Streaming(ABC):
 
     def __init__(self, window: TrainingSet, keep: int | None = None) -> None:
         self.scaler = choose_inputs(window, keep)
-        relevance = self._prepare(window, self.scaler.scaled(window.profiles))
-        window = window[-_SAMPLES:]
+        scaled = self.scaler.scaled(window.profiles())
+        relevance = self._prepare(window, scaled)
         gaps = np.diff(np.unique(window.times)).astype(np.float64)
         self._origin, self._gap = int(window.times[-1]), float(np.median(gaps)) if gaps.size else 1.0
-        rows = self._rows(window.profiles, window.levels_then)
-        target = self.scaler.labs(window.targets()) - self._base(window.levels_then)
-        self._lssvm = TunedLSSVM(rows, self._clock(window.times), target, window.weights(np.inf), relevance)
-        self._levels = window.levels[-1].copy()
+        then = self.scaler.labs(window.levels_then)
+        target = self.scaler.labs(window.targets()) - self._base(then)
+        samples = self._rows(scaled, then), self._clock(window.times), target, window.trust
+        self._lssvm = FixedSizeLSSVM(tune_kernel(*samples, relevance), *samples)
+        self._levels = self.scaler.labs(window.levels[-1])
 
-    def learn(self, window: TrainingSet) -> None:
-        if len(self._lssvm) < _MOST_SAMPLES:
-            then = window.levels_then[-1]
-            target = float(self.scaler.labs(window.values[-1]) - self._base(then))
-            row = self._rows(window.profiles[-1:], then)[0]
-            self._lssvm.add(row, float(self._clock(window.times[-1])), target, float(window.trust[-1]))
-        self._levels = window.levels[-1].copy()
+    def learn(self, window: TrainingSet, newest: Profiles) -> None:
+        then = self.scaler.labs(window.levels_then[-1]) if window.unseen[-1] else self._levels
+        target = float(self.scaler.labs(window.values[-1]) - self._base(then))
+        row = self._rows(newest.scaled(self.scaler), then)
+        self._lssvm.add(row, float(self._clock(window.times[-1])), target, float(window.trust[-1]))
+        self._levels = self.scaler.labs(window.levels[-1])
 
-    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
-        gaps = self._lssvm.predict(self._rows(profiles, self._levels), self._clock(times))
+    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
+        gaps = self._lssvm.predict(self._rows(profiles.scaled(self.scaler), self._levels), self._clock(times))
         return self.scaler.undo(gaps + self._base(self._levels))
 
     @property
@@ -59,10 +59,10 @@ class _Streaming(ABC):
         """Learns what `_rows` needs. Returns a first guess of the relevance of each of its columns."""
 
     @abstractmethod
-    def _rows(self, profiles: Floats, levels: Floats) -> Floats: ...
+    def _rows(self, scaled: Floats, levels: Floats) -> Floats: ...
 
-    @abstractmethod
-    def _base(self, levels: Floats) -> Floats | float: ...
+    def _base(self, levels: Floats) -> Floats | float:
+        return 0.0
 
 
 class StreamingLSSVM(_Streaming):
@@ -73,11 +73,18 @@ class StreamingLSSVM(_Streaming):
         relevance = np.tile(1 / np.arange(1.0, bands + 1), inputs)
         return np.append(_INPUTS_RELEVANCE * relevance / (relevance.sum() or 1.0), np.full(GREY, _LAB_RELEVANCE))
 
-    def _rows(self, profiles: Floats, levels: Floats) -> Floats:
-        return beside(flat(coarse(self.scaler.scaled(profiles), BANDS)), self.scaler.labs(levels[..., :GREY]))
+    def _rows(self, scaled: Floats, levels: Floats) -> Floats:
+        return beside(flat(coarse(scaled, BANDS)), levels[..., :GREY])
 
-    def _base(self, levels: Floats) -> float:
-        return 0.0
+
+class PresentLSSVM(_Streaming):
+    """Learns the lab's level from the present inputs alone. With so few features, it can follow sharper curves."""
+
+    def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
+        return np.full(scaled.shape[1], _PRESENT_RELEVANCE) / scaled.shape[1]
+
+    def _rows(self, scaled: Floats, levels: Floats) -> Floats:
+        return scaled[:, :, 0]
 
 
 class StreamingGreyLSSVM(_Streaming):
@@ -92,12 +99,11 @@ class StreamingGreyLSSVM(_Streaming):
         inputs = np.append(degrees / degrees.sum(), shares + _EVEN_SHARE / max(len(shares), 1))
         return np.concatenate([_INPUTS_RELEVANCE / 2 * inputs, np.full(GREY, _LAB_RELEVANCE), [_GREY_RELEVANCE]])
 
-    def _rows(self, profiles: Floats, levels: Floats) -> Floats:
-        scaled = self.scaler.scaled(profiles)
-        return beside(beside(scaled[:, :, 0], np.vecdot(scaled, self._filters)), self.scaler.labs(levels))
+    def _rows(self, scaled: Floats, levels: Floats) -> Floats:
+        return beside(beside(scaled[:, :, 0], np.vecdot(scaled, self._filters)), levels)
 
     def _base(self, levels: Floats) -> Floats:
-        return self.scaler.labs(levels[..., GREY])
+        return levels[..., GREY]
 
 
 class LiteralGreyLSSVM:
@@ -108,18 +114,18 @@ class LiteralGreyLSSVM:
         self._tuning = tune(*self._sums(window))
         self.learn(window)
 
-    def learn(self, window: TrainingSet) -> None:
+    def learn(self, window: TrainingSet, newest: Profiles | None = None) -> None:
         inputs, labs = self._sums(window)
         solution = solve(inputs, labs, self._tuning.width, self._tuning.gamma)
         self._lssvm = Expansion(inputs, solution.alpha, solution.bias, self._tuning.width)
         self._sum, self._fitted = inputs[-1], self._lssvm(inputs[-1:])[0]
 
-    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
-        return self.scaler.undo(self._lssvm(self._sum + self._positive(profiles)) - self._fitted)
+    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
+        return self.scaler.undo(self._lssvm(self._sum + self._positive(profiles.raw)) - self._fitted)
 
     def _sums(self, window: TrainingSet) -> tuple[Floats, Floats]:
         rows = np.flatnonzero(window.newest)[-_ACCUMULATED:]
-        return self._positive(window.profiles[rows]).cumsum(axis=0), self.scaler.labs(window.values[rows]).cumsum()
+        return self._positive(window.profiles(rows)).cumsum(axis=0), self.scaler.labs(window.values[rows]).cumsum()
 
     def _positive(self, profiles: Floats) -> Floats:
         """The present inputs from 0 to 1, as accumulation needs, and a 1 that accumulates to the sample's number."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.models.base import Fitter, Floats, InlineFitter
+from tagcast.models.online.features import Profiles, newest_of
 from tagcast.models.online.history import TrainingSet
 
 FIRST_FIT = 6  # results; fewer say nothing about the inputs
@@ -24,10 +25,10 @@ class OnlineModel(Protocol):
     One that uses inputs has a `scaler`, and one that filters the lab's bias has a `bias`.
     """
 
-    def learn(self, window: TrainingSet) -> None:
-        """Takes in the window's last row."""
+    def learn(self, window: TrainingSet, newest: Profiles) -> None:
+        """Takes in the window's last row, whose profile is `newest`."""
 
-    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
         """The lab's value for samples taken at `times`. It changes nothing."""
 
 
@@ -57,15 +58,15 @@ def fit_and_probe(method: Method, window: TrainingSet, keep: int | None) -> tupl
     """The model, and how far its forecasts move when each input in turn is swapped for its value at another time."""
     with np.errstate(all="ignore"):
         model = method.fit(window, keep)
-        profiles = window.profiles[np.linspace(0, len(window) - 1, min(len(window), _PROBES)).astype(int)]
+        profiles = window.profiles(np.linspace(0, len(window) - 1, min(len(window), _PROBES)).astype(int))
         times = np.full(len(profiles), window.times.max())
-        usual = model.predict(times, profiles)
+        usual = model.predict(times, Profiles(profiles))
         influence = np.zeros(profiles.shape[1])
         others = np.random.default_rng(0).permutation(profiles)
         for index in inputs_of(model):
             changed = profiles.copy()
             changed[:, index] = others[:, index]
-            influence[index] = np.abs(model.predict(times, changed) - usual).mean()
+            influence[index] = np.abs(model.predict(times, Profiles(changed)) - usual).mean()
     if not (np.isfinite(usual).all() and np.isfinite(influence).all()):
         raise FloatingPointError("the fitted model gives no finite forecast")
     return model, influence
@@ -86,11 +87,11 @@ class Member:
         self._fitting: tuple[Future[tuple[OnlineModel, Floats]], int] | None = None
         self._wanted = False
 
-    def learn(self, window: TrainingSet, count: int) -> None:
+    def learn(self, window: TrainingSet, newest: Profiles, count: int) -> None:
         if self._fitting is not None and (self._fitter.waits or self._fitting[0].done()):
             self._guarded(self._adopt, window, count)
         elif self.model is not None:
-            self._guarded(self.model.learn, window)
+            self._guarded(self.model.learn, window, newest)
         if self._fitting is not None:
             self._fitter.late += 1
         if self.method.period is None:
@@ -134,7 +135,7 @@ class Member:
         (future, started), self._fitting = self._fitting, None
         model, influence = future.result()
         for rows in range(max(1, len(window) - (count - started) + 1), len(window) + 1):
-            model.learn(window[:rows])
+            model.learn(window[:rows], newest_of(window[:rows]))
         self.model, self.influence, self.failure = model, influence, None
 
     def _guarded(self, step: Callable[..., None], *args: object) -> None:

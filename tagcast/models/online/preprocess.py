@@ -14,7 +14,7 @@ from tagcast.models.online.band import LATEST_ERRORS, Circumstances, ErrorBand
 from tagcast.models.online.drift import DriftDetector
 from tagcast.models.online.grey import GREY_LABS, grey_level
 from tagcast.models.online.history import FAST, FAST_GAIN, HISTORY, LAST, SLOW, SLOW_GAIN, TrainingBuffer
-from tagcast.models.online.impute import Imputer
+from tagcast.models.online.impute import Imputer, is_whole
 
 RETIRED_AFTER = LATEST_ERRORS  # results in a row without an input; their errors say what doing without it costs
 _OUTLIER = 6.0  # times the usual error: about five standard deviations
@@ -55,14 +55,12 @@ class ExamplePreprocessor:
 
     def _clear(self) -> None:
         self.history = TrainingBuffer(*self._shape, len(self._members))
-        self.imputer = Imputer(self.history.window.profiles, self._known)
+        self.imputer = Imputer(self.history.window.present, self._known)
         self.band = ErrorBand()
         self.missing_for = np.zeros(self._shape[0], np.int64)
         self.retired = self._appeared = np.zeros(self._shape[0], bool)
+        self.had_all = False  # the last result had every input, so that none is retired
         self._since_drift = self._since_change = HISTORY  # as good as never
-        self._arrivals: deque[int] = deque(maxlen=HISTORY)
-        self._offsets: deque[float] = deque(maxlen=HISTORY)
-        self._latest_samples: deque[float] = deque(maxlen=HISTORY)
         self._latest: deque[float] = deque(maxlen=GREY_LABS)
         self.latest_sample, self._samples = -math.inf, 0
         self._surprise = 0.0  # the last error, if it was large enough to be clipped
@@ -95,9 +93,9 @@ class ExamplePreprocessor:
         if example.issued < self._misled_until:
             example = replace(example, forecast=math.nan, members={}, lower=math.nan, upper=math.nan)
         window = self.history.window
-        known = bisect_right(self._arrivals, example.issued)
+        known = int(window.arrivals.searchsorted(example.issued, "right"))
         then = max(known - 1, 0)
-        offset_then = self._offsets[then] if known else 0.0
+        offset_then = float(window.offsets[then]) if known else 0.0
         forecast = example.forecast - offset_then
         if not math.isfinite(forecast) and known:
             forecast = float(window.levels[then, LAST])  # a cautious stand-in, as after a change of config
@@ -110,7 +108,7 @@ class ExamplePreprocessor:
             spread = math.hypot(
                 *[example.members.get(name, example.forecast) - example.forecast for name in self._rivals]
             )
-            age = example.sampled - self._latest_samples[then] if known else 0.0
+            age = example.sampled - int(window.latest_samples[then]) if known else 0.0
             self.band.learn(
                 reported - forecast,
                 Circumstances(forecast, spread if math.isfinite(spread) else 0.0, age),
@@ -124,7 +122,7 @@ class ExamplePreprocessor:
         self.latest_sample = max(self.latest_sample, example.sampled)
         levels = self._follow(value, confirms) if newest else window.levels[-1]
         self.history.append(
-            profiles=profile,
+            profile,
             times=example.sampled,
             values=value,
             reported=reported,
@@ -139,11 +137,11 @@ class ExamplePreprocessor:
             since_drift=self._since_drift,
             since_change=self._since_change,
             errors=[value + offset_then - example.members.get(name, math.nan) for name in self._members],
+            arrivals=max(example.known, window.arrivals[-1]) if len(window) else example.known,
+            latest_samples=self.latest_sample,
+            offsets=self.offset,
         )
-        self._arrivals.append(max(example.known, self._arrivals[-1]) if self._arrivals else example.known)
-        self._offsets.append(self.offset)
-        self._latest_samples.append(self.latest_sample)
-        self.imputer = Imputer(self.history.window.profiles, self._known)
+        self.imputer = Imputer(self.history.window.present, self._known)
 
     def _calibrated(self, example: Example, forecast: float) -> float:
         """The result on the history's scale. The first sample after a reset sets the offset."""
@@ -183,9 +181,11 @@ class ExamplePreprocessor:
 
     def _complete(self, profile: Floats) -> tuple[Floats, NDArray[np.bool_], float, bool]:
         """The profile filled in, which inputs were lost, how far to trust it, and whether an input retires now."""
-        present: NDArray[np.bool_] = np.logical_or.reduce(np.isfinite(profile), axis=1)
-        filled = self.imputer.fill(profile[None])[0]
         self._since_change += 1
+        if self.had_all and is_whole(profile):
+            return profile, self.retired, 1.0, False
+        present: NDArray[np.bool_] = np.logical_or.reduce(np.isfinite(profile), axis=1)
+        filled, self.had_all = self.imputer.fill(profile[None])[0], bool(present.all())
         if not present.any():  # an outage, or a result from before the inputs: it says nothing about any one of them
             return filled, ~present, _LEAST_TRUST if self._appeared.any() else 1.0, False
         if (first := present & ~self._appeared).any():

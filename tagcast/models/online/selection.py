@@ -22,7 +22,7 @@ def choose_inputs(window: TrainingSet, keep: int | None, most: int = MOST_INPUTS
     if len(scaler.inputs) > keep:
         scaler = FeatureScaler.of(window, scaler.inputs[strongest(relational_degrees(scaler, window), keep)])
     if len(scaler.inputs) > most:
-        rough = coarse(scaler.scaled(window.profiles), _SCREEN_BANDS)
+        rough = coarse(scaler.scaled(window.profiles()), _SCREEN_BANDS)
         scaler = FeatureScaler.of(
             window, scaler.inputs[strongest(effects(rough, response(scaler, window, rough)), most)]
         )
@@ -35,7 +35,7 @@ def strongest(strengths: Floats, count: int) -> NDArray[np.intp]:
 
 def relational_degrees(scaler: FeatureScaler, window: TrainingSet) -> Floats:
     """Each input's degree at the lag where it is highest, so that a dead time does not hide it."""
-    scaled = scaler.scaled(window.profiles)
+    scaled = scaler.scaled(window.profiles())
     if not scaled.size:
         return np.zeros(0)
     degrees: Floats = pointwise_degrees(flat(scaled), window.targets()).reshape(scaled.shape[1:]).max(axis=1)

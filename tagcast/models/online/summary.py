@@ -79,7 +79,7 @@ def summarise(
         degrees[scaler.inputs] = relational_degrees(scaler, recent)
         grade = GM11().fit(*latest_labs(window, GREY_LABS)).grade
     # The results as reported: clipping those far from their forecast would flatten a curve.
-    effects = estimate_effects(window.profiles, window.reported, window.times, ages, to_lab)
+    effects = estimate_effects(window.profiles(), window.reported, window.times, ages, to_lab)
     real = np.array([effect.is_real for effect in effects], bool)
     influence = influence * real / (influence @ real or 1.0)
     sizes = np.array([effect.size for effect in effects])

@@ -24,6 +24,7 @@ _REST_CADENCES = 10  # after a flat spell this long, a jump is a setpoint's move
 _TENFOLD = 10  # unless it is this large
 _NEAR_RANGE = 0.1  # of a tag's range. Within that of its ends, a number on the list of sentinels is a reading
 _ABSURD, _ABSURD_FACTOR = 1e9, 1e5  # a value above both, the second as a multiple of the largest so far
+_NOWHERE = np.array([[np.inf], [-np.inf]])
 _FEW = 1 / 3  # of the tags. When more than that stand still together, the plant may just be at rest
 
 
@@ -79,6 +80,7 @@ class SignalChecks:
             key: np.array([_setting(getattr(tag, key)) for tag in tags.values()])
             for key in ("max_age", "frozen_after", "spike", "step_after")
         }
+        self._unstated = {key: np.isnan(given) for key, given in self._settings.items()}
         self._statistics = TagStatistics(len(tags))
         self._movement = MovementHabits(len(tags))
         self.value = np.full(len(tags), np.nan)
@@ -134,7 +136,7 @@ class SignalChecks:
         statistics = self._statistics
 
         def chosen(key: str, learned: Floats) -> Floats:
-            return np.where(np.isnan(self._settings[key]), learned, self._settings[key])
+            return np.where(self._unstated[key], learned, self._settings[key])
 
         span = statistics.high - statistics.low
         age = statistics.age_limit
@@ -142,18 +144,18 @@ class SignalChecks:
             "max_age", np.where(self._on_change, np.minimum(age, _HELD_LAB_DELAYS * self._lab_delay), age)
         )
         self._max_flat = chosen("frozen_after", statistics.flat_limit)
-        self._flat_is_stated = ~np.isnan(self._settings["frozen_after"])
-        self._may_be_still = ~self._flat_is_stated
         # A value that ends a gap is news for all the time since. A setpoint's silence is no gap.
         self._gap = np.where(self._on_change & ~statistics.is_lively, np.inf, chosen("max_age", age))
         self._jump = chosen("spike", np.where((statistics.changes >= _CHANGES_FOR_SPIKES) & (span > 0), span, np.inf))
         self._confirm = chosen(
             "step_after", np.fmax(_STEP_CADENCES * statistics.cadence, min(self._lab_delay / 2, _LONGEST_SPIKE))
         )
-        stated = ~np.isnan(self._settings["spike"])  # a stated jump is a spike wherever it lands
-        self._usual = np.where(stated, [[np.inf], [-np.inf]], [statistics.low - span, statistics.high + span])
-        self._rest = np.where(stated, np.inf, _REST_CADENCES * np.fmin(statistics.cadence, self._lab_delay + MINUTE))
+        learned = self._unstated["spike"]  # a stated jump is a spike wherever it lands
+        self._usual = np.where(learned, [statistics.low - span, statistics.high + span], _NOWHERE)
+        self._rest = np.where(learned, _REST_CADENCES * np.fmin(statistics.cadence, self._lab_delay + MINUTE), np.inf)
         self._seen = np.array([statistics.low - span * _NEAR_RANGE, statistics.high + span * _NEAR_RANGE])
+        bounds = np.array([self._limits, self._usual, self._seen])
+        self._plain = bounds[:, 0].max(axis=0), bounds[:, 1].min(axis=0)  # no value in here is refused, or a spike
         self._absurd = np.fmin(
             HUGE, np.maximum(_ABSURD, _ABSURD_FACTOR * np.maximum(abs(statistics.low), abs(statistics.high)))
         )
@@ -172,23 +174,27 @@ class SignalChecks:
         now, statistics = times[:, None], self._statistics
         steered = (raw >= self._steered[0]) & (raw <= self._steered[1])
         flags, taken, values = self._accept(times, raw, steered, running)
-        sizes = np.where(flags == Flag.SPIKE, abs(raw - values), 0.0)
+        sizes = np.zeros_like(raw) if values is raw else np.where(flags == Flag.SPIKE, abs(raw - values), 0.0)
         stamps = _hold(stamps, taken, self.stamp)
         changes, intervals = values - _before(values, self.value), stamps - _before(stamps, self.stamp)
         empty = np.isnan(values)
-        changed = _hold(np.broadcast_to(now, raw.shape), ((changes != 0) | ~running[:, None]) & ~empty, self._changed)
-        flags[bad] = Flag.BAD_QUALITY
-        fine = flags == Flag.OK
-        lost = ((now - stamps > self._max_age) & ~(self._on_change & fine)) | empty
-        flags[fine & lost] = Flag.STALE
-        self._find_frozen(now, values, stamps, changed, (flags == Flag.OK) & taken & ~steered, flags, lost)
-        flags[np.isnan(raw) & empty & ~bad] = Flag.NO_DATA
+        # Times only rise, so the latest change is the largest.
+        changed = np.maximum.accumulate(np.where(((changes != 0) | ~running[:, None]) & ~empty, now, self._changed))
+        lost, sound = (now - stamps > self._max_age) | empty, taken & ~steered
+        if np.count_nonzero(bad) or np.count_nonzero(lost):
+            flags[bad] = Flag.BAD_QUALITY
+            fine = flags == Flag.OK
+            lost &= ~(self._on_change & fine) | empty
+            flags[fine & lost] = Flag.STALE
+            flags[np.isnan(raw) & empty & ~bad] = Flag.NO_DATA
+            sound &= flags == Flag.OK
+        self._find_frozen(now, values, stamps, changed, sound, flags, lost)
         if not running.all():
             flags[~running] = bad[~running] * Flag.BAD_QUALITY  # a stopped line's readings say nothing of their health
         changes[np.isnan(changes) | steered] = 0
         steps = self._movement.steps(changes, intervals / statistics.cadence, statistics.high - statistics.low)
         returns = np.where(intervals > self._gap, changes, 0.0)
-        cadence = np.broadcast_to(statistics.cadence, raw.shape)
+        cadence = np.full_like(raw, statistics.cadence)
         self.value, self.stamp, self._changed = values[-1].copy(), stamps[-1].copy(), changed[-1].copy()
         if statistics.see(values, stamps, changed):
             self._draw_limits()
@@ -197,6 +203,9 @@ class SignalChecks:
 
     def _accept(self, times: Times, raw: Floats, steered: Mask, running: Mask) -> tuple[Flags, Mask, Floats]:
         """What is refused and why, what is taken, and the value that holds at each row."""
+        plain = (raw >= self._plain[0]) & (raw <= self._plain[1]) & (self._suspect_since == NEVER) & running[:, None]
+        if plain.all():
+            return np.zeros_like(raw, np.uint8), plain, raw
         flags = self._refuse(raw)
         flags[steered] = Flag.OK
         taken = (flags == Flag.OK) & running[:, None]  # a stop teaches nothing, and leaves no mark on the lags
@@ -214,9 +223,10 @@ class SignalChecks:
         self, now: Times, values: Floats, stamps: Times, changed: Times, sound: Mask, flags: Flags, lost: Mask
     ) -> None:
         """Marks, in `flags` and `lost`, the tags that have stopped moving: wholly, or but for their noise."""
-        flat = sound & (now - changed > self._max_flat) & ((values != 0) | self._flat_is_stated)  # a dose rests at zero
-        still = self._movement.stillness(np.where(sound & ~flat, values, np.nan)) & self._may_be_still
-        if not flat.any() and not still.any():
+        learned = self._unstated["frozen_after"]
+        flat = sound & (now - changed > self._max_flat) & ((values != 0) | ~learned)  # a dose rests at zero
+        still = self._movement.stillness(np.where(sound & ~flat, values, np.nan)) & learned
+        if not np.count_nonzero(flat | still):
             return
         few = (flat | still).sum(axis=1, keepdims=True) <= max(_FEW * len(self._names), len(self._names) > 1)
         flags[flat | (still & few)] = Flag.FROZEN

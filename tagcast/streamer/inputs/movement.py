@@ -35,7 +35,7 @@ class MovementHabits:
         self._largest = np.zeros(tags)  # the usual largest step of a batch
         self._batch_largest, self._batch_changes = np.zeros(tags), np.zeros(tags)
         self._quiet = np.zeros((len(_SPANS) - _JUDGED_FROM, tags))  # by span: the range in a quiet spell
-        self._recent = np.full((_SPANS[-1] - 1, tags), np.nan)
+        self._recent = np.full((_SPANS[-1] - 1, tags), np.nan, order="F")
         self._is_still = np.zeros(tags, bool)
         self._start_period()
         self.draw_limits()
@@ -44,8 +44,8 @@ class MovementHabits:
         """The changes that are surprises, and 0 for the others. `intervals` are in the tags' usual ones."""
         sizes = abs(changes)
         self._period_largest = np.maximum(self._period_largest, sizes.max(axis=0))
-        self._period_changes += np.count_nonzero(sizes, axis=0)
-        if not (large := sizes > self._step_limit).any():
+        self._period_changes += (sizes > 0).sum(axis=0)
+        if not np.count_nonzero(large := sizes > self._step_limit):
             return np.zeros_like(changes)
         # Like a random walk, a tag gets further in a longer time.
         limit = np.fmin(self._step_limit * np.sqrt(np.fmax(intervals, 1)), _MOST_OF_RANGE * span)
@@ -56,11 +56,12 @@ class MovementHabits:
         count = len(values)
         low = high = np.concatenate([self._recent, values])
         self._recent, self._period_rows = low[count:], self._period_rows + count
-        ranges, covered = np.empty((len(_SPANS), *values.shape)), 1
+        ranges, covered = np.empty((len(_SPANS), *values.shape[::-1])).transpose(0, 2, 1), 1
         for place, span in enumerate(_SPANS):
             shift, covered = span - covered, span
             low, high = np.minimum(low[shift:], low[:-shift]), np.maximum(high[shift:], high[:-shift])
-            np.subtract(high[-count:], low[-count:], out=ranges[place])
+            if place >= _JUDGED_FROM:
+                np.subtract(high[-count:], low[-count:], out=ranges[place])
         ranges = ranges[_JUDGED_FROM:]
         self._period_quiet = np.fmin(self._period_quiet, np.fmin.reduce(ranges, axis=1))
         still: Mask = np.logical_or.reduce((ranges > 0) & (ranges < STILL * self._quiet[:, None]))

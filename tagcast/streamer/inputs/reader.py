@@ -106,7 +106,7 @@ class InputReader:
     def read(self, times: Times) -> Readings:
         """Adds a row to the window at each time."""
         read = {name: buffer.read(times) for name, buffer in self.tags.items()}
-        flags: Flags = np.zeros((len(times), len(self.watched)), np.uint8)
+        flags: Flags = np.zeros((len(times), len(self.watched)), np.uint8, order="F")
         decisive = np.zeros(flags.shape, bool)
         modes = self._modes.checks.run(times, *_stack(read, self._modes.names, times), np.ones(len(times), bool))
         running, grade, target = self._modes.read(modes)
@@ -128,13 +128,16 @@ class InputReader:
         row = {"time": times, "running": running, "grade": grade, "cadence": cadence}
         self.window.extend(row | {"value": values, "stamp": stamps, "lost": lost})
         self._flags, self._decisive = flags[-1].copy(), decisive[-1].copy()
-        return Readings(times, running, target, flags, decisive, values, lost, sizes, steps, returns)
+        calm = running & ~(flags.any(axis=1) | (lost | (steps != 0) | (returns != 0)).any(axis=1))
+        return Readings(times, running, calm, target, flags, decisive, values, lost, sizes, steps, returns)
 
     def newest(self) -> Readings:
         """The window's last row again, without the jumps that led to it."""
         times, running, values, lost = (self.window[name][-1:] for name in ("time", "running", "value", "lost"))
         flags, decisive, none = self._flags[None], self._decisive[None], np.zeros_like(values)
-        return Readings(times, running, np.full(1, np.nan), flags, decisive, values, lost, none, none, none)
+        return Readings(
+            times, running, np.zeros(1, bool), np.full(1, np.nan), flags, decisive, values, lost, none, none, none
+        )
 
     def snapshot(self) -> InputsState:
         return InputsState(
@@ -181,9 +184,9 @@ class InputReader:
 
 
 def _stack(read: Mapping[str, _Columns], names: Sequence[str], times: Times) -> _Columns:
-    """These tags' values, stamps and bad marks, a column per tag."""
+    """These tags' values, stamps and bad marks, a column per tag. Each lies together, which is quicker to check."""
     values, stamps, bad = (
-        np.array([read[name][part] for name in names], kind).reshape(-1, len(times)).T.copy()
+        np.array([read[name][part] for name in names], kind).reshape(-1, len(times)).T
         for part, kind in enumerate((float, np.int64, bool))
     )
     return values, stamps, bad

@@ -1,16 +1,19 @@
 """A block of checked rows, as the status needs them."""
 
 from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Any
 
 from tagcast.streamer.arrays import Flags, Floats, Mask, Times
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Readings:
     """A row per time."""
 
     times: Times
     running: Mask
+    calm: Mask  # the line runs, and no tag has a fault or has jumped
     target: Floats  # of the advice, where a tag gives it; NaN while that has a fault
     # A column per watched tag, the inputs first:
     flags: Flags
@@ -23,7 +26,14 @@ class Readings:
     returns: Floats  # each change with which it came back after a gap, and otherwise 0
 
     def __getitem__(self, rows: slice | Times) -> "Readings":
-        return Readings(*(getattr(self, name)[rows] for name in Readings.__slots__))
+        return Readings(*[column[rows] for column in self.columns()])
+
+    def columns(self) -> tuple[Any, ...]:
+        columns: tuple[Any, ...] = _COLUMNS(self)
+        return columns
 
     def with_faults(self, flags: Flags, sizes: Floats) -> "Readings":
-        return replace(self, flags=flags, sizes=sizes)
+        return replace(self, flags=flags, sizes=sizes, calm=self.calm & ~flags.any(axis=1))
+
+
+_COLUMNS = attrgetter(*Readings.__slots__)

@@ -50,9 +50,9 @@ class InputWindow(RollingTable):
         """Per row and input: the value now, then its mean over each ever wider and older stretch of `lags`."""
         times, values = self["time"], self["value"]
         edges = times[rows] - (lags[1:, None] - lags[1])  # a value stands for one cadence from its stamp
-        index = np.maximum(times.searchsorted(edges, "right") - 1, 0)
+        index = times[1:].searchsorted(edges, "right")  # the row in force, or else the first
         totals, past = self["total"].take(index, axis=0), edges - times.take(index)
-        if past.any():
+        if np.count_nonzero(past):
             totals += self._gaps(values.take(index, axis=0)) * past[..., None]
         # A line per lag, since numpy is slow along a short axis.
         totals = totals.reshape(len(edges), len(rows) * values.shape[1])
@@ -62,8 +62,8 @@ class InputWindow(RollingTable):
         means[1:] += self._first[None].repeat(len(rows), axis=0).ravel()
         means[0] = values.take(rows, axis=0).ravel()
         profiles: Floats = means.T.copy().reshape(len(rows), values.shape[1], len(edges))
-        lost: Mask = self["lost"][rows]
-        if lost.any():
+        lost: Mask = self["lost"].take(rows, axis=0)
+        if np.count_nonzero(lost):
             profiles[lost] = np.nan
         return profiles
 

@@ -106,7 +106,7 @@ def _model_over_range(learner: Learner, index: int, effect: Effect) -> Curve | N
     if effect.over_range is None or effect.usual is None:
         return None
     results, points = learner.training_set, effect.over_range.x
-    states = results.profiles[np.linspace(0, len(results) - 1, _PROBED_RESULTS).astype(int)]
+    states = results.profiles(np.linspace(0, len(results) - 1, _PROBED_RESULTS).astype(int))
     times = np.full(len(states) * (len(points) + 1), results.times.max())
     changes = response_over_range(
         lambda held: learner.values(times, held), states, index, effect.usual, np.array(points)

@@ -44,7 +44,7 @@ def split_forecasts(learner: Learner, times: Times, profiles: Floats, value: Flo
     results = learner.training_set
     if len(results):
         base = np.full(len(times), learner.to_lab(results.values).mean())
-        usual = np.broadcast_to(results.profiles.mean(axis=(0, 2))[:, None], profiles.shape)
+        usual = np.broadcast_to(results.profiles().mean(axis=(0, 2))[:, None], profiles.shape)
         inputs = _input_parts(learner, times, usual, profiles)
     else:  # a new grade starts from the last lab of any
         base, inputs = value.copy(), np.zeros(profiles.shape[:2])

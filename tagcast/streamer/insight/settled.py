@@ -89,17 +89,14 @@ class HeldMove:
         return max(low, 0) if known.sign == "+" else low, min(high, 0) if known.sign == "-" else high
 
     def _is_outside(self, tag: str) -> bool:
-        seen, value = self._results.profiles[:, self._columns[tag], 0], self._values[tag]
+        seen, value = self._results.present[:, self._columns[tag]], self._values[tag]
         slack = _BEYOND_SEEN * np.ptp(seen) + 1e-9 * abs(value)
         return not seen.min() - slack <= value <= seen.max() + slack
 
     def _is_hidden(self, tag: str) -> bool:
         """Moved away from the inputs that it has always moved with, or acting later than the sensor looks."""
         effect = self._effects[column := self._columns[tag]]
-        if (
-            abs(self._values[tag] - self._present[column, 0])
-            <= _SMALL_MOVE * self._results.profiles[:, column, 0].std()
-        ):
+        if abs(self._values[tag] - self._present[column, 0]) <= _SMALL_MOVE * self._results.present[:, column].std():
             return False
         if effect.finding is EffectFinding.TANGLED:
             return not set(effect.moves_with) <= set(self._columns.values())

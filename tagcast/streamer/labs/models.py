@@ -59,7 +59,8 @@ class GradeModels:
         self.adviser = Adviser(config.advice, self._names, lags) if config.advice else None
         self.last_lab, self.last_sampled = math.nan, NEVER
         self.values: deque[float] = deque(maxlen=RANGE_OF)
-        self._errors = {horizon: deque[tuple[float, float]](maxlen=_RECENT) for horizon in self.learners}
+        # Of each recent squared error, over the last lab's with its allowance.
+        self._excesses = {horizon: deque[float](maxlen=_RECENT) for horizon in self.learners}
 
     @property
     def count(self) -> int:
@@ -119,21 +120,20 @@ class GradeModels:
             self.adviser.reset_bias(time)
 
     def is_worse_than_last_lab(self, horizon: int) -> bool:
-        errors = self._errors[horizon]
-        if len(errors) < WARM_UP:
-            return False
-        ours, theirs = map(sum, zip(*errors, strict=True))
-        return bool(ours > CLEARLY_WORSE**2 * theirs + (_ROUNDING * self.last_lab) ** 2)
+        excesses = self._excesses[horizon]
+        return len(excesses) >= WARM_UP and sum(excesses) > (_ROUNDING * self.last_lab) ** 2
 
     def _note(self, result: LabResult) -> None:
         self.values.append(result.value)
         self.paired += bool(result.profiles) or not self._names
         if result.sampled >= self.last_sampled:
             self.last_lab, self.last_sampled = result.value, result.sampled
-        for horizon, errors in self._errors.items():
+        for horizon, excesses in self._excesses.items():
             issued = result.issued.get(horizon, _NOTHING)
             if math.isfinite(issued.value + issued.last_lab):
-                errors.append(((result.value - issued.value) ** 2, (result.value - issued.last_lab) ** 2))
+                excesses.append(
+                    (result.value - issued.value) ** 2 - (CLEARLY_WORSE * (result.value - issued.last_lab)) ** 2
+                )
 
     def _example(self, result: LabResult, horizon: int) -> Example:
         issued, profile = result.issued.get(horizon, _NOTHING), result.profiles.get(horizon)

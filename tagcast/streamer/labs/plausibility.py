@@ -27,7 +27,7 @@ _ALIKE = 5  # the largest ratio between the gaps of results that confirm one shi
 def objection(result: LabResult, recent: Sequence[float], limits: tuple[float, float] | None) -> LabNote | None:
     """Why a result should be held, if it should. `recent` are its grade's learned values, oldest first."""
     value = result.value
-    low, high = min(recent, default=math.inf), max(recent, default=-math.inf)
+    low, high = (min(recent), max(recent)) if recent else (math.inf, -math.inf)
     novel = not low - _NOVEL * abs(high - low) <= value <= high + _NOVEL * abs(high - low) if recent else True
     possible = limits[0] <= value <= limits[1] if limits else not novel
     if abs(value) >= HUGE or (not possible and is_sentinel(value)):

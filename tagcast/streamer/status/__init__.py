@@ -6,7 +6,7 @@ results bear the forecasts out (`evidence`).
 
 from tagcast.streamer.status.assess import BAD, GOOD, UNCERTAIN, Condition, assess
 from tagcast.streamer.status.doubts import InputDoubts, WeighedFaults
-from tagcast.streamer.status.evidence import LabEvidence, weigh
+from tagcast.streamer.status.evidence import LabEvidence
 from tagcast.streamer.status.health import InputHealth
 
 __all__ = [
@@ -19,5 +19,4 @@ __all__ = [
     "LabEvidence",
     "WeighedFaults",
     "assess",
-    "weigh",
 ]

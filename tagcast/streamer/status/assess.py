@@ -25,7 +25,7 @@ def assess(
         for when, reason in conditions
         if (when if isinstance(when, bool) else when.any())
     ]
-    if not causes and not flags.any():
+    if not causes and not np.count_nonzero(flags):
         return status, reasons
     table = np.column_stack([*(np.broadcast_to(when, rows) for when, _, _ in causes), flags])
     for start, end in runs(table):

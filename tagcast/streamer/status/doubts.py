@@ -68,6 +68,8 @@ class InputDoubts:
 
     def with_surprises(self, readings: Readings, models: GradeModels | None = None) -> Readings:
         """Marks the open surprises. New jumps are taken in only if `models` are given."""
+        if not self._surprises and readings.calm.all():
+            return readings
         all_steps = self._unfamiliar(readings)
         jumped = all_steps.any(axis=0) | readings.returns.any(axis=0)
         if not self._surprises and not jumped.any():
@@ -89,8 +91,8 @@ class InputDoubts:
         flags, sizes = readings.flags, readings.sizes
         if models.count >= LEAST_RESULTS and len(models.learners[0].training_set) >= LEAST_RESULTS:
             flags, sizes = self._with_novelty(readings, models, evidence)
-        faulty = flags != Flag.OK
-        if not faulty.any():
+        faulty = flags.astype(bool)
+        if not np.count_nonzero(flags):
             return WeighedFaults(flags, faulty)
         sensitivity = self._sensitivity_of(models)
         if math.isnan(sensitivity.half_width):
@@ -146,6 +148,8 @@ class InputDoubts:
     def _with_novelty(self, readings: Readings, models: GradeModels, evidence: LabEvidence) -> tuple[Flags, Floats]:
         count, novelty = len(self._names), self._novelty_of(models)
         flags, sizes = readings.flags, readings.sizes
+        if models.learners[0].has_all_inputs and readings.calm.all() and novelty.is_usual(readings.current):
+            return flags, sizes
         values = models.filled(np.where(readings.lost, np.nan, readings.current))
         steered = (values >= self._steered[0]) & (values <= self._steered[1])
         for flag, measure in (
@@ -169,7 +173,7 @@ class InputDoubts:
 
     def _novelty_of(self, models: GradeModels) -> Novelty:
         """From the results up to a round count, so that it is the same after a restart."""
-        seen = models.learners[0].training_set.profiles[:, :, 0]
+        seen = models.learners[0].training_set.present
         spare = models.count % _NOVELTY_EVERY if len(seen) >= _NOVELTY_EVERY * LEAST_RESULTS else 0
         if not self._novelty or self._novelty[:2] != (models, models.count - spare):
             self._novelty = models, models.count - spare, Novelty(seen[: len(seen) - spare])

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, pairwise
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from tagcast.events import LabResult
 from tagcast.reasons import Cause, LabNote
+from tagcast.streamer.arrays import Mask, Times
 from tagcast.times import NEVER
 
 if TYPE_CHECKING:
@@ -27,47 +29,66 @@ _USUAL_INTERVALS, _LONG_INTERVALS, _LAB_DELAYS = 5, 2, 3
 _VOID = ("rejected", "excluded", "stopped")  # nobody claims that these show the product that was forecast
 
 
-@dataclass(frozen=True, slots=True)
 class LabEvidence:
-    """How one grade's forecasts stand with the lab. It follows from the ledger, so undoing a result undoes its say."""
+    """How one grade's forecasts stand with the lab. It follows from the ledger, so undoing a result undoes its say.
 
-    doubts: tuple[Cause, ...]
-    agreeing: tuple[LabResult, ...]  # the latest two results, if both agree with their forecasts
-    missed_at: int  # the sample time of the latest result that clearly missed its forecast
-    overdue_from: float
+    It holds until the ledger changes. `grade` is None for one without results.
+    """
+
+    def __init__(self, ledger: Ledger, grade: float | None, lab_delay: int) -> None:
+        self._ledger, self._lab_delay = ledger, lab_delay
+        of_grade = () if grade is None else ledger.newest_first(grade)
+        self._standing = list(islice((each for each in of_grade if each.state not in _VOID), _LOOKED_AT))
+        unsettled, settling = _since_agreement(sorted(self._standing, key=attrgetter("sampled")))
+        self.agreeing = () if unsettled else settling  # the latest two results, if both agree with their forecasts
+        excess, disagrees, shifted = 0.0, False, False
+        for result in unsettled:
+            excess = max(excess + miss(result) - AGREES, 0)
+            disagrees |= excess > _TOO_MUCH
+            shifted |= result.note is not None and result.note.code is LabNote.SHIFT
+        last = next((each for each in ledger.newest_first() if each.state not in _VOID), None)
+        doubts = {
+            Cause.LAB_HELD: last is not None and last.state == "held",
+            Cause.LAB_SHIFTED: shifted,
+            Cause.LAB_DISAGREES: disagrees and not shifted,
+        }
+        self.doubts = tuple(cause for cause, holds in doubts.items() if holds)
 
     @property
     def agreed_from(self) -> int:
         """The forecasts from this time on have been borne out."""
         return self.agreeing[0].sampled if self.agreeing else NEVER
 
+    @property
+    def missed_at(self) -> int:
+        """The sample time of the latest result that clearly missed its forecast."""
+        return max((each.sampled for each in self._standing if miss(each) > _CLEAR_MISS), default=NEVER)
 
-def weigh(ledger: Ledger, grade: float | None, lab_delay: int) -> LabEvidence:
-    """`grade` is None for one without results."""
-    of_grade = () if grade is None else ledger.newest_first(grade)
-    standing = (each for each in of_grade if each.state not in _VOID)
-    misses = {each: size for each in islice(standing, _LOOKED_AT) if not math.isnan(size := miss(each))}
-    compared = sorted(misses, key=lambda each: each.sampled)
-    excess, agreeing, disagrees, shifted = 0.0, 0, False, False
-    for result in compared:
-        size = misses[result]
-        excess, agreeing = max(excess + size - AGREES, 0), agreeing + 1 if size <= AGREES else 0
-        disagrees |= excess > _TOO_MUCH
-        shifted |= result.note is not None and result.note.code is LabNote.SHIFT
-        if agreeing >= AGREEING:
-            excess, disagrees, shifted = 0.0, False, False
-    last = next((each for each in ledger.newest_first() if each.state not in _VOID), None)
-    doubts = {
-        Cause.LAB_HELD: last is not None and last.state == "held",
-        Cause.LAB_SHIFTED: shifted,
-        Cause.LAB_DISAGREES: disagrees and not shifted,
-    }
-    return LabEvidence(
-        tuple(cause for cause, holds in doubts.items() if holds),
-        tuple(compared[-AGREEING:]) if agreeing >= AGREEING else (),
-        max((each.sampled for each in compared if misses[each] > _CLEAR_MISS), default=NEVER),
-        _overdue_from(ledger, lab_delay),
-    )
+    def is_overdue(self, times: Times) -> Mask | bool:
+        """At which of these rising times a result is overdue."""
+        if times[-1] <= self._waiting_since + _LAB_DELAYS * self._lab_delay:
+            return False
+        return times > self._waiting_since + self._patience
+
+    @cached_property
+    def _waiting_since(self) -> float:
+        """Only a result that was compared with a forecast restarts the wait."""
+        if len(self._ledger.results) <= _LEAST_INTERVALS:
+            return math.inf
+        standing = (each for each in self._ledger.newest_first() if each.state not in _VOID)
+        last = next((each for each in standing if not math.isnan(miss(each))), None)
+        return (last or self._recent()[-1]).arrived
+
+    @cached_property
+    def _patience(self) -> int:
+        # Results may come in batches, and samples out of order.
+        pairs = pairwise(self._recent())
+        intervals = sorted(max(later.arrived - each.arrived, later.sampled - each.sampled) for later, each in pairs)
+        usual, long = intervals[len(intervals) // 2], intervals[len(intervals) * 9 // 10]
+        return max(_USUAL_INTERVALS * usual, _LONG_INTERVALS * long, _LAB_DELAYS * self._lab_delay)
+
+    def _recent(self) -> list[LabResult]:
+        return list(islice(self._ledger.newest_first(), _INTERVALS + 1))
 
 
 def miss(result: LabResult) -> float:
@@ -81,16 +102,13 @@ def miss(result: LabResult) -> float:
     return abs(error) / side if side else math.inf if error else 0.0
 
 
-def _overdue_from(ledger: Ledger, lab_delay: int) -> float:
-    """Only a result that was compared with a forecast restarts the wait."""
-    recent = list(islice(ledger.newest_first(), _INTERVALS + 1))
-    if len(recent) <= _LEAST_INTERVALS:
-        return math.inf
-    # Results may come in batches, and samples out of order.
-    intervals = sorted(
-        max(later.arrived - earlier.arrived, later.sampled - earlier.sampled) for later, earlier in pairwise(recent)
-    )
-    usual, long = intervals[len(intervals) // 2], intervals[len(intervals) * 9 // 10]
-    compared = (each for each in ledger.newest_first() if each.state not in _VOID and not math.isnan(miss(each)))
-    last = next(compared, recent[-1])
-    return last.arrived + max(_USUAL_INTERVALS * usual, _LONG_INTERVALS * long, _LAB_DELAYS * lab_delay)
+def _since_agreement(results: list[LabResult]) -> tuple[list[LabResult], tuple[LabResult, ...]]:
+    """Of the results that met a forecast: those after the last two that agreed in a row, and those two."""
+    later: list[LabResult] = []
+    agreeing = 0
+    for result in reversed(results):
+        if not math.isnan(size := miss(result)):
+            later.insert(0, result)
+            if (agreeing := agreeing + 1 if size <= AGREES else 0) == AGREEING:
+                return later[AGREEING:], tuple(later[:AGREEING])
+    return later, ()

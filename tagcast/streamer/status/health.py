@@ -20,9 +20,9 @@ class InputHealth:
 
     def follow(self, times: Times, faults: WeighedFaults) -> list[HealthChange]:
         changes = []
-        if faults.flags.any() or self.flags.any():
+        if np.count_nonzero(faults.flags) or np.count_nonzero(self.flags):
             for row, column in np.argwhere(faults.flags != np.vstack([self.flags, faults.flags[:-1]])).tolist():
                 self.since[column] = times[row]
                 changes.append(HealthChange(int(times[row]), self._tags[column], Flag(faults.flags[row, column]).fault))
-        self.flags, self.material = faults.flags[-1].copy(), faults.material[-1].copy()
+            self.flags, self.material = faults.flags[-1].copy(), faults.material[-1].copy()
         return changes

@@ -12,6 +12,7 @@ _FEW_RESULTS = 10  # over their number, adds to the margin: a few results show o
 _RESIDUAL_FACTOR = 2.0  # times the largest residuals among the results
 _RESULTS_PER_INPUT = 5  # with fewer, what the inputs say of each other is mostly chance
 _RIDGE = 0.002  # keeps twins apart by no less than about 5% of their spread
+_NEARLY = 0.999  # of a limit, which leaves room for rounding
 _TELLING = 0.5  # an input whose residuals are no smaller than this share of its spread has no line to be out of
 
 
@@ -19,23 +20,32 @@ class Novelty:
     """Learned from the inputs' values at the results, a row per result."""
 
     def __init__(self, seen: Floats) -> None:
-        seen = seen[-_RECENT:]
-        ordered = np.sort(seen, axis=0)
+        seen = np.asfortranarray(seen[-_RECENT:])  # numpy is quick along a column that lies together
+        ordered = np.sort(seen.T).T
         low, high = ordered[_TRIMMED], ordered[-1 - _TRIMMED]
         margin = (_RANGE_MARGIN + _FEW_RESULTS / len(seen)) * (high - low)
         self._low, self._high = low - margin, high + margin
         self._range = low, high
         count, inputs = seen.shape
-        self._mean, spread = seen.mean(axis=0), seen.std(axis=0)
+        self._mean = seen.mean(axis=0)
+        centred = seen - self._mean
+        spread = np.sqrt(np.vecdot(centred.T, centred.T) / count)
         self._spread = np.where(spread > 0, spread, 1.0)
         self._weights = np.zeros((inputs, inputs))  # from standardised values to each one's residual
         self._limits = np.full(inputs, np.inf)
         if inputs > 1 and count >= _RESULTS_PER_INPUT * inputs:
-            scaled = (seen - self._mean) / self._spread
+            scaled = centred / self._spread
             precision = np.linalg.inv(scaled.T @ scaled / count + _RIDGE * np.eye(inputs))
             self._weights, floor = precision / precision.diagonal(), precision.diagonal() ** -0.5
-            largest = np.partition(abs(scaled @ self._weights), -1 - _TRIMMED, axis=0)[-1 - _TRIMMED]
+            largest = np.partition(abs(self._weights.T @ scaled.T), -1 - _TRIMMED)[:, -1 - _TRIMMED]
             self._limits = np.where(floor < _TELLING, _RESIDUAL_FACTOR * np.maximum(largest, 2 * floor), np.inf)
+        self._to_limits = self._weights / np.outer(self._spread, self._limits)
+
+    def is_usual(self, values: Floats) -> bool:
+        """A quick look. If it says so, `outside` and `out_of_line` would find nothing."""
+        if np.count_nonzero((values < self._low) | (values > self._high)):
+            return False
+        return bool(abs((values - self._mean) @ self._to_limits).max(initial=0) < _NEARLY)
 
     def outside(self, values: Floats) -> Floats:
         """For each value that is well outside its input's range, by how much. Otherwise 0."""

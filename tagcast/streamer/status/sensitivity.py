@@ -19,16 +19,16 @@ class Sensitivity:
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
         known = learner.training_set
-        self._points = known.profiles[np.maximum(_PROBED, -len(known))] if len(known) else known.profiles
+        self._points = known.profiles(np.maximum(_PROBED, -len(known))) if len(known) else known.profiles()
         self._time = int(known.times.max(initial=0))
-        self._gains = np.full(known.profiles.shape[1], np.nan)
+        self._gains = np.full(known.present.shape[1], np.nan)
         self._unexplained: dict[bytes, Floats] = {}
         self._response_times = np.zeros(len(self._gains), np.int64)
 
     @cached_property
     def spread(self) -> Floats:
         """Each input's standard deviation."""
-        values = self._learner.training_set.profiles[-_RECENT:, :, 0]
+        values = self._learner.training_set.present[-_RECENT:]
         return values.std(axis=0) if len(values) else np.zeros(len(self._gains))
 
     def unexplained(self, lost: Mask) -> Floats:
@@ -37,7 +37,7 @@ class Sensitivity:
         for start, end in runs(lost):
             if (pattern := lost[start]).any():
                 if (key := pattern.tobytes()) not in self._unexplained:
-                    seen = self._learner.training_set.profiles[-_RECENT:, :, :1]
+                    seen = self._learner.training_set.present[-_RECENT:, :, None]
                     misses = seen - self._learner.filled(np.where(pattern[:, None], np.nan, seen))
                     self._unexplained[key] = np.where(pattern, np.sqrt((misses**2).mean(axis=(0, 2))), self.spread)
                 spreads[start:end] = self._unexplained[key]

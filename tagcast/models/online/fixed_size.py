@@ -1,0 +1,138 @@
+"""A fixed-size LS-SVM, whose cost and memory do not depend on how many samples it has learned.
+
+The kernel's curved part rests on a few *centres* (Nyström's method), which makes the model a Bayesian regression on
+features. What the centres miss, and the fading bias, are alike mostly among neighbours in time. So each sample is
+judged given the few before it (Vecchia's method), and the *recent* samples correct the forecast.
+"""
+
+import math
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tagcast.models.base import Floats
+from tagcast.models.online.evidence import RecursiveFit, invert
+from tagcast.models.online.tuning import CONSTANT, CompositeKernel
+
+CENTRES, RECENT = 96, 32
+_CROWDING = 1.5  # the centres lie closer together among the newer samples
+_BATCH = 64  # samples that a fit judges at once
+_JITTER = 1e-6  # so that equal centres leave the system solvable
+_FAR = 1e100  # where an empty place lies
+_OUTLIER = 4.0  # deviations, from which a sample is allowed more noise
+
+
+class FixedSizeLSSVM:
+    """Is fitted to its first samples, and then learns one at a time.
+
+    `times` count in typical gaps between samples. Features and target should have a deviation near 1.
+    """
+
+    def __init__(self, kernel: CompositeKernel, rows: Floats, times: Floats, target: Floats, weights: Floats) -> None:
+        self._kernel = kernel
+        extended = self._extended(rows)
+        ages = np.linspace(0, 1, CENTRES) ** _CROWDING * (len(rows) - 1) if len(rows) > CENTRES else range(len(rows))
+        chosen = extended[-1 - np.unique(np.round(ages).astype(int))]
+        self._count = count = len(chosen)
+        # The centres, and after them a ring of the recent samples. A place that is still empty is alike to nothing.
+        self._points = np.zeros((count + RECENT, extended.shape[1]))
+        self._points[:count], self._points[count:, -1] = _as_points(chosen), _FAR
+        among = 1 / (chosen @ self._points[:count].T) + _JITTER * np.eye(count)
+        self._root = math.sqrt(kernel.curved) * _inverse_factor(among)  # from closeness to the centres to features
+        samples = self._samples(extended, 1 / (extended @ self._points[:count].T), target)
+        whitened, missed = [], np.empty((0, 0))
+        for first in reversed(range(len(rows) - _BATCH, -_BATCH, -_BATCH)):
+            part = slice(max(first - RECENT, 0), first + _BATCH)
+            missed = self._missed(extended[part], times[part], samples[part]) + np.diag(kernel.noise / weights[part])
+            whitened.append(_inverse_factor(missed)[max(first, 0) - part.start :] @ samples[part])
+        table = np.concatenate(whitened)
+        gram = table.T @ table
+        covariance = invert(gram[:-1, :-1] + np.eye(len(gram) - 1))
+        self._fit = RecursiveFit(covariance @ gram[:-1, -1], covariance)
+        held = min(len(rows), RECENT)
+        self._recent, self._times = np.zeros((RECENT, samples.shape[1])), np.full(RECENT, -np.inf)
+        self._among_recent, self._next = np.eye(RECENT), held % RECENT
+        self._points[count : count + held], self._recent[:held] = _as_points(extended[-held:]), samples[-held:]
+        self._times[:held], self._among_recent[:held, :held] = times[-held:], missed[-held:, -held:]
+        self._newest = float(times.max())
+        self._settle(kernel.fading(self._newest - self._times))
+
+    def add(self, row: Floats, time: float, target: float, weight: float) -> None:
+        """`row` is a table of one row."""
+        kernel, count, extended = self._kernel, self._count, self._extended(row)
+        closeness = 1 / (extended @ self._points.T)
+        sample = self._samples(extended, closeness[:, :count], target)[0]
+        curved, fading = sample[:count], kernel.fading(np.abs(self._times - time))
+        shared = kernel.curved * closeness[0, count:] - self._recent[:, :count] @ curved + kernel.bias * fading
+        own = max(kernel.curved - float(curved @ curved), 0.0) + kernel.bias + kernel.noise / weight
+        link = lapack.dpotrs(self._factor, shared, lower=1)[0]
+        news = sample - link @ self._recent
+        error, gain, variance = self._fit.foresee(news[:-1], float(news[-1]))
+        variance += own - float(link @ shared)
+        more_noise = variance * max(abs(error) / (_OUTLIER * math.sqrt(variance)) - 1, 0.0)
+        self._fit.update(error, gain, variance + more_noise)
+        place, self._next = self._next, (self._next + 1) % RECENT
+        shared[place], fading[place] = own + more_noise, 1.0
+        self._among_recent[place] = self._among_recent[:, place] = shared
+        self._points[count + place], self._recent[place], self._times[place] = _as_points(extended), sample, time
+        self._newest = max(self._newest, time)
+        self._settle(fading if time == self._newest else kernel.fading(self._newest - self._times))
+
+    def predict(self, rows: Floats, times: Floats) -> Floats:
+        """For times from the newest sample on."""
+        extended = self._extended(rows)
+        distances = extended @ self._points.T
+        values: Floats = np.reciprocal(distances, out=distances) @ self._alpha
+        values += extended @ self._straight
+        values += self.bias * np.exp(np.minimum(self._newest - times, 0) / self._kernel.memory)
+        return values
+
+    def _extended(self, rows: Floats) -> Floats:
+        """Stretched, and with two more columns, so that the product with a point gives `1 + distance² / 2`."""
+        extended = np.empty((len(rows), rows.shape[1] + 2))
+        extended[:, :-2] = stretched = rows * self._kernel.stretch
+        extended[:, -2], extended[:, -1] = np.vecdot(stretched, stretched), 1.0
+        return extended
+
+    def _samples(self, extended: Floats, closeness: Floats, target: Floats | float) -> Floats:
+        """A row for each: its curved features, its straight ones, a constant, and last its target."""
+        samples = np.empty((len(extended), self._count + extended.shape[1]))
+        samples[:, : self._count] = closeness @ self._root.T
+        samples[:, self._count :] = extended * math.sqrt(self._kernel.straight)
+        samples[:, -2], samples[:, -1] = math.sqrt(CONSTANT), target
+        return samples
+
+    def _missed(self, extended: Floats, times: Floats, samples: Floats) -> Floats:
+        """The part of the kernel among these samples that their features do not carry."""
+        kernel, curved = self._kernel, samples[:, : self._count]
+        missed: Floats = kernel.curved / (extended @ _as_points(extended).T) - curved @ curved.T
+        return missed + kernel.bias * kernel.fading(np.abs(np.subtract.outer(times, times)))
+
+    def _settle(self, fading: Floats) -> None:
+        """Works out what `predict` needs. `fading` is that of each recent sample at the newest."""
+        kernel, count, slopes = self._kernel, self._count, self._fit.slopes
+        errors = self._recent[:, -1] - self._recent[:, :-1] @ slopes
+        self._factor, pulls, failed = lapack.dposv(self._among_recent, errors, lower=1)
+        on_centres = (slopes[:count] - pulls @ self._recent[:, :count]) @ self._root
+        self._alpha = np.concatenate([on_centres, kernel.curved * pulls])
+        self._straight = np.zeros(self._points.shape[1])
+        self._straight[:-2] = slopes[count:-1] * math.sqrt(kernel.straight)
+        self._straight[-1] = slopes[-1] * math.sqrt(CONSTANT)
+        self.bias = kernel.bias * float(pulls @ fading)
+        if failed or not math.isfinite(self.bias):
+            raise FloatingPointError("the LS-SVM has lost its precision")
+
+
+def _as_points(extended: Floats) -> Floats:
+    points = -extended
+    points[:, -2], points[:, -1] = 0.5, 1 + 0.5 * extended[:, -2]
+    return points
+
+
+def _inverse_factor(system: Floats) -> Floats:
+    """The inverse of the lower Cholesky factor, which turns samples of that covariance into independent ones."""
+    factor, failed = lapack.dpotrf(system, lower=1)
+    if failed:
+        raise np.linalg.LinAlgError("the system is not positive definite")
+    inverse: Floats = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
+    return inverse
