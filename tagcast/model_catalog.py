@@ -30,8 +30,10 @@ CATALOG = {
     LAST_LAB: CatalogEntry("grey:LastLab", rows=1, in_auto=True),
     "lab-average": CatalogEntry("grey:LabAverage", rows=1, in_auto=True, selectable=False),
     "gm11": CatalogEntry("grey:RollingGrey", rows=1),
-    "linear": CatalogEntry(_REGRESSION, {"past_drift": 0.01}, period=256, forgets=True, in_auto=True),
-    "linear-change": CatalogEntry(_REGRESSION, {"bias_gain": 1.0}, period=256, in_auto=True, selectable=False),
+    "linear": CatalogEntry(_REGRESSION, {"past_drift": 0.01}, period=256, forgets=True),
+    "linear-change": CatalogEntry(
+        _REGRESSION, {"bias_gain": 1.0, "past_drift": 0.01}, period=256, forgets=True, in_auto=True, selectable=False
+    ),
     "linear-bias": CatalogEntry(
         _REGRESSION,
         {"bias_gain": 0.25, "bands": (1,), "with_labs": False, "half_life": 400},
@@ -40,7 +42,12 @@ CATALOG = {
         selectable=False,
     ),
     "linear-sparse": CatalogEntry(
-        _REGRESSION, {"most_inputs": 2, "half_life": 600}, period=256, in_auto=True, selectable=False
+        _REGRESSION,
+        {"most_inputs": 2, "half_life": 600, "past_drift": 0.01},
+        period=256,
+        forgets=True,
+        in_auto=True,
+        selectable=False,
     ),
     "lssvm": CatalogEntry("lssvm:StreamingLSSVM", period=256, in_auto=True),
     "lssvm-present": CatalogEntry("lssvm:PresentLSSVM", rows=1024, period=256, in_auto=True, selectable=False),

@@ -1,5 +1,6 @@
 """The command line. Each command imports what is heavy only when it runs."""
 
+import gc
 import io
 import os
 import sys
@@ -25,6 +26,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+_NEW_OBJECTS = 20_000  # between looks for garbage. Most of them last, so the usual 700 would waste a tenth of the time
 _STUDYING = (demo, simulate, replay, compare)
 _COMMISSIONING = (init, browse, check, run)
 _MAINTAINING = (what_if, report, reload, import_files, train, configs, backup)
@@ -36,6 +38,7 @@ def main() -> None:
     # The matrices are small, so BLAS threads only cost time, even while idle.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+    gc.set_threshold(_NEW_OBJECTS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # tag names come in any script; consoles do not
     try:
@@ -43,3 +46,5 @@ def main() -> None:
     except UserError as error:
         typer.echo(f"tagcast: {error}", err=True)
         sys.exit(2)
+    finally:
+        gc.freeze()  # the process is about to end, so there is no need to look for garbage

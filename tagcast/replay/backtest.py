@@ -79,12 +79,14 @@ class Backtest:
             return np.concatenate([np.empty(0, kind), *(np.asarray(getattr(block, name), kind) for block in blocks)])
 
         reasons = joined("reasons", object)
+        words, given = np.full(len(reasons), "", object), np.flatnonzero(reasons)
+        words[given] = [describe(each) for each in reasons[given]]
         return {
             "time": joined("times", np.int64),
             **{name: joined(name, float) for name in NUMBERS},
             "status": joined("status", np.int8),
             "reasons": reasons,
-            "reason": np.array([describe(each) if each else "" for each in reasons], object),
+            "reason": words,
         } | ({"heat": joined("heats", object)} if self.config.heat else {})
 
 

@@ -115,7 +115,8 @@ def _simply(cells: pl.Series, mark: str) -> NDArray[np.float64] | None:
 def _finite(values: pl.Series) -> NDArray[np.float64]:
     numbers = values.to_numpy()
     sizes = np.abs(numbers)
-    no_value = (sizes >= HUGE) | (numbers < _LOWEST_HONEST_SENTINEL) & is_sentinel(numbers)
+    no_value, low = sizes >= HUGE, numbers < _LOWEST_HONEST_SENTINEL
+    no_value[low] |= is_sentinel(numbers[low])
     if (sizes > _ABSURD_SIZE).any() and (usual := sizes[(sizes > 0) & ~no_value]).size:
         no_value |= sizes > max(_ABSURD_SIZE, _ABSURD_RATIO * np.median(usual))
     return np.where(no_value, np.nan, numbers)

@@ -4,7 +4,7 @@ from tagcast.model_catalog import MODEL_NAMES
 from tagcast.models.online.history import HISTORY
 from tagcast.models.online.known import KnownEffect
 from tagcast.models.online.lags import lag_edges
-from tagcast.models.online.learner import MOST_BEHIND, Learner
+from tagcast.models.online.learner import Learner
 from tagcast.models.online.preprocess import RETIRED_AFTER
 from tagcast.models.online.registry import check_model, member_names
 from tagcast.models.online.summary import InputSummary, MemberSummary, Summary
@@ -12,7 +12,6 @@ from tagcast.models.online.summary import InputSummary, MemberSummary, Summary
 __all__ = [
     "HISTORY",
     "MODEL_NAMES",
-    "MOST_BEHIND",
     "RETIRED_AFTER",
     "InputSummary",
     "KnownEffect",

@@ -1,7 +1,10 @@
 """Minimum-variance weights for the members, from the errors of what they issued."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 
 from tagcast.models.base import Floats
 from tagcast.models.online.history import TrainingSet
@@ -9,15 +12,15 @@ from tagcast.models.online.history import TrainingSet
 _HALF_LIFE = 200.0  # results; a covariance of eight members needs many
 _ROWS = 600  # three half-lives
 _PAST_DRIFT = 0.1  # the weight of errors from before a drift
-_RIDGE = 0.05  # by which the covariance's diagonal is raised
-_TAIL = 25.0  # times the usual squared error, from which a result counts for less
+_RIDGE, _LAST_RIDGE = 0.05, 0.005  # by which the covariance's diagonal is raised
+_TAIL = 50.0  # times the usual squared error, from which a result counts for less
 _FEWEST = 4  # errors; on fewer, a poor member that was lucky would take all the weight
 _SETTLED = 64  # results, from the start or from a drift, after which the weights move slowly
-_STRIDE = 8  # results between updates of settled weights
+_STRIDE = 16  # results between updates of settled weights
 
 
 class MemberWeights:
-    """The weight of each member of `auto`. Once settled, they are worked out only at every eighth result."""
+    """The weight of each member of `auto`. Once settled, they are worked out only now and then."""
 
     def __init__(self, fitted: NDArray[np.bool_]) -> None:
         self._fitted = fitted
@@ -26,7 +29,7 @@ class MemberWeights:
 
     def weights(self, window: TrainingSet, able: NDArray[np.bool_], count: int) -> Floats:
         settled = len(window) > _SETTLED and window.since_drift[-1] > _SETTLED
-        spare = count % _STRIDE if settled and np.isfinite(window.errors[-_SETTLED]).all() else 0
+        spare = count % _STRIDE if settled and math.isfinite(window.errors[-_SETTLED].sum()) else 0
         if self._basis != (basis := (count - spare, able.tobytes())):
             self._basis, self._weights = basis, minimum_variance(window[: len(window) - spare], able, self._fitted)
         return self._weights
@@ -49,8 +52,12 @@ def minimum_variance(window: TrainingSet, able: NDArray[np.bool_], fitted: NDArr
     # A few rough results should not decide the weights for hundreds of calm ones.
     damped = shares / (usual + sizes / _TAIL)
     covariance = (errors.T * damped) @ errors / shares.sum()
-    covariance += np.diag(covariance.diagonal() * (_RIDGE + 2 / shares.sum()) + 1e-12)
-    found = _least_variance(covariance)
+    own = covariance.diagonal()
+    first = _least_variance(covariance + np.diag(own * (_RIDGE + 2 / shares.sum()) + 1e-12))
+    first /= first.sum()
+    # Members that hardly differ can hardly be told apart, so those near the first blend are made to share its weight.
+    distances = own - 2 * covariance @ first + first @ covariance @ first
+    found = _least_variance(covariance + np.diag(distances + own * (_LAST_RIDGE + 2 / shares.sum()) + 1e-12))
     weights[able] = found / found.sum()
     return weights
 
@@ -63,10 +70,10 @@ def _least_variance(covariance: Floats) -> Floats:
     >>> _least_variance(np.array([[1.0, 1.5, 0.0], [1.5, 4.0, 0.0], [0.0, 0.0, 2.0]]))
     array([1. , 0. , 0.5])
     """
-    used = np.ones(len(covariance), bool)
+    used, ones = np.ones(len(covariance), bool), np.ones(len(covariance))
     for _ in range(2 ** len(covariance)):  # no set of members comes twice
         weights = np.zeros(len(used))
-        weights[used] = np.linalg.solve(covariance[used][:, used], np.ones(used.sum()))
+        weights[used] = lapack.dposv(covariance[used][:, used], ones[used])[1]
         wrong = np.where(used, weights < 0, covariance @ weights < 1)
         if not wrong.any():
             break

@@ -93,7 +93,7 @@ class RefittedRegressor(_FewFeatures):
 
     def _raw(self, profiles: Floats, levels: Floats) -> Floats:
         predict = getattr(self._regressor, "predict_array", self._regressor.predict)
-        return np.ravel(predict(self._rows(profiles, levels))) + self.scaler.labs(levels[FAST])
+        return np.ravel(predict(self._rows(profiles, levels))) + self.scaler.labs(float(levels[FAST]))
 
 
 class IncrementalRegressor(_FewFeatures):

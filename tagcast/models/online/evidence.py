@@ -41,11 +41,11 @@ class RecursiveFit:
     def foresee(self, row: Floats, target: float) -> tuple[float, Floats, float]:
         """The row's error, its gain for `update`, and the variance that the slopes' own doubt gives its forecast."""
         gain = blas.dspmv(len(row), 1.0, self._packed, row)
-        return target - float(row @ self.slopes), gain, float(row @ gain)
+        return target - float(row.dot(self.slopes)), gain, float(row.dot(gain))
 
     def update(self, error: float, gain: Floats, variance: float) -> None:
         """`variance` is that of the error, with the row's noise."""
-        self.slopes = self.slopes + gain * (error / variance)
+        self.slopes = blas.daxpy(gain, self.slopes, len(gain), error / variance)
         self._packed = blas.dspr(len(gain), -1 / variance, gain, self._packed, overwrite_ap=1)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from tagcast.models.arrays import Scale
 from tagcast.models.base import Floats
 from tagcast.models.online.history import TrainingSet
+
+_Numbers = TypeVar("_Numbers", Floats, float)
 
 MARGIN = 0.8  # a model follows an input this share of its learned range beyond that range, and no further
 BANDS = (1, 3, 6, 10)  # the columns at which the bands of a coarse profile begin
@@ -56,10 +59,10 @@ class FeatureScaler:
             [self.inputs.tobytes(), *(each[:, 0].tobytes() for each in (self.centre, self.factor, self.low, self.high))]
         )
 
-    def labs(self, values: Floats) -> Floats:
+    def labs(self, values: _Numbers) -> _Numbers:
         return (values - self.lab_centre) / self.lab_unit
 
-    def undo(self, values: Floats) -> Floats:
+    def undo(self, values: _Numbers) -> _Numbers:
         return values * self.lab_unit + self.lab_centre
 
 
@@ -97,6 +100,8 @@ def learned_range(values: Floats) -> tuple[Floats, Floats]:
 
 def coarse(scaled: Floats, starts: tuple[int, ...] = BANDS) -> Floats:
     """The means of bands of columns. The oldest columns, from the last start on, are left out."""
+    if starts == (1,):
+        return scaled[:, :, :1]
     rows, inputs, columns = scaled.shape
     means = _band_means(columns, starts)
     return (scaled.reshape(rows * inputs, columns) @ means).reshape(rows, inputs, means.shape[1])

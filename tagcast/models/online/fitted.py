@@ -1,4 +1,4 @@
-"""A learner's fitted numbers as plain arrays, so that a restart need not work them out again.
+"""A learner's fitted numbers as plain arrays, or as a copy, so that they need not be worked out again.
 
 Only data is written: numbers, containers, and the fields of this package's own classes. Reading runs no stored code.
 """
@@ -8,7 +8,9 @@ import json
 import math
 import zlib
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from concurrent.futures import Future
+from dataclasses import is_dataclass
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -117,6 +119,36 @@ def _checksum(body: bytes | memoryview, settings: str) -> bytes:
 def _code_checksum() -> int:
     files = [*sorted(Path(__file__).parents[1].rglob("*.py")), Path(model_catalog.__file__)]
     return zlib.crc32(b"".join(file.read_bytes() for file in files))
+
+
+def clone(thing: Any, shared: Container[int]) -> Any:
+    """A copy that can go its own way, made many times as quickly as by `deepcopy`.
+
+    What cannot change is not copied, and neither are the objects whose ids are `shared`.
+    """
+    kind: Any = type(thing)
+    if _never_changes(kind) or id(thing) in shared:
+        return thing
+    if kind is np.ndarray:
+        return thing.copy("K")
+    if kind is dict:
+        return {key: clone(each, shared) for key, each in thing.items()}
+    if kind in (list, tuple, deque):
+        items = thing if all(map(_never_changes, set(map(type, thing)))) else [clone(each, shared) for each in thing]
+        return deque(items, thing.maxlen) if kind is deque else kind(items)
+    if kind is Future and thing.done() and not thing.cancelled() and not thing.exception():
+        future: Future[Any] = Future()
+        future.set_result(clone(thing.result(), shared))
+        return future
+    if not kind.__module__.startswith(_PACKAGE):
+        raise NotPlainDataError(kind.__name__)
+    return _instance(kind, clone(thing.__getstate__(), shared))
+
+
+@cache
+def _never_changes(kind: Any) -> bool:
+    frozen = is_dataclass(kind) and vars(kind)["__dataclass_params__"].frozen
+    return frozen or kind in _PLAIN or issubclass(kind, np.generic | bytes) or hasattr(kind, "_fields")
 
 
 def fingerprint(example: Example) -> int:

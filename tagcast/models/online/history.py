@@ -19,7 +19,7 @@ LEVELS = 5
 FAST_GAIN, SLOW_GAIN = 0.3, 0.08  # the lab's level is averaged over about 3 and 12 results
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class TrainingSet:
     """What models learn from: a row per result, in order of arrival.
 

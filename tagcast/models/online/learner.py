@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from tagcast.models.arrays import ModelError
 from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Prediction
 from tagcast.models.online.band import Circumstances, chance_above
 from tagcast.models.online.ensemble import Answers, Ensemble
-from tagcast.models.online.fitted import NotPlainDataError, fingerprint, pack, unpack
+from tagcast.models.online.fitted import NotPlainDataError, clone, fingerprint, pack, unpack
 from tagcast.models.online.history import HISTORY, TrainingSet
 from tagcast.models.online.impute import is_whole
 from tagcast.models.online.known import Constraints, KnownEffect
@@ -26,7 +26,7 @@ from tagcast.models.online.summary import Summary, summarise
 _HUGE = 1e100  # beyond it, squares overflow
 _BLOCK = 256  # ticks computed at once, which bounds the memory
 _LOSS_PROBES = slice(-64, None, 2)  # the results on which the cost of a lost input is measured
-MOST_BEHIND = 128  # results since its numbers were saved, beyond which a learner is quicker to rebuild
+_MOST_BEHIND = 128  # results since its numbers were saved, beyond which a learner is quicker to rebuild
 
 
 class Learner:
@@ -121,6 +121,14 @@ class Learner:
         except NotPlainDataError:
             return None
 
+    def copy(self) -> Self | None:
+        """One that can learn on its own from here. None with a user's regressor, or a fit under way."""
+        try:
+            twin: Self = clone(self, {id(self._shared), *map(id, self._shared)})
+        except NotPlainDataError:
+            return None
+        return twin
+
     def reset_bias(self, time: int) -> None:
         """The lab was recalibrated at `time`. The first sample from then on sets the level afresh."""
         self._resets.append(time)
@@ -196,7 +204,7 @@ class Learner:
             return False
         then, resets_then, fingerprints, *parts = state
         shared = len(examples) - (count - then)
-        if not (0 <= count - then <= MOST_BEHIND and shared > 0 and resets_then == sorted(resets)):
+        if not (0 <= count - then <= _MOST_BEHIND and shared > 0 and resets_then == sorted(resets)):
             return False
         if list(fingerprints)[-shared:] != [fingerprint(example) for example in examples[:shared]]:
             return False

@@ -58,24 +58,24 @@ class RecursiveRegression:
         self._settle(window)
 
     def learn(self, window: TrainingSet, newest: Profiles) -> None:
-        inputs, lab = self._inputs(newest.scaled(self.scaler)).ravel(), self.scaler.labs(window.values[-1])
+        inputs, lab = self._inputs(newest.scaled(self.scaler)).ravel(), self.scaler.labs(window.values.item(-1))
         anchor, levels = self._anchor, self._level_columns
-        if (unseen := window.unseen[-1:])[0]:
-            anchor = self._anchors(window, len(window) - 1 - unseen)[0]
+        if unseen := window.unseen.item(-1):
+            anchor = self._anchors(window, np.array([len(window) - 1 - unseen]))[0]
             levels = self._levels(window.levels_then[-1], anchor[-1:])
         row = np.concatenate([inputs - anchor[:-1], levels])
-        error, gain, doubt = self._fit.foresee(row, float(lab - anchor[-1]))
+        error, gain, doubt = self._fit.foresee(row, lab - anchor.item(-1))
         # Giving each new row more weight forgets the old ones, without winding up the covariance.
         self._weight = min(self._weight * self._growth, _MOST_GROWTH)
         surprise = abs(error) / (HUBER * math.sqrt(self._noise + doubt))
-        self._fit.update(error, gain, doubt + self._noise * max(1.0, surprise) / (self._weight * window.trust[-1]))
+        self._fit.update(error, gain, doubt + self._noise * max(1.0, surprise) / (self._weight * window.trust.item(-1)))
         if len(self._latest) and window.newest[-1]:
             self._latest[1:] = self._latest[:-1]
             self._latest[0, :-1], self._latest[0, -1] = inputs, lab
         self._settle(window)
 
     def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
-        values: Floats = np.vecdot(flat(self._inputs(profiles.scaled(self.scaler))), self._input_slopes)
+        values: Floats = flat(self._inputs(profiles.scaled(self.scaler))) @ self._input_slopes
         values += self._constant
         return values
 
@@ -89,10 +89,10 @@ class RecursiveRegression:
 
     def _settle(self, window: TrainingSet) -> None:
         """Folds everything that stays the same until the next result into one constant."""
-        self._anchor = anchor = self._memory @ self._latest
+        self._anchor = anchor = self._memory.dot(self._latest)
         self._level_columns = self._levels(window.levels[-1], anchor[-1])
         slopes, others = self._fit.slopes[: len(anchor) - 1], self._fit.slopes[len(anchor) - 1 :]
-        constant = anchor[-1] - anchor[:-1] @ slopes + self._level_columns @ others
+        constant = anchor.item(-1) - float(anchor[:-1].dot(slopes)) + float(self._level_columns.dot(others))
         self._input_slopes, self._constant = slopes * self.scaler.lab_unit, self.scaler.undo(constant)
         if not math.isfinite(self._constant):
             raise FloatingPointError("the regression has lost its precision")

@@ -1,6 +1,7 @@
 """The streaming LS-SVMs: plain, grey, and the paper's literal grey recipe."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,20 +39,23 @@ class _Streaming(ABC):
 
     def learn(self, window: TrainingSet, newest: Profiles) -> None:
         then = self.scaler.labs(window.levels_then[-1]) if window.unseen[-1] else self._levels
-        target = float(self.scaler.labs(window.values[-1]) - self._base(then))
-        row = self._rows(newest.scaled(self.scaler), then)
-        self._lssvm.add(row, float(self._clock(window.times[-1])), target, float(window.trust[-1]))
+        target = float(self.scaler.labs(window.values.item(-1)) - self._base(then))
+        (row,) = self._rows(newest.scaled(self.scaler), then)
+        self._lssvm.add(row, self._clock(window.times.item(-1)), target, window.trust.item(-1))
         self._levels = self.scaler.labs(window.levels[-1])
 
     def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
         gaps = self._lssvm.predict(self._rows(profiles.scaled(self.scaler), self._levels), self._clock(times))
-        return self.scaler.undo(gaps + self._base(self._levels))
+        gaps *= self.scaler.lab_unit
+        gaps += self.scaler.undo(self._base(self._levels))
+        return gaps
 
     @property
     def bias(self) -> float:
         return self._lssvm.bias * self.scaler.lab_unit
 
-    def _clock(self, times: NDArray[np.int64]) -> Floats:
+    def _clock(self, times: Any) -> Any:
+        """For one time or an array."""
         return (times - self._origin) / self._gap
 
     @abstractmethod
@@ -61,7 +65,7 @@ class _Streaming(ABC):
     @abstractmethod
     def _rows(self, scaled: Floats, levels: Floats) -> Floats: ...
 
-    def _base(self, levels: Floats) -> Floats | float:
+    def _base(self, levels: Floats) -> Any:
         return 0.0
 
 
@@ -81,7 +85,7 @@ class PresentLSSVM(_Streaming):
     """Learns the lab's level from the present inputs alone. With so few features, it can follow sharper curves."""
 
     def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
-        return np.full(scaled.shape[1], _PRESENT_RELEVANCE) / scaled.shape[1]
+        return np.full(inputs := len(self.scaler.inputs), _PRESENT_RELEVANCE / max(inputs, 1))
 
     def _rows(self, scaled: Floats, levels: Floats) -> Floats:
         return scaled[:, :, 0]
@@ -102,8 +106,8 @@ class StreamingGreyLSSVM(_Streaming):
     def _rows(self, scaled: Floats, levels: Floats) -> Floats:
         return beside(beside(scaled[:, :, 0], np.vecdot(scaled, self._filters)), levels)
 
-    def _base(self, levels: Floats) -> Floats:
-        return levels[..., GREY]
+    def _base(self, levels: Floats) -> Any:
+        return levels.T[GREY]
 
 
 class LiteralGreyLSSVM:
@@ -118,7 +122,7 @@ class LiteralGreyLSSVM:
         inputs, labs = self._sums(window)
         solution = solve(inputs, labs, self._tuning.width, self._tuning.gamma)
         self._lssvm = Expansion(inputs, solution.alpha, solution.bias, self._tuning.width)
-        self._sum, self._fitted = inputs[-1], self._lssvm(inputs[-1:])[0]
+        self._sum, self._fitted = inputs[-1], float(self._lssvm(inputs[-1:])[0])
 
     def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
         return self.scaler.undo(self._lssvm(self._sum + self._positive(profiles.raw)) - self._fitted)

@@ -1,9 +1,11 @@
 """The response as it stands after the newest lab result."""
 
+import copy
 import zlib
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,6 +62,12 @@ class Response:
         every = min(max(len(self._examples) // 12, 1), _REFIT_EVERY)
         if zlib.crc32(str(example.sampled).encode()) % every == 0 or self._since_fit >= _RECENT:
             self._since_fit, self._fit = 0, None
+
+    def copy(self) -> Self:
+        """One that can learn on its own from here."""
+        twin = copy.copy(self)
+        twin._examples, twin._resets = self._examples.copy(), self._resets.copy()
+        return twin
 
     def reset_bias(self, time: int) -> None:
         """The first result sampled from `time` on starts the bias afresh."""

@@ -90,6 +90,8 @@ class SampleBuffer:
         first = times.searchsorted(self.stamp)
         times, values = np.concatenate([[self.stamp], times[first:]]), np.concatenate([[self.value], values[first:]])
         self.stamp, self.value = int(times[-1]), float(values[-1])
-        index = times.searchsorted(at, "right") - 1
+        # In an export, every row has its own sample.
+        same = len(times) == len(at) + 1 and not np.count_nonzero(times[1:] != at)
+        index = slice(1, None) if same else times.searchsorted(at, "right") - 1
         stamps = times[index]
         return values[index], stamps, bad_stamps > stamps

@@ -50,9 +50,9 @@ class InputWindow(RollingTable):
         """Per row and input: the value now, then its mean over each ever wider and older stretch of `lags`."""
         times, values = self["time"], self["value"]
         edges = times[rows] - (lags[1:, None] - lags[1])  # a value stands for one cadence from its stamp
-        index = times[1:].searchsorted(edges, "right")  # the row in force, or else the first
-        totals, past = self["total"].take(index, axis=0), edges - times.take(index)
-        if np.count_nonzero(past):
+        index, past = _in_force(times, edges, rows)
+        totals = self["total"].take(index, axis=0)
+        if past is not None:
             totals += self._gaps(values.take(index, axis=0)) * past[..., None]
         # A line per lag, since numpy is slow along a short axis.
         totals = totals.reshape(len(edges), len(rows) * values.shape[1])
@@ -113,6 +113,16 @@ class InputWindow(RollingTable):
 
     def _touch(self, time: int) -> None:
         self._unsaved_from = time if self._unsaved_from is None else min(time, self._unsaved_from)
+
+
+def _in_force(times: Times, edges: Times, rows: Times) -> tuple[Times, Times | None]:
+    """The row in force at each edge, or else the first, and how long it has been. None where all begin at theirs."""
+    # Rows are mostly evenly spaced, and then the first one's edges show those of all.
+    index = times[1:].searchsorted(edges[:, :1], "right") + (rows - rows[:1])
+    if not np.count_nonzero(edges != times.take(index)):
+        return index, None
+    index = times[1:].searchsorted(edges, "right")
+    return index, edges - times.take(index)
 
 
 def refit(profile: Floats, lags: Times, new_lags: Times, earlier: int = 0) -> Floats:

@@ -1,9 +1,10 @@
 """What a sensor has learned about one grade. All of it can be rebuilt from the lab results."""
 
+import copy
 import math
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -112,6 +113,16 @@ class GradeModels:
         """Empty while a fit is under way, and for a user's own regressor."""
         packed = {horizon: each for horizon, learner in self.learners.items() if (each := learner.fitted())}
         return packed if len(packed) == len(self.learners) else {}
+
+    def copy(self) -> Self | None:
+        """One that can learn on its own from here. None while a fit is under way, and for a user's own regressor."""
+        twin = copy.copy(self)
+        twin.learners = {horizon: each for horizon, learner in self.learners.items() if (each := learner.copy())}
+        twin.values, twin._excesses = self.values.copy(), {h: each.copy() for h, each in self._excesses.items()}
+        if self.adviser:
+            twin.adviser = copy.copy(self.adviser)
+            twin.adviser.response = self.adviser.response.copy()
+        return twin if len(twin.learners) == len(self.learners) else None
 
     def reset_bias(self, time: int) -> None:
         for learner in self.learners.values():

@@ -1,12 +1,22 @@
 """The models of each grade, built from the ledger when they are first needed."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from tagcast.events import LabResult
-from tagcast.models.online import MOST_BEHIND
 from tagcast.snapshot import Fitted
 from tagcast.streamer.labs.ledger import Ledger
 from tagcast.streamer.labs.models import GradeModels
+
+_MOST_LATER = 64  # results, beyond which going back to saved models gains little
+
+
+class _Saved(NamedTuple):
+    """A grade's models as they once stood."""
+
+    models: GradeModels
+    arrived: int  # the latest arrival among their results
+    resets: list[int]
 
 
 class ModelShelf:
@@ -20,7 +30,7 @@ class ModelShelf:
         self._ledger, self._new_models = ledger, new_models
         self._built: dict[float | None, GradeModels] = {}
         self._changed: dict[float, int] = {}  # by grade: the earliest arrival of a result that has changed
-        self._saved: dict[float, tuple[int, Fitted]] = {}  # by grade, with the count of results
+        self._saved: dict[float, _Saved] = {}  # by grade
 
     def built(self, grade: float) -> GradeModels | None:
         return self._built.get(self._key(grade))
@@ -29,7 +39,7 @@ class ModelShelf:
         if (key := self._key(grade)) not in self._built:
             self._built[key] = self._rebuild(grade, fitted)
         models = self._built[key]
-        if grade in self._saved and models.count > self._saved[grade][0] + MOST_BEHIND:
+        if grade in self._saved and models.count > self._saved[grade].models.count + _MOST_LATER:
             del self._saved[grade]
         return models
 
@@ -39,6 +49,7 @@ class ModelShelf:
 
     def clear(self) -> None:
         self._built.clear()
+        self._saved.clear()
 
     def reset_bias(self, time: int) -> None:
         for models in self._built.values():
@@ -49,17 +60,19 @@ class ModelShelf:
         return grade if self._ledger.has_grade(grade) else None
 
     def _rebuild(self, grade: float, fitted: Fitted | None) -> GradeModels:
-        models, resets = self._new_models(self._key(grade)), self._ledger.all_resets(grade)
-        results, count = self._ledger.learned(grade)
-        fitted = fitted or self._saved.get(grade, (0, {}))[1]
-        changed = self._changed.pop(grade, None)
+        resets, (results, count) = self._ledger.all_resets(grade), self._ledger.learned(grade)
+        changed, saved = self._changed.pop(grade, None), self._saved.pop(grade, None)
         later = 0 if changed is None else sum(each.arrived > changed for each in results)
-        if changed is None or later > MOST_BEHIND // 2:
-            models.rebuild(results, count, resets, fitted)
-            return models
-        models.rebuild(results[: len(results) - later], count - later, resets, fitted)
-        if fitted := models.fitted():
-            self._saved[grade] = models.count, fitted
-        for result in results[len(results) - later :]:
+        kept = len(results) - (later if later <= _MOST_LATER else 0)
+        if saved and changed is not None and saved.arrived < changed and saved.resets == resets:
+            models = saved.models
+            for result in results[len(results) - (count - models.count) : kept]:
+                models.learn(result)
+        else:
+            models = self._new_models(self._key(grade))
+            models.rebuild(results[:kept], count - len(results) + kept, resets, fitted or {})
+        if changed is not None and kept and (twin := models.copy()):
+            self._saved[grade] = _Saved(twin, max(each.arrived for each in results[:kept]), resets)
+        for result in results[kept:]:
             models.learn(result)
         return models

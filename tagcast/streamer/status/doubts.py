@@ -31,7 +31,7 @@ _JUMP_SHARE = 0.4  # of its size counts, since most jumps are real
 # Once results have borne out a step of an input, such as at a new ore pile, steps of that kind are its habit.
 _LIKE_A_REAL_STEP, _FAMILIAR_FOR = 2.0, 60 * DAY  # times its size
 _VOUCHED = 1.5  # results that agreed with a novel input speak for this many times its novelty
-_NOVELTY_EVERY = 8  # results between updates of what is usual
+_NOVELTY_EVERY = (32, 8, 1)  # results between updates of what is usual; each needs twenty times as many results
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,7 +174,7 @@ class InputDoubts:
     def _novelty_of(self, models: GradeModels) -> Novelty:
         """From the results up to a round count, so that it is the same after a restart."""
         seen = models.learners[0].training_set.present
-        spare = models.count % _NOVELTY_EVERY if len(seen) >= _NOVELTY_EVERY * LEAST_RESULTS else 0
+        spare = models.count % next(every for every in _NOVELTY_EVERY if len(seen) >= every * LEAST_RESULTS)
         if not self._novelty or self._novelty[:2] != (models, models.count - spare):
             self._novelty = models, models.count - spare, Novelty(seen[: len(seen) - spare])
         return self._novelty[2]
