@@ -70,9 +70,7 @@ def replay(
         raise UserError("--model is given more than once; a replay runs one model, and `tagcast compare` runs several")
 
     from tagcast.adapters.files import require_true_times
-    from tagcast.adapters.store import Store
     from tagcast.cli.scores import print_scores, say_what_was_read
-    from tagcast.live.changes import adopt
     from tagcast.replay import Job, output, plant_jobs, run_jobs
     from tagcast.replay.reading import Exports, read_for_plant, read_for_target
 
@@ -83,6 +81,9 @@ def replay(
             common.refuse("a replay without --config", target=target, heat=heat, **one)
             plant = common.load_plant(config, sensors)
             if prime:
+                from tagcast.adapters.store import Store
+                from tagcast.live.changes import adopt
+
                 store = held.enter_context(Store(plant.state_dir, plant.sensors if sensors else None))
                 adopt(store, plant)
                 output.refuse_to_overwrite(store, plant)

@@ -76,15 +76,15 @@ class Backtest:
         blocks = [block for block in self.forecasts if block.horizon == horizon]
 
         def joined(name: str, kind: type) -> NDArray[Any]:
-            return np.concatenate([np.empty(0, kind), *(np.asarray(getattr(block, name), kind) for block in blocks)])
+            return np.concatenate([np.empty(0, kind), *(getattr(block, name) for block in blocks)], dtype=kind)
 
         reasons = joined("reasons", object)
-        words, given = np.full(len(reasons), "", object), np.flatnonzero(reasons)
+        words, given = np.full(len(reasons), "", object), np.flatnonzero(status := joined("status", np.int8))
         words[given] = [describe(each) for each in reasons[given]]
         return {
             "time": joined("times", np.int64),
             **{name: joined(name, float) for name in NUMBERS},
-            "status": joined("status", np.int8),
+            "status": status,
             "reasons": reasons,
             "reason": words,
         } | ({"heat": joined("heats", object)} if self.config.heat else {})

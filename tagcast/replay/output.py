@@ -1,17 +1,22 @@
 """What a replay leaves behind: its CSV files, and a primed store."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from tagcast.adapters.files import write_table
-from tagcast.adapters.store import Store
 from tagcast.config import Plant
 from tagcast.errors import UserError
 from tagcast.events import STATUSES
 from tagcast.replay.backtest import Backtest
 from tagcast.times import SECOND
+
+if TYPE_CHECKING:
+    from tagcast.adapters.store import Store
 
 TIME_COLUMNS = ("time", "valid_until")  # in the tables, they hold milliseconds since 1970
 

@@ -1,6 +1,6 @@
 """From profiles to the numbers that models see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import pairwise
 from typing import TypeVar
@@ -16,6 +16,8 @@ _Numbers = TypeVar("_Numbers", Floats, float)
 
 MARGIN = 0.8  # a model follows an input this share of its learned range beyond that range, and no further
 BANDS = (1, 3, 6, 10)  # the columns at which the bands of a coarse profile begin
+_MANY = 5000  # numbers, from which looking at their ends is quicker than clipping them
+_PER_COLUMN = ("centre", "factor", "low", "high")
 _RARE = 200  # one value in this many, at each end, may be a spike
 
 
@@ -47,17 +49,28 @@ class FeatureScaler:
         return cls(inputs[used], centre, factor, low, high, float(labs.mean()), unit)
 
     def scaled(self, profiles: Floats) -> Floats:
-        used = profiles if len(self.inputs) == profiles.shape[1] else profiles.take(self.inputs, axis=1)
+        used = profiles[:, :, : self.centre.shape[1]]
+        used = used if len(self.inputs) == profiles.shape[1] else used.take(self.inputs, axis=1)
         scaled = used - self.centre
         scaled *= self.factor
+        if scaled.size > _MANY and self._inside[0] <= scaled.min() and scaled.max() <= self._inside[1]:
+            return scaled
         return np.minimum(np.maximum(scaled, self.low, out=scaled), self.high, out=scaled)
+
+    @cached_property
+    def _inside(self) -> tuple[float, float]:
+        """The range that lies within every input's bounds."""
+        return float(self.low.max()), float(self.high.min())
+
+    def of_present(self) -> "FeatureScaler":
+        """One that leaves out each profile's past."""
+        return replace(self, **{name: getattr(self, name)[:, :1].copy() for name in _PER_COLUMN})
 
     @cached_property
     def key(self) -> bytes:
         """The same for all that scale profiles alike."""
-        return b"".join(
-            [self.inputs.tobytes(), *(each[:, 0].tobytes() for each in (self.centre, self.factor, self.low, self.high))]
-        )
+        numbers = np.concatenate([getattr(self, name)[:, 0] for name in _PER_COLUMN])
+        return bytes([self.centre.shape[1]]) + self.inputs.tobytes() + numbers.tobytes()
 
     def labs(self, values: _Numbers) -> _Numbers:
         return (values - self.lab_centre) / self.lab_unit
@@ -100,8 +113,6 @@ def learned_range(values: Floats) -> tuple[Floats, Floats]:
 
 def coarse(scaled: Floats, starts: tuple[int, ...] = BANDS) -> Floats:
     """The means of bands of columns. The oldest columns, from the last start on, are left out."""
-    if starts == (1,):
-        return scaled[:, :, :1]
     rows, inputs, columns = scaled.shape
     means = _band_means(columns, starts)
     return (scaled.reshape(rows * inputs, columns) @ means).reshape(rows, inputs, means.shape[1])
@@ -122,8 +133,10 @@ def flat(scaled: Floats) -> Floats:
     return scaled.reshape(len(scaled), scaled.shape[1] * scaled.shape[2])
 
 
-def beside(rows: Floats, shared: Floats) -> Floats:
-    """`rows`, with the columns of `shared` added. One row of `shared` serves for all."""
-    joined = np.empty((len(rows), rows.shape[1] + shared.shape[-1]))
-    joined[:, : rows.shape[1]], joined[:, rows.shape[1] :] = rows, shared
+def beside(rows: Floats, *more: Floats) -> Floats:
+    """`rows`, with more columns added. Where those are given as one row, it serves for all."""
+    joined = np.empty((len(rows), (end := rows.shape[1]) + sum([each.shape[-1] for each in more])))
+    joined[:, :end] = rows
+    for each in more:
+        joined[:, end : (end := end + each.shape[-1])] = each
     return joined

@@ -14,24 +14,34 @@ from tagcast.models.base import Floats
 from tagcast.models.online.evidence import RecursiveFit, invert
 from tagcast.models.online.tuning import CONSTANT, CompositeKernel
 
-CENTRES, RECENT = 96, 32
+RECENT = 24  # samples
 _CROWDING = 1.5  # the centres lie closer together among the newer samples
 _BATCH = 64  # samples that a fit judges at once
 _JITTER = 1e-6  # so that equal centres leave the system solvable
 _FAR = 1e100  # where an empty place of the ring lies
-_OUTLIER = 4.0  # deviations, from which a sample is allowed more noise
 
 
 class FixedSizeLSSVM:
     """Is fitted to its first samples, and then learns one at a time.
 
     `times` count in typical gaps between samples. Features and target should have a deviation near 1.
+    A new sample that is more than `outlier` deviations from its forecast is allowed more noise.
     """
 
-    def __init__(self, kernel: CompositeKernel, rows: Floats, times: Floats, target: Floats, weights: Floats) -> None:
-        self._kernel = kernel
+    def __init__(
+        self,
+        kernel: CompositeKernel,
+        rows: Floats,
+        times: Floats,
+        target: Floats,
+        weights: Floats,
+        *,
+        centres: int,
+        outlier: float,
+    ) -> None:
+        self._kernel, self._outlier = kernel, outlier
         extended = self._extended(rows)
-        ages = np.linspace(0, 1, CENTRES) ** _CROWDING * (len(rows) - 1) if len(rows) > CENTRES else range(len(rows))
+        ages = np.linspace(0, 1, centres) ** _CROWDING * (len(rows) - 1) if len(rows) > centres else range(len(rows))
         chosen = extended[-1 - np.unique(np.round(ages).astype(int))]
         self._count = count = len(chosen)
         # The centres, then a ring of the recent samples, and last the straight part's slopes.
@@ -73,7 +83,7 @@ class FixedSizeLSSVM:
         news = sample - link.dot(self._recent)
         error, gain, variance = self._fit.foresee(news[:-1], float(news[-1]))
         variance += own - float(link.dot(shared))
-        more_noise = variance * max(abs(error) / (_OUTLIER * math.sqrt(variance)) - 1, 0.0)
+        more_noise = variance * max(abs(error) / (self._outlier * math.sqrt(variance)) - 1, 0.0)
         self._fit.update(error, gain, variance + more_noise)
         place, self._next = self._next, (self._next + 1) % RECENT
         shared[place], fading[place] = own + more_noise, 1.0
@@ -85,9 +95,9 @@ class FixedSizeLSSVM:
     def predict(self, rows: Floats, times: Floats) -> Floats:
         """For times from the newest sample on."""
         products = self._points.dot(self._extended(rows).T)
-        np.reciprocal(distances := products[:-1], out=distances)
+        np.divide(1.0, distances := products[:-1], out=distances)
         values: Floats = self._alpha.dot(products)
-        values += self.bias * np.exp(np.minimum(self._newest - times, 0) / self._kernel.memory)
+        values += self.bias * np.exp(np.minimum(self._newest - times, 0.0) / self._kernel.memory)
         return values
 
     def _extended(self, rows: Floats) -> Floats:

@@ -13,7 +13,7 @@ GREY_LABS = 6  # GM(1,1) is made for a handful of values
 
 def grey_level(values: list[float]) -> float:
     """GM(1,1)'s next value. An exponential through a few noisy labs overshoots, so it is held inside their range."""
-    return min(max(float(GM11().fit(values).forecast(1)[0]), min(values)), max(values))
+    return min(max(GM11().fit(values).forecast(1).item(), min(values)), max(values))
 
 
 def latest_labs(window: TrainingSet, count: int) -> tuple[Floats, NDArray[np.int64]]:

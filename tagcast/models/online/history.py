@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
 
-HISTORY = 1280  # the longest window, the longest wait for a refit, and time for the running averages to settle
+WINDOW = 1024  # results that are held: the most that any fit sees
+HISTORY = 1536  # results that a rebuild needs: those of a fit, and the longest wait for the next
 _SLACK = 64  # rows of room made at a time
 _FURTHEST = 1e38  # that single precision holds
 _DRIFT_ONSET = 5  # a drift is noticed some results after it began
@@ -113,7 +114,7 @@ def with_values(window: TrainingSet, values: Floats, reported: Floats) -> Traini
 
 
 class TrainingBuffer:
-    """Holds the last `HISTORY` rows in arrays that grow with them."""
+    """Holds the last rows in arrays that grow with them."""
 
     def __init__(self, inputs: int, columns: int, members: int) -> None:
         shapes = {"departures": (inputs, columns), "errors": (members,)}
@@ -137,22 +138,28 @@ class TrainingBuffer:
         self.window, self._end = window, len(window)
         self._arrays = {name: getattr(window, name) for name in TrainingSet.__slots__}
 
-    def append(self, profile: Floats, **row: Any) -> None:
+    def append(self, profile: Floats, keep: int, **row: Any) -> None:
+        """Adds a row, and keeps only the newest `keep`."""
         row["present"] = profile[:, 0]
-        row["departures"] = np.minimum(np.maximum(profile - profile[:, :1], -_FURTHEST), _FURTHEST)
+        row["departures"] = gaps = profile - profile[:, :1]
+        if np.vdot(gaps, gaps) > _FURTHEST**2:
+            gaps.clip(-_FURTHEST, _FURTHEST, out=gaps)
         if self._end == len(self._arrays["values"]):
             self._move()
         for name, array in self._arrays.items():
             array[self._end] = row[name]
         self._end += 1
-        held = slice(max(0, self._end - HISTORY), self._end)
+        held = slice(max(0, self._end - keep), self._end)
         self.window = TrainingSet(*[array[held] for array in self._arrays.values()])
+
+    def shorten(self, keep: int) -> None:
+        self.window = self.window[-keep:]
+        self._move()
 
     def backfill(self, inputs: NDArray[np.bool_], values: Floats) -> None:
         """Takes inputs that appear for the first time to have stood at `values` until now."""
         self._move()
         self._arrays["present"][: self._end, inputs], self._arrays["departures"][: self._end, inputs] = values, 0.0
-        self.window = TrainingSet(**self._arrays)[: self._end]
 
     def _move(self) -> None:
         """To new arrays, which leaves the windows that were handed out as they are."""
@@ -160,3 +167,4 @@ class TrainingBuffer:
         for name in self._arrays:
             old = getattr(self.window, name)
             self._arrays[name] = np.concatenate([old, np.empty((_SLACK, *old.shape[1:]), old.dtype)])
+        self.window = TrainingSet(**self._arrays)[: self._end]

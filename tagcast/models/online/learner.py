@@ -108,10 +108,12 @@ class Learner:
             self.reset_bias(time)
         if not examples:
             return
+        self._preprocessor.rows_held = HISTORY  # the fits that are repeated lie further back
         with np.errstate(all="ignore"):
             for example in examples:
                 self._take(example)
             self._ensemble.rebuild(self.training_set, self.count)
+        self._preprocessor.shorten()
 
     def fitted(self) -> bytes | None:
         """All that was learned, as plain arrays for `rebuild`. None with a user's regressor, or a fit under way."""

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
 from tagcast.models.online.evidence import HUBER, RecursiveFit, regress
-from tagcast.models.online.features import Profiles, beside, coarse, flat
+from tagcast.models.online.features import Profiles, beside, flat
 from tagcast.models.online.history import GREY, TrainingSet
 from tagcast.models.online.selection import MOST_INPUTS, choose_inputs
 
@@ -21,7 +21,7 @@ class RecursiveRegression:
 
     bias_gain: 0 models the lab's level. Otherwise it models the gap to an average of the last labs, from the inputs'
         gaps to their values at those labs. That is a model plus a bias which takes up this share of each error.
-    bands: sees these bands of the profile, and not every column.
+    with_past: sees each input's whole profile, and not only its present value.
     with_labs: the recent labs are inputs too.
     past_drift: the weight of rows from before a drift.
     emphasis: for each input, how much more than usual is expected of it.
@@ -34,17 +34,18 @@ class RecursiveRegression:
         keep: int | None = None,
         *,
         bias_gain: float = 0.0,
-        bands: tuple[int, ...] | None = None,
+        with_past: bool = True,
         with_labs: bool = True,
         half_life: float = 200.0,
         past_drift: float = 1.0,
         emphasis: Floats | None = None,
         most_inputs: int = MOST_INPUTS,
     ) -> None:
-        self.scaler = choose_inputs(window, keep, most_inputs)
-        self._bands, self._with_labs, self._growth = bands, with_labs, 2 ** (1 / half_life)
+        scaler = choose_inputs(window, keep, most_inputs)
+        self.scaler = scaler if with_past else scaler.of_present()
+        self._with_labs, self._growth = with_labs, 2 ** (1 / half_life)
         self._memory = _memory(bias_gain)
-        inputs = self._inputs(self.scaler.scaled(window.profiles()))
+        inputs = self.scaler.scaled(window.profiles())
         table = beside(flat(inputs), self.scaler.labs(window.targets())[:, None])
         anchors = self._anchors(window, np.arange(len(window)) - window.unseen)
         table -= anchors
@@ -58,7 +59,7 @@ class RecursiveRegression:
         self._settle(window)
 
     def learn(self, window: TrainingSet, newest: Profiles) -> None:
-        inputs, lab = self._inputs(newest.scaled(self.scaler)).ravel(), self.scaler.labs(window.values.item(-1))
+        inputs, lab = newest.scaled(self.scaler).ravel(), self.scaler.labs(window.values.item(-1))
         anchor, levels = self._anchor, self._level_columns
         if unseen := window.unseen.item(-1):
             anchor = self._anchors(window, np.array([len(window) - 1 - unseen]))[0]
@@ -75,7 +76,7 @@ class RecursiveRegression:
         self._settle(window)
 
     def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
-        values: Floats = flat(self._inputs(profiles.scaled(self.scaler))) @ self._input_slopes
+        values: Floats = flat(profiles.scaled(self.scaler)) @ self._input_slopes
         values += self._constant
         return values
 
@@ -97,12 +98,9 @@ class RecursiveRegression:
         if not math.isfinite(self._constant):
             raise FloatingPointError("the regression has lost its precision")
 
-    def _inputs(self, scaled: Floats) -> Floats:
-        return scaled if self._bands is None else coarse(scaled, self._bands)
-
     def _table(self, window: TrainingSet, rows: slice | NDArray[np.intp]) -> Floats:
         """The inputs of these results, and last their labs."""
-        inputs = self._inputs(self.scaler.scaled(window.profiles(rows)))
+        inputs = self.scaler.scaled(window.profiles(rows))
         return beside(flat(inputs), self.scaler.labs(window.values[rows, None]))
 
     def _levels(self, levels: Floats, anchor: Floats) -> Floats:

@@ -25,7 +25,9 @@ _EVEN_SHARE = 0.1  # of the relevance, spread over all inputs so that tuning can
 class _Streaming(ABC):
     """Learns the gap between the lab and `_base`, from `_features` and the lab's recent levels."""
 
-    def __init__(self, window: TrainingSet, keep: int | None = None) -> None:
+    def __init__(
+        self, window: TrainingSet, keep: int | None = None, *, centres: int = 64, outlier: float = 2.5
+    ) -> None:
         self.scaler = choose_inputs(window, keep)
         scaled = self.scaler.scaled(window.profiles())
         relevance = self._prepare(window, scaled)
@@ -34,7 +36,7 @@ class _Streaming(ABC):
         then = self.scaler.labs(window.levels_then)
         target = self.scaler.labs(window.targets()) - self._base(then)
         samples = self._rows(scaled, then), self._clock(window.times), target, window.trust
-        self._lssvm = FixedSizeLSSVM(tune_kernel(*samples, relevance), *samples)
+        self._lssvm = FixedSizeLSSVM(tune_kernel(*samples, relevance), *samples, centres=centres, outlier=outlier)
         self._levels = self.scaler.labs(window.levels[-1])
 
     def learn(self, window: TrainingSet, newest: Profiles) -> None:
@@ -85,6 +87,7 @@ class PresentLSSVM(_Streaming):
     """Learns the lab's level from the present inputs alone. With so few features, it can follow sharper curves."""
 
     def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
+        self.scaler = self.scaler.of_present()
         return np.full(inputs := len(self.scaler.inputs), _PRESENT_RELEVANCE / max(inputs, 1))
 
     def _rows(self, scaled: Floats, levels: Floats) -> Floats:
@@ -104,7 +107,7 @@ class StreamingGreyLSSVM(_Streaming):
         return np.concatenate([_INPUTS_RELEVANCE / 2 * inputs, np.full(GREY, _LAB_RELEVANCE), [_GREY_RELEVANCE]])
 
     def _rows(self, scaled: Floats, levels: Floats) -> Floats:
-        return beside(beside(scaled[:, :, 0], np.vecdot(scaled, self._filters)), levels)
+        return beside(scaled[:, :, 0], np.vecdot(scaled, self._filters), levels)
 
     def _base(self, levels: Floats) -> Any:
         return levels.T[GREY]

@@ -13,7 +13,7 @@ from tagcast.models.base import Example, Floats
 from tagcast.models.online.band import LATEST_ERRORS, Circumstances, ErrorBand
 from tagcast.models.online.drift import DriftDetector
 from tagcast.models.online.grey import GREY_LABS, grey_level
-from tagcast.models.online.history import FAST, FAST_GAIN, HISTORY, LAST, SLOW, SLOW_GAIN, TrainingBuffer
+from tagcast.models.online.history import FAST, FAST_GAIN, HISTORY, LAST, SLOW, SLOW_GAIN, WINDOW, TrainingBuffer
 from tagcast.models.online.impute import Imputer, is_whole
 
 RETIRED_AFTER = LATEST_ERRORS  # results in a row without an input; their errors say what doing without it costs
@@ -44,6 +44,7 @@ class ExamplePreprocessor:
         known: Sequence[int] = (),
     ) -> None:
         self.offset = 0.0
+        self.rows_held = WINDOW
         self._known, self._rivals = list(known), rivals
         self._shape, self._members, self._clip_outliers = (inputs, columns), members, clip_outliers
         self._drift = DriftDetector() if detect_drift else None
@@ -64,6 +65,12 @@ class ExamplePreprocessor:
         self._latest: deque[float] = deque(maxlen=GREY_LABS)
         self.latest_sample, self._samples = -math.inf, 0
         self._surprise = 0.0  # the last error, if it was large enough to be clipped
+
+    def shorten(self) -> None:
+        """Goes back to holding the usual number of rows."""
+        self.rows_held = WINDOW
+        self.history.shorten(WINDOW)
+        self.imputer = Imputer(self.history.window.present, self._known)
 
     def reset_bias(self, time: int) -> None:
         insort(self._resets, time)
@@ -123,6 +130,7 @@ class ExamplePreprocessor:
         levels = self._follow(value, confirms) if newest else window.levels[-1]
         self.history.append(
             profile,
+            self.rows_held,
             times=example.sampled,
             values=value,
             reported=reported,

@@ -1,5 +1,7 @@
 """The recent inputs, and the profiles that models read from them."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from tagcast.snapshot import InputRows
@@ -49,7 +51,8 @@ class InputWindow(RollingTable):
     def profiles(self, rows: Times, lags: Times) -> Floats:
         """Per row and input: the value now, then its mean over each ever wider and older stretch of `lags`."""
         times, values = self["time"], self["value"]
-        edges = times[rows] - (lags[1:, None] - lags[1])  # a value stands for one cadence from its stamp
+        ages, shares = _stretches(lags.tobytes())
+        edges = times[rows] - ages
         index, past = _in_force(times, edges, rows)
         totals = self["total"].take(index, axis=0)
         if past is not None:
@@ -58,7 +61,7 @@ class InputWindow(RollingTable):
         totals = totals.reshape(len(edges), len(rows) * values.shape[1])
         means = np.empty_like(totals)
         np.subtract(totals[:-1], totals[1:], out=means[1:])
-        means[1:] *= 1 / (lags[2:, None] - lags[1:-1, None])
+        means[1:] *= shares
         means[1:] += self._first[None].repeat(len(rows), axis=0).ravel()
         means[0] = values.take(rows, axis=0).ravel()
         profiles: Floats = means.T.copy().reshape(len(rows), values.shape[1], len(edges))
@@ -113,6 +116,13 @@ class InputWindow(RollingTable):
 
     def _touch(self, time: int) -> None:
         self._unsaved_from = time if self._unsaved_from is None else min(time, self._unsaved_from)
+
+
+@lru_cache
+def _stretches(lags: bytes) -> tuple[Times, Floats]:
+    """As columns: how far back each stretch ends, and one over its length."""
+    edges = np.frombuffer(lags, np.int64)[1:, None]
+    return edges - edges[0], 1 / np.diff(edges, axis=0)  # a value stands for one cadence from its stamp
 
 
 def _in_force(times: Times, edges: Times, rows: Times) -> tuple[Times, Times | None]:

@@ -10,7 +10,7 @@ from tagcast.snapshot import LedgerState
 from tagcast.streamer.labs.plausibility import RANGE_OF
 from tagcast.times import DAY, MINUTE
 
-RESULTS_KEPT = HISTORY + HISTORY // 4  # of each grade, with room for those that are not learned
+RESULTS_KEPT = HISTORY + HISTORY // 6  # of each grade, with room for those that are not learned
 _RESETS_KEPT = 100
 
 
