@@ -1,8 +1,9 @@
 """A whole simulated plant, live through mosquitto, with the load generator on the same machine.
 
-Run `python benchmarks/plant.py [--sensors 200] [--minutes 10] [--rates 1]`. Each sensor runs `auto` on ten inputs of
-its own. It ticks every 10 s, and gets a lab result every two minutes. All start from 500 learned results, so that slow
-fits fall due during the run. Each of `--rates` gets its own stage, with every input sent that many times a second.
+Run `python benchmarks/plant.py [--sensors 200] [--minutes 10] [--rates 1] [--learned 520]`. Each sensor runs `auto`
+on ten inputs of its own. It ticks every 10 s, and gets a lab result every two minutes. All start with about `--learned`
+results; with 520, slow fits fall due during the run.
+Each of `--rates` gets its own stage, with every input sent that many times a second.
 """
 
 import argparse
@@ -18,7 +19,7 @@ import numpy as np
 import paho.mqtt.client as paho
 import psutil
 from core import simulated
-from rig import Publisher, cpu, free_port, metrics, mosquitto, process, tagcast, total
+from rig import Publisher, cpu, free_port, megabytes, metrics, mosquitto, process, tagcast, total
 from threadpoolctl import threadpool_limits
 
 from tagcast.adapters.store import Store, rename_in_snapshot
@@ -28,7 +29,7 @@ from tagcast.replay import backtest
 from tagcast.replay.output import prime
 from tagcast.times import SECOND, format_time, parse_time
 
-EVERY, GRACE, LAB_EVERY, LAB_DELAY, LEARNED = 10, 2, 120, 300, 500  # seconds, and a count
+EVERY, GRACE, LAB_EVERY, LAB_DELAY = 10, 2, 120, 300  # seconds
 RECEIVED = 'connection_events_total.*event="received"'
 SLICES = 20  # of each second, over which its values are spread
 
@@ -75,9 +76,9 @@ def send_second(publisher: Publisher, record: Record, sensors: int, second: int,
         publisher.send((f"s{number}/lab", lab, sampled) for number in share if (second + number) % LAB_EVERY == 0)
 
 
-def main(sensors: int, minutes: float, rates: list[int], folder: Path, broker: int) -> None:
+def main(sensors: int, minutes: float, rates: list[int], learned: int, folder: Path, broker: int) -> None:
     page, now, seen = free_port(), int(time.time()) // EVERY * EVERY, []
-    plant, past = write_config(folder, sensors, broker, page), LEARNED * LAB_EVERY
+    plant, past = write_config(folder, sensors, broker, page), learned * LAB_EVERY
     record = simulated((past + 7200) // EVERY, 10, EVERY * SECOND, LAB_EVERY // EVERY, (now - past) * SECOND)
     prime_all(plant, record, now * SECOND)
     listener = paho.Client(paho.CallbackAPIVersion.VERSION2)
@@ -87,18 +88,21 @@ def main(sensors: int, minutes: float, rates: list[int], folder: Path, broker: i
     listener.loop_start()
     publisher = Publisher(broker)
 
-    def start_up(title: str) -> int:
+    def start_up(title: str, running: int = sensors) -> int:
         """Keeps the plant running until every sensor has published a value. Gives the last second that was sent."""
         started, first_values = time.time(), {}
         seen.clear()
         second = int(started)
-        while len(first_values) < sensors and second < started + 900:
+        while len(first_values) < running and second < started + 900:
             send_second(publisher, record, sensors, second := second + 1)
             first_values = {message["sensor"]: at for at, message in seen[::-1] if message["value"] is not None}
         took = max(first_values.values(), default=second) - started
-        print(f"{title}: {len(first_values):,} of {sensors:,} publish a value after {took:.0f} s", flush=True)
+        print(f"{title}: {len(first_values):,} of {running:,} publish a value after {took:.0f} s", flush=True)
         return second
 
+    with process([*tagcast(folder), "--sensors", "s0"], folder / "tagcast.log") as service:
+        start_up("one sensor alone", 1)
+        alone = megabytes(service)
     with process(tagcast(folder), folder / "tagcast.log"):
         start_up("start with no cache")
     with process(tagcast(folder), folder / "tagcast.log") as service:
@@ -106,18 +110,22 @@ def main(sensors: int, minutes: float, rates: list[int], folder: Path, broker: i
         for rate in rates:
             time.sleep(1)  # so that all that was sent has been counted
             sent, received = publisher.sent, total(metrics(page), RECEIVED)
-            first, used, memory = second + 1, cpu(service), 0
+            first, used, memory, own = second + 1, cpu(service), 0.0, 0.0
             for second in range(first, first + round(minutes * 60) + EVERY):
                 send_second(publisher, record, sensors, second, rate)
                 if second % 30 == 0:
-                    memory = max(memory, sum(each.memory_info().rss for each in (service, *service.children())))
+                    memory, own = (
+                        max(memory, sum(map(megabytes, (service, *service.children())))),
+                        max(own, megabytes(service)),
+                    )
             share = (cpu(service) - used) / (time.time() - first)
             time.sleep(1)
             print(f"\n{sensors} sensors, {sensors * 10 * rate:,} values a second, {minutes:g} minutes")
             report(
                 seen, range(first, first + round(minutes * 60)), sensors, publisher.sent - sent, received, metrics(page)
             )
-            print(f"CPU: {share:.0%} of one core, of {psutil.cpu_count()}; memory: {memory / 2**20:,.0f} MB")
+            print(f"CPU: {share:.0%} of one core, of {psutil.cpu_count()}; memory: {memory:,.0f} MB")
+            print(f"memory for each sensor beyond the first: {(own - alone) / (sensors - 1):.1f} MB")
             print(f"warnings of being behind: {(folder / 'tagcast.log').read_text().count('behind')}", flush=True)
 
 
@@ -140,6 +148,7 @@ if __name__ == "__main__":
     parser.add_argument("--sensors", type=int, default=200)
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--rates", type=int, nargs="+", default=[1])
+    parser.add_argument("--learned", type=int, default=520)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, mosquitto(Path(scratch)) as port, threadpool_limits(1):
-        main(options.sensors, options.minutes, options.rates, Path(scratch), port)
+        main(options.sensors, options.minutes, options.rates, options.learned, Path(scratch), port)

@@ -52,6 +52,10 @@ def cpu(child: psutil.Process) -> float:
     return sum(sum(each.cpu_times()[:2]) for each in (child, *child.children(recursive=True)))
 
 
+def megabytes(child: psutil.Process) -> float:
+    return child.memory_info().rss / 2**20
+
+
 def metrics(port: int) -> str:
     try:
         with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics", timeout=60) as answer:

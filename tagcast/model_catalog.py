@@ -49,9 +49,11 @@ CATALOG = {
         in_auto=True,
         selectable=False,
     ),
-    "lssvm": CatalogEntry("lssvm:StreamingLSSVM", {"centres": 96, "outlier": 4.0}, period=512, in_auto=True),
-    "lssvm-present": CatalogEntry("lssvm:PresentLSSVM", rows=1024, period=512, in_auto=True, selectable=False),
-    "grey-lssvm": CatalogEntry("lssvm:StreamingGreyLSSVM", period=512, in_auto=True),
+    "lssvm": CatalogEntry("lssvm:StreamingLSSVM", {"outlier": 3.0}, period=512, in_auto=True),
+    "lssvm-present": CatalogEntry(
+        "lssvm:PresentLSSVM", {"outlier": 2.0}, rows=1024, period=512, in_auto=True, selectable=False
+    ),
+    "grey-lssvm": CatalogEntry("lssvm:StreamingGreyLSSVM", {"outlier": 4.0}, period=512, in_auto=True),
     "grey-lssvm-literal": CatalogEntry("lssvm:LiteralGreyLSSVM", rows=200, period=32),
     "afsa-bp": CatalogEntry("estimators:afsa_bp", period=64),
     "partition": CatalogEntry("estimators:partition", period=64),

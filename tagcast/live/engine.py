@@ -188,12 +188,13 @@ class Engine:
         if not self.clock.is_ready(runner, now) or runner.busy:
             return math.inf
         wait = self.clock.wait(runner.config)
-        if runner.due() <= now - wait:
-            if runner.received:
-                self._save()  # so that they outlive a failure of the sensor
-            oldest = self.clock.oldest_tick(runner, now)
-            if messages := runner.advance(now - wait, oldest, self._doubts(runner)):
-                self._publish(messages)
+        if (due := runner.due() + wait) > now:
+            return due
+        if runner.received:
+            self._save()  # so that they outlive a failure of the sensor
+        oldest = self.clock.oldest_tick(runner, now)
+        if messages := runner.advance(now - wait, oldest, self._doubts(runner)):
+            self._publish(messages)
         return runner.due() + wait
 
     def _tell_of_outages(self, now: int) -> None:

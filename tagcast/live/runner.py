@@ -33,6 +33,7 @@ class SensorRunner:
     ) -> None:
         self.name, self.config = name, plant.sensors[name]
         self.sources = sorted({source for tag in plant.process_tags(name) if (source := tags[tag].source)})
+        self._lab_tags = self.config.lab_tags
         self.retention, self._store, self._input_log = plant.retention, store, input_log
         self._new_sensor = partial(
             Sensor,
@@ -114,7 +115,7 @@ class SensorRunner:
 
     def add(self, sample: Sample, now: int) -> None:
         self.received += self.sensor.add(sample, now)
-        self.unsaved |= sample.tag in self.config.lab_tags
+        self.unsaved |= sample.tag in self._lab_tags
 
     def due(self) -> float:
         if not self.failure:

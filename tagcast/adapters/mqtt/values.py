@@ -4,6 +4,7 @@ import codecs
 import math
 import re
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -86,6 +87,7 @@ def _is_number(text: str) -> bool:
     return text.replace(".", "", 1).isdecimal()
 
 
+@lru_cache(maxsize=256)  # the tags of one scan share their stamp
 def _from_text(text: str, zone: ZoneInfo | None) -> int:
     try:
         moment = datetime.fromisoformat(text)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
+from pydantic_core import from_json, to_json
 
 from tagcast.events import Advice, Forecast, Issued, LabResult
 from tagcast.snapshot import InputRows, IssuedRows, SensorState, by_name
@@ -53,7 +54,7 @@ def message_from(kind: type[Message], row: Row) -> Message:
 
 
 def state_text(state: SensorState) -> str:
-    return json.dumps(state, default=vars)
+    return to_json(state, inf_nan_mode="constants").decode()
 
 
 def state_from(text: str) -> SensorState:
@@ -95,7 +96,7 @@ def result_row(result: LabResult) -> dict[str, Any]:
 
 
 def result_from(row: Row, layouts: Layouts) -> LabResult:
-    facts = json.loads(row["facts"])
+    facts = from_json(row["facts"])
     result = LabResult(
         **{name: row[name] for name in _RESULT_COLUMNS},
         state=_shared(row["state"]),

@@ -17,6 +17,7 @@ from pkgutil import resolve_name
 from typing import Any, Literal
 
 import numpy as np
+from pydantic_core import to_json
 
 from tagcast import model_catalog
 from tagcast.models.base import Example
@@ -60,7 +61,7 @@ def pack(state: object, shared: Sequence[object], settings: str) -> bytes:
         fields = list(thing) if isinstance(thing, tuple) else thing.__getstate__()
         return {"class": f"{kind.__module__}:{kind.__qualname__}", "fields": write(fields)}
 
-    body = b"".join([json.dumps(write(state)).encode(), b"\n", *parts])
+    body = b"".join([to_json(write(state), inf_nan_mode="constants"), b"\n", *parts])
     return _checksum(body, settings) + body
 
 

@@ -14,7 +14,7 @@ from tagcast.models.base import Floats
 from tagcast.models.online.evidence import RecursiveFit, invert
 from tagcast.models.online.tuning import CONSTANT, CompositeKernel
 
-RECENT = 24  # samples
+CENTRES, RECENT = 96, 32  # samples
 _CROWDING = 1.5  # the centres lie closer together among the newer samples
 _BATCH = 64  # samples that a fit judges at once
 _JITTER = 1e-6  # so that equal centres leave the system solvable
@@ -29,19 +29,11 @@ class FixedSizeLSSVM:
     """
 
     def __init__(
-        self,
-        kernel: CompositeKernel,
-        rows: Floats,
-        times: Floats,
-        target: Floats,
-        weights: Floats,
-        *,
-        centres: int,
-        outlier: float,
+        self, kernel: CompositeKernel, rows: Floats, times: Floats, target: Floats, weights: Floats, outlier: float
     ) -> None:
         self._kernel, self._outlier = kernel, outlier
         extended = self._extended(rows)
-        ages = np.linspace(0, 1, centres) ** _CROWDING * (len(rows) - 1) if len(rows) > centres else range(len(rows))
+        ages = np.linspace(0, 1, CENTRES) ** _CROWDING * (len(rows) - 1) if len(rows) > CENTRES else range(len(rows))
         chosen = extended[-1 - np.unique(np.round(ages).astype(int))]
         self._count = count = len(chosen)
         # The centres, then a ring of the recent samples, and last the straight part's slopes.

@@ -1,4 +1,4 @@
-"""The streaming LS-SVMs: plain, grey, and the paper's literal grey recipe."""
+"""The streaming LS-SVMs: on lagged inputs, on present ones, grey, and the paper's literal grey recipe."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -23,11 +23,9 @@ _EVEN_SHARE = 0.1  # of the relevance, spread over all inputs so that tuning can
 
 
 class _Streaming(ABC):
-    """Learns the gap between the lab and `_base`, from `_features` and the lab's recent levels."""
+    """Learns the gap between the lab and `_base`, from `_rows`. For `outlier`, see `FixedSizeLSSVM`."""
 
-    def __init__(
-        self, window: TrainingSet, keep: int | None = None, *, centres: int = 64, outlier: float = 2.5
-    ) -> None:
+    def __init__(self, window: TrainingSet, keep: int | None = None, *, outlier: float) -> None:
         self.scaler = choose_inputs(window, keep)
         scaled = self.scaler.scaled(window.profiles())
         relevance = self._prepare(window, scaled)
@@ -36,7 +34,7 @@ class _Streaming(ABC):
         then = self.scaler.labs(window.levels_then)
         target = self.scaler.labs(window.targets()) - self._base(then)
         samples = self._rows(scaled, then), self._clock(window.times), target, window.trust
-        self._lssvm = FixedSizeLSSVM(tune_kernel(*samples, relevance), *samples, centres=centres, outlier=outlier)
+        self._lssvm = FixedSizeLSSVM(tune_kernel(*samples, relevance), *samples, outlier)
         self._levels = self.scaler.labs(window.levels[-1])
 
     def learn(self, window: TrainingSet, newest: Profiles) -> None:

@@ -13,12 +13,12 @@ from tagcast.models.base import Floats
 from tagcast.models.online.evidence import invert
 
 _RUNS, _RUN = 3, 160  # runs of samples, judged apart since the cost is cubic in their length
-_ROUNDS = 6  # enough for the steps to settle
+_ROUNDS = 8  # enough for the steps to settle
 _START = np.log([0.5, 1.5, 0.07, 30.0, 0.12])  # curved, straight, bias, its memory in samples, noise
 _PULL = np.array([0.3, 0.3, 0.3, 0.5, 0.1])  # towards those values
 _RELEVANCE_PULL = 0.45  # of each relevance towards its first guess
 _SHARED_PULL = 0.3  # the same for all of them together
-_FIRST_STEP, _STEP_GROWTH, _STEP_CUT = 0.7, 1.2, 0.5  # of resilient propagation
+_FIRST_STEP, _STEP_GROWTH, _STEP_CUT = 0.5, 1.2, 0.5  # the usual settings of resilient propagation
 _FADED = -30  # the least exponent of the fading part: subnormal numbers are slow
 CONSTANT = 0.5  # the prior variance of the target's mean
 _LEAST_NOISE = 1e-4  # keeps the system solvable when the labs are exact

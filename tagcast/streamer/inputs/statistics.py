@@ -1,11 +1,15 @@
 """What is normal for each tag, judged by its own past: cadence, range, silences and flat spells."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from tagcast.streamer.arrays import Floats, Mask, Times
 from tagcast.times import NEVER
 
 PERIOD = 256  # rows between updates. Counting rows keeps the result the same however they are cut into blocks.
+_PARTS = 16  # blocks of rows that are held apart. A row on its own takes several times the memory
 MEMORY = 10_000  # samples after which an old extreme has mostly faded
 FIELDS = ("low", "high", "cadence", "samples", "changes", "silence", "flat")
 
@@ -28,7 +32,7 @@ class TagStatistics:
         self.samples, self.changes = np.zeros(tags), np.zeros(tags)
         self.silence = np.zeros(tags)  # the longest time between samples
         self.flat = np.zeros(tags)  # the longest time between changes
-        self._seen: list[tuple[Floats, Times, Times]] = []
+        self._seen: list[tuple[NDArray[Any], ...]] = []  # values, stamps and times of change
 
     @property
     def room(self) -> int:
@@ -56,6 +60,8 @@ class TagStatistics:
         due = len(values) == self.room
         self.rows += len(values)
         self._seen.append((values, stamps, changed))
+        if len(self._seen) > _PARTS:
+            self._seen = [tuple(map(np.concatenate, zip(*self._seen, strict=True)))]
         if due:
             values, stamps, changed = (np.concatenate(parts) for parts in zip(*self._seen, strict=True))
             self._seen = [(values[-1:], stamps[-1:], changed[-1:])]

@@ -22,6 +22,7 @@ class InputWindow(RollingTable):
     def __init__(self, names: tuple[str, ...]) -> None:
         super().__init__()
         self.names = names
+        self.end = NEVER  # the newest row's time
         self._first = np.full(len(names), np.nan)  # integrals are of the gap to this, which keeps them small
         self._unsaved_from: int | None = None
 
@@ -31,6 +32,7 @@ class InputWindow(RollingTable):
         self.append(new | {"total": np.zeros_like(new["value"])})
         self._integrate(max(start - 1, 0))
         self._touch(int(new["time"][0]))
+        self.end = int(new["time"][-1])
 
     def revise(self, column: int, times: Times, values: Floats, longest_silence: float) -> None:
         """Files late samples under their own times, so that they still serve for pairing."""
@@ -70,10 +72,6 @@ class InputWindow(RollingTable):
             profiles[lost] = np.nan
         return profiles
 
-    @property
-    def end(self) -> int:
-        return int(self["time"][-1]) if len(self) else NEVER
-
     def is_gap(self, rows: int | Times, until: int | Times, lab_delay: int) -> Mask:
         """Whether so much time passed after these rows with no other that their values cannot stand for it."""
         return np.asarray(until - self["time"][rows] > np.maximum(_GAP_CADENCES * self["cadence"][rows], lab_delay))
@@ -98,6 +96,7 @@ class InputWindow(RollingTable):
         ):
             self._note_firsts(self["value"])
             self._integrate(0)
+            self.end = int(self["time"][-1])
 
     def _note_firsts(self, values: Floats) -> None:
         if np.isnan(self._first).any():

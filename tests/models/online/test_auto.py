@@ -28,7 +28,7 @@ def test_comes_close_to_the_noise_and_says_what_it_learned():
     members = {member.name: member for member in summary.members}
     assert sum(member.weight for member in members.values()) == pytest.approx(1)
     assert members["last-lab"].weight < 0.02
-    assert members["linear"].rmse < 0.2 * members["last-lab"].rmse
+    assert members["linear-sparse"].rmse < 0.2 * members["last-lab"].rmse
     assert summary.drifts == 0
     assert summary.grade == "unqualified"
 
@@ -122,10 +122,10 @@ def test_after_a_recalibration_one_result_sets_the_level(model):
 def test_a_member_that_fails_is_dropped_and_later_returns(monkeypatch):
     played = run("auto", PLANT, until=100)
     with monkeypatch.context() as patch:
-        patch.setattr(linear.blas, "dger", lambda *_, a, **__: a * np.nan)
+        patch.setattr(linear, "HUBER", 0.0)
         played.play(104)
     failed = [member for member in played.learner.summary().members if member.failed]
-    assert [(member.name[:6], member.weight) for member in failed] == [("linear", 0)] * 4
+    assert [(member.name[:6], member.weight) for member in failed] == [("linear", 0)] * 3
     played.play(120)
     assert not any(member.failed for member in played.learner.summary().members)
     assert played.rmse(100) < 3 * NOISE

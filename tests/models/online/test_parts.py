@@ -1,10 +1,13 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tagcast.models.online import lag_edges
-from tagcast.models.online.tuned_lssvm import CompositeKernel, TunedLSSVM, _evidence_slope
+from tagcast.models.online.fixed_size import CENTRES, RECENT, FixedSizeLSSVM
+from tagcast.models.online.tuning import CompositeKernel, _evidence_slope, tune_kernel
 
 
 @settings(derandomize=True, deadline=None)
@@ -42,12 +45,27 @@ def test_the_slope_of_the_evidence_matches_finite_differences():
     assert slope == pytest.approx(differences, rel=1e-3)
 
 
-def test_a_machine_grown_sample_by_sample_equals_a_fresh_solve(monkeypatch):
-    monkeypatch.setattr("tagcast.models.online.tuned_lssvm._OUTLIER", np.inf)
-    rows, times, target, weights = problem(150)
-    machine = TunedLSSVM(rows[:40], times[:40], target[:40], weights[:40], np.full(3, 0.2))
-    for row in range(40, 140):
+def grown(first, last):
+    """A machine's forecasts for the ten samples after `last`, and those of the exact LS-SVM."""
+    rows, times, target, weights = problem(last + 10)
+    target += 0.3 * np.sin(times / 15)
+    known = rows[:first], times[:first], target[:first], weights[:first]
+    machine = FixedSizeLSSVM(kernel := tune_kernel(*known, np.full(3, 0.2)), *known, outlier=np.inf)
+    for row in range(first, last):
         machine.add(rows[row], times[row], target[row], 1.0)
-    system = system_of(machine._kernel, rows, times)
-    alpha = np.linalg.solve(system[:140, :140] + machine._kernel.noise * np.eye(140), target[:140])
-    assert machine.predict(rows[140:], times[140:]) == pytest.approx(system[140:, :140] @ alpha, abs=1e-8)
+    system = system_of(kernel, rows, times)
+    alpha = np.linalg.solve(system[:last, :last] + kernel.noise * np.eye(last), target[:last])
+    return machine, machine.predict(rows[last:], times[last:]), system[last:, :last] @ alpha
+
+
+@pytest.mark.parametrize("first", [6, 20, RECENT])
+def test_a_fixed_size_machine_is_exact_while_all_its_samples_are_recent(first):
+    _, forecasts, exact = grown(first, RECENT)
+    assert forecasts == pytest.approx(exact, abs=1e-8)
+
+
+@pytest.mark.parametrize("first", [CENTRES, 300, 400])
+def test_it_stays_close_to_the_exact_one_without_growing(first):
+    machine, forecasts, exact = grown(first, 400)
+    assert forecasts == pytest.approx(exact, abs=0.05)  # as much as the noise
+    assert len(pickle.dumps(machine)) == pytest.approx(len(pickle.dumps(grown(CENTRES, CENTRES)[0])), rel=0.01)
