@@ -1,5 +1,6 @@
 """The last results, as arrays. Every fit is a function of these, which is what lets a restart pick up where it was."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -63,6 +64,13 @@ class TrainingSet:
     def profiles(self, rows: slice | NDArray[np.intp] = slice(None)) -> Floats:
         profiles: Floats = np.add(self.departures[rows], self.present[rows, :, None], dtype=np.float64)
         return profiles
+
+    def digest(self) -> bytes:
+        """The same only for the same rows."""
+        digest = hashlib.sha256()
+        for name in self.__slots__:
+            digest.update(np.ascontiguousarray(getattr(self, name)).data)
+        return digest.digest()
 
     def with_profiles(self, profiles: Floats) -> "TrainingSet":
         return replace(self, present=profiles[:, :, 0], departures=profiles - profiles[:, :, :1])

@@ -81,7 +81,10 @@ class Learner:
             known=list(known or ()),
         )
         self._settings = repr((self.members, inputs, self.ages.tolist(), keep_inputs, limits, transform, known))
-        self._shared = [fitter, *methods.values(), *(member.method for member in self._ensemble.members.values())]
+        self._shared = [fitter, *methods.values()]
+        self._shared += [
+            part for member in self._ensemble.members.values() for part in (member.method, member.last_fit)
+        ]
         self._fingerprints: deque[int] = deque(maxlen=HISTORY)
         self._resets: list[int] = []
         self._loss_costs: dict[bytes, float] = {}

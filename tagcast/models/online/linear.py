@@ -80,6 +80,12 @@ class RecursiveRegression:
         values += self._constant
         return values
 
+    @property
+    def bias(self) -> float:
+        """What the inputs leave unexplained of the last labs. NaN for a model of the level, which has none."""
+        gap = self._anchor[-1] * self.scaler.lab_unit - self._anchor[:-1] @ self._input_slopes
+        return float(gap) if len(self._memory) else math.nan
+
     def slopes_of(self, inputs: NDArray[np.intp]) -> tuple[Floats, Floats]:
         """The slopes on every column of these inputs, in plant units, and their covariance. 0 for an unused input."""
         scaler = self.scaler

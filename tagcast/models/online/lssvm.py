@@ -1,5 +1,6 @@
 """The streaming LS-SVMs: on lagged inputs, on present ones, grey, and the paper's literal grey recipe."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -109,6 +110,10 @@ class StreamingGreyLSSVM(_Streaming):
 
     def _base(self, levels: Floats) -> Any:
         return levels.T[GREY]
+
+    @property
+    def bias(self) -> float:
+        return math.nan  # GM(1,1)'s level has taken it up
 
 
 class LiteralGreyLSSVM:

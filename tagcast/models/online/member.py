@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.models.base import Fitter, Floats, InlineFitter
 from tagcast.models.online.features import Profiles, newest_of
+from tagcast.models.online.fitted import NotPlainDataError, clone
 from tagcast.models.online.history import TrainingSet
 
 FIRST_FIT = 6  # results; fewer say nothing about the inputs
 _AFTER_DRIFT = (0, 4, 10, 20, 40)  # results after a drift at which a method that forgets is fitted again
 _AFTER_CHANGE = (0, 16, 48)  # the same for every method, after an input has come or gone
+_MOST_LEFT_OUT = 8  # results that a fit leaves to be learned one by one; also, at most one in this many
 _RETRY = 16  # results between tries of a fit that failed
 _PROBES = 48  # rows on which each input's influence is measured
 
@@ -72,6 +75,20 @@ def fit_and_probe(method: Method, window: TrainingSet, keep: int | None) -> tupl
     return model, influence
 
 
+class LastFit:
+    """A member's latest fit as it came out. Copies of the member share it, in case one comes to the same results."""
+
+    def __init__(self) -> None:
+        self._digest, self._future = b"", Future[Any]()
+
+    def note(self, window: TrainingSet, future: Future[Any]) -> None:
+        with suppress(NotPlainDataError):
+            self._future, self._digest = clone(future, ()), window.digest()
+
+    def repeat(self, window: TrainingSet) -> Future[Any] | None:
+        return clone(self._future, ()) if self._digest and self._digest == window.digest() else None
+
+
 class Member:
     """Runs one method. A fit started at one result is adopted at the next, and then learns what it missed.
 
@@ -83,6 +100,7 @@ class Member:
         self.model: OnlineModel | None = None
         self.influence: Floats | None = None
         self.failure: str | None = None
+        self.last_fit = LastFit()
         self._fitter, self._keep = fitter, keep
         self._fitting: tuple[Future[tuple[OnlineModel, Floats]], int] | None = None
         self._wanted = False
@@ -128,7 +146,15 @@ class Member:
 
     def _start(self, fitter: Fitter, window: TrainingSet, count: int) -> None:
         self._wanted = False
-        self._fitting = fitter.submit(fit_and_probe, self.method, window[-self.method.rows :], self._keep), count
+        # The newest results are the ones that get corrected, and a fit without them need not be repeated then.
+        steady = min(len(window), window.since_drift.item(-1), window.since_change.item(-1))
+        left_out = min(_MOST_LEFT_OUT, steady // _MOST_LEFT_OUT)
+        window = window[: len(window) - left_out][-self.method.rows :]
+        if (future := self.last_fit.repeat(window)) is None:
+            future = fitter.submit(fit_and_probe, self.method, window, self._keep)
+            if self._fitter.waits:  # a worker's fits hold up nothing
+                self.last_fit.note(window, future)
+        self._fitting = future, count - left_out
 
     def _adopt(self, window: TrainingSet, count: int) -> None:
         assert self._fitting is not None

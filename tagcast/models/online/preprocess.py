@@ -78,6 +78,8 @@ class ExamplePreprocessor:
     def add(self, example: Example, count: int, least_error: float) -> None:
         """`least_error` is the mean error that the lab's resolution causes."""
         self._least_error = least_error
+        if self._misled_until == math.inf:  # only now do the fits take over that have not seen the wild result
+            self._misled_until = example.known
         self._append(example, count)
         if self._clip_outliers and len(self._opening) < _OPENING:
             self._opening.append(example)
@@ -92,7 +94,7 @@ class ExamplePreprocessor:
         wild = np.abs(values - median) > _WILD * spread
         if spread and wild.any():
             self._clear()
-            self._misled_until = self._opening[-1].known
+            self._misled_until = math.inf
             for place, example in enumerate(self._opening):
                 self._append(replace(example, value=median) if wild[place] else example, count - _OPENING + place + 1)
 

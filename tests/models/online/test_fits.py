@@ -70,12 +70,12 @@ def bytes_held(learner):
 
 
 def test_a_long_run_restarts_from_its_last_results_and_stops_growing():
-    long = plant(HISTORY + 700)
-    long.labs[1700:] += 0.6 * long.profiles[1700:, 2, 0]
-    long.profiles[1500:1600, 1] = np.nan
+    long = plant(HISTORY + 1000)
+    long.labs[2200:] += 0.6 * long.profiles[2200:, 2, 0]
+    long.profiles[2000:2100, 1] = np.nan
     played = run("auto", long, until=1)
     sizes = []
-    for count in (HISTORY + 100, 1536, 1537, 1720, HISTORY + 612):
+    for count in (HISTORY + 100, 1990, 2048, 2049, 2220, HISTORY + 996):
         played.play(count + 1)
         restarted = learner_for("auto", long)
         restarted.rebuild(played.examples[-HISTORY:], count)

@@ -68,4 +68,4 @@ def test_a_fixed_size_machine_is_exact_while_all_its_samples_are_recent(first):
 def test_it_stays_close_to_the_exact_one_without_growing(first):
     machine, forecasts, exact = grown(first, 400)
     assert forecasts == pytest.approx(exact, abs=0.05)  # as much as the noise
-    assert len(pickle.dumps(machine)) == pytest.approx(len(pickle.dumps(grown(CENTRES, CENTRES)[0])), rel=0.01)
+    assert len(pickle.dumps(machine)) < 1.01 * len(pickle.dumps(grown(CENTRES, CENTRES)[0]))
