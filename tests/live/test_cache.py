@@ -11,7 +11,7 @@ from tagcast.events import Action
 from tagcast.models.online import member
 from tagcast.replay.backtest import feed
 from tagcast.streamer import Sensor
-from tagcast.times import SECOND
+from tagcast.times import MINUTE, SECOND, format_time
 from tests.support.engine import RECORD, Rig
 from tests.support.plant import at, make_config, plant_text
 
@@ -55,3 +55,34 @@ def test_corrections_in_a_row_need_no_new_fits_and_give_what_a_restart_would(fit
     restarted = Sensor("y", config)
     restarted.restore(sensor.snapshot())
     assert restarted.what_if({"a": 10}).value == pytest.approx(sensor.what_if({"a": 10}).value, rel=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_corrections_and_rejections_at_random_give_what_a_restart_would(seed):
+    random, labs = np.random.default_rng(seed), RECORD.series["y"].values
+    advice = {"target": 50, "tag": "a", "limits": [5, 15], "max_step": 0.5, "gain": [1, 3], "dead_time": "0s"}
+    feed(sensor := Sensor("y", config := make_config(model="auto", horizons=["5min"], advice=advice)), RECORD)
+    for newest in range(25, 66, 2):
+        sensor.advance(now := at(10 * newest + 6))
+        place = newest - int(random.integers(6))
+        entry = Action("enter", value=labs[place] + random.normal(0, 0.05), start=at(10 * place))
+        kind = random.choice(["enter", "reject", "reset-bias"], p=[0.7, 0.25, 0.05])
+        sensor.act(entry if kind == "enter" else Action(kind, format_time(at(10 * place))), now)
+    restarted = Sensor("y", config)
+    restarted.restore(sensor.snapshot())
+    feed(restarted, RECORD)
+    ours, theirs = (each.advance(now + MINUTE).messages() for each in (sensor, restarted))
+    assert len(ours) == 3
+    for name in ("value", "upper", "quality_before"):
+        numbers = np.array([[getattr(each, name, None) for each in said] for said in (ours, theirs)], float)
+        np.testing.assert_allclose(*numbers, rtol=1e-9)
+
+
+def test_a_correction_just_after_a_fit_does_not_repeat_it(fits):
+    feed(sensor := Sensor("y", make_config(model="auto")), RECORD)
+    for newest in (58, 60, 62, 64, 66):
+        sensor.advance(now := at(10 * newest + 6))
+        fits.clear()
+        sensor.act(Action("enter", value=RECORD.series["y"].values[newest - 2] + 0.1, start=at(10 * newest - 20)), now)
+        sensor.prepare()
+        assert bool(fits) == (newest == 58)  # the fit at the 64th result is not among them

@@ -21,8 +21,8 @@ class Rig:
         self.time = self.time if time is None else time
         for sample in samples:
             self.engine.router.deliver(sample)
-        for _ in range(1 + len(self.engine.runners)):
-            self.engine.step()
+        self.engine.step()  # which also has the sensors rebuild their models
+        self.engine.step()
 
     def play(self, rows, record=RECORD):
         for row in rows:

@@ -14,7 +14,7 @@ from tagcast.models.online.history import TrainingSet
 
 _Numbers = TypeVar("_Numbers", Floats, float)
 
-MARGIN = 0.8  # a model follows an input this share of its learned range beyond that range, and no further
+MARGIN = 1.5  # a model follows an input this many times its learned range beyond that range, and no further
 BANDS = (1, 3, 6, 10)  # the columns at which the bands of a coarse profile begin
 _MANY = 5000  # numbers, from which looking at their ends is quicker than clipping them
 _PER_COLUMN = ("centre", "factor", "low", "high")

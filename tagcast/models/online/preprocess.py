@@ -17,7 +17,7 @@ from tagcast.models.online.history import FAST, FAST_GAIN, HISTORY, LAST, SLOW, 
 from tagcast.models.online.impute import Imputer, is_whole
 
 RETIRED_AFTER = LATEST_ERRORS  # results in a row without an input; their errors say what doing without it costs
-_OUTLIER = 6.0  # times the usual error: about five standard deviations
+_OUTLIER = 8.0  # times the usual error: about six standard deviations
 _OPENING = 12  # results
 _WILD = 10.0  # times the range of the middle two thirds of those
 _FLAT_SPREAD = 0.05  # of the median; stands in for that range where those results are all alike

@@ -1,0 +1,125 @@
+"""A live sensor leaves its older rows and results in the store, and behaves as one that holds them all."""
+
+import gc
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from tagcast.adapters.store import Store
+from tagcast.config import load_config
+from tagcast.events import Action, Sample
+from tagcast.live.engine import Engine
+from tagcast.models.base import InlineFitter
+from tagcast.replay import backtest
+from tagcast.replay.output import prime
+from tagcast.streamer import RESULTS_KEPT, Sensor
+from tagcast.times import HOUR, SECOND
+from tests.support.engine import Rig
+from tests.support.plant import at, changed, make_record, plant_text, results_by_key, row_samples
+
+ROWS = 1400
+RECORD = make_record(ROWS + 300)
+
+
+def primed(folder, record, rows, **settings):
+    """A plant whose store holds the record's first rows."""
+    (folder / "plant.toml").write_text(plant_text(**settings))
+    plant = load_config(folder / "plant.toml")
+    for tag, series in record.series.items():
+        record = changed(record, tag, np.flatnonzero(series.times >= at(rows - 5 * (tag == "y"))), None)
+    with Store(plant.state_dir) as store:
+        past = backtest("y", plant.sensors["y"], type(record)(record.series, record.rows[:rows]), keep=True)
+        prime(store, [past], 0)
+    return plant
+
+
+class Twins:
+    """A live sensor, and one that has loaded all of the same store."""
+
+    def __init__(self, plant, store):
+        self.whole = Sensor("y", plant.sensors["y"], plant.effective_tags())
+        self.whole.restore(store.load("y", "y", RESULTS_KEPT))
+        self.rig, self.row, self.expected = Rig(plant, store, at(ROWS) - SECOND), ROWS, []
+
+    def play(self, rows, extra=()):
+        for row in range(self.row, self.row + rows):
+            samples, extra = [*row_samples(RECORD, row), *extra], ()
+            self.rig.step(at(row), samples)
+            self.rig.step(at(row) + 2 * SECOND)
+            for sample in samples:
+                self.whole.add(sample, at(row))
+            self.expected += self.whole.advance(at(row)).messages()
+        self.row += rows
+
+    def act(self, action):
+        self.rig.engine.act("y", action)
+        self.whole.act(action, self.rig.time)
+
+    def assert_alike(self):
+        said = self.rig.out[-len(self.expected) :]
+        assert [each.status for each in said] == [each.status for each in self.expected]
+        np.testing.assert_allclose([each.value for each in said], [each.value for each in self.expected], rtol=1e-9)
+        ours, theirs = results_by_key(self.rig.sensor), results_by_key(self.whole)
+        assert [each.state for each in ours.values()] == [each.state for each in theirs.values()]
+        for key, result in theirs.items():
+            np.testing.assert_allclose(ours[key].profiles[0], result.profiles[0], rtol=1e-9)
+            np.testing.assert_allclose(ours[key].issued[0][:4], result.issued[0][:4], rtol=1e-9)
+
+
+@pytest.fixture
+def twins(tmp_path):
+    plant = primed(tmp_path, changed(RECORD, "c", np.arange(300, 340), None), ROWS)
+    with Store(plant.state_dir) as store:
+        yield Twins(plant, store)
+
+
+@pytest.mark.parametrize("after", [1, 250])
+def test_a_result_that_is_many_hours_late_finds_its_inputs_and_its_forecast(twins, after):
+    twins.play(after)
+    a, b = (RECORD.series[tag].values[503] - 10 for tag in "ab")
+    twins.play(12, [Sample("y", at(503), 50 + 2 * a - b)])
+    late = next(each for each in twins.rig.sensor.view().results if each.sampled == at(503))
+    assert late.state == "learned"
+    assert late.issued[0].value == pytest.approx(late.value, abs=0.3)
+    twins.assert_alike()
+
+
+def test_inputs_that_fill_an_old_gap_serve_a_result_that_comes_later_still(twins):
+    missing = RECORD.series["c"].values[300:340]
+    twins.play(3, [Sample("c", at(300 + row), value, "historical") for row, value in enumerate(missing.tolist())])
+    twins.play(3, [Sample("y", at(335), 50.0)])
+    late = next(each for each in twins.rig.sensor.view().results if each.sampled == at(335))
+    assert late.profiles[0][2, 0] == missing[35]
+    twins.assert_alike()
+
+
+def test_an_old_result_that_is_changed_keeps_its_inputs_in_the_store(twins):
+    twins.play(2)
+    twins.act(Action("enter", value=RECORD.series["y"].values[30] + 0.05, start=at(300)))
+    twins.act(Action("exclude", start=at(400), end=at(600)))
+    twins.play(12)
+    twins.act(Action("include", start=at(400), end=at(600)))
+    twins.play(12)
+    twins.rig.engine.load()
+    twins.assert_alike()
+
+
+def test_a_move_over_many_hours_can_still_be_explained(twins):
+    twins.play(2)
+    assert twins.rig.sensor.why_moved(20 * HOUR).change == pytest.approx(twins.whole.why_moved(20 * HOUR).change)
+
+
+def test_a_sensor_that_has_learned_for_a_long_time_holds_under_three_megabytes(tmp_path):
+    plant = primed(tmp_path, make_record(9000, lab_every=4), 9000, model="auto")
+    with Store(plant.state_dir) as store:
+        tracemalloc.start()
+        engine = Engine(plant, store, InlineFitter(), lambda _: None, lambda: at(9000))
+        engine.load()
+        engine.step()
+        gc.collect()
+        held = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        assert engine.runners["y"].ready
+        assert len(engine.runners["y"].sensor.view(10_000).results) == RESULTS_KEPT
+        assert held < 3 * 2**20
