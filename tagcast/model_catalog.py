@@ -6,6 +6,7 @@ without loading any numerical library.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 FIT_ROWS = 800  # results; a fit's cost grows with it
@@ -20,40 +21,29 @@ class CatalogEntry:
     rows: int = FIT_ROWS  # the most results that a fit sees
     period: int | None = None  # the most results between fits. None: it needs one fit, which is instant
     forgets: bool = False  # it is fitted again after a drift
+    recursive: bool = False  # it learns a result between fits as well as a fit would
     in_auto: bool = False
     selectable: bool = True  # a config may ask for it alone
 
 
 AUTO, LAST_LAB = "auto", "last-lab"
-_REGRESSION = "linear:RecursiveRegression"
+_recursive = partial(CatalogEntry, period=512, recursive=True)
+_regression = partial(_recursive, "linear:RecursiveRegression")
 CATALOG = {
     LAST_LAB: CatalogEntry("grey:LastLab", rows=1, in_auto=True),
     "lab-average": CatalogEntry("grey:LabAverage", rows=1, in_auto=True, selectable=False),
     "gm11": CatalogEntry("grey:RollingGrey", rows=1),
-    "linear": CatalogEntry(_REGRESSION, {"past_drift": 0.01}, period=512, forgets=True),
-    "linear-change": CatalogEntry(
-        _REGRESSION, {"bias_gain": 1.0, "past_drift": 0.01}, period=512, forgets=True, in_auto=True, selectable=False
+    "linear": _regression({"past_drift": 0.01}, forgets=True),
+    "linear-change": _regression({"bias_gain": 1.0, "past_drift": 0.01}, forgets=True, in_auto=True, selectable=False),
+    "linear-bias": _regression(
+        {"bias_gain": 0.25, "with_past": False, "with_labs": False, "half_life": 400}, in_auto=True, selectable=False
     ),
-    "linear-bias": CatalogEntry(
-        _REGRESSION,
-        {"bias_gain": 0.25, "with_past": False, "with_labs": False, "half_life": 400},
-        period=512,
-        in_auto=True,
-        selectable=False,
+    "linear-sparse": _regression(
+        {"most_inputs": 2, "half_life": 600, "past_drift": 0.01}, forgets=True, in_auto=True, selectable=False
     ),
-    "linear-sparse": CatalogEntry(
-        _REGRESSION,
-        {"most_inputs": 2, "half_life": 600, "past_drift": 0.01},
-        period=512,
-        forgets=True,
-        in_auto=True,
-        selectable=False,
-    ),
-    "lssvm": CatalogEntry("lssvm:StreamingLSSVM", {"outlier": 3.0}, period=512, in_auto=True),
-    "lssvm-present": CatalogEntry(
-        "lssvm:PresentLSSVM", {"outlier": 2.0}, rows=1024, period=512, in_auto=True, selectable=False
-    ),
-    "grey-lssvm": CatalogEntry("lssvm:StreamingGreyLSSVM", {"outlier": 4.0}, period=512, in_auto=True),
+    "lssvm": _recursive("lssvm:StreamingLSSVM", {"outlier": 3.0}, in_auto=True),
+    "lssvm-present": _recursive("lssvm:PresentLSSVM", {"outlier": 2.0}, rows=1024, in_auto=True, selectable=False),
+    "grey-lssvm": _recursive("lssvm:StreamingGreyLSSVM", {"outlier": 4.0}, in_auto=True),
     "grey-lssvm-literal": CatalogEntry("lssvm:LiteralGreyLSSVM", rows=200, period=32),
     "afsa-bp": CatalogEntry("estimators:afsa_bp", period=64),
     "partition": CatalogEntry("estimators:partition", period=64),

@@ -85,10 +85,11 @@ class Rehearsal:
         paired = {(each.sampled, each.key): each for each in stored if has_inputs(each)}
         twins = [(old, new) for new in rehearsed if has_inputs(new) and (old := paired.get((new.sampled, new.key)))]
         for old, new in twins:
-            new.issued = old.issued
             for name in self._given:
                 fill_input(old, new, name, replace_it=True)
         sensor.reissue([old for old, _ in twins])
+        for old, new in twins:
+            new.issued = old.issued
 
     def _offered(self) -> list[LabResult]:
         """The record's results, with the sample times that a live sensor would give them."""

@@ -7,7 +7,7 @@ import pytest
 
 from tagcast.adapters.store import Store
 from tagcast.config import load_config
-from tagcast.events import Action
+from tagcast.events import Action, Series
 from tagcast.models.online import member
 from tagcast.replay.backtest import feed
 from tagcast.streamer import Sensor
@@ -70,7 +70,8 @@ def test_corrections_and_rejections_at_random_give_what_a_restart_would(seed):
         sensor.act(entry if kind == "enter" else Action(kind, format_time(at(10 * place))), now)
     restarted = Sensor("y", config)
     restarted.restore(sensor.snapshot())
-    feed(restarted, RECORD)
+    for tag in "abcd":
+        restarted.add_series(tag, Series(RECORD.rows[657:], RECORD.series[tag].values[657:]))
     ours, theirs = (each.advance(now + MINUTE).messages() for each in (sensor, restarted))
     assert len(ours) == 3
     for name in ("value", "upper", "quality_before"):

@@ -43,6 +43,7 @@ class Method:
     rows: int  # the most that a fit sees
     period: int | None = None  # the most results between fits. None: it needs one fit, which is instant
     forgets: bool = False  # is fitted again after a drift
+    recursive: bool = False  # learns a result between fits as well as a fit would
 
     def is_due(self, count: int, since_drift: int, since_change: int) -> bool:
         """Fits come at fixed counts, ever further apart: two for each doubling, and then one per period."""
@@ -79,14 +80,16 @@ class LastFit:
     """A member's latest fit as it came out. Copies of the member share it, in case one comes to the same results."""
 
     def __init__(self) -> None:
-        self._digest, self._future = b"", Future[Any]()
+        self._digest = b""
+        self._fit: tuple[OnlineModel, Floats] | None = None
 
     def note(self, window: TrainingSet, future: Future[Any]) -> None:
-        with suppress(NotPlainDataError):
-            self._future, self._digest = clone(future, ()), window.digest()
+        if future.done() and not future.exception():
+            with suppress(NotPlainDataError):
+                self._fit, self._digest = clone(future.result(), ()), window.digest()
 
     def repeat(self, window: TrainingSet) -> Future[Any] | None:
-        return clone(self._future, ()) if self._digest and self._digest == window.digest() else None
+        return InlineFitter().submit(clone, self._fit, ()) if self._fit and self._digest == window.digest() else None
 
 
 class Member:
@@ -148,7 +151,7 @@ class Member:
         self._wanted = False
         # The newest results are the ones that get corrected, and a fit without them need not be repeated then.
         steady = min(len(window), window.since_drift.item(-1), window.since_change.item(-1))
-        left_out = min(_MOST_LEFT_OUT, steady // _MOST_LEFT_OUT)
+        left_out = min(_MOST_LEFT_OUT, steady // _MOST_LEFT_OUT) if self.method.recursive else 0
         window = window[: len(window) - left_out][-self.method.rows :]
         if (future := self.last_fit.repeat(window)) is None:
             future = fitter.submit(fit_and_probe, self.method, window, self._keep)

@@ -40,7 +40,7 @@ def methods_of(model: Any) -> dict[str, Method]:
 def _from_catalog(name: str) -> Method:
     entry = CATALOG[name]
     fit = partial(resolve_name(f"{__package__}.{entry.code}"), **entry.options)
-    return Method(fit, entry.rows, entry.period, entry.forgets)
+    return Method(fit, entry.rows, entry.period, entry.forgets, entry.recursive)
 
 
 def _from_factory(path: str) -> dict[str, Method]:
