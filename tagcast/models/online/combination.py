@@ -15,6 +15,7 @@ _PAST_DRIFT = 0.1  # the weight of errors from before a drift
 _RIDGE, _LAST_RIDGE = 0.05, 0.005  # by which the covariance's diagonal is raised
 _TAIL = 50.0  # times the usual squared error, from which a result counts for less
 _FEWEST = 4  # errors; on fewer, a poor member that was lucky would take all the weight
+_UNTRIED = 10.0  # times its peers' squared error: how far a member is taken to stray until it has shown otherwise
 _SETTLED = 64  # results, from the start or from a drift, after which the weights move slowly
 _STRIDE = 16  # results between updates of settled weights
 
@@ -42,8 +43,9 @@ def minimum_variance(window: TrainingSet, able: NDArray[np.bool_], fitted: NDArr
     """
     weights = np.zeros(len(able))
     errors, shares = window.errors[-_ROWS:, able], window[-_ROWS:].weights(_HALF_LIFE, _PAST_DRIFT)
+    unproven: Floats | float = 0.0
     if not np.isfinite(errors).all():
-        errors, shares = _complete(errors, shares, fitted[able] if fitted[able].any() else able[able])
+        errors, shares, unproven = _complete(errors, shares, fitted[able] if fitted[able].any() else able[able])
     sizes = np.vecdot(errors, errors)
     usual = float(shares @ sizes) / (float(shares.sum()) or 1.0)
     if not usual > 0 or np.count_nonzero(shares) < _FEWEST:
@@ -52,6 +54,7 @@ def minimum_variance(window: TrainingSet, able: NDArray[np.bool_], fitted: NDArr
     # A few rough results should not decide the weights for hundreds of calm ones.
     damped = shares / (usual + sizes / _TAIL)
     covariance = (errors.T * damped) @ errors / shares.sum()
+    covariance += np.eye(len(covariance)) * (unproven / usual)
     own = covariance.diagonal()
     first = _least_variance(covariance + np.diag(own * (_RIDGE + 2 / shares.sum()) + 1e-12))
     first /= first.sum()
@@ -81,10 +84,16 @@ def _least_variance(covariance: Floats) -> Floats:
     return np.maximum(weights, 0.0)
 
 
-def _complete(errors: Floats, shares: Floats, peers: NDArray[np.bool_]) -> tuple[Floats, Floats]:
-    """A member that said nothing is taken to have done as its peers did. Where none spoke, the row does not count."""
+def _complete(errors: Floats, shares: Floats, peers: NDArray[np.bool_]) -> tuple[Floats, Floats, Floats]:
+    """A member that said nothing is taken to have done as its peers did. Where none spoke, the row does not count.
+
+    That flatters it, so last comes a variance to add for each, from how far it strayed when it did speak.
+    """
     known = np.isfinite(errors)
     errors = np.where(known, errors, 0.0)
     spoke = known @ peers.astype(float)
     typical = errors @ peers / np.maximum(spoke, 1)
-    return np.where(known, errors, typical[:, None]) * (spoke > 0)[:, None], shares * (spoke > 0)
+    errors, shares = np.where(known, errors, typical[:, None]) * (spoke > 0)[:, None], shares * (spoke > 0)
+    total, heard = float(shares.sum()) or 1.0, shares @ known
+    strayed = shares @ (errors - typical[:, None]) ** 2 + _UNTRIED * shares @ typical**2 / total
+    return errors, shares, strayed / (heard + 1) * (1 - heard / total)

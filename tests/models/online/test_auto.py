@@ -152,3 +152,15 @@ def test_rounding_in_the_profiles_is_not_amplified():
     rounding = 1 + 1e-15 * np.random.default_rng(0).normal(size=PLANT.profiles.shape)
     played = run("auto", PLANT.changed(profiles=PLANT.profiles * rounding))
     np.testing.assert_allclose(played.values, clean().values, rtol=1e-11)
+
+
+def test_a_member_that_is_new_to_the_stored_results_has_to_earn_its_weight():
+    # As after an upgrade. This one sees no dead time, so it is of little use here.
+    examples = [
+        replace(each, members={name: value for name, value in each.members.items() if name != "lssvm-present"})
+        for each in clean().examples[:249]
+    ]
+    (learner := learner_for("auto", PLANT)).rebuild(examples, 249)
+    played = Run(learner, PLANT, examples, clean().issued[:250]).play()
+    assert played.rmse(250, 260) < 1.1 * clean().rmse(250, 260)
+    assert played.rmse(260) < 1.05 * clean().rmse(260)
