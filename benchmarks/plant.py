@@ -1,13 +1,14 @@
 """A whole simulated plant, live through mosquitto, with the load generator on the same machine.
 
-Run `python benchmarks/plant.py [--sensors 200] [--minutes 10] [--rates 1] [--learned 520]`. Each sensor runs `auto`
-on ten inputs of its own. It ticks every 10 s, and gets a lab result every two minutes. All start with about `--learned`
-results; with 520, slow fits fall due during the run.
-Each of `--rates` gets its own stage, with every input sent that many times a second.
+Run `python benchmarks/plant.py [--sensors 200] [--minutes 10] [--rates 1] [--learned 520] [--cold]`. Each sensor runs
+`auto` on ten inputs of its own. It ticks every 10 s, and gets a lab result every two minutes. All start with up to
+`--learned` results; with 520, slow fits fall due during the run. Each of `--rates` gets its own stage, with every input
+sent that many times a second.
 """
 
 import argparse
 import json
+import shutil
 import tempfile
 import time
 from collections import Counter
@@ -27,6 +28,7 @@ from tagcast.config import Plant, load_config
 from tagcast.events import Record, Series
 from tagcast.replay import backtest
 from tagcast.replay.output import prime
+from tagcast.streamer import Sensor
 from tagcast.times import SECOND, format_time, parse_time
 
 EVERY, GRACE, LAB_EVERY, LAB_DELAY = 10, 2, 120, 300  # seconds
@@ -54,12 +56,21 @@ def prime_all(plant: Plant, record: Record, until: int) -> None:
     series = {f"s0_{tag}": Series(each.times[each.times <= until], each.values[each.times <= until])
               for tag, each in record.series.items()}  # fmt: skip
     first = backtest("s0", plant.sensors["s0"], Record(series, record.rows[record.rows <= until]), keep=True)
+    fitted = {}
     with Store(plant.state_dir) as store:
         for number, (name, config) in enumerate(plant.sensors.items()):
             snapshot = deepcopy(first.snapshot)
-            snapshot.results = snapshot.results[number % 64 :]
+            snapshot.results = snapshot.results[(lacking := number % 64) :]
+            if lacking not in fitted:
+                (sensor := Sensor("s0", first.config)).restore(deepcopy(snapshot))
+                sensor.prepare()
+                fitted[lacking] = sensor.fitted()
             rename_in_snapshot(snapshot, {f"s0_{tag}": f"{name}_{tag}" for tag in record.series})
-            prime(store, [replace(first, name=name, config=config, snapshot=snapshot, forecasts=[], fitted={})], 0)
+            prime(
+                store,
+                [replace(first, name=name, config=config, snapshot=snapshot, forecasts=[], fitted=fitted[lacking])],
+                0,
+            )
 
 
 def send_second(publisher: Publisher, record: Record, sensors: int, second: int, rate: int = 1) -> None:
@@ -76,7 +87,7 @@ def send_second(publisher: Publisher, record: Record, sensors: int, second: int,
         publisher.send((f"s{number}/lab", lab, sampled) for number in share if (second + number) % LAB_EVERY == 0)
 
 
-def main(sensors: int, minutes: float, rates: list[int], learned: int, folder: Path, broker: int) -> None:
+def main(sensors: int, minutes: float, rates: list[int], learned: int, cold: bool, folder: Path, broker: int) -> None:
     page, now, seen = free_port(), int(time.time()) // EVERY * EVERY, []
     plant, past = write_config(folder, sensors, broker, page), learned * LAB_EVERY
     record = simulated((past + 7200) // EVERY, 10, EVERY * SECOND, LAB_EVERY // EVERY, (now - past) * SECOND)
@@ -103,11 +114,10 @@ def main(sensors: int, minutes: float, rates: list[int], learned: int, folder: P
     with process([*tagcast(folder), "--sensors", "s0"], folder / "tagcast.log") as service:
         start_up("one sensor alone", 1)
         alone = megabytes(service)
-    with process(tagcast(folder), folder / "tagcast.log"):
-        start_up("start with no cache")
     with process(tagcast(folder), folder / "tagcast.log") as service:
         second = start_up("restart")
         for rate in rates:
+            (folder / "tagcast.log").write_text("")
             time.sleep(1)  # so that all that was sent has been counted
             sent, received = publisher.sent, total(metrics(page), RECEIVED)
             first, used, memory, own = second + 1, cpu(service), 0.0, 0.0
@@ -127,6 +137,10 @@ def main(sensors: int, minutes: float, rates: list[int], learned: int, folder: P
             print(f"CPU: {share:.0%} of one core, of {psutil.cpu_count()}; memory: {memory:,.0f} MB")
             print(f"memory for each sensor beyond the first: {(own - alone) / (sensors - 1):.1f} MB")
             print(f"warnings of being behind: {(folder / 'tagcast.log').read_text().count('behind')}", flush=True)
+    if cold:
+        shutil.rmtree(plant.state_dir / "cache")
+        with process(tagcast(folder), folder / "tagcast.log"):
+            start_up("start with no cache")
 
 
 def report(seen: list[tuple[float, dict]], seconds: range, sensors: int, sent: int, before: float, said: str) -> None:
@@ -149,6 +163,7 @@ if __name__ == "__main__":
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--rates", type=int, nargs="+", default=[1])
     parser.add_argument("--learned", type=int, default=520)
+    parser.add_argument("--cold", action="store_true", help="in the end, also time a start without the cache")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, mosquitto(Path(scratch)) as port, threadpool_limits(1):
-        main(options.sensors, options.minutes, options.rates, options.learned, Path(scratch), port)
+        main(options.sensors, options.minutes, options.rates, options.learned, options.cold, Path(scratch), port)

@@ -5,9 +5,8 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
-import paho.mqtt.client as paho
-
 from tagcast.adapters.base import wall_time
+from tagcast.adapters.mqtt.buffered import Message
 from tagcast.adapters.mqtt.receipts import Receipts
 from tagcast.adapters.mqtt.session import BrokerSession
 from tagcast.adapters.mqtt.validator import INITIAL, LIVE, SHORT_OUTAGE, Origin
@@ -47,7 +46,7 @@ class Backlog:
             self.note_time()
             then()
 
-    def origin_of(self, message: paho.MQTTMessage) -> Origin:
+    def origin_of(self, message: Message) -> Origin:
         if not message.qos and not self._rounds:
             return INITIAL if message.retain else LIVE
         self._heard_more |= message.qos > 0

@@ -3,11 +3,11 @@
 from functools import partial
 from urllib.parse import quote
 
-import paho.mqtt.client as paho
 from pydantic_core import to_json
 
 from tagcast.adapters.base import Outlet, Wiring, wall_time
 from tagcast.adapters.mqtt.backlog import Backlog
+from tagcast.adapters.mqtt.buffered import Message
 from tagcast.adapters.mqtt.health import HealthTracker
 from tagcast.adapters.mqtt.link import BrokerLink
 from tagcast.adapters.mqtt.login import BrokerLogin, as_service, client_id, for_instance
@@ -68,7 +68,7 @@ class MqttClient(BrokerLink):
         else:
             self.report_up()
 
-    def receive(self, message: paho.MQTTMessage) -> None:
+    def receive(self, message: Message) -> None:
         origin, reader = self._backlog.origin_of(message), self._readers.get(message.topic)
         if reader is None:  # left in the session by an earlier config
             self.unsubscribe(message.topic)

@@ -16,6 +16,7 @@ import paho.mqtt.client as paho
 from paho.mqtt.reasoncodes import ReasonCode
 
 from tagcast.adapters.base import Outlet, Wiring, at_once, wall_time
+from tagcast.adapters.mqtt.buffered import Message
 from tagcast.adapters.mqtt.health import HealthTracker
 from tagcast.adapters.mqtt.lag import LagMonitor
 from tagcast.adapters.mqtt.login import BrokerLogin
@@ -239,8 +240,13 @@ class BrokerLink:
         client, incoming = self.client, self.session.socket
         enough = max(incoming.waiting - _TURN_BYTES, 0)
         # Forecasts that pile up slow the intake down, and with it their own making.
-        for _ in range(_TURN if len(self.outbox) < _TURN or client.want_write() else 1):
-            if client.loop_read() or incoming.waiting <= enough or self._stop.is_set():
+        for turn in range(_TURN if len(self.outbox) < _TURN or client.want_write() else 1):
+            # The first is always paho's, which must see that the broker is alive.
+            if turn and (message := incoming.plain_message()):
+                self._on_message(client, None, message)
+            elif client.loop_read():
+                return
+            if incoming.waiting <= enough or self._stop.is_set():
                 return
 
     def _write(self) -> None:
@@ -293,7 +299,7 @@ class BrokerLink:
         except Exception as error:
             self._ending = self._fault(error)
 
-    def _on_message(self, _client: Any, _data: Any, message: paho.MQTTMessage) -> None:
+    def _on_message(self, _client: Any, _data: Any, message: Message) -> None:
         try:
             self.receive(message)
         except Exception as error:
@@ -315,7 +321,7 @@ class BrokerLink:
         """No subscription is waiting for its answer. This may happen more than once on a connection."""
         self.report_up()
 
-    def receive(self, message: paho.MQTTMessage) -> None:
+    def receive(self, message: Message) -> None:
         """A message came in. To have its acknowledgement wait for the disk, call `receipts.await_store`."""
 
     def send(self, outlet: Outlet, message: Forecast | Advice) -> bool:

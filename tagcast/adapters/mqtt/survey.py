@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import paho.mqtt.client as paho
-
 from tagcast.adapters.base import wall_time
+from tagcast.adapters.mqtt.buffered import Message
 from tagcast.adapters.mqtt.health import HealthTracker
 from tagcast.adapters.mqtt.link import BrokerLink
 from tagcast.adapters.mqtt.login import BrokerLogin
@@ -78,7 +77,7 @@ class _TopicListener(BrokerLink):
     def answered(self, topic: str, denial: Reason | None) -> None:
         self.denial = denial
 
-    def receive(self, message: paho.MQTTMessage) -> None:
+    def receive(self, message: Message) -> None:
         with contextlib.suppress(ValueError):  # what no tag could read is not listed
             topic = check_topic(message.topic)
             if topic.startswith("spBv1.0/"):

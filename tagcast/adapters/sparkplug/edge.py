@@ -4,9 +4,8 @@ import math
 import time
 from functools import partial
 
-import paho.mqtt.client as paho
-
 from tagcast.adapters.base import Outlet, Wiring, wall_time
+from tagcast.adapters.mqtt.buffered import Message
 from tagcast.adapters.mqtt.health import HealthTracker
 from tagcast.adapters.mqtt.link import BrokerLink
 from tagcast.adapters.mqtt.login import BrokerLogin, as_service, client_id, for_instance
@@ -72,7 +71,7 @@ class EdgeNode(BrokerLink):
         self._listening, self._state_due = True, time.monotonic() + STATE_SECONDS
         self._begin()
 
-    def receive(self, message: paho.MQTTMessage) -> None:
+    def receive(self, message: Message) -> None:
         if message.topic != codec.topic(self._node, "NCMD"):
             self._hear_primary(read_state(bytes(message.payload)))
         elif not message.retain:

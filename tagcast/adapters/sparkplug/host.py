@@ -3,9 +3,8 @@
 import time
 from functools import partial
 
-import paho.mqtt.client as paho
-
 from tagcast.adapters.base import Wiring, wall_time
+from tagcast.adapters.mqtt.buffered import Message
 from tagcast.adapters.mqtt.health import HealthTracker
 from tagcast.adapters.mqtt.link import BrokerLink
 from tagcast.adapters.mqtt.login import BrokerLogin, as_service, client_id, for_instance
@@ -64,7 +63,7 @@ class HostApplication(BrokerLink):
         self.tick(time.monotonic())
         self.report_up()
 
-    def receive(self, message: paho.MQTTMessage) -> None:
+    def receive(self, message: Message) -> None:
         topic = message.topic
         if topic == self._state_topic:
             state = read_state(bytes(message.payload))
