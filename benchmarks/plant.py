@@ -114,6 +114,8 @@ def main(sensors: int, minutes: float, rates: list[int], learned: int, cold: boo
     with process([*tagcast(folder), "--sensors", "s0"], folder / "tagcast.log") as service:
         start_up("one sensor alone", 1)
         alone = megabytes(service)
+    with process(tagcast(folder), folder / "tagcast.log"):
+        start_up("first start")
     with process(tagcast(folder), folder / "tagcast.log") as service:
         second = start_up("restart")
         for rate in rates:

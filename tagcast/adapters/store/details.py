@@ -6,14 +6,17 @@ from typing import Any
 from tagcast.events import LabResult
 
 _DETAILS = ("profiles", "issued")  # the fields that make up nine tenths of a result
+_AHEAD = 32  # results read at a time
 _WHOLE = 112  # results; a few more than the page lists
 
 
 class ResultDetails:
     """Of one sensor. Its results read the same whether their details are in memory or not."""
 
-    def __init__(self, read: Callable[[LabResult], LabResult]) -> None:
+    def __init__(self, read: Callable[[LabResult, int], list[LabResult]]) -> None:
+        """`read` gives up to a number of stored results, from a given one on."""
         self._read = read
+        self._ahead: dict[tuple[int, str | None], LabResult] = {}  # a rebuild asks for one after the other
         self._whole: dict[LabResult, None] = {}  # a set that keeps its order
 
     def hold(self, results: Iterable[LabResult]) -> None:
@@ -22,6 +25,7 @@ class ResultDetails:
 
     def release(self) -> None:
         """Lets go of the details of all but the newest. Call it only when what was saved is on disk."""
+        self._ahead = {}
         if len(self._whole) > _WHOLE:
             results = sorted(self._whole, key=lambda each: each.arrived)
             self._whole = dict.fromkeys(results[-_WHOLE:])
@@ -31,7 +35,9 @@ class ResultDetails:
                         setattr(result, name, _OnDisk(self, result, name))
 
     def fetch(self, result: LabResult) -> None:
-        stored = self._read(result)
+        if (stored := self._ahead.get(key := (result.sampled, result.heat))) is None:
+            self._ahead = ahead = {(each.sampled, each.heat): each for each in self._read(result, _AHEAD)}
+            stored = ahead[key]
         if isinstance(result.profiles, _OnDisk):
             result.inputs, result.lags, result.profiles = stored.inputs, stored.lags, stored.profiles
         if isinstance(result.issued, _OnDisk):

@@ -164,7 +164,7 @@ class Store:
             return (read_snapshot if with_rows else read_without_rows)(self._db, sensor, lab, results)
 
     def details(self, sensor: str, lab: str) -> ResultDetails:
-        return ResultDetails(partial(self._stored_result, sensor, lab))
+        return ResultDetails(partial(self._results_from, sensor, lab))
 
     def load_rows(self, sensor: str, start: int, end: int) -> StoredRows:
         """The inputs and forecasts from those in force at `start` up to `end`."""
@@ -183,12 +183,11 @@ class Store:
         with reading(self.path, sensor):
             return read_last_messages(self._db, sensor)
 
-    def _stored_result(self, sensor: str, lab: str, result: LabResult) -> LabResult:
-        query = "SELECT * FROM results WHERE sensor = ? AND lab = ? AND sampled = ? AND key = ?"
+    def _results_from(self, sensor: str, lab: str, first: LabResult, count: int) -> list[LabResult]:
+        query = "SELECT * FROM results WHERE sensor = ? AND lab = ? AND (sampled, key) >= (?, ?) ORDER BY sampled, key"
         with reading(self.path, sensor), self._reading_details:
-            return rows.result_from(
-                self._db.execute(query, [sensor, lab, result.sampled, result.key]).fetchone(), self._names
-            )
+            found = self._db.execute(f"{query} LIMIT ?", [sensor, lab, first.sampled, first.key, count]).fetchall()
+            return [rows.result_from(row, self._names) for row in found]
 
     def _insert(self, table: str, row: Mapping[str, Any], on_conflict: str = "") -> None:
         self._db.execute(f"{_insertion(table, row)} {on_conflict}", tuple(row.values()))

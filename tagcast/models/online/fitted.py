@@ -56,6 +56,8 @@ def pack(state: object, shared: Sequence[object], settings: str) -> bytes:
             return {kind.__name__: write(list(thing)), "most": getattr(thing, "maxlen", None)}
         if kind is dict:
             return {"dict": write([list(pair) for pair in thing.items()])}
+        if _has_result(thing):
+            return {"result": write(thing.result())}
         if not kind.__module__.startswith(_PACKAGE):
             raise NotPlainDataError(kind.__name__)
         fields = list(thing) if isinstance(thing, tuple) else thing.__getstate__()
@@ -88,6 +90,8 @@ def unpack(packed: bytes, shared: Sequence[object], settings: str) -> Any:
                 return deque(items, most)
             case {"dict": pairs}:
                 return dict(pairs)
+            case {"result": result}:
+                return _finished(result)
         return _instance(_own_class(entry["class"]), entry["fields"])
 
     return json.loads(stream.readline(), object_hook=read)
@@ -137,13 +141,21 @@ def clone(thing: Any, shared: Container[int]) -> Any:
     if kind in (list, tuple, deque):
         items = thing if all(map(_never_changes, set(map(type, thing)))) else [clone(each, shared) for each in thing]
         return deque(items, thing.maxlen) if kind is deque else kind(items)
-    if kind is Future and thing.done() and not thing.cancelled() and not thing.exception():
-        future: Future[Any] = Future()
-        future.set_result(clone(thing.result(), shared))
-        return future
+    if _has_result(thing):
+        return _finished(clone(thing.result(), shared))
     if not kind.__module__.startswith(_PACKAGE):
         raise NotPlainDataError(kind.__name__)
     return _instance(kind, clone(thing.__getstate__(), shared))
+
+
+def _has_result(thing: Any) -> bool:
+    return isinstance(thing, Future) and thing.done() and not thing.cancelled() and not thing.exception()
+
+
+def _finished(result: Any) -> Future[Any]:
+    future: Future[Any] = Future()
+    future.set_result(result)
+    return future
 
 
 @cache
