@@ -178,8 +178,8 @@ class SignalChecks:
         stamps = _hold(stamps, taken, self.stamp)
         changes, intervals = values - _before(values, self.value), stamps - _before(stamps, self.stamp)
         empty = np.isnan(values)
-        # Times only rise, so the latest change is the largest.
-        changed = np.maximum.accumulate(np.where(((changes != 0) | ~running[:, None]) & ~empty, now, self._changed))
+        changed = np.maximum.accumulate(np.where(((changes != 0) | ~running[:, None]) & ~empty, now, NEVER))
+        changed = np.where(changed > NEVER, changed, self._changed)
         lost, sound = (now - stamps > self._max_age) | empty, taken & ~steered
         if np.count_nonzero(bad) or np.count_nonzero(lost):
             flags[bad] = Flag.BAD_QUALITY
