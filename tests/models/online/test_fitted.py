@@ -1,6 +1,8 @@
 """Saved fitted numbers change nothing but the time that a restart takes."""
 
+from concurrent.futures import Future
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -65,4 +67,14 @@ def test_they_are_ignored_once_they_no_longer_belong(change, fits):
 
 def test_there_are_none_for_a_users_regressor_or_during_a_fit():
     assert run(Ridge(), PLANT, until=20).learner.fitted() is None
-    assert run("linear", PLANT, until=17).learner.fitted() is None
+    never_ready = SimpleNamespace(waits=False, late=0, submit=lambda *_: Future())
+    assert run("linear", PLANT, until=17, fitter=never_ready).learner.fitted() is None
+
+
+def test_a_finished_fit_that_has_yet_to_take_over_is_among_them(fits):
+    played, restarted = run("auto", PLANT, until=17), learner_for("auto", PLANT)
+    fits.clear()
+    restarted.rebuild(played.examples, 16, fitted=played.learner.fitted())
+    assert not fits
+    resumed = Run(restarted, PLANT, list(played.examples), list(played.issued)).play(30)
+    np.testing.assert_allclose(resumed.values, played.play(30).values, rtol=1e-12)
