@@ -45,7 +45,7 @@ class RollingLSSVM:
             self.drop()
         held = self._inputs.reshape(len(self), len(row))
         column = np.exp(np.maximum(((held - row) ** 2).sum(axis=1) / (-2 * self.width**2), LEAST_EXPONENT))
-        link, _ = self._system.foresee(column)
+        link = self._system.link(column)
         self._system.add(link, math.sqrt(max(1 - float(link @ link), 0.0) + 1 / (self.gamma * weight)), value[0])
         self._inputs = np.vstack([held, row])
         self._expansion = None

@@ -25,13 +25,12 @@ class RollingSystem:
     def __len__(self) -> int:
         return len(self._target)
 
-    def foresee(self, column: Floats) -> tuple[Floats, float]:
-        """For a new sample's kernel with the held ones: its link to them, which `add` takes, and its forecast.
+    def link(self, column: Floats) -> Floats:
+        """For a new sample's kernel with the held ones: its link to them, which `add` takes.
 
         The link's squared length is the part of the sample's variance that the held samples explain.
         """
-        link = self._whiten(column)
-        return link, float(link @ self._whitened)
+        return self._whiten(column)
 
     def add(self, link: Floats, deviation: float, target: float) -> None:
         """`deviation` is the root of the variance that the link leaves, with the sample's noise."""

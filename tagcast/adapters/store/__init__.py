@@ -1,7 +1,6 @@
 """The store: facts in SQLite, from which every model can be rebuilt."""
 
 from tagcast.adapters.store.database import FILE_NAME, StoreError, backup, is_locked, lock
-from tagcast.adapters.store.details import ResultDetails
 from tagcast.adapters.store.reader import StoreReader, Table
 from tagcast.adapters.store.renaming import rename_in_snapshot
 from tagcast.adapters.store.store import SAME_HEAT_WITHIN, Store
@@ -9,7 +8,6 @@ from tagcast.adapters.store.store import SAME_HEAT_WITHIN, Store
 __all__ = [
     "FILE_NAME",
     "SAME_HEAT_WITHIN",
-    "ResultDetails",
     "Store",
     "StoreError",
     "StoreReader",

@@ -88,9 +88,6 @@ class Profiles:
         self.raw = raw
         self._scaled: dict[bytes, Floats] = {}
 
-    def __len__(self) -> int:
-        return len(self.raw)
-
     def scaled(self, scaler: FeatureScaler) -> Floats:
         """It must not be written to."""
         if (scaled := self._scaled.get(scaler.key)) is None:
