@@ -33,7 +33,7 @@ from tagcast.times import format_duration, format_time
 from tagcast.wording import describe
 
 MAX_TICKS = 50_000_000
-_STAGES = 200  # of the progress bar
+_STAGES = 64  # of the progress bar
 _FIRST_RUN = 0.65  # the share of a study's time that the run with all the inputs takes
 
 Progress = Callable[[float], None]

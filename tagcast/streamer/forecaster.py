@@ -51,7 +51,7 @@ class Forecaster:
         if not models.count:  # a grade with no result of its own starts from the last lab of any
             last_lab = last.value if (last := self._labs.ledger.last_believed()) else math.nan
             value = np.full(len(ticks.times), last_lab)
-        calm, finite = ticks.calm.all(), math.isfinite(value.sum())
+        calm, finite = ticks.is_calm, math.isfinite(np.vdot(value, value))
         blind = False if calm else _is_blind(ticks.lost, models)
         failures: list[Condition] = [
             (math.isnan(last_lab), _NO_LAB_YET),

@@ -26,7 +26,7 @@ class RollingTable:
     def append(self, new: Columns) -> None:
         count = len(new["time"])
         if self._end + count > len(self._columns["time"]):
-            self._move(len(self) + count, new)
+            self._move(len(self) + 2 * count, new)
         for name, column in new.items():
             self._columns[name][self._end : self._end + count] = column
         self._end += count

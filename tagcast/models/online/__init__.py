@@ -1,6 +1,7 @@
 """Learning from late lab results, one at a time: every streaming model, and `auto`."""
 
 from tagcast.model_catalog import MODEL_NAMES
+from tagcast.models.online.features import is_within
 from tagcast.models.online.history import HISTORY
 from tagcast.models.online.known import KnownEffect
 from tagcast.models.online.lags import lag_edges
@@ -19,6 +20,7 @@ __all__ = [
     "MemberSummary",
     "Summary",
     "check_model",
+    "is_within",
     "lag_edges",
     "member_names",
 ]

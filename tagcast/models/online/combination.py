@@ -30,7 +30,7 @@ class MemberWeights:
 
     def weights(self, window: TrainingSet, able: NDArray[np.bool_], count: int) -> Floats:
         settled = len(window) > _SETTLED and window.since_drift[-1] > _SETTLED
-        spare = count % _STRIDE if settled and math.isfinite(window.errors[-_SETTLED].sum()) else 0
+        spare = count % _STRIDE if settled and math.isfinite(sum(window.errors[-_SETTLED].tolist())) else 0
         if self._basis != (basis := (count - spare, able.tobytes())):
             self._basis, self._weights = basis, minimum_variance(window[: len(window) - spare], able, self._fitted)
         return self._weights

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tagcast.model_catalog import FIT_ROWS
 from tagcast.models.base import Fitter, Floats
 from tagcast.models.online.combination import MemberWeights
-from tagcast.models.online.features import Profiles, newest_of
+from tagcast.models.online.features import Newest, Profiles
 from tagcast.models.online.history import LAST, TrainingSet
 from tagcast.models.online.impute import is_whole
 from tagcast.models.online.known import Constraints
@@ -60,7 +60,7 @@ class Ensemble:
         return self._influence
 
     def learn(self, window: TrainingSet, count: int) -> None:
-        newest = newest_of(window)
+        newest = Newest(window)
         for member in self.members.values():
             member.learn(window, newest, count)
         self._settle(window, count)
@@ -101,7 +101,7 @@ class Ensemble:
             self.weights = np.array([1.0] if len(able) == 1 else [not able[1], able[1]], float)
         values = window.values[-FIT_ROWS:]
         last = float(window.levels[-1, LAST])
-        low, high = min(float(values.min()), last), max(float(values.max()), last)
+        low, high = min(values.item(values.argmin()), last), max(values.item(values.argmax()), last)
         if self._constraints is None:  # constrained models bound themselves, in a way that leaves a stated gain whole
             self._bounds = low - (high - low), high + (high - low)
         self._influence, self._retired = None, window.retired[-1].copy()

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
-from tagcast.models.online.features import Profiles, beside
+from tagcast.models.online.features import Newest, Profiles, beside
 from tagcast.models.online.history import FAST, SLOW, TrainingSet
 from tagcast.models.online.selection import choose_inputs, dead_time_filters, strongest
 
@@ -49,7 +49,7 @@ class RefittedRegressor(_FewFeatures):
         regressor.fit(self._rows(window.profiles(), window.levels_then), gaps)
         self._bias = 0.0
 
-    def learn(self, window: TrainingSet, newest: Profiles) -> None:
+    def learn(self, window: TrainingSet, newest: Newest) -> None:
         error = self.scaler.labs(window.values[-1]) - self._raw(newest.raw, window.levels_then[-1])[0]
         if not np.isfinite(error):
             raise FloatingPointError("the regressor gives no finite forecast")
@@ -104,7 +104,7 @@ class IncrementalRegressor(_FewFeatures):
         self._regressor = regressor.clone({"seed": 0} if getattr(regressor, "seed", 0) is None else None)
         self._teach(window, window.targets())
 
-    def learn(self, window: TrainingSet, newest: Profiles) -> None:
+    def learn(self, window: TrainingSet, newest: Newest) -> None:
         self._teach(window[-1:], window.values[-1:])
         self._levels = window.levels[-1].copy()
         if not np.isfinite(self.predict(window.times[-1:], newest)[0]):

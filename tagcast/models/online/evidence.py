@@ -27,21 +27,25 @@ class Posterior:
 
 
 class RecursiveFit:
-    """A regression's slopes with their covariance, which learn one row at a time."""
+    """A regression's slopes with their covariance, which learn one sample at a time.
+
+    A sample ends with its target, whose slope stays -1. Its product with the slopes is then its forecast's excess.
+    """
 
     def __init__(self, slopes: Floats, covariance: Floats) -> None:
-        self.slopes = slopes
-        self._packed: Floats = lapack.dtrttp(covariance.T)[0]  # one triangle: half the memory, and half the work
+        self.slopes = np.append(slopes, -1.0)
+        # One triangle takes half the memory.
+        self._packed: Floats = np.append(lapack.dtrttp(covariance.T)[0], np.zeros(len(self.slopes)))
 
     @property
     def covariance(self) -> Floats:
         upper: Floats = lapack.dtpttr(len(self.slopes), self._packed)[0]
         return upper + np.triu(upper, 1).T
 
-    def foresee(self, row: Floats, target: float) -> tuple[float, Floats, float]:
-        """The row's error, its gain for `update`, and the variance that the slopes' own doubt gives its forecast."""
-        gain = blas.dspmv(len(row), 1.0, self._packed, row)
-        return target - float(row.dot(self.slopes)), gain, float(row.dot(gain))
+    def foresee(self, sample: Floats) -> tuple[float, Floats, float]:
+        """Its error, its gain for `update`, and the variance that the slopes' own doubt gives its forecast."""
+        gain = blas.dspmv(len(sample), 1.0, self._packed, sample)
+        return -blas.ddot(sample, self.slopes), gain, blas.ddot(sample, gain)
 
     def update(self, error: float, gain: Floats, variance: float) -> None:
         """`variance` is that of the error, with the row's noise."""

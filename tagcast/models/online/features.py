@@ -7,7 +7,9 @@ from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import blas
 
+from tagcast.model_catalog import FIT_ROWS
 from tagcast.models.arrays import Scale
 from tagcast.models.base import Floats
 from tagcast.models.online.history import TrainingSet
@@ -16,7 +18,6 @@ _Numbers = TypeVar("_Numbers", Floats, float)
 
 MARGIN = 1.5  # a model follows an input this many times its learned range beyond that range, and no further
 BANDS = (1, 3, 6, 10)  # the columns at which the bands of a coarse profile begin
-_MANY = 5000  # numbers, from which looking at their ends is quicker than clipping them
 _PER_COLUMN = ("centre", "factor", "low", "high")
 _RARE = 200  # one value in this many, at each end, may be a spike
 
@@ -32,12 +33,14 @@ class FeatureScaler:
     high: Floats
     lab_centre: float
     lab_unit: float
+    whole: bytes = b""  # the key of a scaler that this is a part of
+    places: NDArray[np.intp] | None = None  # of the inputs among that one's, unless it has them all
 
     @classmethod
-    def of(cls, window: TrainingSet, inputs: NDArray[np.intp] | None = None) -> "FeatureScaler":
+    def of(cls, window: TrainingSet) -> "FeatureScaler":
         """Inputs that never varied are left out, and so are retired ones."""
-        columns = window.columns
-        inputs = np.flatnonzero(~window.retired[-1]) if inputs is None else inputs
+        window = window[-FIT_ROWS:]  # so that all members that are fitted together agree
+        columns, inputs = window.columns, np.flatnonzero(~window.retired[-1])
         now = window.present[:, inputs]
         low, high = learned_range(now)
         scale = Scale.of(now.clip(low, high))
@@ -49,22 +52,31 @@ class FeatureScaler:
         return cls(inputs[used], centre, factor, low, high, float(labs.mean()), unit)
 
     def scaled(self, profiles: Floats) -> Floats:
-        used = profiles[:, :, : self.centre.shape[1]]
-        used = used if len(self.inputs) == profiles.shape[1] else used.take(self.inputs, axis=1)
-        scaled = used - self.centre
+        scaled = self.cut(profiles, None if len(self.inputs) == profiles.shape[1] else self.inputs) - self.centre
         scaled *= self.factor
-        if scaled.size > _MANY and self._inside[0] <= scaled.min() and scaled.max() <= self._inside[1]:
+        if is_within(scaled, self._inside):
             return scaled
         return np.minimum(np.maximum(scaled, self.low, out=scaled), self.high, out=scaled)
 
+    def cut(self, profiles: Floats, inputs: NDArray[np.intp] | None) -> Floats:
+        """The columns that it uses, of these inputs or else of all."""
+        used = profiles[:, :, : self.centre.shape[1]]
+        return used if inputs is None else used.take(inputs, axis=1)
+
     @cached_property
-    def _inside(self) -> tuple[float, float]:
-        """The range that lies within every input's bounds."""
-        return float(self.low.max()), float(self.high.min())
+    def _inside(self) -> float:
+        """The size up to which a number lies within every input's bounds."""
+        return float(np.minimum(-self.low, self.high).min(initial=np.inf))
 
     def of_present(self) -> "FeatureScaler":
         """One that leaves out each profile's past."""
-        return replace(self, **{name: getattr(self, name)[:, :1].copy() for name in _PER_COLUMN})
+        numbers = {name: getattr(self, name)[:, :1].copy() for name in _PER_COLUMN}
+        return replace(self, **numbers, whole=self.key, places=None)
+
+    def of_inputs(self, places: NDArray[np.intp]) -> "FeatureScaler":
+        """One for some of its inputs."""
+        numbers = {name: getattr(self, name)[places] for name in ("inputs", *_PER_COLUMN)}
+        return replace(self, **numbers, whole=self.key, places=places)
 
     @cached_property
     def key(self) -> bytes:
@@ -91,12 +103,35 @@ class Profiles:
     def scaled(self, scaler: FeatureScaler) -> Floats:
         """It must not be written to."""
         if (scaled := self._scaled.get(scaler.key)) is None:
-            scaled = self._scaled[scaler.key] = scaler.scaled(self.raw)
+            whole = self._scaled.get(scaler.whole)
+            scaled = scaler.scaled(self.raw) if whole is None else scaler.cut(whole, scaler.places)
+            self._scaled[scaler.key] = scaled
         return scaled
 
 
-def newest_of(window: TrainingSet) -> Profiles:
-    return Profiles(window.profiles(slice(-1, None)))
+class Newest(Profiles):
+    """The last row of a window, read once for all members."""
+
+    __slots__ = ("_levels", "_raw_levels", "time", "trust", "unseen", "value")
+
+    def __init__(self, window: TrainingSet) -> None:
+        super().__init__(window.profiles(slice(-1, None)))
+        self.time, self.value = float(window.times.item(-1)), window.values.item(-1)
+        self.unseen, self.trust = window.unseen.item(-1), window.trust.item(-1)
+        self._raw_levels = window.levels[-1]
+        self._levels: dict[tuple[float, float], Floats] = {}
+
+    def levels(self, scaler: FeatureScaler) -> Floats:
+        """Scaled. They must not be written to."""
+        if (levels := self._levels.get(key := (scaler.lab_centre, scaler.lab_unit))) is None:
+            levels = self._levels[key] = scaler.labs(self._raw_levels)
+        return levels
+
+
+def is_within(numbers: Floats, size: float) -> bool:
+    """Whether none of these finite numbers is larger, on either side of zero. It takes one pass."""
+    numbers = numbers.ravel()
+    return not len(numbers) or bool(abs(numbers.item(blas.idamax(numbers))) <= size)
 
 
 def learned_range(values: Floats) -> tuple[Floats, Floats]:

@@ -6,44 +6,50 @@ judged given the few before it (Vecchia's method), and the *recent* samples corr
 """
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from numpy.typing import NDArray
+from scipy.linalg import blas, lapack
 
 from tagcast.models.base import Floats
 from tagcast.models.online.evidence import RecursiveFit, invert
-from tagcast.models.online.tuning import CONSTANT, CompositeKernel
+from tagcast.models.online.features import beside
+from tagcast.models.online.tuning import CONSTANT, CompositeKernel, gaps_among
 
 CENTRES, RECENT = 96, 32  # samples
 _CROWDING = 1.5  # the centres lie closer together among the newer samples
 _BATCH = 64  # samples that a fit judges at once
 _JITTER = 1e-6  # so that equal centres leave the system solvable
 _FAR = 1e100  # where an empty place of the ring lies
+_TAIL = np.array([1.0, 0.0])  # what follows the features of a row: a constant, and room for one more number
 
 
 class FixedSizeLSSVM:
     """Is fitted to its first samples, and then learns one at a time.
 
-    `times` count in typical gaps between samples. Features and target should have a deviation near 1.
+    Features and target should have a deviation near 1, and `times` count in the unit of the kernel's memory.
     A new sample that is more than `outlier` deviations from its forecast is allowed more noise.
     """
 
     def __init__(
         self, kernel: CompositeKernel, rows: Floats, times: Floats, target: Floats, weights: Floats, outlier: float
     ) -> None:
-        self._kernel, self._outlier = kernel, outlier
-        extended = self._extended(rows)
+        self._kernel, self._outlier, self._stretch = kernel, outlier, np.append(kernel.stretch, _TAIL)
+        extended = self._extended([rows])
         ages = np.linspace(0, 1, CENTRES) ** _CROWDING * (len(rows) - 1) if len(rows) > CENTRES else range(len(rows))
         chosen = extended[-1 - np.unique(np.round(ages).astype(int))]
         self._count = count = len(chosen)
-        # The centres, then a ring of the recent samples, and last the straight part's slopes.
-        self._points = np.zeros((count + RECENT + 1, extended.shape[1]))
-        self._points[:count], self._points[count:-1, -2] = _as_points(chosen), _FAR
+        # The centres, then a ring of the recent samples, the straight part's slopes, and a row to spare for the bias.
+        self._points = np.zeros((count + RECENT + 2, extended.shape[1]))
+        self._points[:count], self._points[count:-2, -2] = _as_points(chosen), _FAR
         self._alpha = np.ones(len(self._points))
         among = 1 / (chosen @ self._points[:count].T) + _JITTER * np.eye(count)
-        self._root = math.sqrt(kernel.curved) * _inverse_factor(among)  # from closeness to the centres to features
+        root = math.sqrt(kernel.curved) * _inverse_factor(among)  # from closeness to the centres to features
+        self._root = lapack.dtrttp(root.T)[0]
         # A sample is its curved features, its straight ones, a constant, and last its target.
-        samples = np.hstack([1 / (extended @ self._points[:count].T) @ self._root.T, extended])
+        samples = np.hstack([1 / (extended @ self._points[:count].T) @ root.T, extended])
         samples[:, -1] = target
         whitened, missed = [], np.empty((0, 0))
         for first in reversed(range(len(rows) - _BATCH, -_BATCH, -_BATCH)):
@@ -55,71 +61,84 @@ class FixedSizeLSSVM:
         covariance = invert(gram[:-1, :-1] + np.diag(1 / prior))
         self._fit = RecursiveFit(covariance @ gram[:-1, -1], covariance)
         held = min(len(rows), RECENT)
-        self._recent, self._times = np.zeros((RECENT, samples.shape[1])), np.full(RECENT, -np.inf)
+        self._recent, self._times = np.zeros((RECENT, samples.shape[1]), order="F"), np.full(RECENT, -np.inf)
         self._among_recent, self._next = np.eye(RECENT, order="F"), held % RECENT
         self._points[count : count + held], self._recent[:held] = _as_points(extended[-held:]), samples[-held:]
         self._times[:held], self._among_recent[:held, :held] = times[-held:], missed[-held:, -held:]
         self._newest = float(times.max())
-        self._settle(kernel.fading(self._newest - self._times))
+        self._settle(self._fading(self._newest))
 
-    def add(self, row: Floats, time: float, target: float, weight: float) -> None:
-        kernel, count, stretched = self._kernel, self._count, row * self._kernel.stretch
-        length = float(stretched.dot(stretched))
-        extended = np.concatenate([stretched, (1.0, length)])
-        closeness = np.reciprocal(self._points[:-1].dot(extended))
-        curved, fading = self._root.dot(closeness[:count]), kernel.fading(np.abs(self._times - time))
-        sample = np.concatenate([curved, stretched, (1.0, target)])
-        shared = kernel.curved * closeness[count:] - self._recent[:, :count] @ curved + kernel.bias * fading
-        own = max(kernel.curved - float(curved.dot(curved)), 0.0) + kernel.bias + kernel.noise / weight
+    def add(self, features: Sequence[Floats], time: float, target: float, weight: float) -> None:
+        """`features` are the parts of one row."""
+        kernel, count = self._kernel, self._count
+        extended = np.concatenate([*features, _TAIL], axis=None)
+        extended *= self._stretch
+        extended[-1] = length = blas.ddot(extended, extended)
+        closeness = np.reciprocal(self._points[:-2].dot(extended))
+        curved, fading = blas.dtpmv(count, self._root, closeness[:count], trans=1), self._fading(time)
+        sample = np.concatenate([curved, extended])
+        sample[-1] = target
+        shared = blas.dgemv(-1.0, self._recent[:, :count], curved, kernel.curved, closeness[count:])
+        shared = blas.daxpy(fading, shared, RECENT, kernel.bias)
+        own = max(kernel.curved - blas.ddot(curved, curved), 0.0) + kernel.bias + kernel.noise / weight
         link = lapack.dpotrs(self._factor, shared, 1)[0]
-        news = sample - link.dot(self._recent)
-        error, gain, variance = self._fit.foresee(news[:-1], float(news[-1]))
-        variance += own - float(link.dot(shared))
+        error, gain, variance = self._fit.foresee(sample - link.dot(self._recent))
+        variance += own - blas.ddot(link, shared)
         more_noise = variance * max(abs(error) / (self._outlier * math.sqrt(variance)) - 1, 0.0)
         self._fit.update(error, gain, variance + more_noise)
         place, self._next = self._next, (self._next + 1) % RECENT
         shared[place], fading[place] = own + more_noise, 1.0
         self._among_recent[place] = self._among_recent[:, place] = shared
-        self._points[count + place] = np.concatenate([-stretched, (1 + length / 2, 0.5)])
+        point = np.negative(extended, self._points[count + place])
+        point[-2], point[-1] = length / 2, 0.5
         self._recent[place], self._times[place], self._newest = sample, time, max(self._newest, time)
-        self._settle(fading if time == self._newest else kernel.fading(self._newest - self._times))
+        self._settle(fading if time == self._newest else self._fading(self._newest))
 
-    def predict(self, rows: Floats, times: Floats) -> Floats:
-        """For times from the newest sample on."""
-        products = self._points.dot(self._extended(rows).T)
-        np.divide(1.0, distances := products[:-1], out=distances)
+    def predict(self, features: Sequence[Floats], times: NDArray[Any]) -> Floats:
+        """For times from the newest sample on. `features` are the parts of the rows, as `beside` takes them."""
+        products = self._points.dot(self._extended(features).T)
+        np.divide(1.0, distances := products[:-2], distances)
+        np.exp(np.minimum((self._newest - times) / self._kernel.memory, 0.0), products[-1])
         values: Floats = self._alpha.dot(products)
-        values += self.bias * np.exp(np.minimum(self._newest - times, 0.0) / self._kernel.memory)
         return values
 
-    def _extended(self, rows: Floats) -> Floats:
+    @property
+    def bias(self) -> float:
+        return float(self._alpha[-1])
+
+    def _extended(self, features: Sequence[Floats]) -> Floats:
         """Stretched, and with two more columns, so that the product with a point gives `1 + distance² / 2`."""
-        extended = np.empty((len(rows), rows.shape[1] + 2))
-        extended[:, :-2] = stretched = rows * self._kernel.stretch
-        extended[:, -2], extended[:, -1] = 1.0, np.vecdot(stretched, stretched)
+        extended = beside(*features, _TAIL)
+        extended *= self._stretch
+        extended[:, -1] = np.vecdot(extended, extended)
         return extended
+
+    def _fading(self, time: float) -> Floats:
+        """Of each recent sample."""
+        fading: Floats = np.exp(abs(self._times - time) / -self._kernel.memory)
+        return fading
 
     def _missed(self, extended: Floats, times: Floats, samples: Floats) -> Floats:
         """The part of the kernel among these samples that their features do not carry."""
         kernel, curved = self._kernel, samples[:, : self._count]
         missed: Floats = kernel.curved / (extended @ _as_points(extended).T) - curved @ curved.T
-        return missed + kernel.bias * kernel.fading(np.abs(np.subtract.outer(times, times)))
+        return missed + kernel.bias * kernel.fading(gaps_among(times))
 
     def _settle(self, fading: Floats) -> None:
         """Works out what `predict` needs. `fading` is that of each recent sample at the newest."""
         kernel, count, slopes = self._kernel, self._count, self._fit.slopes
-        errors = self._recent[:, -1] - self._recent[:, :-1] @ slopes
-        self._factor, pulls, failed = lapack.dposv(self._among_recent, errors, 1)
-        self._alpha[:count] = (slopes[:count] - pulls @ self._recent[:, :count]).dot(self._root)
-        self._alpha[count:-1], self._points[-1, :-1] = kernel.curved * pulls, slopes[count:]
-        self.bias = kernel.bias * float(pulls.dot(fading))
-        if failed or not math.isfinite(self.bias):
+        self._factor, pushes, failed = lapack.dposv(self._among_recent, self._recent.dot(slopes), 1)
+        curved = blas.dgemv(1.0, self._recent[:, :count], pushes, 1.0, slopes[:count], trans=1)
+        self._alpha[:count], self._points[-2, :-1] = blas.dtpmv(count, self._root, curved), slopes[count:-1]
+        np.multiply(pushes, -kernel.curved, self._alpha[count:-2])
+        self._alpha[-1] = bias = -kernel.bias * blas.ddot(pushes, fading)
+        if failed or not math.isfinite(bias):
             raise FloatingPointError("the LS-SVM has lost its precision")
 
 
 def _as_points(extended: Floats) -> Floats:
     points = -extended
-    points[:, -2], points[:, -1] = 1 + extended[:, -1] / 2, 0.5
+    points[:, -2], points[:, -1] = extended[:, -1] / 2, 0.5
     return points
 
 

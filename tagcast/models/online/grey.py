@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
 from tagcast.models.gm11 import GM11
-from tagcast.models.online.features import Profiles
+from tagcast.models.online.features import Newest, Profiles
 from tagcast.models.online.history import LAST, SLOW, TrainingSet
 
 GREY_LABS = 6  # GM(1,1) is made for a handful of values
@@ -28,18 +28,18 @@ class LastLab:
     def __init__(self, window: TrainingSet, keep: int | None = None) -> None:
         self.learn(window)
 
-    def learn(self, window: TrainingSet, newest: Profiles | None = None) -> None:
-        self._value = window.levels[-1, LAST]
+    def learn(self, window: TrainingSet, newest: Newest | None = None) -> None:
+        self._value = window.levels[-1:, LAST].copy()
 
     def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
-        return np.full(len(times), self._value)
+        return self._value.repeat(len(times))
 
 
 class LabAverage(LastLab):
     """A moving average of the results. Where the inputs say little, a blend does well to lean on it."""
 
-    def learn(self, window: TrainingSet, newest: Profiles | None = None) -> None:
-        self._value = window.levels[-1, SLOW]
+    def learn(self, window: TrainingSet, newest: Newest | None = None) -> None:
+        self._value = window.levels[-1:, SLOW].copy()
 
 
 class RollingGrey:
@@ -48,7 +48,7 @@ class RollingGrey:
     def __init__(self, window: TrainingSet, keep: int | None = None) -> None:
         self.learn(window)
 
-    def learn(self, window: TrainingSet, newest: Profiles | None = None) -> None:
+    def learn(self, window: TrainingSet, newest: Newest | None = None) -> None:
         values, times = latest_labs(window, GREY_LABS)
         self._grey, self._low, self._high = GM11().fit(values, times), values.min(), values.max()
 

@@ -62,14 +62,16 @@ class TrainingSet:
         return int(self.departures.shape[2])
 
     def profiles(self, rows: slice | NDArray[np.intp] = slice(None)) -> Floats:
-        profiles: Floats = np.add(self.departures[rows], self.present[rows, :, None], dtype=np.float64)
+        profiles: Floats = self.departures[rows].astype(float)
+        profiles += self.present[rows, :, None]
         return profiles
 
     def digest(self) -> bytes:
-        """The same only for the same rows."""
+        """The same only for the same rows. A profile's past is left out: it never changes without its present."""
         digest = hashlib.sha256()
         for name in self.__slots__:
-            digest.update(np.ascontiguousarray(getattr(self, name)).data)
+            if name != "departures":
+                digest.update(np.ascontiguousarray(getattr(self, name)).data)
         return digest.digest()
 
     def with_profiles(self, profiles: Floats) -> "TrainingSet":

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tagcast.models.arrays import ModelError
 from tagcast.models.base import Floats
-from tagcast.models.online.features import Profiles, newest_of
+from tagcast.models.online.features import Newest, Profiles
 from tagcast.models.online.history import TrainingSet, with_values
 from tagcast.models.online.linear import RecursiveRegression
 from tagcast.models.online.member import Method, inputs_of
@@ -102,12 +102,12 @@ class ConstrainedModel:
         self._low, self._high = -math.inf, math.inf  # of what the inner model has learned
         self._fit(window)
 
-    def learn(self, window: TrainingSet, newest: Profiles) -> None:
+    def learn(self, window: TrainingSet, newest: Newest) -> None:
         if self._method.period is None:  # it is never fitted again, so it must follow the inputs' range by itself
             self._fit(window)
             return
         rest = self._rest(window[-_TAIL - int(window.unseen[-1]) :])
-        self.inner.learn(rest, newest_of(rest))
+        self.inner.learn(rest, Newest(rest))
         self._low, self._high = min(self._low, rest.values[-1]), max(self._high, rest.values[-1])
 
     def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
 from tagcast.models.online.evidence import HUBER, RecursiveFit, regress
-from tagcast.models.online.features import Profiles, beside, flat
+from tagcast.models.online.features import Newest, Profiles, beside, flat
 from tagcast.models.online.history import GREY, TrainingSet
 from tagcast.models.online.selection import MOST_INPUTS, choose_inputs
 
@@ -45,38 +45,42 @@ class RecursiveRegression:
         self.scaler = scaler if with_past else scaler.of_present()
         self._with_labs, self._growth = with_labs, 2 ** (1 / half_life)
         self._memory = _memory(bias_gain)
+        # What follows the inputs in a sample: the recent labs, the long-run mean, a constant, and the lab.
+        self._blank = np.append(np.zeros(GREY + 1), [_DRIFT_COLUMN if bias_gain else 1.0, 0.0])
+        self._anchored = np.append(np.full(GREY + 1, float(with_labs)), [0.0, 1.0])
         inputs = self.scaler.scaled(window.profiles())
-        table = beside(flat(inputs), self.scaler.labs(window.targets())[:, None])
         anchors = self._anchors(window, np.arange(len(window)) - window.unseen)
-        table -= anchors
-        rows = beside(table[:, :-1], self._levels(window.levels_then, anchors[:, -1:]))
+        tails = self._tails(self.scaler.labs(window.levels_then), anchors[:, -1:])
+        rows = beside(flat(inputs) - anchors[:, :-1], tails[:, :-1])
+        target = self.scaler.labs(window.targets()) + tails[:, -1]
         emphasis = None if emphasis is None else emphasis[self.scaler.inputs]
         _, count, lags = inputs.shape
-        fit = regress(rows, table[:, -1], window.weights(half_life, past_drift), count, lags, emphasis)
+        fit = regress(rows, target, window.weights(half_life, past_drift), count, lags, emphasis)
         self._fit, self._noise, self._weight = RecursiveFit(fit.slopes, fit.covariance), fit.noise, 1.0
         # The samples that the average is of, newest first.
         self._latest = self._table(window, window.latest(np.array([len(window)]), len(self._memory))[0])
-        self._settle(window)
+        self._settle(self.scaler.labs(window.levels[-1]))
 
-    def learn(self, window: TrainingSet, newest: Profiles) -> None:
-        inputs, lab = newest.scaled(self.scaler).ravel(), self.scaler.labs(window.values.item(-1))
-        anchor, levels = self._anchor, self._level_columns
-        if unseen := window.unseen.item(-1):
-            anchor = self._anchors(window, np.array([len(window) - 1 - unseen]))[0]
-            levels = self._levels(window.levels_then[-1], anchor[-1:])
-        row = np.concatenate([inputs - anchor[:-1], levels])
-        error, gain, doubt = self._fit.foresee(row, lab - anchor.item(-1))
+    def learn(self, window: TrainingSet, newest: Newest) -> None:
+        inputs, lab = newest.scaled(self.scaler).ravel(), self.scaler.labs(newest.value)
+        anchor, tail = self._anchor, self._tail
+        if newest.unseen:
+            anchor = self._anchors(window, np.array([len(window) - 1 - newest.unseen]))[0]
+            tail = self._tails(self.scaler.labs(window.levels_then[-1]), anchor[-1])
+        sample = np.concatenate([inputs - anchor[:-1], tail])
+        sample[-1] += lab
+        error, gain, doubt = self._fit.foresee(sample)
         # Giving each new row more weight forgets the old ones, without winding up the covariance.
         self._weight = min(self._weight * self._growth, _MOST_GROWTH)
         surprise = abs(error) / (HUBER * math.sqrt(self._noise + doubt))
-        self._fit.update(error, gain, doubt + self._noise * max(1.0, surprise) / (self._weight * window.trust.item(-1)))
+        self._fit.update(error, gain, doubt + self._noise * max(1.0, surprise) / (self._weight * newest.trust))
         if len(self._latest) and window.newest[-1]:
             self._latest[1:] = self._latest[:-1]
             self._latest[0, :-1], self._latest[0, -1] = inputs, lab
-        self._settle(window)
+        self._settle(newest.levels(self.scaler))
 
     def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
-        values: Floats = flat(profiles.scaled(self.scaler)) @ self._input_slopes
+        values: Floats = flat(profiles.scaled(self.scaler)).dot(self._input_slopes)
         values += self._constant
         return values
 
@@ -94,12 +98,12 @@ class RecursiveRegression:
         size = chosen.shape[1]
         return chosen @ self._fit.slopes[:size], chosen @ self._fit.covariance[:size, :size] @ chosen.T
 
-    def _settle(self, window: TrainingSet) -> None:
+    def _settle(self, levels: Floats) -> None:
         """Folds everything that stays the same until the next result into one constant."""
         self._anchor = anchor = self._memory.dot(self._latest)
-        self._level_columns = self._levels(window.levels[-1], anchor[-1])
+        self._tail = self._tails(levels, anchor.item(-1))
         slopes, others = self._fit.slopes[: len(anchor) - 1], self._fit.slopes[len(anchor) - 1 :]
-        constant = anchor.item(-1) - float(anchor[:-1].dot(slopes)) + float(self._level_columns.dot(others))
+        constant = float(self._tail.dot(others)) - float(anchor[:-1].dot(slopes))
         self._input_slopes, self._constant = slopes * self.scaler.lab_unit, self.scaler.undo(constant)
         if not math.isfinite(self._constant):
             raise FloatingPointError("the regression has lost its precision")
@@ -109,15 +113,12 @@ class RecursiveRegression:
         inputs = self.scaler.scaled(window.profiles(rows))
         return beside(flat(inputs), self.scaler.labs(window.values[rows, None]))
 
-    def _levels(self, levels: Floats, anchor: Floats) -> Floats:
-        """The recent labs, the long-run mean and a constant, as columns."""
-        columns = np.zeros((*levels.shape[:-1], GREY + 2))
+    def _tails(self, levels: Floats, anchor: Floats | float) -> Floats:
+        """The columns after the inputs, for a lab of 0."""
+        tails: Floats = self._blank - anchor * self._anchored
         if self._with_labs:
-            columns[..., :GREY] = self.scaler.labs(levels[..., :GREY])
-            if len(self._memory):
-                columns[..., :-1] -= anchor
-        columns[..., -1] = _DRIFT_COLUMN if len(self._memory) else 1.0
-        return columns
+            tails[..., :GREY] += levels[..., :GREY]
+        return tails
 
     def _anchors(self, window: TrainingSet, known: NDArray[np.int64]) -> Floats:
         """For each number of known results, the inputs' and (last) the lab's average over the latest of them."""

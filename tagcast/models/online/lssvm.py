@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
 from tagcast.models.kernel import Expansion, solve, tune
-from tagcast.models.online.features import BANDS, Profiles, beside, coarse, flat
+from tagcast.models.online.features import BANDS, Newest, Profiles, beside, coarse, flat
 from tagcast.models.online.fixed_size import FixedSizeLSSVM
 from tagcast.models.online.history import GREY, TrainingSet
 from tagcast.models.online.selection import choose_inputs, dead_time_filters, relational_degrees
@@ -24,47 +24,41 @@ _EVEN_SHARE = 0.1  # of the relevance, spread over all inputs so that tuning can
 
 
 class _Streaming(ABC):
-    """Learns the gap between the lab and `_base`, from `_rows`. For `outlier`, see `FixedSizeLSSVM`."""
+    """Learns the gap between the lab and `_base`, from `_features`. For `outlier`, see `FixedSizeLSSVM`."""
 
     def __init__(self, window: TrainingSet, keep: int | None = None, *, outlier: float) -> None:
         self.scaler = choose_inputs(window, keep)
         scaled = self.scaler.scaled(window.profiles())
         relevance = self._prepare(window, scaled)
-        gaps = np.diff(np.unique(window.times)).astype(np.float64)
-        self._origin, self._gap = int(window.times[-1]), float(np.median(gaps)) if gaps.size else 1.0
         then = self.scaler.labs(window.levels_then)
         target = self.scaler.labs(window.targets()) - self._base(then)
-        samples = self._rows(scaled, then), self._clock(window.times), target, window.trust
+        samples = beside(*self._features(scaled, then)), window.times.astype(float), target, window.trust
         self._lssvm = FixedSizeLSSVM(tune_kernel(*samples, relevance), *samples, outlier)
         self._levels = self.scaler.labs(window.levels[-1])
 
-    def learn(self, window: TrainingSet, newest: Profiles) -> None:
-        then = self.scaler.labs(window.levels_then[-1]) if window.unseen[-1] else self._levels
-        target = float(self.scaler.labs(window.values.item(-1)) - self._base(then))
-        (row,) = self._rows(newest.scaled(self.scaler), then)
-        self._lssvm.add(row, self._clock(window.times.item(-1)), target, window.trust.item(-1))
-        self._levels = self.scaler.labs(window.levels[-1])
+    def learn(self, window: TrainingSet, newest: Newest) -> None:
+        then = self.scaler.labs(window.levels_then[-1]) if newest.unseen else self._levels
+        target = self.scaler.labs(newest.value) - float(self._base(then))
+        self._lssvm.add(self._features(newest.scaled(self.scaler), then), newest.time, target, newest.trust)
+        self._levels = newest.levels(self.scaler)
 
     def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
-        gaps = self._lssvm.predict(self._rows(profiles.scaled(self.scaler), self._levels), self._clock(times))
+        gaps = self._lssvm.predict(self._features(profiles.scaled(self.scaler), self._levels), times)
         gaps *= self.scaler.lab_unit
-        gaps += self.scaler.undo(self._base(self._levels))
+        gaps += self.scaler.undo(float(self._base(self._levels)))
         return gaps
 
     @property
     def bias(self) -> float:
         return self._lssvm.bias * self.scaler.lab_unit
 
-    def _clock(self, times: Any) -> Any:
-        """For one time or an array."""
-        return (times - self._origin) / self._gap
-
     @abstractmethod
     def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
-        """Learns what `_rows` needs. Returns a first guess of the relevance of each of its columns."""
+        """Learns what `_features` needs. Returns a first guess of the relevance of each feature."""
 
     @abstractmethod
-    def _rows(self, scaled: Floats, levels: Floats) -> Floats: ...
+    def _features(self, scaled: Floats, levels: Floats) -> list[Floats]:
+        """In parts, as `beside` takes them."""
 
     def _base(self, levels: Floats) -> Any:
         return 0.0
@@ -78,8 +72,8 @@ class StreamingLSSVM(_Streaming):
         relevance = np.tile(1 / np.arange(1.0, bands + 1), inputs)
         return np.append(_INPUTS_RELEVANCE * relevance / (relevance.sum() or 1.0), np.full(GREY, _LAB_RELEVANCE))
 
-    def _rows(self, scaled: Floats, levels: Floats) -> Floats:
-        return beside(flat(coarse(scaled, BANDS)), levels[..., :GREY])
+    def _features(self, scaled: Floats, levels: Floats) -> list[Floats]:
+        return [flat(coarse(scaled, BANDS)), levels[..., :GREY]]
 
 
 class PresentLSSVM(_Streaming):
@@ -89,8 +83,8 @@ class PresentLSSVM(_Streaming):
         self.scaler = self.scaler.of_present()
         return np.full(inputs := len(self.scaler.inputs), _PRESENT_RELEVANCE / max(inputs, 1))
 
-    def _rows(self, scaled: Floats, levels: Floats) -> Floats:
-        return scaled[:, :, 0]
+    def _features(self, scaled: Floats, levels: Floats) -> list[Floats]:
+        return [scaled[:, :, 0]]
 
 
 class StreamingGreyLSSVM(_Streaming):
@@ -105,8 +99,8 @@ class StreamingGreyLSSVM(_Streaming):
         inputs = np.append(degrees / degrees.sum(), shares + _EVEN_SHARE / max(len(shares), 1))
         return np.concatenate([_INPUTS_RELEVANCE / 2 * inputs, np.full(GREY, _LAB_RELEVANCE), [_GREY_RELEVANCE]])
 
-    def _rows(self, scaled: Floats, levels: Floats) -> Floats:
-        return beside(scaled[:, :, 0], np.vecdot(scaled, self._filters), levels)
+    def _features(self, scaled: Floats, levels: Floats) -> list[Floats]:
+        return [scaled[:, :, 0], np.matvec(scaled.swapaxes(0, 1), self._filters).T, levels]
 
     def _base(self, levels: Floats) -> Any:
         return levels.T[GREY]
@@ -124,7 +118,7 @@ class LiteralGreyLSSVM:
         self._tuning = tune(*self._sums(window))
         self.learn(window)
 
-    def learn(self, window: TrainingSet, newest: Profiles | None = None) -> None:
+    def learn(self, window: TrainingSet, newest: Newest | None = None) -> None:
         inputs, labs = self._sums(window)
         solution = solve(inputs, labs, self._tuning.width, self._tuning.gamma)
         self._lssvm = Expansion(inputs, solution.alpha, solution.bias, self._tuning.width)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.models.base import Fitter, Floats, InlineFitter
-from tagcast.models.online.features import Profiles, newest_of
+from tagcast.models.online.features import Newest, Profiles
 from tagcast.models.online.fitted import NotPlainDataError, clone
 from tagcast.models.online.history import TrainingSet
 
@@ -28,8 +28,8 @@ class OnlineModel(Protocol):
     One that uses inputs has a `scaler`, and one that filters the lab's bias has a `bias`.
     """
 
-    def learn(self, window: TrainingSet, newest: Profiles) -> None:
-        """Takes in the window's last row, whose profile is `newest`."""
+    def learn(self, window: TrainingSet, newest: Newest) -> None:
+        """Takes in the window's last row, which is `newest`."""
 
     def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
         """The lab's value for samples taken at `times`. It changes nothing."""
@@ -108,7 +108,7 @@ class Member:
         self._fitting: tuple[Future[tuple[OnlineModel, Floats]], int] | None = None
         self._wanted = False
 
-    def learn(self, window: TrainingSet, newest: Profiles, count: int) -> None:
+    def learn(self, window: TrainingSet, newest: Newest, count: int) -> None:
         if self._fitting is not None and (self._fitter.waits or self._fitting[0].done()):
             self._guarded(self._adopt, window, count)
         elif self.model is not None:
@@ -164,7 +164,7 @@ class Member:
         (future, started), self._fitting = self._fitting, None
         model, influence = future.result()
         for rows in range(max(1, len(window) - (count - started) + 1), len(window) + 1):
-            model.learn(window[:rows], newest_of(window[:rows]))
+            model.learn(window[:rows], Newest(window[:rows]))
         self.model, self.influence, self.failure = model, influence, None
 
     def _guarded(self, step: Callable[..., None], *args: object) -> None:

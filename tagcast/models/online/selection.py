@@ -20,12 +20,10 @@ def choose_inputs(window: TrainingSet, keep: int | None, most: int = MOST_INPUTS
     scaler = FeatureScaler.of(window)
     keep = min(keep or _MOST_SCREENED, _MOST_SCREENED)
     if len(scaler.inputs) > keep:
-        scaler = FeatureScaler.of(window, scaler.inputs[strongest(relational_degrees(scaler, window), keep)])
+        scaler = scaler.of_inputs(strongest(relational_degrees(scaler, window), keep))
     if len(scaler.inputs) > most:
         rough = coarse(scaler.scaled(window.profiles()), _SCREEN_BANDS)
-        scaler = FeatureScaler.of(
-            window, scaler.inputs[strongest(effects(rough, response(scaler, window, rough)), most)]
-        )
+        scaler = scaler.of_inputs(strongest(effects(rough, response(scaler, window, rough)), most))
     return scaler
 
 

@@ -4,7 +4,8 @@ The kernel has four parts: a curved one, `1 / (1 + distance² / 2)`, and a strai
 feature; one that fades with the time between samples, which acts as a Kalman-filtered bias; and a constant.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas
@@ -47,7 +48,7 @@ class CompositeKernel:
         curved = np.add.outer(halves, halves)
         curved -= straight
         np.divide(1.0, curved, out=curved)
-        fading = self.fading(gaps)
+        fading = self.fading(gaps).astype(float, copy=False)
         whole = np.full_like(curved, CONSTANT)
         for size, part in ((self.curved, curved), (self.straight, straight), (self.bias, fading)):
             blas.daxpy(part.ravel(), whole.ravel(), a=size)
@@ -58,11 +59,19 @@ class CompositeKernel:
         return np.exp(np.maximum(exponents, _FADED, out=exponents), out=exponents)
 
 
+def gaps_among(times: Floats) -> Floats:
+    gaps: Floats = np.abs(np.subtract.outer(times, times))
+    return gaps
+
+
 def tune_kernel(rows: Floats, times: Floats, target: Floats, weights: Floats, relevance: Floats) -> CompositeKernel:
     """Climbs the evidence from a first guess of each feature's `relevance`, by a fixed number of steps."""
-    latest = np.arange(len(rows))[-_RUNS * _RUN :]
-    runs = [
-        (rows[part], np.abs(np.subtract.outer(times[part], times[part])), target[part], weights[part])
+    intervals = np.diff(np.unique(times))
+    interval = float(np.median(intervals)) if intervals.size else 1.0  # the memory is tuned in these
+    latest, times = np.arange(len(rows))[-_RUNS * _RUN :], (times - times[-1]) / interval
+    # The exponential of the gaps is several times as quick in single precision.
+    runs: list[tuple[Floats, Any, Floats, Floats]] = [
+        (rows[part], gaps_among(times[part]).astype(np.float32), target[part], weights[part])
         for part in np.array_split(latest, -(-len(latest) // _RUN))
     ]
     start, count = np.append(np.log(relevance), _START), max(len(relevance), 1)
@@ -78,7 +87,8 @@ def tune_kernel(rows: Floats, times: Floats, target: Floats, weights: Floats, re
         steps *= np.where(slope * previous > 0, _STEP_GROWTH, np.where(slope * previous < 0, _STEP_CUT, 1.0))
         logs += steps * slope / np.hypot(slope, 1.0)
         previous = slope
-    return CompositeKernel.of(logs)
+    kernel = CompositeKernel.of(logs)
+    return replace(kernel, memory=kernel.memory * interval)
 
 
 def _evidence_slope(kernel: CompositeKernel, rows: Floats, gaps: Floats, target: Floats, weights: Floats) -> Floats:

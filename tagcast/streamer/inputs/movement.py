@@ -54,17 +54,22 @@ class MovementHabits:
     def stillness(self, values: Floats) -> Mask:
         """Where a tag wavers, but far less than it ever does. Values are NaN where the tag was not read."""
         count = len(values)
-        low = high = np.concatenate([self._recent, values])
-        self._recent, self._period_rows = low[count:], self._period_rows + count
-        ranges, covered = np.empty((len(_SPANS), *values.shape[::-1])).transpose(0, 2, 1), 1
-        for place, span in enumerate(_SPANS):
+        rows = np.concatenate([self._recent, values])
+        self._recent, self._period_rows = rows[count:], self._period_rows + count
+        # All tags in one line, which is quicker. A span that reaches into the tag before ends among the old rows.
+        low = high = rows.ravel("F")
+        lines, covered = np.empty((len(_SPANS) - _JUDGED_FROM, rows.size)), 1
+        for place, span in enumerate(_SPANS, -_JUDGED_FROM):
             shift, covered = span - covered, span
             low, high = np.minimum(low[shift:], low[:-shift]), np.maximum(high[shift:], high[:-shift])
-            if place >= _JUDGED_FROM:
-                np.subtract(high[-count:], low[-count:], out=ranges[place])
-        ranges = ranges[_JUDGED_FROM:]
-        self._period_quiet = np.fmin(self._period_quiet, np.fmin.reduce(ranges, axis=1))
-        still: Mask = np.logical_or.reduce((ranges > 0) & (ranges < STILL * self._quiet[:, None]))
+            if place >= 0:
+                np.subtract(high, low, lines[place, span - 1 :])
+        ranges = lines.reshape(len(lines), *rows.shape[::-1])[:, :, -count:]
+        least, limits = np.fmin.reduce(ranges, axis=2), STILL * self._quiet
+        self._period_quiet = np.fmin(self._period_quiet, least)
+        still = np.zeros_like(values, bool)
+        if np.count_nonzero(least < limits):
+            still = np.logical_or.reduce((ranges > 0) & (ranges < limits[:, :, None])).T
         self._is_still = still[-1]
         return still
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
 from tagcast.streamer.arrays import Flags, Floats, Mask, Times
 
 
@@ -27,6 +29,10 @@ class Readings:
 
     def __getitem__(self, rows: slice | Times) -> "Readings":
         return Readings(*[column[rows] for column in self.columns()])
+
+    @property
+    def is_calm(self) -> bool:
+        return int(np.count_nonzero(self.calm)) == len(self.calm)
 
     def columns(self) -> tuple[Any, ...]:
         columns: tuple[Any, ...] = _COLUMNS(self)

@@ -90,4 +90,6 @@ class TagStatistics:
 
 
 def _gaps(times: Times) -> Times:
-    return np.where(times[:-1] > NEVER, times[1:] - times[:-1], 0)
+    """`NEVER` can only come before a tag's first time."""
+    gaps: Times = times[1:] - times[:-1]
+    return np.where(times[:-1] > NEVER, gaps, 0) if NEVER in times[0].tolist() else gaps

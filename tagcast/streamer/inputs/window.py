@@ -25,12 +25,13 @@ class InputWindow(RollingTable):
         self.end = NEVER  # the newest row's time
         self._first = np.full(len(names), np.nan)  # integrals are of the gap to this, which keeps them small
         self._unsaved_from: int | None = None
+        self._step, self._even_from = 0, NEVER  # the time between the newest rows, and since when it has been that
 
     def extend(self, new: Columns) -> None:
         self._note_firsts(new["value"])
         start = len(self)
         self.append(new | {"total": np.zeros_like(new["value"])})
-        self._integrate(max(start - 1, 0))
+        self._note_spacing(self._integrate(max(start - 1, 0)))
         self._touch(int(new["time"][0]))
         self.end = int(new["time"][-1])
 
@@ -51,30 +52,28 @@ class InputWindow(RollingTable):
         self._touch(int(at[0]))
 
     def profiles(self, rows: Times, lags: Times) -> Floats:
-        """Per row and input: the value now, then its mean over each ever wider and older stretch of `lags`."""
+        """Per rising row and input: the value now, then its mean over each ever wider and older stretch of `lags`."""
         times, values = self["time"], self["value"]
-        ages, shares = _stretches(lags.tobytes())
-        edges = times[rows] - ages
-        index, past = _in_force(times, edges, rows)
-        totals = self["total"].take(index, axis=0)
-        if past is not None:
-            totals += self._gaps(values.take(index, axis=0)) * past[..., None]
-        # A line per lag, since numpy is slow along a short axis.
-        totals = totals.reshape(len(edges), len(rows) * values.shape[1])
-        means = np.empty_like(totals)
-        np.subtract(totals[:-1], totals[1:], out=means[1:])
-        means[1:] *= shares
-        means[1:] += self._first[None].repeat(len(rows), axis=0).ravel()
-        means[0] = values.take(rows, axis=0).ravel()
-        profiles: Floats = means.T.copy().reshape(len(rows), values.shape[1], len(edges))
+        ages, to_profile = _stretches(lags.tobytes())
+        parts, back = np.empty((len(to_profile), len(rows), values.shape[1])), _rows_back(lags.tobytes(), self._step)
+        if back is not None and times.item(rows.item(0)) - ages.item(-1) >= max(self._even_from, times.item(0)):
+            self["total"].take(rows - back, axis=0, out=parts[:-2], mode="wrap")
+        else:
+            edges = times[rows] - ages
+            index = times[1:].searchsorted(edges, "right")  # the row in force at each edge, or else the first
+            since = self._gaps(values.take(index, axis=0)) * (edges - times.take(index))[..., None]
+            np.add(self["total"].take(index, axis=0), since, out=parts[:-2])
+        parts[-2], parts[-1] = values.take(rows, axis=0), self._first
+        profiles: Floats = parts.reshape(len(parts), -1).T.dot(to_profile).reshape(*parts.shape[1:], len(ages))
         lost: Mask = self["lost"].take(rows, axis=0)
         if np.count_nonzero(lost):
             profiles[lost] = np.nan
         return profiles
 
-    def is_gap(self, rows: int | Times, until: int | Times, lab_delay: int) -> Mask:
-        """Whether so much time passed after these rows with no other that their values cannot stand for it."""
-        return np.asarray(until - self["time"][rows] > np.maximum(_GAP_CADENCES * self["cadence"][rows], lab_delay))
+    def is_gap(self, row: int, until: int, lab_delay: int) -> bool:
+        """Whether so much time passed after this row with no other that its values cannot stand for it."""
+        silence = until - int(self["time"][row])
+        return silence > lab_delay and silence > _GAP_CADENCES * float(self["cadence"][row])
 
     def snapshot(self) -> InputRows | None:
         """The rows that are new or revised since the last call."""
@@ -95,7 +94,8 @@ class InputWindow(RollingTable):
             {name: getattr(rows, name) for name in _SAVED} | {"total": np.zeros_like(rows.value)}, until
         ):
             self._note_firsts(self["value"])
-            self._integrate(0)
+            self._step = 0
+            self._note_spacing(self._integrate(0))
             self.end = int(self["time"][-1])
 
     def _note_firsts(self, values: Floats) -> None:
@@ -108,10 +108,20 @@ class InputWindow(RollingTable):
         gaps[np.isnan(gaps)] = 0
         return gaps
 
-    def _integrate(self, start: int) -> None:
-        totals = self["total"][start:]
-        totals[1:] = self._gaps(self["value"][start:-1]) * np.diff(self["time"][start:])[:, None]
+    def _integrate(self, start: int) -> Times:
+        """Gives the steps of time that it took."""
+        totals, times = self["total"][start:], self["time"][start:]
+        steps: Times = times[1:] - times[:-1]
+        totals[1:] = self._gaps(self["value"][start:-1]) * steps[:, None]
         np.cumsum(totals, axis=0, out=totals)
+        return steps
+
+    def _note_spacing(self, steps: Times) -> None:
+        """Takes the steps that led to the newest rows."""
+        if np.count_nonzero(steps != self._step):
+            self._step = int(steps[-1])
+            even = np.logical_and.accumulate(steps[::-1] == self._step).sum()
+            self._even_from = int(self["time"][-1 - even])
 
     def _touch(self, time: int) -> None:
         self._unsaved_from = time if self._unsaved_from is None else min(time, self._unsaved_from)
@@ -119,19 +129,19 @@ class InputWindow(RollingTable):
 
 @lru_cache
 def _stretches(lags: bytes) -> tuple[Times, Floats]:
-    """As columns: how far back each stretch ends, and one over its length."""
-    edges = np.frombuffer(lags, np.int64)[1:, None]
-    return edges - edges[0], 1 / np.diff(edges, axis=0)  # a value stands for one cadence from its stamp
+    """How far back each stretch ends, and what makes a profile of the integrals there, the value and the first one."""
+    edges = np.frombuffer(lags, np.int64)[1:]
+    to_profile, means = np.zeros((len(edges) + 2, len(edges))), np.arange(1, len(edges))
+    to_profile[means - 1, means], to_profile[means, means] = 1 / np.diff(edges), -1 / np.diff(edges)
+    to_profile[-2, 0] = to_profile[-1, 1:] = 1
+    return (edges - edges[0])[:, None], to_profile  # a value stands for one cadence from its stamp
 
 
-def _in_force(times: Times, edges: Times, rows: Times) -> tuple[Times, Times | None]:
-    """The row in force at each edge, or else the first, and how long it has been. None where all begin at theirs."""
-    # Rows are mostly evenly spaced, and then the first one's edges show those of all.
-    index = times[1:].searchsorted(edges[:, :1], "right") + (rows - rows[:1])
-    if not np.count_nonzero(edges != times.take(index)):
-        return index, None
-    index = times[1:].searchsorted(edges, "right")
-    return index, edges - times.take(index)
+@lru_cache
+def _rows_back(lags: bytes, step: int) -> Times | None:
+    """How many evenly spaced rows back each stretch ends. None unless all end at a row."""
+    ages = _stretches(lags)[0]
+    return None if not step or (ages % step).any() else ages // step
 
 
 def refit(profile: Floats, lags: Times, new_lags: Times, earlier: int = 0) -> Floats:

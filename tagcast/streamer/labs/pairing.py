@@ -32,7 +32,7 @@ class IssuedForecasts:
         for column, name in enumerate(_NUMBERS):
             numbers[:, column] = getattr(block, name)
         numbers[:, len(_NUMBERS) :] = block.members
-        if math.isnan(block.value.sum()):
+        if math.isnan(np.vdot(block.value, block.value)):
             numbers[np.isnan(block.value)] = np.nan
         self._tables[block.horizon].append({"time": block.times, "numbers": numbers})
 
@@ -41,8 +41,8 @@ class IssuedForecasts:
         found = {}
         for horizon, table in self._tables.items():
             rows = _rows_of_sample(table, sampled - horizon, self._config.sample_window)
-            if len(rows) and sampled - horizon - table["time"][rows[-1]] <= (self._config.every or math.inf):
-                numbers = _mean(table["numbers"][rows]).tolist()
+            if rows and sampled - horizon - table["time"].item(rows[-1]) <= (self._config.every or math.inf):
+                numbers = _mean(table["numbers"][rows.start : rows.stop]).tolist()
                 by_member = zip(self._members, numbers[len(_NUMBERS) :], strict=True)
                 members = {name: number for name, number in by_member if not math.isnan(number)}
                 found[horizon] = Issued(**dict(zip(_NUMBERS, numbers, strict=False)), members=members)
@@ -81,9 +81,9 @@ def pair_inputs(result: LabResult, time: int, window: InputWindow, lags: Times, 
     """Gives a result the profile that each horizon's forecast for its sample was made from."""
     result.inputs, result.lags = window.names, _edges(tuple(lags.tolist()))
     result.profiles = {
-        horizon: _mean(window.profiles(rows, lags))
+        horizon: _mean(window.profiles(np.arange(rows.start, rows.stop), lags))
         for horizon in config.all_horizons
-        if len(rows := _rows_of_sample(window, time - horizon, config.sample_window))
+        if (rows := _rows_of_sample(window, time - horizon, config.sample_window))
     }
 
 
@@ -93,17 +93,17 @@ def _edges(lags: tuple[int, ...]) -> tuple[int, ...]:
     return lags
 
 
-def _rows_of_sample(table: RollingTable, end: int, length: int) -> Times:
+def _rows_of_sample(table: RollingTable, end: int, length: int) -> range:
     """The row in force at `end`, or for a composite sample all those within its `length`."""
     last = table.upto(end)
     first = table.upto(end - length) if length else last
-    return np.arange(max(min(first, last - 1), 0), last)
+    return range(max(min(first, last - 1), 0), last)
 
 
 def _mean(rows: Floats) -> Floats:
     """Over the rows that have a number."""
     if len(rows) == 1:
-        return np.array(rows[0])
+        return rows[0].copy()  # type: ignore[no-any-return]
     known = np.isfinite(rows)
     with np.errstate(invalid="ignore"):
         return np.asarray(np.where(known, rows, 0).sum(axis=0) / known.sum(axis=0))

@@ -223,6 +223,8 @@ class LabProcessor:
         if self._config.heat or math.isnan(cadence):
             return
         seen = max(round(cadence / self._step), 1) * self._step if self._step else max(round(cadence), 1)
+        if seen == self.cadence:
+            return
         learned = islice((each for each in self.ledger.newest_first() if each.profiles), WARM_UP)
         slack = _CADENCE_SLACK if sum(1 for _ in learned) < WARM_UP else _CADENCE_SLACK_WHEN_WARM
         if not self.cadence / slack < seen < self.cadence * slack:

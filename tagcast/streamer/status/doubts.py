@@ -68,7 +68,7 @@ class InputDoubts:
 
     def with_surprises(self, readings: Readings, models: GradeModels | None = None) -> Readings:
         """Marks the open surprises. New jumps are taken in only if `models` are given."""
-        if not self._surprises and readings.calm.all():
+        if not self._surprises and readings.is_calm:
             return readings
         all_steps = self._unfamiliar(readings)
         jumped = all_steps.any(axis=0) | readings.returns.any(axis=0)
@@ -148,7 +148,7 @@ class InputDoubts:
     def _with_novelty(self, readings: Readings, models: GradeModels, evidence: LabEvidence) -> tuple[Flags, Floats]:
         count, novelty = len(self._names), self._novelty_of(models)
         flags, sizes = readings.flags, readings.sizes
-        if models.learners[0].has_all_inputs and readings.calm.all() and novelty.is_usual(readings.current):
+        if models.learners[0].has_all_inputs and readings.is_calm and novelty.is_usual(readings.current):
             return flags, sizes
         values = models.filled(np.where(readings.lost, np.nan, readings.current))
         steered = (values >= self._steered[0]) & (values <= self._steered[1])

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tagcast.models.online import is_within
 from tagcast.streamer.arrays import Floats
 
 LEAST_RESULTS = 20
@@ -13,6 +14,7 @@ _RESIDUAL_FACTOR = 2.0  # times the largest residuals among the results
 _RESULTS_PER_INPUT = 5  # with fewer, what the inputs say of each other is mostly chance
 _RIDGE = 0.002  # keeps twins apart by no less than about 5% of their spread
 _NEARLY = 0.999  # of a limit, which leaves room for rounding
+_NO_RANGE = 1e-150  # stands in for that of an input that never moved
 _TELLING = 0.5  # an input whose residuals are no smaller than this share of its spread has no line to be out of
 
 
@@ -39,13 +41,17 @@ class Novelty:
             self._weights, floor = precision / precision.diagonal(), precision.diagonal() ** -0.5
             largest = np.partition(abs(self._weights.T @ scaled.T), -1 - _TRIMMED)[:, -1 - _TRIMMED]
             self._limits = np.where(floor < _TELLING, _RESIDUAL_FACTOR * np.maximum(largest, 2 * floor), np.inf)
-        self._to_limits = self._weights / np.outer(self._spread, self._limits)
+        # From the gaps to the middle of the range, to each input's place in its range and each residual over its limit.
+        self._middle = (low + high) / 2
+        to_residuals = self._weights / np.outer(self._spread, self._limits)
+        self._to_shares = np.hstack([np.diag(1 / np.maximum(self._high - self._middle, _NO_RANGE)), to_residuals])
+        self._shares_at_middle = np.append(np.zeros(inputs), (self._middle - self._mean) @ to_residuals)
 
     def is_usual(self, values: Floats) -> bool:
         """A quick look. If it says so, `outside` and `out_of_line` would find nothing."""
-        if np.count_nonzero((values < self._low) | (values > self._high)):
-            return False
-        return bool(abs((values - self._mean) @ self._to_limits).max(initial=0) < _NEARLY)
+        shares = (values - self._middle).dot(self._to_shares)
+        shares += self._shares_at_middle
+        return is_within(shares, _NEARLY)
 
     def outside(self, values: Floats) -> Floats:
         """For each value that is well outside its input's range, by how much. Otherwise 0."""

@@ -52,10 +52,10 @@ def grown(first, last):
     known = rows[:first], times[:first], target[:first], weights[:first]
     machine = FixedSizeLSSVM(kernel := tune_kernel(*known, np.full(3, 0.2)), *known, outlier=np.inf)
     for row in range(first, last):
-        machine.add(rows[row], times[row], target[row], 1.0)
+        machine.add([rows[row]], times[row], target[row], 1.0)
     system = system_of(kernel, rows, times)
     alpha = np.linalg.solve(system[:last, :last] + kernel.noise * np.eye(last), target[:last])
-    return machine, machine.predict(rows[last:], times[last:]), system[last:, :last] @ alpha
+    return machine, machine.predict([rows[last:]], times[last:]), system[last:, :last] @ alpha
 
 
 @pytest.mark.parametrize("first", [6, 20, RECENT])
