@@ -36,14 +36,14 @@ class FixedSizeLSSVM:
     def __init__(
         self, kernel: CompositeKernel, rows: Floats, times: Floats, target: Floats, weights: Floats, outlier: float
     ) -> None:
-        self._kernel, self._outlier, self._stretch = kernel, outlier, np.append(kernel.stretch, _TAIL)
+        self._kernel, self._outlier, self._squares = kernel, outlier, np.append(kernel.stretch**2, _TAIL)
         extended = self._extended([rows])
         ages = np.linspace(0, 1, CENTRES) ** _CROWDING * (len(rows) - 1) if len(rows) > CENTRES else range(len(rows))
         chosen = extended[-1 - np.unique(np.round(ages).astype(int))]
         self._count = count = len(chosen)
         # The centres, then a ring of the recent samples, the straight part's slopes, and a row to spare for the bias.
         self._points = np.zeros((count + RECENT + 2, extended.shape[1]))
-        self._points[:count], self._points[count:-2, -2] = _as_points(chosen), _FAR
+        self._points[:count], self._points[count:-2, -2] = self._as_points(chosen), _FAR
         self._alpha = np.ones(len(self._points))
         among = 1 / (chosen @ self._points[:count].T) + _JITTER * np.eye(count)
         root = math.sqrt(kernel.curved) * _inverse_factor(among)  # from closeness to the centres to features
@@ -57,13 +57,13 @@ class FixedSizeLSSVM:
             missed = self._missed(extended[part], times[part], samples[part]) + np.diag(kernel.noise / weights[part])
             whitened.append(_inverse_factor(missed)[max(first, 0) - part.start :] @ samples[part])
         table = np.concatenate(whitened)
-        gram, prior = table.T @ table, np.repeat([1.0, kernel.straight, CONSTANT], [count, rows.shape[1], 1])
+        gram, prior = table.T @ table, np.concatenate([np.ones(count), kernel.straight * kernel.stretch**2, [CONSTANT]])
         covariance = invert(gram[:-1, :-1] + np.diag(1 / prior))
         self._fit = RecursiveFit(covariance @ gram[:-1, -1], covariance)
         held = min(len(rows), RECENT)
         self._recent, self._times = np.zeros((RECENT, samples.shape[1]), order="F"), np.full(RECENT, -np.inf)
         self._among_recent, self._next = np.eye(RECENT, order="F"), held % RECENT
-        self._points[count : count + held], self._recent[:held] = _as_points(extended[-held:]), samples[-held:]
+        self._points[count : count + held], self._recent[:held] = self._as_points(extended[-held:]), samples[-held:]
         self._times[:held], self._among_recent[:held, :held] = times[-held:], missed[-held:, -held:]
         self._newest = float(times.max())
         self._settle(self._fading(self._newest))
@@ -72,8 +72,8 @@ class FixedSizeLSSVM:
         """`features` are the parts of one row."""
         kernel, count = self._kernel, self._count
         extended = np.concatenate([*features, _TAIL], axis=None)
-        extended *= self._stretch
-        extended[-1] = length = blas.ddot(extended, extended)
+        point = extended * self._squares
+        extended[-1] = length = blas.ddot(point, extended)
         closeness = np.reciprocal(self._points[:-2].dot(extended))
         curved, fading = blas.dtpmv(count, self._root, closeness[:count], trans=1), self._fading(time)
         sample = np.concatenate([curved, extended])
@@ -89,8 +89,8 @@ class FixedSizeLSSVM:
         place, self._next = self._next, (self._next + 1) % RECENT
         shared[place], fading[place] = own + more_noise, 1.0
         self._among_recent[place] = self._among_recent[:, place] = shared
-        point = np.negative(extended, self._points[count + place])
-        point[-2], point[-1] = length / 2, 0.5
+        point[-2], point[-1] = -length / 2, -0.5
+        np.negative(point, self._points[count + place])
         self._recent[place], self._times[place], self._newest = sample, time, max(self._newest, time)
         self._settle(fading if time == self._newest else self._fading(self._newest))
 
@@ -107,11 +107,15 @@ class FixedSizeLSSVM:
         return float(self._alpha[-1])
 
     def _extended(self, features: Sequence[Floats]) -> Floats:
-        """Stretched, and with two more columns, so that the product with a point gives `1 + distance² / 2`."""
+        """With two more columns, so that the product with a point gives `1 + distance² / 2`."""
         extended = beside(*features, _TAIL)
-        extended *= self._stretch
-        extended[:, -1] = np.vecdot(extended, extended)
+        extended[:, -1] = np.square(extended).dot(self._squares)
         return extended
+
+    def _as_points(self, extended: Floats) -> Floats:
+        points: Floats = extended * -self._squares
+        points[:, -2], points[:, -1] = extended[:, -1] / 2, 0.5
+        return points
 
     def _fading(self, time: float) -> Floats:
         """Of each recent sample."""
@@ -121,7 +125,7 @@ class FixedSizeLSSVM:
     def _missed(self, extended: Floats, times: Floats, samples: Floats) -> Floats:
         """The part of the kernel among these samples that their features do not carry."""
         kernel, curved = self._kernel, samples[:, : self._count]
-        missed: Floats = kernel.curved / (extended @ _as_points(extended).T) - curved @ curved.T
+        missed: Floats = kernel.curved / (extended @ self._as_points(extended).T) - curved @ curved.T
         return missed + kernel.bias * kernel.fading(gaps_among(times))
 
     def _settle(self, fading: Floats) -> None:
@@ -134,12 +138,6 @@ class FixedSizeLSSVM:
         self._alpha[-1] = bias = -kernel.bias * blas.ddot(pushes, fading)
         if failed or not math.isfinite(bias):
             raise FloatingPointError("the LS-SVM has lost its precision")
-
-
-def _as_points(extended: Floats) -> Floats:
-    points = -extended
-    points[:, -2], points[:, -1] = extended[:, -1] / 2, 0.5
-    return points
 
 
 def _inverse_factor(system: Floats) -> Floats:

@@ -171,7 +171,8 @@ class Learner:
 
     def to_lab(self, values: Floats) -> Floats:
         """From the training set's scale to the lab's present one, within what the lab can report."""
-        return self._lab.within_possible(self._lab.to_lab(values + self._preprocessor.offset))
+        offset = self._preprocessor.offset
+        return self._lab.within_possible(self._lab.to_lab(values + offset if offset else values))
 
     def influence(self) -> Floats:
         """Each input's share. It is above 0 for every input that can move the forecast."""
@@ -269,7 +270,7 @@ class Learner:
 
     def _off_spec(self, value: Floats, below: Floats, above: Floats) -> Floats:
         if self._spec is None:
-            return np.full(len(value), np.nan)
+            return value * np.nan
         least, most = self._lab.possible
         low, high = self._spec
         edges = (low if low > least else -math.inf, high if high < most else math.inf)

@@ -13,7 +13,7 @@ from scipy.linalg import blas
 from tagcast.models.base import Floats
 from tagcast.models.online.evidence import invert
 
-_RUNS, _RUN = 3, 160  # runs of samples, judged apart since the cost is cubic in their length
+_RUNS, _RUN = 4, 160  # runs of samples, judged apart since the cost is cubic in their length
 _ROUNDS = 8  # enough for the steps to settle
 _START = np.log([0.5, 1.5, 0.07, 30.0, 0.12])  # curved, straight, bias, its memory in samples, noise
 _PULL = np.array([0.3, 0.3, 0.3, 0.5, 0.1])  # towards those values
@@ -76,9 +76,8 @@ def tune_kernel(rows: Floats, times: Floats, target: Floats, weights: Floats, re
     ]
     start, count = np.append(np.log(relevance), _START), max(len(relevance), 1)
     logs, steps, previous = start.copy(), np.full(len(start), _FIRST_STEP), np.zeros(len(start))
-    for _ in range(_ROUNDS):
-        kernel = CompositeKernel.of(logs)
-        slope = np.sum([_evidence_slope(kernel, *run) for run in runs], axis=0)
+    for turn in range(-_ROUNDS, 0):  # each step goes by one run, and the last by the newest
+        slope = _evidence_slope(CompositeKernel.of(logs), *runs[turn % len(runs)]) * len(runs)
         moved = logs - start
         shared = moved[:-5].sum() / count  # all relevances may move together more freely than one alone
         slope[:-5] -= _RELEVANCE_PULL * (moved[:-5] - shared) + _SHARED_PULL * shared / count

@@ -166,7 +166,9 @@ class SignalChecks:
         flags[(values < low) | (values > high)] = Flag.OUT_OF_RANGE
         novel = ~((values >= self._seen[0, tags]) & (values <= self._seen[1, tags]))
         if novel.any():
-            flags[novel & np.isinf(low) & (is_sentinel(values) | (abs(values) >= self._absurd[tags]))] = Flag.SENTINEL
+            wild = abs(values) >= self._absurd[tags]
+            wild[novel] |= is_sentinel(values[novel])
+            flags[novel & np.isinf(low) & wild] = Flag.SENTINEL
             flags[np.isnan(values)] = Flag.BAD_QUALITY
         return flags
 

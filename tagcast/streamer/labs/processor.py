@@ -177,7 +177,7 @@ class LabProcessor:
             window["time"][row] != time if self._config.heat else window.is_gap(row, time, self._config.lab_delay)
         ):
             return True
-        if window["running"][row] and window.names and window["lost"][row].all():
+        if window["running"][row] and window.names and all(window["lost"][row].tolist()):
             return True
         running = bool(window["running"][row])
         self._follow_cadence(float(window["cadence"][row]))
