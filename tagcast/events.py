@@ -1,7 +1,7 @@
 """What flows between the adapters and the core. Times and durations are whole milliseconds."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
@@ -172,6 +172,7 @@ class LabResult:
     lags: tuple[int, ...] = ()  # the edges of their columns
     profiles: Mapping[int, NDArray[np.float64]] = field(default_factory=dict)
     issued: Mapping[int, Issued] = field(default_factory=dict)
+    fetch: "Callable[[LabResult], None] | None" = field(default=None, repr=False)  # reads those two back from a store
 
     @property
     def key(self) -> str:

@@ -243,7 +243,7 @@ class Sensor:
         for result in (*snapshot.results, *snapshot.waiting):
             if now is not None and result.arrived > now:
                 result.arrived = now if result.note else max(now, result.sampled)
-            result.grade *= bool(self.config.grade)
+            result.grade = result.grade if self.config.grade else 0.0
         self._queue(snapshot.waiting)
         results = [result for result in snapshot.results if result.sampled <= latest or result.state != "learned"]
         self._labs.ledger.restore(results, snapshot.older, state.ledger if state else None)

@@ -110,6 +110,22 @@ def test_a_move_over_many_hours_can_still_be_explained(twins):
     assert twins.rig.sensor.why_moved(20 * HOUR).change == pytest.approx(twins.whole.why_moved(20 * HOUR).change)
 
 
+def test_a_running_sensor_leaves_no_garbage_that_would_wait_for_the_collector(tmp_path):
+    rows, record = 4 * RESULTS_KEPT + 100, make_record(4 * RESULTS_KEPT + 200, lab_every=4)
+    plant = primed(tmp_path, record, rows, model="auto")
+    with Store(plant.state_dir) as store:
+        rig = Rig(plant, store, at(rows) - SECOND)
+        rig.play(range(rows, rows + 20), record)
+        gc.collect()
+        gc.disable()
+        try:
+            rig.play(range(rows + 20, rows + 100), record)  # old results leave the ledger, and the cache is written
+            assert gc.collect() == 0
+        finally:
+            gc.enable()
+        assert rig.sensor.view().results[0].sampled > at(rows + 80)
+
+
 def test_a_sensor_that_has_learned_for_a_long_time_holds_under_three_megabytes(tmp_path):
     plant = primed(tmp_path, make_record(9000, lab_every=4), 9000, model="auto")
     with Store(plant.state_dir) as store:

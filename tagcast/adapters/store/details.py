@@ -1,13 +1,14 @@
 """Keeps the bulk of older lab results on disk, and reads it back when it is asked for."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tagcast.events import LabResult
 
-_DETAILS = ("profiles", "issued")  # the fields that make up nine tenths of a result
+# The fields that make up nine tenths of a result, and how many of the newest results keep each.
+_DETAILS = {"profiles": 32, "issued": 112}  # the status looks back 24 results, and the page lists 100
 _AHEAD = 32  # results read at a time
-_WHOLE = 112  # results; a few more than the page lists
+_WHOLE = max(_DETAILS.values())
 
 
 class ResultDetails:
@@ -15,7 +16,7 @@ class ResultDetails:
 
     def __init__(self, read: Callable[[LabResult, int], list[LabResult]]) -> None:
         """`read` gives up to a number of stored results, from a given one on."""
-        self._read = read
+        self._read, self._fetcher = read, self._fetch  # bound once for all results
         self._ahead: dict[tuple[int, str | None], LabResult] = {}  # a rebuild asks for one after the other
         self._whole: dict[LabResult, None] = {}  # a set that keeps its order
 
@@ -29,41 +30,38 @@ class ResultDetails:
         if len(self._whole) > _WHOLE:
             results = sorted(self._whole, key=lambda each: each.arrived)
             self._whole = dict.fromkeys(results[-_WHOLE:])
-            for result in results[:-_WHOLE]:
-                for name in _DETAILS:
-                    if isinstance(details := getattr(result, name), dict) and details:
-                        setattr(result, name, _OnDisk(self, result, name))
+            for name, newest in _DETAILS.items():
+                for result in results[:-newest]:
+                    if _held(result, name):
+                        result.__class__, result.fetch = _OnDisk, self._fetcher
+                        delattr(result, name)
 
-    def fetch(self, result: LabResult) -> None:
+    def _fetch(self, result: LabResult) -> None:
         if (stored := self._ahead.get(key := (result.sampled, result.heat))) is None:
             self._ahead = ahead = {(each.sampled, each.heat): each for each in self._read(result, _AHEAD)}
             stored = ahead[key]
-        if isinstance(result.profiles, _OnDisk):
+        if _held(result, "profiles") is None:
             result.inputs, result.lags, result.profiles = stored.inputs, stored.lags, stored.profiles
-        if isinstance(result.issued, _OnDisk):
+        if _held(result, "issued") is None:
             result.issued = stored.issued
         self._whole[result] = None
 
 
-class _OnDisk(Mapping[int, Any]):
-    """Stands in for one field of a result, until its first use."""
+class _OnDisk(LabResult):
+    """What a result turns into when it lacks a detail. A stand-in for each would take as much memory as the result."""
 
-    __slots__ = ("_name", "_owner", "_result")
+    __slots__ = ()
 
-    def __init__(self, owner: ResultDetails, result: LabResult, name: str) -> None:
-        self._owner, self._result, self._name = owner, result, name
+    def __getattr__(self, name: str) -> Any:
+        if name not in _DETAILS or self.fetch is None:
+            raise AttributeError(name)
+        self.fetch(self)
+        return getattr(self, name)
 
-    def __getitem__(self, horizon: int) -> Any:
-        return self._fetched()[horizon]
 
-    def __iter__(self) -> Iterator[int]:
-        return iter(self._fetched())
-
-    def __len__(self) -> int:
-        return len(self._fetched())
-
-    def _fetched(self) -> Mapping[int, Any]:
-        if isinstance(getattr(self._result, self._name), _OnDisk):
-            self._owner.fetch(self._result)
-        details: Mapping[int, Any] = getattr(self._result, self._name)
-        return details
+def _held(result: LabResult, name: str) -> Any:
+    """None if it is on disk."""
+    try:
+        return object.__getattribute__(result, name)
+    except AttributeError:
+        return None

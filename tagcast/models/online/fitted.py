@@ -33,38 +33,44 @@ class NotPlainDataError(Exception):
 
 def pack(state: object, shared: Sequence[object], settings: str) -> bytes:
     """A checksum, the state's layout as JSON, and its arrays. `shared` objects are only referred to by their place."""
-    parts: list[bytes] = []
-    places = {id(each): place for place, each in enumerate(shared)}
+    packer = _Packer(shared)
+    body = b"".join([to_json(packer.layout(state), inf_nan_mode="constants"), b"\n", *packer.arrays])
+    return _checksum(body, settings) + body
 
-    def write(thing: Any) -> Any:
+
+class _Packer:
+    """Takes things apart. A nested function that called itself would hold the arrays until garbage is collected."""
+
+    def __init__(self, shared: Sequence[object]) -> None:
+        self.arrays: list[bytes] = []
+        self._places = {id(each): place for place, each in enumerate(shared)}
+
+    def layout(self, thing: Any) -> Any:
         kind = type(thing)
         if kind in _PLAIN:
             return thing
-        if id(thing) in places:
-            return {"shared": places[id(thing)]}
+        if id(thing) in self._places:
+            return {"shared": self._places[id(thing)]}
         if isinstance(thing, np.generic):
             return thing.item()
         if kind is np.ndarray:
             order: Literal["C", "F"] = "F" if np.isfortran(thing) else "C"
-            parts.append(thing.tobytes(order))
+            self.arrays.append(thing.tobytes(order))
             return {"array": thing.dtype.str, "shape": thing.shape, "order": order}
         if kind is bytes:
             return {"bytes": thing.hex()}
         if kind is list:
-            return thing if _PLAIN.issuperset(map(type, thing)) else [write(each) for each in thing]
+            return thing if _PLAIN.issuperset(map(type, thing)) else [self.layout(each) for each in thing]
         if kind is tuple or kind is deque:
-            return {kind.__name__: write(list(thing)), "most": getattr(thing, "maxlen", None)}
+            return {kind.__name__: self.layout(list(thing)), "most": getattr(thing, "maxlen", None)}
         if kind is dict:
-            return {"dict": write([list(pair) for pair in thing.items()])}
+            return {"dict": self.layout([list(pair) for pair in thing.items()])}
         if _has_result(thing):
-            return {"result": write(thing.result())}
+            return {"result": self.layout(thing.result())}
         if not kind.__module__.startswith(_PACKAGE):
             raise NotPlainDataError(kind.__name__)
         fields = list(thing) if isinstance(thing, tuple) else thing.__getstate__()
-        return {"class": f"{kind.__module__}:{kind.__qualname__}", "fields": write(fields)}
-
-    body = b"".join([to_json(write(state), inf_nan_mode="constants"), b"\n", *parts])
-    return _checksum(body, settings) + body
+        return {"class": f"{kind.__module__}:{kind.__qualname__}", "fields": self.layout(fields)}
 
 
 def unpack(packed: bytes, shared: Sequence[object], settings: str) -> Any:

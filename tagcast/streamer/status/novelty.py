@@ -24,7 +24,7 @@ class Novelty:
     def __init__(self, seen: Floats) -> None:
         seen = np.asfortranarray(seen[-_RECENT:])  # numpy is quick along a column that lies together
         ordered = np.sort(seen.T).T
-        low, high = ordered[_TRIMMED], ordered[-1 - _TRIMMED]
+        low, high = ordered[[_TRIMMED, -1 - _TRIMMED]]
         margin = (_RANGE_MARGIN + _FEW_RESULTS / len(seen)) * (high - low)
         self._low, self._high = low - margin, high + margin
         self._range = low, high
