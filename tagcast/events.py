@@ -172,7 +172,9 @@ class LabResult:
     lags: tuple[int, ...] = ()  # the edges of their columns
     profiles: Mapping[int, NDArray[np.float64]] = field(default_factory=dict)
     issued: Mapping[int, Issued] = field(default_factory=dict)
-    fetch: "Callable[[LabResult], None] | None" = field(default=None, repr=False)  # reads those two back from a store
+    # For a store that keeps those two on disk: what reads them back, and meanwhile the CRC-32 of the profiles' bytes.
+    fetch: "Callable[[LabResult], None] | None" = field(default=None, repr=False)
+    profiles_checksum: int | None = field(default=None, repr=False)
 
     @property
     def key(self) -> str:

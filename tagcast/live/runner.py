@@ -70,10 +70,8 @@ class SensorRunner:
     def load(self, now: int | None) -> None:
         """Goes back to what the store holds, leaving out what is stamped after `now`."""
         self._counts, self.sensor = Counter(self.counts), self._new_sensor()
-        snapshot = self._store.load(self.name, self.config.lab, RESULTS_KEPT, with_rows=False)
         self._details = self._store.details(self.name, self.config.lab)
-        self._details.hold(snapshot.results)
-        self.sensor.restore(snapshot, now)
+        self.sensor.restore(self._store.load(self.name, self.config.lab, RESULTS_KEPT, self._details), now)
         self._details.release()
         self.ready, self.restarted = False, True
 

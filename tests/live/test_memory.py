@@ -1,6 +1,7 @@
 """A live sensor leaves its older rows and results in the store, and behaves as one that holds them all."""
 
 import gc
+import shutil
 import tracemalloc
 
 import numpy as np
@@ -108,6 +109,39 @@ def test_an_old_result_that_is_changed_keeps_its_inputs_in_the_store(twins):
 def test_a_move_over_many_hours_can_still_be_explained(twins):
     twins.play(2)
     assert twins.rig.sensor.why_moved(20 * HOUR).change == pytest.approx(twins.whole.why_moved(20 * HOUR).change)
+
+
+def forecasts_after_a_restart(plant, monkeypatch):
+    """And how many times older results were read back for them."""
+    reads, read = [], Store._results_from
+    with monkeypatch.context() as patch, Store(plant.state_dir) as store:
+        patch.setattr(Store, "_results_from", lambda *args: reads.append(1) or read(*args))
+        rig = Rig(plant, store, at(ROWS) - SECOND)
+        rig.play(range(ROWS, ROWS + 2), RECORD)
+        return rig.values(), len(reads)
+
+
+@pytest.mark.parametrize("change", [None, "value", "profile", "state", "order of inputs"])
+def test_the_cache_spares_reading_older_results_unless_one_has_changed(tmp_path, monkeypatch, change):
+    (first := tmp_path / "cached").mkdir()
+    plant = primed(first, make_record(ROWS, lab_every=4), ROWS, model="linear")
+    with Store(plant.state_dir) as store, store.transaction():
+        old = store.load("y", "y", RESULTS_KEPT).results[-150]
+        match change:
+            case "value":
+                old.value += 0.5
+            case "profile":
+                old.profiles = {0: old.profiles[0] + 0.5}
+            case "state":
+                old.state = "rejected"
+            case "order of inputs":
+                old.inputs = old.inputs[::-1]
+        store.save_results("y", "y", [old])
+    second = shutil.copytree(first, tmp_path / "plain", ignore=shutil.ignore_patterns("cache"))
+    values, reads = forecasts_after_a_restart(plant, monkeypatch)
+    assert bool(reads) == bool(change)
+    assert np.isfinite(values).any()
+    np.testing.assert_allclose(values, forecasts_after_a_restart(load_config(second / "plant.toml"), monkeypatch)[0])
 
 
 def test_a_running_sensor_leaves_no_garbage_that_would_wait_for_the_collector(tmp_path):

@@ -1,8 +1,11 @@
 """Keeps the bulk of older lab results on disk, and reads it back when it is asked for."""
 
-from collections.abc import Callable, Iterable
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from sqlite3 import Row
 from typing import Any
 
+from tagcast.adapters.store.rows import Layouts, result_from
 from tagcast.events import LabResult
 
 # The fields that make up nine tenths of a result, and how many of the newest results keep each.
@@ -20,8 +23,18 @@ class ResultDetails:
         self._ahead: dict[tuple[int, str | None], LabResult] = {}  # a rebuild asks for one after the other
         self._whole: dict[LabResult, None] = {}  # a set that keeps its order
 
+    def load(self, stored: Sequence[Row], layouts: Layouts) -> list[LabResult]:
+        """The results in these rows, which come in order of arrival."""
+        results = []
+        for row in stored[:-_WHOLE]:
+            results.append(result := result_from(row, layouts, details=False))
+            result.profiles_checksum = zlib.crc32(row["profiles"])
+            self._drop(result, *_DETAILS)
+        self.hold(newest := [result_from(row, layouts) for row in stored[-_WHOLE:]])
+        return results + newest
+
     def hold(self, results: Iterable[LabResult]) -> None:
-        """Takes note of results that have been loaded, or are being saved."""
+        """Takes note of results that have their details in memory."""
         self._whole.update(dict.fromkeys(results))
 
     def release(self) -> None:
@@ -33,8 +46,12 @@ class ResultDetails:
             for name, newest in _DETAILS.items():
                 for result in results[:-newest]:
                     if _held(result, name):
-                        result.__class__, result.fetch = _OnDisk, self._fetcher
-                        delattr(result, name)
+                        self._drop(result, name)
+
+    def _drop(self, result: LabResult, *names: str) -> None:
+        result.__class__, result.fetch = _OnDisk, self._fetcher
+        for name in names:
+            delattr(result, name)
 
     def _fetch(self, result: LabResult) -> None:
         if (stored := self._ahead.get(key := (result.sampled, result.heat))) is None:
@@ -42,6 +59,7 @@ class ResultDetails:
             stored = ahead[key]
         if _held(result, "profiles") is None:
             result.inputs, result.lags, result.profiles = stored.inputs, stored.lags, stored.profiles
+            result.profiles_checksum = None
         if _held(result, "issued") is None:
             result.issued = stored.issued
         self._whole[result] = None

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tagcast.adapters.store import rows
 from tagcast.adapters.store.database import damaged, explained
+from tagcast.adapters.store.details import ResultDetails
 from tagcast.events import Advice, Forecast, LabResult
 from tagcast.snapshot import SensorSnapshot, StoredRows
 from tagcast.times import NEVER
@@ -41,7 +42,10 @@ def read_snapshot(db: sqlite3.Connection, sensor: str, lab: str, count: int) -> 
     return snapshot
 
 
-def read_without_rows(db: sqlite3.Connection, sensor: str, lab: str, count: int) -> SensorSnapshot:
+def read_without_rows(
+    db: sqlite3.Connection, sensor: str, lab: str, count: int, details: ResultDetails | None = None
+) -> SensorSnapshot:
+    """With `details`, those of the older results are left on disk."""
     snapshot, named = SensorSnapshot(), {"sensor": sensor, "lab": lab, "count": count}
 
     def select(what: str, rest: str = "", **more: object) -> list[sqlite3.Row]:
@@ -54,7 +58,9 @@ def read_without_rows(db: sqlite3.Connection, sensor: str, lab: str, count: int)
         snapshot.older[grade] = learned - sum(row["state"] == "learned" for row in newest)
         results += newest
     results.sort(key=lambda row: (row["arrived"], row["id"]))
-    snapshot.results = [rows.result_from(row, layouts) for row in results]
+    snapshot.results = (
+        details.load(results, layouts) if details else [rows.result_from(row, layouts) for row in results]
+    )
     snapshot.waiting = [rows.waiting_from(row) for row in select("* FROM inbox", "AND lab = :lab ORDER BY rowid")]
     for (text,) in select("state FROM sensors"):
         snapshot.state = rows.state_from(text)

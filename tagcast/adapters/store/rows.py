@@ -95,10 +95,14 @@ def result_row(result: LabResult) -> dict[str, Any]:
     }
 
 
-def result_from(row: Row, layouts: Layouts) -> LabResult:
+def result_from(row: Row, layouts: Layouts, details: bool = True) -> LabResult:
+    """The details are its profiles, and what was issued for it."""
     facts = from_json(row["facts"])
     result = LabResult(
-        **{name: row[name] for name in _RESULT_COLUMNS},
+        sampled=row["sampled"],
+        arrived=row["arrived"],
+        value=row["value"],
+        heat=row["heat"],
         state=_shared(row["state"]),
         grade=_shared(row["grade"]),
         note=facts["note"] and reason_from(facts["note"]),
@@ -106,8 +110,10 @@ def result_from(row: Row, layouts: Layouts) -> LabResult:
         earlier=tuple(facts["earlier"]),
         inputs=layouts[row["inputs"]],
         lags=_shared(tuple(facts["lags"])),
-        issued={horizon: Issued(**issued) for horizon, issued in facts["issued"]},
     )
+    if not details:
+        return result
+    result.issued = {horizon: Issued(**issued) for horizon, issued in facts["issued"]}
     if horizons := facts["horizons"]:
         grids = np.frombuffer(row["profiles"], FLOAT).reshape(len(horizons), len(result.inputs), len(result.lags) - 1)
         result.profiles = dict(zip(horizons, grids, strict=True))

@@ -158,10 +158,15 @@ class Store:
                 self._db.execute("SELECT 1 FROM results WHERE sensor = ? AND lab = ?", [sensor, lab]).fetchone()
             )
 
-    def load(self, sensor: str, lab: str, results: int, with_rows: bool = True) -> SensorSnapshot:
-        """With the newest `results` results of each grade. What is stored for another lab is kept, and not used."""
+    def load(self, sensor: str, lab: str, results: int, details: ResultDetails | None = None) -> SensorSnapshot:
+        """With the newest `results` results of each grade. What is stored for another lab is kept, and not used.
+
+        With `details`, the bulk stays on disk: that of the older results, and the rows for `load_rows`.
+        """
         with reading(self.path, sensor):
-            return (read_snapshot if with_rows else read_without_rows)(self._db, sensor, lab, results)
+            if details:
+                return read_without_rows(self._db, sensor, lab, results, details)
+            return read_snapshot(self._db, sensor, lab, results)
 
     def details(self, sensor: str, lab: str) -> ResultDetails:
         return ResultDetails(partial(self._results_from, sensor, lab))

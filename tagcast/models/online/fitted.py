@@ -20,7 +20,6 @@ import numpy as np
 from pydantic_core import to_json
 
 from tagcast import model_catalog
-from tagcast.models.base import Example
 
 _CHECKSUM_SIZE = 4
 _PACKAGE = "tagcast.models."
@@ -168,9 +167,3 @@ def _finished(result: Any) -> Future[Any]:
 def _never_changes(kind: Any) -> bool:
     frozen = is_dataclass(kind) and vars(kind)["__dataclass_params__"].frozen
     return frozen or kind in _PLAIN or issubclass(kind, np.generic | bytes) or hasattr(kind, "_fields")
-
-
-def fingerprint(example: Example) -> int:
-    """Tells one example from another, or from itself once corrected."""
-    numbers = np.array([example.sampled, example.known, example.value, example.forecast, example.lower, example.upper])
-    return zlib.crc32(example.profile.tobytes(), zlib.crc32(numbers.tobytes()))

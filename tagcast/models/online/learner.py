@@ -1,7 +1,6 @@
 """One model for one horizon: it takes lab results as they arrive, and forecasts blocks of ticks."""
 
 import math
-from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -13,7 +12,7 @@ from tagcast.models.arrays import ModelError
 from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Prediction
 from tagcast.models.online.band import Circumstances, chance_above
 from tagcast.models.online.ensemble import Answers, Ensemble
-from tagcast.models.online.fitted import NotPlainDataError, clone, fingerprint, pack, unpack
+from tagcast.models.online.fitted import NotPlainDataError, clone, pack, unpack
 from tagcast.models.online.history import HISTORY, TrainingSet
 from tagcast.models.online.impute import is_whole
 from tagcast.models.online.known import Constraints, KnownEffect
@@ -85,7 +84,6 @@ class Learner:
         self._shared += [
             part for member in self._ensemble.members.values() for part in (member.method, member.last_fit)
         ]
-        self._fingerprints: deque[int] = deque(maxlen=HISTORY)
         self._resets: list[int] = []
         self._loss_costs: dict[bytes, float] = {}
         self._summary: Summary | None = None
@@ -96,16 +94,9 @@ class Learner:
             self._take(example)
             self._ensemble.learn(self.training_set, self.count)
 
-    def rebuild(
-        self, examples: Sequence[Example], count: int, resets: Sequence[int] = (), fitted: bytes | None = None
-    ) -> None:
-        """Brings a fresh learner to where one would be that had learned `count` results, ending with `examples`.
-
-        What `fitted()` gave earlier saves most of the time. It is ignored unless it belongs to these examples.
-        """
+    def rebuild(self, examples: Sequence[Example], count: int, resets: Sequence[int] = ()) -> None:
+        """Brings a fresh learner to where one would be that had learned `count` results, ending with `examples`."""
         examples = examples[-HISTORY:]
-        if fitted is not None and self._resume(fitted, examples, count, resets):
-            return
         self.count = max(count - len(examples), 0)
         for time in resets:
             self.reset_bias(time)
@@ -118,9 +109,29 @@ class Learner:
             self._ensemble.rebuild(self.training_set, self.count)
         self._preprocessor.shorten()
 
-    def fitted(self) -> bytes | None:
-        """All that was learned, as plain arrays for `rebuild`. None with a user's regressor, or a fit under way."""
-        state = self.count, sorted(self._resets), self._fingerprints, self._lab, self._ensemble, self._preprocessor
+    def resume(self, fitted: bytes, fingerprints: Sequence[int], count: int, resets: Sequence[int] = ()) -> bool:
+        """A quick way to `rebuild`, from what `fitted` gave. False if that does not belong to these results.
+
+        It may be from a few results ago, which are then still to be learned: see `count`.
+        """
+        if (state := unpack(fitted, self._shared, self._settings)) is None:
+            return False
+        then, resets_then, fingerprints_then, *parts = state
+        shared = len(fingerprints) - (count - then)
+        if not (0 <= count - then <= _MOST_BEHIND and shared > 0 and resets_then == sorted(resets)):
+            return False
+        if not np.array_equal(fingerprints_then[-shared:], fingerprints[:shared]):
+            return False
+        self.count, self._resets, self._summary = then, resets_then, None
+        self._lab, self._ensemble, self._preprocessor = parts
+        return True
+
+    def fitted(self, fingerprints: Sequence[int]) -> bytes | None:
+        """All that was learned, as plain arrays for `resume`. None with a user's regressor, or a fit under way.
+
+        `fingerprints` tell apart the last `HISTORY` results that it learned.
+        """
+        state = self.count, sorted(self._resets), np.array(fingerprints), self._lab, self._ensemble, self._preprocessor
         try:
             return pack(state, self._shared, self._settings)
         except NotPlainDataError:
@@ -205,27 +216,10 @@ class Learner:
             )
         return self._summary
 
-    def _resume(self, fitted: bytes, examples: Sequence[Example], count: int, resets: Sequence[int]) -> bool:
-        if (state := unpack(fitted, self._shared, self._settings)) is None:
-            return False
-        then, resets_then, fingerprints, *parts = state
-        shared = len(examples) - (count - then)
-        if not (0 <= count - then <= _MOST_BEHIND and shared > 0 and resets_then == sorted(resets)):
-            return False
-        if list(fingerprints)[-shared:] != [fingerprint(example) for example in examples[:shared]]:
-            return False
-        self.count, self._resets, self._fingerprints = then, resets_then, fingerprints
-        self._lab, self._ensemble, self._preprocessor = parts
-        self._summary = None
-        for example in examples[shared:]:
-            self.learn(example)
-        return True
-
     def _take(self, example: Example) -> None:
         if not abs(example.value) < _HUGE:
             raise ModelError(f"a lab result must be a finite number, not {example.value}")
         self.count += 1
-        self._fingerprints.append(fingerprint(example))
         self._lab.learn(example.value)
         self._preprocessor.add(self._lab.example_to_model(example), self.count, self._lab.least_error(example.value))
         self._loss_costs, self._summary = {}, None

@@ -2,8 +2,10 @@
 
 import copy
 import math
+from array import array
 from collections import deque
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +13,12 @@ import numpy as np
 from tagcast.config import SensorConfig
 from tagcast.events import Issued, LabResult
 from tagcast.models.base import Example, Fitter
-from tagcast.models.online import KnownEffect, Learner
+from tagcast.models.online import HISTORY, KnownEffect, Learner
 from tagcast.snapshot import Fitted
 from tagcast.streamer.advice import Adviser
 from tagcast.streamer.arrays import Floats, Times
 from tagcast.streamer.inputs import refit
+from tagcast.streamer.labs.fingerprint import fingerprint
 from tagcast.streamer.labs.plausibility import RANGE_OF
 from tagcast.times import NEVER
 
@@ -39,7 +42,7 @@ class GradeModels:
         fitter: Fitter,
     ) -> None:
         self.grade = grade  # None for a grade without results
-        self.paired = 0  # learned results that had their inputs
+        self.paired = 0  # learned results that had their inputs; counted at least up to WARM_UP
         known = {config.model_inputs.index(tag): KnownEffect(**dict(each)) for tag, each in config.known.items()}
         self._names, self._lags, self._edges = config.model_inputs, lags, tuple(lags.tolist())
         self.learners = {
@@ -60,7 +63,7 @@ class GradeModels:
         self.adviser = Adviser(config.advice, self._names, lags) if config.advice else None
         self.last_lab, self.last_sampled = math.nan, NEVER
         self.values: deque[float] = deque(maxlen=RANGE_OF)
-        # Of each recent squared error, over the last lab's with its allowance.
+        self._fingerprints = array("I")
         self._excesses = {horizon: deque[float](maxlen=_RECENT) for horizon in self.learners}
 
     @property
@@ -84,17 +87,32 @@ class GradeModels:
             learner.learn(self._example(result, horizon))
         if self.adviser:
             self.adviser.learn(self._example(result, 0))
-        self._note(result)
+        self._fingerprints.append(fingerprint(result, self._names))
+        del self._fingerprints[:-HISTORY]
+        self.paired += self._is_paired(result)
+        for horizon, excesses in self._excesses.items():
+            if math.isfinite(excess := _excess(result, horizon)):
+                excesses.append(excess)
+        self._note_value(result)
 
     def rebuild(self, results: Sequence[LabResult], count: int, resets: Sequence[int], fitted: Fitted) -> None:
         """`fitted` only saves time, and is ignored unless it belongs to these results."""
+        self._fingerprints = array("I", [fingerprint(result, self._names) for result in results])
         for horizon, learner in self.learners.items():
-            examples = [self._example(result, horizon) for result in results]
-            learner.rebuild(examples, count, resets, fitted.get(horizon))
-            if self.adviser and horizon == 0:
-                self.adviser.rebuild(examples, resets)
+            if horizon in fitted and learner.resume(fitted[horizon], self._fingerprints, count, resets):
+                for result in results[len(results) - (count - learner.count) :]:
+                    learner.learn(self._example(result, horizon))
+            else:
+                learner.rebuild([self._example(result, horizon) for result in results], count, resets)
+        if self.adviser:
+            self.adviser.rebuild([self._example(result, 0) for result in results], resets)
+        # Only the newest results' details are looked at, since the others' may be on disk.
+        self.paired = len(list(islice(filter(self._is_paired, reversed(results)), WARM_UP)))
+        for horizon, excesses in self._excesses.items():
+            found = (_excess(result, horizon) for result in reversed(results))
+            excesses.extendleft(islice(filter(math.isfinite, found), _RECENT))
         for result in results:
-            self._note(result)
+            self._note_value(result)
 
     def reissue(self, results: Sequence[LabResult]) -> None:
         """On blank models: learns results in order of arrival, and gives each the members' forecasts of its time."""
@@ -111,7 +129,8 @@ class GradeModels:
 
     def fitted(self) -> Fitted:
         """Empty while a fit is under way, and for a user's own regressor."""
-        packed = {horizon: each for horizon, learner in self.learners.items() if (each := learner.fitted())}
+        learners = self.learners.items()
+        packed = {horizon: each for horizon, learner in learners if (each := learner.fitted(self._fingerprints))}
         return packed if len(packed) == len(self.learners) else {}
 
     def copy(self) -> Self | None:
@@ -119,6 +138,7 @@ class GradeModels:
         twin = copy.copy(self)
         twin.learners = {horizon: each for horizon, learner in self.learners.items() if (each := learner.copy())}
         twin.values, twin._excesses = self.values.copy(), {h: each.copy() for h, each in self._excesses.items()}
+        twin._fingerprints = self._fingerprints[:]
         if self.adviser:
             twin.adviser = copy.copy(self.adviser)
             twin.adviser.response = self.adviser.response.copy()
@@ -134,17 +154,13 @@ class GradeModels:
         excesses = self._excesses[horizon]
         return len(excesses) >= WARM_UP and sum(excesses) > (_ROUNDING * self.last_lab) ** 2
 
-    def _note(self, result: LabResult) -> None:
+    def _is_paired(self, result: LabResult) -> bool:
+        return bool(result.profiles) or not self._names
+
+    def _note_value(self, result: LabResult) -> None:
         self.values.append(result.value)
-        self.paired += bool(result.profiles) or not self._names
         if result.sampled >= self.last_sampled:
             self.last_lab, self.last_sampled = result.value, result.sampled
-        for horizon, excesses in self._excesses.items():
-            issued = result.issued.get(horizon, _NOTHING)
-            if math.isfinite(issued.value + issued.last_lab):
-                excesses.append(
-                    (result.value - issued.value) ** 2 - (CLEARLY_WORSE * (result.value - issued.last_lab)) ** 2
-                )
 
     def _example(self, result: LabResult, horizon: int) -> Example:
         issued, profile = result.issued.get(horizon, _NOTHING), result.profiles.get(horizon)
@@ -164,3 +180,9 @@ class GradeModels:
                 if name in result.inputs:
                     profile[row] = fitted[result.inputs.index(name)]
         return profile
+
+
+def _excess(result: LabResult, horizon: int) -> float:
+    """Of its squared error, over the last lab's with its allowance. NaN if it met no forecast."""
+    issued = result.issued.get(horizon, _NOTHING)
+    return (result.value - issued.value) ** 2 - (CLEARLY_WORSE * (result.value - issued.last_lab)) ** 2

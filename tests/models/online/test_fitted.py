@@ -1,7 +1,6 @@
 """Saved fitted numbers change nothing but the time that a restart takes."""
 
 from concurrent.futures import Future
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -28,53 +27,51 @@ def fits(monkeypatch):
 )
 def test_a_learner_goes_on_from_them_as_if_it_had_never_stopped(options, behind, fits):
     played = run("auto", PLANT, until=56, **options)
-    saved = played.learner.fitted()
+    saved = played.learner.fitted(range(played.learner.count))
     played.play(56 + behind)
     fits.clear()
     restarted = learner_for("auto", PLANT, **options)
-    restarted.rebuild(played.examples, played.learner.count, fitted=saved)
+    assert restarted.resume(saved, range(played.learner.count), played.learner.count)
+    for example in played.examples[restarted.count :]:
+        restarted.learn(example)
     assert not fits
     resumed = Run(restarted, PLANT, list(played.examples), list(played.issued)).play()
     np.testing.assert_allclose(resumed.bounds, played.play().bounds, rtol=1e-12)
 
 
-@pytest.mark.parametrize("change", ["corrected", "rejected", "new input values", "reset", "settings", "damaged", "cut"])
-def test_they_are_ignored_once_they_no_longer_belong(change, fits):
-    played = run("linear", PLANT, until=56)
-    saved, examples, options, resets = played.learner.fitted(), list(played.examples), {}, []
+@pytest.mark.parametrize("change", ["changed", "rejected", "reset", "settings", "damaged", "cut"])
+def test_they_are_refused_once_they_no_longer_belong(change):
+    played, options, resets = run("linear", PLANT, until=56), {}, []
+    saved = played.learner.fitted(fingerprints := list(range(played.learner.count)))
+    assert learner_for("linear", PLANT).resume(saved, fingerprints, len(fingerprints))
     match change:
-        case "corrected":
-            examples[20] = replace(examples[20], value=51.0)
+        case "changed":
+            fingerprints[20] = -1
         case "rejected":
-            del examples[-1]
-        case "new input values":
-            examples[35] = replace(examples[35], profile=np.nan_to_num(examples[35].profile))
+            del fingerprints[-1]
         case "reset":
-            resets = [examples[50].sampled]
+            resets = [played.examples[50].sampled]
         case "settings":
             options = {"keep_inputs": 1}
         case "damaged":
             saved = saved[:-9] + bytes([saved[-9] ^ 1]) + saved[-8:]
         case "cut":
             saved = saved[:100]
-    fits.clear()
-    given, plain = learner_for("linear", PLANT, **options), learner_for("linear", PLANT, **options)
-    given.rebuild(examples, len(examples), resets, saved)
-    assert fits
-    plain.rebuild(examples, len(examples), resets)
-    np.testing.assert_array_equal(played.ask(PLANT.profiles, given).upper, played.ask(PLANT.profiles, plain).upper)
+    fresh = learner_for("linear", PLANT, **options)
+    assert not fresh.resume(saved, fingerprints, len(fingerprints), resets)
+    assert fresh.count == len(fresh.training_set) == 0
 
 
 def test_there_are_none_for_a_users_regressor_or_during_a_fit():
-    assert run(Ridge(), PLANT, until=20).learner.fitted() is None
+    assert run(Ridge(), PLANT, until=20).learner.fitted([]) is None
     never_ready = SimpleNamespace(waits=False, late=0, submit=lambda *_: Future())
-    assert run("linear", PLANT, until=17, fitter=never_ready).learner.fitted() is None
+    assert run("linear", PLANT, until=17, fitter=never_ready).learner.fitted([]) is None
 
 
 def test_a_finished_fit_that_has_yet_to_take_over_is_among_them(fits):
     played, restarted = run("auto", PLANT, until=17), learner_for("auto", PLANT)
     fits.clear()
-    restarted.rebuild(played.examples, 16, fitted=played.learner.fitted())
+    assert restarted.resume(played.learner.fitted(range(16)), range(16), 16)
     assert not fits
     resumed = Run(restarted, PLANT, list(played.examples), list(played.issued)).play(30)
     np.testing.assert_allclose(resumed.values, played.play(30).values, rtol=1e-12)
