@@ -72,9 +72,9 @@ class Forecaster:
             doubts = [(when & running, why) for when, why in doubts]
             named = np.where(running[:, None], named, ticks.decisive)
         status, reasons = assess(faults.flags * named, self._watched, failures, doubts)
-        numbers = np.array([value, prediction.lower, prediction.upper, prediction.off_spec])
+        numbers = [value, prediction.lower, prediction.upper, prediction.off_spec]
         if not (calm and finite):
-            numbers[:, status == BAD] = np.nan
+            numbers = [np.where(status == BAD, np.nan, each) for each in numbers]
         return ForecastBlock(
             sensor=self._name,
             horizon=horizon,

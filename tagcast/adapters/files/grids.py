@@ -176,8 +176,8 @@ def _requoted(where: str, data: bytes, separator: str) -> bytes:
 
 def _count_fields(data: bytes, mark: bytes) -> NDArray[np.int64]:
     skeleton = np.frombuffer(data.translate(None, bytes(set(range(256)) - {*mark, *b'"\n'})), np.uint8)
-    quotes = skeleton == ord('"')
-    skeleton = skeleton[~(np.logical_xor.accumulate(quotes) | quotes)]
+    if (quotes := skeleton == ord('"')).any():
+        skeleton = skeleton[~(np.logical_xor.accumulate(quotes) | quotes)]
     ends = np.flatnonzero(skeleton == ord("\n"))
     return np.diff(ends if data.endswith(b"\n") else np.append(ends, len(skeleton)), prepend=-1)
 

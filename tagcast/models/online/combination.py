@@ -56,24 +56,25 @@ def minimum_variance(window: TrainingSet, able: NDArray[np.bool_], fitted: NDArr
     covariance = (errors.T * damped) @ errors / shares.sum()
     covariance += np.eye(len(covariance)) * (unproven / usual)
     own = covariance.diagonal()
-    first = _least_variance(covariance + np.diag(own * (_RIDGE + 2 / shares.sum()) + 1e-12))
+    first = _least_variance(covariance + np.diag(own * (_RIDGE + 2 / shares.sum()) + 1e-12), own <= 2 * own.min())
     first /= first.sum()
     # Members that hardly differ can hardly be told apart, so those near the first blend are made to share its weight.
     distances = own - 2 * covariance @ first + first @ covariance @ first
-    found = _least_variance(covariance + np.diag(distances + own * (_LAST_RIDGE + 2 / shares.sum()) + 1e-12))
+    ridge = distances + own * (_LAST_RIDGE + 2 / shares.sum()) + 1e-12
+    found = _least_variance(covariance + np.diag(ridge), first > 0)
     weights[able] = found / found.sum()
     return weights
 
 
-def _least_variance(covariance: Floats) -> Floats:
-    """Non-negative weights, not yet scaled to a sum of 1, by Murty's pivoting.
+def _least_variance(covariance: Floats, used: NDArray[np.bool_]) -> Floats:
+    """Non-negative weights, not yet scaled to a sum of 1, by Murty's pivoting from a guess of the members `used`.
 
     This is `scipy.optimize.nnls` for a handful of members, without the half second that it takes to import.
 
-    >>> _least_variance(np.array([[1.0, 1.5, 0.0], [1.5, 4.0, 0.0], [0.0, 0.0, 2.0]]))
+    >>> _least_variance(np.array([[1.0, 1.5, 0.0], [1.5, 4.0, 0.0], [0.0, 0.0, 2.0]]), np.ones(3, bool))
     array([1. , 0. , 0.5])
     """
-    used, ones = np.ones(len(covariance), bool), np.ones(len(covariance))
+    ones = np.ones(len(covariance))
     for _ in range(2 ** len(covariance)):  # no set of members comes twice
         weights = np.zeros(len(used))
         weights[used] = lapack.dposv(covariance[used][:, used], ones[used])[1]

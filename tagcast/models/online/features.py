@@ -112,12 +112,13 @@ class Profiles:
 class Newest(Profiles):
     """The last row of a window, read once for all members."""
 
-    __slots__ = ("_levels", "_raw_levels", "time", "trust", "unseen", "value")
+    __slots__ = ("_levels", "_raw_levels", "since_change", "since_drift", "time", "trust", "unseen", "value")
 
     def __init__(self, window: TrainingSet) -> None:
         super().__init__(window.profiles(slice(-1, None)))
         self.time, self.value = float(window.times.item(-1)), window.values.item(-1)
         self.unseen, self.trust = window.unseen.item(-1), window.trust.item(-1)
+        self.since_drift, self.since_change = window.since_drift.item(-1), window.since_change.item(-1)
         self._raw_levels = window.levels[-1]
         self._levels: dict[tuple[float, float], Floats] = {}
 

@@ -119,7 +119,7 @@ class Member:
             if self.model is None:
                 self._guarded(self._fit_at_once, window)
             return
-        due = self.method.is_due(count, window.since_drift.item(-1), window.since_change.item(-1))
+        due = self.method.is_due(count, newest.since_drift, newest.since_change)
         self._wanted |= due or (self.failure is not None and count % _RETRY == 0)
         if self._wanted and self._fitting is None and len(window) >= FIRST_FIT:
             self._guarded(self._start, self._fitter, window, count)

@@ -54,7 +54,7 @@ class InputReader:
         calculated = {name: known[name].model_copy(update=derived) for name in self._calcs}
         self._calc_checks = SignalChecks(calculated, {}, config.lab_delay)
         checked = [*self._measured, *self._calcs]
-        self._order = np.array([checked.index(name) for name in self.names], int)
+        self._order = np.array([checked.index(name) for name in self.names], int) if self._calcs else slice(None)
         self._places, self._mode_places = (self._places_of(names) for names in (checked, self._modes.names))
 
     @property
