@@ -42,7 +42,7 @@ def year() -> None:
         for model in ("auto", "linear", "last-lab"):
             how = ["--target", "lab", "--lab-delay", "1h", "--model", model, "--out", out]
             seconds, megabytes = cost([*TAGCAST, "replay", plant, *how])
-            print(f"{model}: {seconds:.1f} s, {seconds / river:.1f} times river's; {megabytes:.0f} MB")
+            print(f"{model}: {seconds:.1f} s, {seconds / river:.2f} times river's; {megabytes:.0f} MB")
 
 
 def seconds_for(results: int, corrected: bool = False, grades: int = 0) -> float:
