@@ -72,8 +72,8 @@ def seconds_for(results: int, corrected: bool = False, grades: int = 0) -> float
 
 def corrections() -> None:
     for results in (RESULTS, 2 * RESULTS):
-        plain, corrected = seconds_for(results), seconds_for(results, corrected=True)
-        print(f"{results} results, half of them corrected: {corrected:.1f} s, {corrected / plain:.1f} times with none")
+        plain, corrected = (min(seconds_for(results, each) for _ in range(3)) for each in (False, True))
+        print(f"{results} results, half of them corrected: {corrected:.1f} s, {corrected / plain:.2f} times with none")
 
 
 def grades() -> None:

@@ -60,15 +60,15 @@ class Ensemble:
         return self._influence
 
     def learn(self, window: TrainingSet, count: int) -> None:
+        """Call `settle` before asking it anything."""
         newest = Newest(window)
         for member in self.members.values():
             member.learn(window, newest, count)
-        self._settle(window, count)
 
     def rebuild(self, window: TrainingSet, count: int) -> None:
         for member in self.members.values():
             member.rebuild(window, count)
-        self._settle(window, count)
+        self.settle(window, count)
 
     def ask(self, times: NDArray[np.int64], profiles: Floats, possible: tuple[float, float]) -> Answers:
         """Where a member has no answer the others share its weight, with the last lab as the last resort."""
@@ -92,7 +92,7 @@ class Ensemble:
             gaps = np.where(silent, 0.0, answers - value)
         return Answers(value, answers.T, np.sqrt(self._rivals @ (gaps * gaps)))
 
-    def _settle(self, window: TrainingSet, count: int) -> None:
+    def settle(self, window: TrainingSet, count: int) -> None:
         """Works out what holds until the next result."""
         able = np.array([member.model is not None for member in self.members.values()])
         if self._weigher is not None:

@@ -88,11 +88,14 @@ class Learner:
         self._loss_costs: dict[bytes, float] = {}
         self._summary: Summary | None = None
 
-    def learn(self, example: Example) -> None:
+    def learn(self, *examples: Example) -> None:
         """Takes results in order of arrival."""
         with np.errstate(all="ignore"):  # a member that overflows is dropped
-            self._take(example)
-            self._ensemble.learn(self.training_set, self.count)
+            for example in examples:
+                self._take(example)
+                self._ensemble.learn(self.training_set, self.count)
+            if examples:
+                self._ensemble.settle(self.training_set, self.count)
 
     def rebuild(self, examples: Sequence[Example], count: int, resets: Sequence[int] = ()) -> None:
         """Brings a fresh learner to where one would be that had learned `count` results, ending with `examples`."""

@@ -82,26 +82,25 @@ class GradeModels:
         """Rows of inputs, with the models' estimate for each that is NaN or given up."""
         return self.learners[0].filled(values[:, :, None])[:, :, 0]
 
-    def learn(self, result: LabResult) -> None:
+    def learn(self, *results: LabResult) -> None:
         for horizon, learner in self.learners.items():
-            learner.learn(self._example(result, horizon))
-        if self.adviser:
-            self.adviser.learn(self._example(result, 0))
-        self._fingerprints.append(fingerprint(result, self._names))
+            learner.learn(*[self._example(result, horizon) for result in results])
+            self._excesses[horizon].extend(filter(math.isfinite, [_excess(result, horizon) for result in results]))
+        for result in results:
+            if self.adviser:
+                self.adviser.learn(self._example(result, 0))
+            self._fingerprints.append(fingerprint(result, self._names))
+            self.paired += self._is_paired(result)
+            self._note_value(result)
         del self._fingerprints[:-HISTORY]
-        self.paired += self._is_paired(result)
-        for horizon, excesses in self._excesses.items():
-            if math.isfinite(excess := _excess(result, horizon)):
-                excesses.append(excess)
-        self._note_value(result)
 
     def rebuild(self, results: Sequence[LabResult], count: int, resets: Sequence[int], fitted: Fitted) -> None:
         """`fitted` only saves time, and is ignored unless it belongs to these results."""
         self._fingerprints = array("I", [fingerprint(result, self._names) for result in results])
         for horizon, learner in self.learners.items():
             if horizon in fitted and learner.resume(fitted[horizon], self._fingerprints, count, resets):
-                for result in results[len(results) - (count - learner.count) :]:
-                    learner.learn(self._example(result, horizon))
+                since = results[len(results) - (count - learner.count) :]
+                learner.learn(*[self._example(result, horizon) for result in since])
             else:
                 learner.rebuild([self._example(result, horizon) for result in results], count, resets)
         if self.adviser:

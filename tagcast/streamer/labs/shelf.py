@@ -66,13 +66,11 @@ class ModelShelf:
         kept = len(results) - (later if later <= _MOST_LATER else 0)
         if saved and changed is not None and saved.arrived < changed and saved.resets == resets:
             models = saved.models
-            for result in results[len(results) - (count - models.count) : kept]:
-                models.learn(result)
+            models.learn(*results[len(results) - (count - models.count) : kept])
         else:
             models = self._new_models(self._key(grade))
             models.rebuild(results[:kept], count - len(results) + kept, resets, fitted or {})
         if changed is not None and kept and (twin := models.copy()):
             self._saved[grade] = _Saved(twin, max(each.arrived for each in results[:kept]), resets)
-        for result in results[kept:]:
-            models.learn(result)
+        models.learn(*results[kept:])
         return models

@@ -176,7 +176,10 @@ class InputDoubts:
         seen = models.learners[0].training_set.present
         spare = models.count % next(every for every in _NOVELTY_EVERY if len(seen) >= every * LEAST_RESULTS)
         if not self._novelty or self._novelty[:2] != (models, models.count - spare):
-            self._novelty = models, models.count - spare, Novelty(seen[: len(seen) - spare])
+            seen, before = seen[: len(seen) - spare], self._novelty
+            # A corrected result gives new models, but leaves the inputs as they were.
+            novelty = before[2] if before and before[0] is not models and before[2].is_of(seen) else Novelty(seen)
+            self._novelty = models, models.count - spare, novelty
         return self._novelty[2]
 
 

@@ -1,5 +1,7 @@
 """Notices inputs that stand where no lab result has seen them: outside their range, or out of line with the others."""
 
+import zlib
+
 import numpy as np
 
 from tagcast.models.online import is_within
@@ -22,6 +24,7 @@ class Novelty:
     """Learned from the inputs' values at the results, a row per result."""
 
     def __init__(self, seen: Floats) -> None:
+        self._checksum = _checksum(seen)
         seen = np.asfortranarray(seen[-_RECENT:])  # numpy is quick along a column that lies together
         ordered = np.sort(seen.T).T
         low, high = ordered[[_TRIMMED, -1 - _TRIMMED]]
@@ -47,6 +50,9 @@ class Novelty:
         self._to_shares = np.hstack([np.diag(1 / np.maximum(self._high - self._middle, _NO_RANGE)), to_residuals])
         self._shares_at_middle = np.append(np.zeros(inputs), (self._middle - self._mean) @ to_residuals)
 
+    def is_of(self, seen: Floats) -> bool:
+        return _checksum(seen) == self._checksum
+
     def is_usual(self, values: Floats) -> bool:
         """A quick look. If it says so, `outside` and `out_of_line` would find nothing."""
         shares = (values - self._middle).dot(self._to_shares)
@@ -62,3 +68,7 @@ class Novelty:
         """For each value that is far from what the other inputs say of it, by how much. Otherwise 0."""
         residuals = (values - self._mean) / self._spread @ self._weights
         return np.where(abs(residuals) > self._limits, residuals * self._spread, 0.0)
+
+
+def _checksum(seen: Floats) -> int:
+    return zlib.crc32(seen[-_RECENT:].tobytes())
