@@ -1,9 +1,9 @@
 """A whole simulated plant, live through mosquitto, with the load generator on the same machine.
 
-Run `python benchmarks/plant.py [--sensors 200] [--minutes 10] [--rates 1] [--learned 520] [--cold]`. Each sensor runs
-`auto` on ten inputs of its own. It ticks every 10 s, and gets a lab result every two minutes. All start with up to
-`--learned` results; with 520, slow fits fall due during the run. Each of `--rates` gets its own stage, with every input
-sent that many times a second.
+Run `python benchmarks/plant.py [--sensors 200] [--minutes 10] [--rates 1] [--then N...] [--learned 520] [--cold]`.
+Each sensor runs `auto` on ten inputs of its own. It ticks every 10 s, and gets a lab result every two minutes. All
+start with up to `--learned` results; with 520, slow fits fall due during the run. Each of `--rates` gets its own stage,
+with every input sent that many times a second.
 """
 
 import argparse
@@ -12,6 +12,8 @@ import shutil
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -33,10 +35,11 @@ from tagcast.times import SECOND, format_time, parse_time
 
 EVERY, GRACE, LAB_EVERY, LAB_DELAY = 10, 2, 120, 300  # seconds
 RECEIVED = 'connection_events_total.*event="received"'
+LONGEST_START, MINUTES_THEN = 600, 2  # seconds to wait for a start; minutes for each count of --then
 SLICES = 20  # of each second, over which its values are spread
 
 
-def write_config(folder: Path, sensors: int, broker: int, page: int) -> Plant:
+def write_config(folder: Path, sensors: int, broker: int, page: int) -> Path:
     lines = ["[page]", f'listen = "127.0.0.1:{page}"', "[connections.b]", 'kind = "mqtt"']
     lines += [f'url = "mqtt://127.0.0.1:{broker}"', "[tags]"]
     for name in (f"s{number}" for number in range(sensors)):
@@ -48,7 +51,7 @@ def write_config(folder: Path, sensors: int, broker: int, page: int) -> Plant:
         lines += [f"inputs = {json.dumps([f'{name}_x{n}' for n in range(10)])}", f'every = "{EVERY}s"']
         lines += [f'publish = [{{ to = "b", topic = "out/{name}" }}]']
     (folder / "plant.toml").write_text("\n".join(lines))
-    return load_config(folder / "plant.toml")
+    return folder / "plant.toml"
 
 
 def prime_all(plant: Plant, record: Record, until: int) -> None:
@@ -87,65 +90,90 @@ def send_second(publisher: Publisher, record: Record, sensors: int, second: int,
         publisher.send((f"s{number}/lab", lab, sampled) for number in share if (second + number) % LAB_EVERY == 0)
 
 
-def main(sensors: int, minutes: float, rates: list[int], learned: int, cold: bool, folder: Path, broker: int) -> None:
-    page, now, seen = free_port(), int(time.time()) // EVERY * EVERY, []
-    plant, past = write_config(folder, sensors, broker, page), learned * LAB_EVERY
-    record = simulated((past + 7200) // EVERY, 10, EVERY * SECOND, LAB_EVERY // EVERY, (now - past) * SECOND)
-    prime_all(plant, record, now * SECOND)
-    listener = paho.Client(paho.CallbackAPIVersion.VERSION2)
-    listener.on_message = lambda _client, _data, message: seen.append((time.time(), json.loads(message.payload)))
-    listener.connect("127.0.0.1", broker)
-    listener.subscribe("out/#")
-    listener.loop_start()
-    publisher = Publisher(broker)
+class Trial:
+    """The primed plant, its load, and a subscriber to its forecasts."""
 
-    def start_up(title: str, running: int = sensors) -> int:
-        """Keeps the plant running until every sensor has published a value. Gives the last second that was sent."""
+    def __init__(self, folder: Path, broker: int, most: int, learned: int) -> None:
+        self._folder, self._broker, self._page = folder, broker, free_port()
+        self._log, self._seen, self._second = folder / "tagcast.log", [], 0
+        now, past = int(time.time()) // EVERY * EVERY, learned * LAB_EVERY
+        self._record = simulated(
+            (past + 14_400) // EVERY, 10, EVERY * SECOND, LAB_EVERY // EVERY, (now - past) * SECOND
+        )
+        plant = load_config(write_config(folder, most, broker, self._page))
+        self.cache = plant.state_dir / "cache"
+        prime_all(plant, self._record, now * SECOND)
+        self._listener = listener = paho.Client(paho.CallbackAPIVersion.VERSION2)
+        listener.on_message = lambda _, __, message: self._seen.append((time.time(), json.loads(message.payload)))
+        listener.connect("127.0.0.1", broker)
+        listener.subscribe("out/#")
+        listener.loop_start()
+        self._publisher = Publisher(broker)
+
+    @contextmanager
+    def running(self, title: str, sensors: int) -> Iterator[psutil.Popen]:
+        """Starts tagcast with the first `sensors`, and keeps the plant going until each has published a value."""
+        write_config(self._folder, sensors, self._broker, self._page)
         started, first_values = time.time(), {}
-        seen.clear()
-        second = int(started)
-        while len(first_values) < running and second < started + 900:
-            send_second(publisher, record, sensors, second := second + 1)
-            first_values = {message["sensor"]: at for at, message in seen[::-1] if message["value"] is not None}
-        took = max(first_values.values(), default=second) - started
-        print(f"{title}: {len(first_values):,} of {running:,} publish a value after {took:.0f} s", flush=True)
-        return second
+        self._seen.clear()
+        self._second = int(started)
+        with process(tagcast(self._folder), self._log) as service:
+            while len(first_values) < sensors and self._second < started + LONGEST_START:
+                self._send(sensors)
+                news, self._seen = self._seen, []
+                first_values = {
+                    said["sensor"]: at for at, said in news[::-1] if said["value"] is not None
+                } | first_values
+            took = max(first_values.values(), default=self._second) - started
+            print(f"\n{title}: {len(first_values):,} of {sensors:,} publish a value after {took:.0f} s", flush=True)
+            yield service
 
-    with process([*tagcast(folder), "--sensors", "s0"], folder / "tagcast.log") as service:
-        start_up("one sensor alone", 1)
+    def measure(self, service: psutil.Popen, sensors: int, minutes: float, rate: int, alone: float) -> bool:
+        """Says whether no value was lost and no tick missed. `alone` is the memory of a service with one sensor."""
+        self._log.write_text("")
+        time.sleep(1)  # so that all that was sent has been counted
+        sent, received = self._publisher.sent, total(metrics(self._page), RECEIVED)
+        self._second = int(time.time())
+        seconds, used, memory, own = range(self._second + 1, self._second + 1 + round(minutes * 60)), cpu(service), 0, 0
+        while self._second < seconds.stop + EVERY:
+            self._send(sensors, rate)
+            if self._second % 30 == 0:
+                memory = max(memory, sum(map(megabytes, (service, *service.children()))))
+                own = max(own, megabytes(service))
+        share = (cpu(service) - used) / (time.time() - seconds.start)
+        time.sleep(1)
+        print(f"{sensors:,} sensors, {sensors * 10 * rate:,} values a second, {minutes:g} minutes")
+        holds = report(self._seen, seconds, sensors, self._publisher.sent - sent, received, metrics(self._page))
+        print(f"CPU: {share:.0%} of one core, of {psutil.cpu_count()}; memory: {memory:,.0f} MB")
+        print(f"memory for each sensor beyond the first: {(own - alone) / (sensors - 1):.1f} MB")
+        print(f"warnings of being behind: {self._log.read_text().count('behind')}", flush=True)
+        return holds
+
+    def _send(self, sensors: int, rate: int = 1) -> None:
+        self._second += 1
+        send_second(self._publisher, self._record, sensors, self._second, rate)
+
+
+def main(options: argparse.Namespace, folder: Path, broker: int) -> None:
+    trial = Trial(folder, broker, max([options.sensors, *options.then]), options.learned)
+    with trial.running("one sensor alone", 1) as service:
         alone = megabytes(service)
-    with process(tagcast(folder), folder / "tagcast.log"):
-        start_up("first start")
-    with process(tagcast(folder), folder / "tagcast.log") as service:
-        second = start_up("restart")
-        for rate in rates:
-            (folder / "tagcast.log").write_text("")
-            time.sleep(1)  # so that all that was sent has been counted
-            sent, received = publisher.sent, total(metrics(page), RECEIVED)
-            first, used, memory, own = second + 1, cpu(service), 0.0, 0.0
-            for second in range(first, first + round(minutes * 60) + EVERY):
-                send_second(publisher, record, sensors, second, rate)
-                if second % 30 == 0:
-                    memory, own = (
-                        max(memory, sum(map(megabytes, (service, *service.children())))),
-                        max(own, megabytes(service)),
-                    )
-            share = (cpu(service) - used) / (time.time() - first)
-            time.sleep(1)
-            print(f"\n{sensors} sensors, {sensors * 10 * rate:,} values a second, {minutes:g} minutes")
-            report(
-                seen, range(first, first + round(minutes * 60)), sensors, publisher.sent - sent, received, metrics(page)
-            )
-            print(f"CPU: {share:.0%} of one core, of {psutil.cpu_count()}; memory: {memory:,.0f} MB")
-            print(f"memory for each sensor beyond the first: {(own - alone) / (sensors - 1):.1f} MB")
-            print(f"warnings of being behind: {(folder / 'tagcast.log').read_text().count('behind')}", flush=True)
-    if cold:
-        shutil.rmtree(plant.state_dir / "cache")
-        with process(tagcast(folder), folder / "tagcast.log"):
-            start_up("start with no cache")
+    with trial.running("first start", options.sensors):
+        pass
+    with trial.running("restart", options.sensors) as service:
+        for rate in options.rates:
+            trial.measure(service, options.sensors, options.minutes, rate, alone)
+    for sensors in options.then:
+        with trial.running("start", sensors) as service:
+            if not trial.measure(service, sensors, MINUTES_THEN, 1, alone):
+                break
+    if options.cold:
+        shutil.rmtree(trial.cache)
+        with trial.running("start with no cache", options.sensors):
+            pass
 
 
-def report(seen: list[tuple[float, dict]], seconds: range, sensors: int, sent: int, before: float, said: str) -> None:
+def report(seen: list[tuple[float, dict]], seconds: range, sensors: int, sent: int, before: float, said: str) -> bool:
     ticks = [(received, parse_time(message["time"]) // SECOND, message["reason"]) for received, message in seen]
     ticks = [tick for tick in ticks if tick[1] in seconds]
     received = total(said, RECEIVED) - before
@@ -157,6 +185,7 @@ def report(seen: list[tuple[float, dict]], seconds: range, sensors: int, sent: i
     median, slow = np.quantile([at - tick - GRACE for at, tick, _ in ticks] or [np.nan], [0.5, 0.99])
     print(f"from tick and grace to publication: median {median:.2f} s, 99th percentile {slow:.2f} s")
     print(f"late fits: {total(said, 'late_fits'):.0f}")
+    return received >= sent and not dropped and len(ticks) >= sensors * len(seconds) // EVERY
 
 
 if __name__ == "__main__":
@@ -164,8 +193,9 @@ if __name__ == "__main__":
     parser.add_argument("--sensors", type=int, default=200)
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--rates", type=int, nargs="+", default=[1])
+    parser.add_argument("--then", type=int, nargs="+", default=[], help="larger counts to try, until one breaks")
     parser.add_argument("--learned", type=int, default=520)
     parser.add_argument("--cold", action="store_true", help="in the end, also time a start without the cache")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, mosquitto(Path(scratch)) as port, threadpool_limits(1):
-        main(options.sensors, options.minutes, options.rates, options.learned, options.cold, Path(scratch), port)
+        main(options, Path(scratch), port)
