@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.reasons import InputFault, Reason, Reasons
+from tagcast.reasons import InputFault, LabNote, Reason, Reasons
 from tagcast.times import SECOND, format_time
 from tagcast.wording import describe
 
@@ -30,6 +30,7 @@ class Sample(NamedTuple):
     message_id: int | None = None  # names the broker's message that brought it; the same when that is sent again
     resent: bool = False  # the broker has sent that message before, so it may be on disk already
     late: bool = False  # it has no stamp, and waited at the source for a long or unknown time
+    cancelled: bool = False  # the lab takes back the result that it gave with this value
 
 
 @dataclass(frozen=True)
@@ -180,6 +181,10 @@ class LabResult:
     def key(self) -> str:
         """A result's identity is its heat, or else its sample time."""
         return format_time(self.sampled) if self.heat is None else self.heat
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.note is not None and self.note.code is LabNote.CANCELLED and self.state in ("received", "rejected")
 
     def correct(self, value: float) -> None:
         """Nobody has vouched for the new value yet."""

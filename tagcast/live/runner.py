@@ -153,9 +153,9 @@ class SensorRunner:
             store.prune(self.name, now - sensor.input_retention_ms, now - self.retention, _PRUNE_AT_MOST)
             self._pruned_at = now
         for result in snapshot.results:
-            if result.state == "held" and result.note:
-                why = describe(result.note)
-                log.warning("%s: lab result %g of %s is held: %s", self.name, result.value, result.key, why)
+            if result.note and (result.state == "held" or result.is_cancelled):
+                what = f"{result.state}: {describe(result.note)}"
+                log.warning("%s: lab result %g of %s is %s", self.name, result.value, result.key, what)
         self._messages, self.unsaved = [], False
 
     def cache(self, at_once: bool = False) -> None:
@@ -167,7 +167,7 @@ class SensorRunner:
     def saved(self) -> None:
         """Call it once the transaction has ended: a result is logged as received only when it is on disk."""
         self._details.release()
-        for result in self.received:
+        for result in (each for each in self.received if not each.is_cancelled):
             log.info("%s: lab result %g received, sampled %s", self.name, result.value, format_time(result.sampled))
         self.received = []
 

@@ -181,7 +181,8 @@ def _finding(finding: MoveFinding) -> View:
 
 
 def _result(result: LabResult) -> View:
-    issued, note = result.issued.get(0, Issued()), result.note if result.state == "held" else None
+    issued = result.issued.get(0, Issued())
+    note = result.note if result.state == "held" or result.is_cancelled else None
     return {
         "key": result.key,
         "sampled": _time(result.sampled),

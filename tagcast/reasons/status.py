@@ -55,6 +55,7 @@ class LabNote(StrEnum):
     NEAR_SAMPLE = "typed-already"  # numbers: the value that was typed in for the same minute
     SHIFT = "shift"  # learned, as the first of the results that confirmed a shift
     MOVED = "moved"  # rejected; numbers: the sample time that it was moved to
+    CANCELLED = "cancelled"  # rejected, since the lab took it back. While it waits, it stands for the lab's word
 
 
 class Refusal(StrEnum):

@@ -92,6 +92,8 @@ class Sensor:
 
     def add(self, sample: Sample, now: int) -> list[LabResult]:
         """Takes a sample of any of its tags, which arrived at `now`. Gives the lab results that it completes."""
+        if sample.cancelled:
+            return self._queue(self._assembler.cancellation(sample, now)) if sample.tag == self.config.lab else []
         if sample.tag in self._inputs.tags:
             if (filed := self._inputs.add(sample, now)) is None:
                 self._counts["samples dropped"] += 1

@@ -224,3 +224,47 @@ def test_a_sentinel_is_held_even_as_the_first_result(sentinel):
     result = run(changed(RECORD, "y", 0, sentinel))
     assert (result.results[0].state, result.results[0].note.code) == ("held", LabNote.NOT_MEASURED)
     assert verdict(result, 10)[0] == "bad"
+
+
+def cancellation(row, value, kind="live"):
+    return Sample("y", at(row), value, kind, reported=at(row + 5), cancelled=True)
+
+
+def test_a_cancelled_result_counts_as_one_that_an_operator_rejected():
+    cancelled, rejected, untouched = loaded(), loaded(), loaded()
+    for sensor in (cancelled, rejected, untouched):
+        sensor.advance(at(310))
+    cancelled.add(cancellation(300, LABS[30]), at(310) + 1)
+    rejected.act(Action("reject", format_time(at(300))), at(310) + 1)
+    assert forecast(cancelled, 311) == forecast(rejected, 311) != forecast(untouched, 311)
+
+
+def test_a_result_can_be_cancelled_while_it_still_waits_and_an_unknown_one_leaves_no_trace():
+    sensor = loaded()
+    sensor.add(cancellation(300, LABS[30]), at(305))
+    sensor.add(cancellation(301, 50.0), at(305))
+    sensor.advance(at(306))
+    results = results_by_key(sensor)
+    assert results[format_time(at(300))].state == "rejected"
+    assert format_time(at(301)) not in results
+
+
+@pytest.mark.parametrize(
+    "action", [Action("accept", format_time(at(300))), Action("enter", value=LABS[30] + 0.01, start=at(300))]
+)
+def test_an_operators_word_outlasts_a_cancellation_that_is_read_again(action):
+    sensor = loaded()
+    sensor.add(cancellation(300, LABS[30]), at(307))
+    sensor.advance(at(308))
+    sensor.act(action, at(308))
+    sensor.add(cancellation(300, LABS[30], "initial"), at(309))
+    sensor.advance(at(310))
+    assert results_by_key(sensor)[format_time(at(300))].state == "learned"
+
+
+def test_a_cancellation_is_no_value_for_a_sensor_that_has_that_lab_as_an_input():
+    sensor = Sensor("y", make_config(), other_labs=["a"])
+    sensor.add(Sample("a", at(0), 10.0), at(1))
+    sensor.add(Sample("a", at(1), 99.0, "initial", reported=at(1), cancelled=True), at(2))
+    sensor.advance(at(3))
+    assert sensor.view().inputs[0].used == 10.0

@@ -1,6 +1,5 @@
 """Tells what is new in rows that are fetched again and again."""
 
-import logging
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,9 +7,7 @@ from collections.abc import Iterator, Sequence
 from tagcast.adapters.base import Wiring
 from tagcast.adapters.polling.rows import Row, as_label, name_in_source
 from tagcast.events import Sample
-from tagcast.times import NEVER, format_time
-
-log = logging.getLogger(__name__)
+from tagcast.times import NEVER
 
 _MAX_BACKLOG = 50_000  # of an input's rows in one poll; a sensor's buffer holds a few times as many
 
@@ -27,7 +24,7 @@ class NewsFilter:
         self.tags_with_values: set[str] = set()
 
     def take(self, rows: Sequence[Row], since: int) -> list[Sample]:
-        """The samples that are new or corrected, in the order in which they were known."""
+        """The samples that are new, corrected or cancelled, in the order in which they were known."""
         by_name: dict[str, list[Row]] = {}
         for row in rows:
             by_name.setdefault(row.name, []).append(row)
@@ -70,26 +67,23 @@ class NewsFilter:
             by_sample.setdefault((tag, row.heat, row.time), []).append(row)
         for key, versions in by_sample.items():
             known, values_before = self._results.get(key, (None, Counter()))
-            usable = [row for row in versions if row.is_number]
+            usable = _usable(versions)
             values = Counter(row.value for row in usable)
-            if known and not usable and values_before:
-                log.warning(
-                    "%s no longer has a good value for the %s of %s; if it was cancelled, reject it on the page",
-                    self._wiring.name, tag, format_time(known.time),
-                )  # fmt: skip
-                self._results[key] = known, values
-            if not usable:
-                continue
-            row = _standing(usable, known, values - values_before)
+            row = _standing(usable or versions, known, values - values_before)
             if known and row.written < known.written:
                 continue
             self._results[key] = row, values
-            if known is None or row.value != known.value:
-                # The sensor may have had it before a restart, and an operator may have corrected it since.
-                again = known is None and row.time < self._started
-                yield Sample(
-                    tag, row.time, row.value, "initial" if again else "live", row.heat, row.reported or row.time
-                )
+            # The sensor may have had it before a restart, and an operator may have corrected it since.
+            again = known is None and row.time < self._started
+            sample = Sample(
+                tag, row.time, row.value, "initial" if again else "live", row.heat, row.reported or row.time
+            )
+            if usable:
+                if known is None or row.value != known.value:
+                    yield sample
+            else:
+                given = _numbers(versions) if again else [known.value] if known and values_before else []
+                yield from (sample._replace(value=value, cancelled=True) for value in given)
 
     def _new_values(self, tag: str, rows: list[Row], since: int) -> list[Sample]:
         seen = self._values[tag] = {time: row for time, row in self._values[tag].items() if time >= since}
@@ -112,6 +106,22 @@ class NewsFilter:
         newest = self._newest[tag]
         earlier = [Sample(tag, row.time, row.value, "historical") for row in news if row is not newest]
         return [*earlier, Sample(tag, newest.time, newest.value, "initial")]
+
+
+def _usable(rows: list[Row]) -> list[Row]:
+    """Of the rows for one sample, those with a good number that no later version takes back."""
+    empty = [row for row in rows if not row.is_number]
+    return [
+        row
+        for row in rows
+        if row.is_number and not any(each.version > row.version and each.refused in (None, row.value) for each in empty)
+    ]
+
+
+def _numbers(rows: list[Row]) -> list[float | str]:
+    """Those that these rows hold, whatever their quality."""
+    held = (row.value if row.refused is None else row.refused for row in rows)
+    return list(dict.fromkeys(each for each in held if isinstance(each, float) and not math.isnan(each)))
 
 
 def _standing(rows: list[Row], known: Row | None, added: Counter[float | str]) -> Row:

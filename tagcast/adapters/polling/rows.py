@@ -21,6 +21,7 @@ class Row(NamedTuple):
     heat: str | None = None
     reported: int | None = None
     written: int = 0  # when its file was saved
+    refused: float | str | None = None  # what it holds, where that is of bad quality
 
     @property
     def is_number(self) -> bool:

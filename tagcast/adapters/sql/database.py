@@ -102,6 +102,7 @@ class Database:
             heat = as_label(read_value(heat)) or None
             sampled = known if sampled is None and heat else sampled  # a heat names its sample well enough
             if name and sampled is not None:
-                rows.append(Row(name, sampled, read_value(value) if is_good(quality) else math.nan, heat, known))
+                row = Row(name, sampled, read_value(value), heat, known)
+                rows.append(row if is_good(quality) else row._replace(value=math.nan, refused=row.value))
         self.faults = faults
         return rows

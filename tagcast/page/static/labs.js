@@ -29,6 +29,7 @@ export function results(sensor) {
 
 function state(result) {
   if (result.state === "held") return [badge("uncertain", "Held"), note(result.note)];
+  if (result.code === "cancelled") return [h("span.soft", STATES.rejected), note(result.note)];
   if (result.state === "without-inputs") return [h("span.soft", "Not learned: no inputs"), note("import the inputs of that time")];
   return h("span.soft", STATES[result.state] ?? say.sentence(result.state));
 }

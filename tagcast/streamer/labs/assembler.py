@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, deque
+from dataclasses import replace
 
 from tagcast.config import SensorConfig
 from tagcast.events import LabResult, Sample
@@ -50,6 +51,11 @@ class LabAssembler:
         if sample.tag != self._config.lab or self._repeats(sample, now):
             return done
         return done + self._result(sample, None, now)
+
+    def cancellation(self, sample: Sample, now: int) -> list[LabResult]:
+        """It waits in line like a result, since the one that it takes back may still be waiting."""
+        self._previous = None  # should the value come back, it is news
+        return [replace(result, note=Reason(LabNote.CANCELLED)) for result in self._result(sample, None, now)]
 
     def due(self) -> float:
         """When the messages that wait will count as a result."""

@@ -73,8 +73,11 @@ class LabProcessor:
 
     def take(self, result: LabResult) -> list[LabResult]:
         """Gives the results that are new or changed."""
+        cancels = result.is_cancelled
         paired_at = self._place(result)
         known = self.ledger.same_sample(result, by_id_alone=result.heat is not None and paired_at is None)
+        if cancels:
+            return self._cancel(known, result) if known else []
         if known and not (has_no_time(known) and not result.note and result.value != known.value):
             return self.correct(known, result.value) if self._corrects(known, result) else []
         if known:
@@ -149,7 +152,17 @@ class LabProcessor:
         result.heat, result.sampled, result.note = heat.id, heat.start, None
         return self.issued.last_tick(heat.start, latest) or heat.start
 
+    def _cancel(self, known: LabResult, word: LabResult) -> list[LabResult]:
+        """What an operator has made of the result since stays as it is."""
+        overruled = known.value != word.value or (word.replayed and known.accepted)
+        if overruled or known.state in ("rejected", "stopped") or has_no_time(known):
+            return []
+        known.accepted, known.note = False, Reason(LabNote.CANCELLED)
+        return self.reconsider([known], "rejected")
+
     def _corrects(self, known: LabResult, new: LabResult) -> bool:
+        if known.is_cancelled:
+            return True
         repeats = new.value == known.value or (new.replayed and new.value in known.earlier)
         self._counts["repeated labs"] += repeats
         return not repeats

@@ -1,6 +1,8 @@
 import math
 import random
 
+import pytest
+
 from tagcast.adapters.base import Companion
 from tagcast.adapters.polling import Row
 from tagcast.adapters.polling.news import NewsFilter
@@ -52,13 +54,42 @@ def test_an_older_file_does_not_undo_a_correction():
     assert seen.take([Row("Y", 900, 1.9, written=1)], 0) == []
 
 
-def test_a_result_waits_for_its_value_and_a_cancelled_one_is_logged_once(caplog):
+def words(samples):
+    return [(each.value, each.cancelled) for each in samples]
+
+
+def test_a_result_waits_for_its_value_and_is_cancelled_once_until_it_comes_back():
     seen = news()
     assert seen.take([Row("Y", 900, math.nan), Row("Y", 901, "pending")], 0) == []
     assert len(seen.take([Row("Y", 900, 1.9)], 0)) == 1
-    for _ in range(2):
-        assert seen.take([Row("Y", 900, math.nan)], 0) == []
-    assert caplog.text.count("reject it on the page") == 1
+    assert words(seen.take([Row("Y", 900, math.nan)], 0)) == [(1.9, True)]
+    assert seen.take([Row("Y", 900, math.nan)], 0) == []
+    assert words(seen.take([Row("Y", 900, 1.9)], 0)) == [(1.9, False)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([Row("Y", 900, math.nan, refused=1.9)], [(1.9, True)]),
+        ([Row("Y", 900, 1.9, written=1), Row("Y", 900, math.nan, written=2)], [(1.9, True)]),
+        ([Row("Y", 900, 1.9, written=2), Row("Y", 900, math.nan, written=1)], [(1.9, False)]),
+        ([Row("Y", 900, 1.9, reported=910), Row("Y", 900, math.nan, reported=920, refused=1.9)], [(1.9, True)]),
+        ([Row("Y", 900, 1.9, reported=910), Row("Y", 900, math.nan, reported=920, refused=7.7)], [(1.9, False)]),
+        ([Row("Y", 900, 1.9, reported=910), Row("Y", 900, math.nan)], [(1.9, False)]),
+    ],
+)
+def test_what_was_cancelled_during_a_stop_is_told_but_a_failed_or_awaited_retest_cancels_nothing(rows, expected):
+    seen = news()
+    assert words(seen.take(rows, 0)) == expected
+    assert seen.take(rows, 0) == []
+
+
+def test_an_older_file_neither_cancels_a_result_nor_brings_one_back():
+    seen = news()
+    seen.take([Row("Y", 900, 1.9, written=2)], 0)
+    assert seen.take([Row("Y", 900, math.nan, written=1)], 0) == []
+    assert words(seen.take([Row("Y", 900, math.nan, written=3)], 0)) == [(1.9, True)]
+    assert seen.take([Row("Y", 900, 1.9, written=2)], 0) == []
 
 
 def test_heats_come_from_the_row_or_from_the_companion():

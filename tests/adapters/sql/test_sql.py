@@ -44,6 +44,8 @@ def test_late_rows_and_corrections_come_once_each(lims):
     lims.add("BASICITY", ago(2), 7.7, "Rejected")
     connection, got = connect(lims)
     with running(connection):
+        assert (rejected := got.pop()).cancelled  # in case it was learned before it was rejected
+        assert rejected.value == 7.7
         assert results(got) == [(4, 1.9)]
         lims.add("BASICITY", ago(30), 1.9)
         until(lambda: len(got) == 2)
@@ -256,3 +258,31 @@ def test_the_service_ticks_through_a_locked_table_and_a_restart_doubles_nothing(
         again.stop()
     assert "p@ss" not in service.log
     assert "Traceback" not in service.log + again.log
+
+
+def test_a_result_that_the_lims_cancels_stops_counting_also_during_a_stop(sqlite_lims, tmp_path):
+    def forecast():
+        return store.forecasts("y", 0, 2**60)["value"][-1:]
+
+    def mark(status):
+        sqlite_lims.execute(f"update results set status = '{status}' where result = 2.4")
+
+    sqlite_lims.add("a", NOW - timedelta(seconds=60), 9.5)
+    write_config(tmp_path, sqlite_lims)
+    sqlite_lims.add("BASICITY", NOW - timedelta(seconds=30), 1.9)
+    sqlite_lims.add("BASICITY", NOW - timedelta(seconds=20), 2.4)
+    with Process("run", "plant.toml", "--verbose", cwd=tmp_path) as service:
+        service.wait_for("lims: connected")
+        store = StoreReader(tmp_path / "state")
+        until(lambda: forecast() == [2.4])
+        mark("Cancelled")
+        until(lambda: forecast() == [1.9])
+        service.wait_for("is rejected: the lab has cancelled it")
+        mark("Approved")
+        until(lambda: forecast() == [2.4])
+        service.stop()
+    mark("Cancelled")
+    with Process("run", "plant.toml", cwd=tmp_path) as again:
+        until(lambda: forecast() == [1.9], 120)
+        again.stop()
+    assert store.results("y", "y", 0, 2**60)["note"] == ["", "the lab has cancelled it"]
