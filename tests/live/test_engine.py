@@ -16,6 +16,9 @@ from tagcast.config import load_config
 from tagcast.events import Action, Sample
 from tagcast.live import router
 from tagcast.live.clock import FUTURE
+from tagcast.live.engine import Engine
+from tagcast.live.runner import SensorRunner
+from tagcast.models.base import InlineFitter
 from tagcast.replay import backtest_plant
 from tagcast.streamer import score
 from tagcast.times import DAY, HOUR, MINUTE, SECOND, format_time
@@ -284,3 +287,26 @@ def test_a_receipt_comes_only_once_the_result_or_its_first_half_is_on_disk(start
         rig.step(samples=halves[1 + whole :])
         rig.step(at(10))
         assert [(each.sampled, each.value) for each in rig.sensor.view().results] == [(at(4), 51.5)]
+
+
+def test_sensors_that_are_starting_take_turns_with_those_that_are_ready(tmp_path, monkeypatch):
+    def slow_warm(runner):
+        warm(runner)
+        time[0] += 300
+
+    others = "".join(
+        f'[sensors.z{n}]\nlab = "y"\nlab_stamp = "sampled"\nlab_delay = "5min"\nevery = "1min"\ninputs = ["a"]\n'
+        for n in range(4)
+    )
+    (tmp_path / "plant.toml").write_text(plant_text(sensor=others))
+    plant, time, warm, said = load_config(tmp_path / "plant.toml"), [at(0)], SensorRunner.warm, []
+    monkeypatch.setattr(SensorRunner, "warm", slow_warm)
+    with Store(plant.state_dir) as store:
+        engine = Engine(plant, store, InlineFitter(), said.extend, lambda: time[0])
+        engine.load()
+        assert engine.step() == 0
+        assert [runner.ready for runner in engine.runners.values()] == [True, True, False, False, False]
+        time[0] = at(1) + 2 * SECOND
+        engine.step()
+        assert {each.sensor for each in said} == {"y", "z0"}
+        assert sum(runner.ready for runner in engine.runners.values()) == 4
