@@ -144,6 +144,14 @@ def test_the_cache_spares_reading_older_results_unless_one_has_changed(tmp_path,
     np.testing.assert_allclose(values, forecasts_after_a_restart(load_config(second / "plant.toml"), monkeypatch)[0])
 
 
+def test_the_cache_follows_a_sensor_that_is_renamed(tmp_path):
+    with Store(tmp_path) as store, store.transaction():
+        store.cache.write("y", {0: b"now", HOUR: b"ahead"})
+        store.rename("y", "z", {})
+        assert store.cache.read("z", [0, HOUR]) == {0: b"now", HOUR: b"ahead"}
+    assert len(list((tmp_path / "cache").iterdir())) == 2
+
+
 def test_a_running_sensor_leaves_no_garbage_that_would_wait_for_the_collector(tmp_path):
     rows, record = 4 * RESULTS_KEPT + 100, make_record(4 * RESULTS_KEPT + 200, lab_every=4)
     plant = primed(tmp_path, record, rows, model="auto")

@@ -34,5 +34,10 @@ class FittedCache:
                 with suppress(OSError):  # on a full disk, the facts need the room
                     path.unlink()
 
-    def _path(self, sensor: str, horizon: int) -> Path:
+    def rename(self, sensor: str, new_name: str) -> None:
+        with suppress(OSError):
+            for path in list(self._folder.glob(self._path(sensor, "*").name)):
+                path.replace(self._path(new_name, path.name.partition("-")[2]))
+
+    def _path(self, sensor: str, horizon: int | str) -> Path:
         return self._folder / f"{hashlib.sha256(sensor.encode()).hexdigest()[:24]}-{horizon}"

@@ -135,6 +135,7 @@ class Store:
                 rename_tags(self._db, sensor, tags, self._layout)
             if new_name != sensor:
                 rename_sensor(self._db, sensor, new_name)
+                self.cache.rename(sensor, new_name)
 
     def prune(self, sensor: str, inputs_before: int, forecasts_before: int, at_most: int) -> None:
         """Takes at most `at_most` of time off the old end, so that a clock set far ahead cannot wipe the history."""
