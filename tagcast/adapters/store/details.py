@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from sqlite3 import Row
 from typing import Any
 
@@ -51,7 +52,8 @@ class ResultDetails:
     def _drop(self, result: LabResult, *names: str) -> None:
         result.__class__, result.fetch = _OnDisk, self._fetcher
         for name in names:
-            delattr(result, name)
+            with suppress(AttributeError):  # the thread that rebuilds the models may have been quicker
+                delattr(result, name)
 
     def _fetch(self, result: LabResult) -> None:
         if (stored := self._ahead.get(key := (result.sampled, result.heat))) is None:
