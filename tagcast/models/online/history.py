@@ -145,8 +145,8 @@ class TrainingBuffer:
         return self.window
 
     def __setstate__(self, window: TrainingSet) -> None:
-        self.window, self._end = window, len(window)
-        self._arrays = {name: getattr(window, name) for name in TrainingSet.__slots__}
+        self.window, self._arrays = window, dict.fromkeys(TrainingSet.__slots__)
+        self._move()  # later on, the arrays without room would leave holes in memory that nothing fits
 
     def append(self, profile: Floats, keep: int, **row: Any) -> None:
         """Adds a row, and keeps only the newest `keep`."""
