@@ -32,6 +32,11 @@ class Sample(NamedTuple):
     late: bool = False  # it has no stamp, and waited at the source for a long or unknown time
     cancelled: bool = False  # the lab takes back the result that it gave with this value
 
+    @property
+    def is_current(self) -> bool:
+        """Whether it stands as the tag's present value."""
+        return self.kind != "historical" and not self.cancelled
+
 
 @dataclass(frozen=True)
 class Series:

@@ -62,7 +62,7 @@ async def _visit(plant: Plant, visit: Visit, wait: int) -> None:
     config = plant.connections[wiring.name]
 
     def keep(sample: Sample) -> None:
-        if sample.kind != "historical" and not sample.cancelled:
+        if sample.is_current:
             samples[sample.tag] = sample
 
     driver = driver_for(config)

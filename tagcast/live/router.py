@@ -83,7 +83,7 @@ class Router:
 
     def route(self, sample: Sample, now: int) -> Iterable[str]:
         """Notes a sample's arrival, and names the sensors that are to get it."""
-        if sample.kind != "historical" and not sample.cancelled:
+        if sample.is_current:
             self.latest[sample.tag] = (sample, now)
             for queue in self._taps.get(sample.tag, ()):
                 queue.append((sample, now))

@@ -81,9 +81,10 @@ class NewsFilter:
             if usable:
                 if known is None or row.value != known.value:
                     yield sample
-            else:
-                given = _numbers(versions) if again else [known.value] if known and values_before else []
-                yield from (sample._replace(value=value, cancelled=True) for value in given)
+            elif again:
+                yield from (sample._replace(value=value, cancelled=True) for value in _numbers(versions))
+            elif known and values_before:
+                yield sample._replace(value=known.value, cancelled=True)
 
     def _new_values(self, tag: str, rows: list[Row], since: int) -> list[Sample]:
         seen = self._values[tag] = {time: row for time, row in self._values[tag].items() if time >= since}
@@ -110,11 +111,12 @@ class NewsFilter:
 
 def _usable(rows: list[Row]) -> list[Row]:
     """Of the rows for one sample, those with a good number that no later version takes back."""
-    empty = [row for row in rows if not row.is_number]
+    # The last version that refuses each value. One with no value to refuse takes back any.
+    refusals = {row.refused: row.version for row in sorted(rows, key=lambda row: row.version) if not row.is_number}
     return [
         row
         for row in rows
-        if row.is_number and not any(each.version > row.version and each.refused in (None, row.value) for each in empty)
+        if row.is_number and all(refusals.get(value, row.version) <= row.version for value in (None, row.value))
     ]
 
 
