@@ -25,11 +25,11 @@ from core import simulated
 from rig import Publisher, cpu, free_port, megabytes, metrics, mosquitto, process, tagcast, total
 from threadpoolctl import threadpool_limits
 
-from tagcast.adapters.store import Store, rename_in_snapshot
 from tagcast.config import Plant, load_config
 from tagcast.events import Record, Series
 from tagcast.replay import backtest
 from tagcast.replay.output import prime
+from tagcast.store import Store, rename_in_snapshot
 from tagcast.streamer import Sensor
 from tagcast.times import SECOND, format_time, parse_time
 

@@ -31,7 +31,7 @@ from asyncua import Server, ua
 from rig import free_port, mosquitto, tagcast
 
 from tagcast.adapters.base import wall_time
-from tagcast.adapters.store import StoreReader
+from tagcast.store import StoreReader
 from tagcast.times import DAY, MINUTE, SECOND, format_time
 
 ROUTES = {

@@ -16,7 +16,7 @@ FIT_ROWS = 800  # results; a fit's cost grows with it
 class CatalogEntry:
     """Where a method's code is, and how often it is fitted."""
 
-    code: str  # "module:callable" within tagcast.models.online
+    code: str  # "module:callable" within tagcast.models.online.members
     options: Mapping[str, Any] = field(default_factory=dict)
     rows: int = FIT_ROWS  # the most results that a fit sees
     period: int | None = None  # the most results between fits. None: it needs one fit, which is instant

@@ -9,16 +9,16 @@ import polars as pl
 import pytest
 from asyncua import Client
 
-from tagcast.adapters.store import Store
 from tagcast.config import load_config
-from tagcast.live.closed_loop import close_loops
-from tagcast.live.service import Service
+from tagcast.live.loop.closed_loop import close_loops
+from tagcast.live.service.service import Service
 from tagcast.replay import backtest_plant
 from tagcast.replay.output import prime, write_advice
 from tagcast.simulator import PLANTS, Sinter
 from tagcast.simulator.addresses import OPCUA_URL, Endpoints
 from tagcast.simulator.opcua import open_opcua
 from tagcast.simulator.plant_toml import plant_config
+from tagcast.store import Store
 from tests.support.commands import tagcast
 from tests.support.opcua import in_loop, until
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def reload(config: ConfigFile) -> None:
     """Have the running service take the changed config. Returns once it has."""
     from tagcast.config.write import printable
-    from tagcast.live.requests import RELOAD, fingerprint, running_services
+    from tagcast.live.service.requests import RELOAD, fingerprint, running_services
 
     try:
         plant = common.load_plant(config)
@@ -78,7 +78,7 @@ def train(
     import asyncio
 
     from tagcast.adapters.base import wall_time
-    from tagcast.live.training import read_plant_history
+    from tagcast.history.training import read_plant_history
 
     plant, end = common.load_plant(config, sensors), wall_time()
     start = end - common.duration("--since", since)
@@ -91,7 +91,7 @@ def train(
 def _take(plant: "Plant", config: Path, record: "Record", origin: str, whole: bool) -> None:
     from tagcast.cli.scores import print_scores
     from tagcast.config.write import printable
-    from tagcast.live.importing import Import
+    from tagcast.live.service.importing import Import
 
     job, lines = Import(plant, config, record, origin, whole), list[str]()
     try:
@@ -112,8 +112,8 @@ def configs(
     """List the configs that have run, or print one of them."""
     import json
 
-    from tagcast.adapters.store import StoreReader
     from tagcast.config.write import toml_document
+    from tagcast.store import StoreReader
 
     stored = StoreReader(common.load_plant(config).state_dir).configs()
     if number is None:
@@ -127,7 +127,7 @@ def configs(
 
 def backup(config: ConfigFile, target: Annotated[Path, Argument(help="The new file.")]) -> None:
     """Copy the store to a file, also while the service runs."""
-    from tagcast.adapters import store
+    from tagcast import store
 
     store.backup(common.load_plant(config).state_dir, target)
     say(f"Wrote {target}.")

@@ -81,8 +81,8 @@ def replay(
             common.refuse("a replay without --config", target=target, heat=heat, **one)
             plant = common.load_plant(config, sensors)
             if prime:
-                from tagcast.adapters.store import Store
                 from tagcast.live.changes import adopt
+                from tagcast.store import Store
 
                 store = held.enter_context(Store(plant.state_dir, plant.sensors if sensors else None))
                 adopt(store, plant)
@@ -176,7 +176,7 @@ def executor_for(jobs: int | None, dask: str | None) -> Iterator["Executor | Non
         with client:
             yield client.get_executor(pure=False)
     elif jobs and jobs > 1:
-        from tagcast.live.fitter import worker_pool
+        from tagcast.live.engine.fitter import worker_pool
 
         with worker_pool(jobs) as pool:
             yield pool

@@ -22,11 +22,11 @@ def report(
 ) -> None:
     """Report on a period of the live run, from what is stored. The service may be running."""
     from tagcast.adapters.files import read_time
-    from tagcast.adapters.store import StoreReader
     from tagcast.live.stored import load_sensor
     from tagcast.report import save_report
     from tagcast.report.plant_time import PlantTime
     from tagcast.report.stored import Learned, stored_report
+    from tagcast.store import StoreReader
 
     clock, plant = PlantTime(timezone), common.load_plant(config, sensors)
     if out.resolve() == config.resolve() or out.resolve().parent == plant.state_dir.resolve():

@@ -31,8 +31,8 @@ def run(
     try:
         plant = common.load_plant(config, sensors)
 
-        from tagcast.live.closed_loop import close_loops
-        from tagcast.live.service import Service
+        from tagcast.live.loop.closed_loop import close_loops
+        from tagcast.live.service.service import Service
         from tagcast.page import serve_page
 
         with Service(plant, bool(sensors), config, reload_wanted) as service:

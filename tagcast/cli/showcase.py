@@ -7,12 +7,11 @@ from tempfile import TemporaryDirectory
 
 import typer
 
-from tagcast.adapters.store import Store
 from tagcast.cli import common
 from tagcast.cli.common import say
 from tagcast.config import Plant
 from tagcast.events import Action, Advice, Forecast, LabResult
-from tagcast.live.service import Service
+from tagcast.live.service.service import Service
 from tagcast.page import serve_page
 from tagcast.replay import backtest_plant
 from tagcast.replay.output import prime
@@ -20,6 +19,7 @@ from tagcast.simulator import PLANTS, SimulatedPlant
 from tagcast.simulator.addresses import OPCUA_URL, Endpoints
 from tagcast.simulator.plant_toml import plant_config
 from tagcast.simulator.serving import serve
+from tagcast.store import Store
 from tagcast.streamer import RESULTS_KEPT
 from tagcast.times import DAY, MINUTE, format_duration, to_datetime
 

@@ -8,7 +8,7 @@ from tagcast.commissioning.tag_checkup import TagCheckup
 from tagcast.commissioning.visit import Visit, loop_setpoints
 from tagcast.config import Output, Plant
 from tagcast.errors import UserError
-from tagcast.live.clock import SKEW
+from tagcast.live.engine.clock import SKEW
 from tagcast.reasons.connections import LinkState
 from tagcast.times import DAY, format_time
 from tagcast.wording import describe

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from tagcast.adapters.store import StoreReader
 from tagcast.commissioning.findings import Finding
 from tagcast.config import Plant
 from tagcast.live.changes import preview
 from tagcast.live.stored import load_sensor
+from tagcast.store import StoreReader
 from tagcast.wording import describe
 
 

@@ -10,7 +10,7 @@ from tagcast.commissioning.findings import IF_SIMULATED, Finding, Level, Verdict
 from tagcast.commissioning.visit import Visit, may_be_silent
 from tagcast.config import Plant
 from tagcast.events import Sample
-from tagcast.live.clock import AHEAD
+from tagcast.live.engine.clock import AHEAD
 from tagcast.reasons.connections import AWAITED
 from tagcast.times import HOUR, MINUTE, SECOND, format_duration, format_time
 from tagcast.wording import describe

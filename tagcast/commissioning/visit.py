@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 
 from tagcast.adapters.base import Connection, Health, Outlet, Wiring
 from tagcast.adapters.registry import driver_for
+from tagcast.adapters.wiring import wire
 from tagcast.config import Output, Plant
 from tagcast.config.connection import Capability
 from tagcast.errors import UserError
 from tagcast.events import Sample
-from tagcast.live.wiring import wire
 from tagcast.reasons import Reason
 from tagcast.reasons.connections import UNSETTLED, LinkState
 from tagcast.times import SECOND

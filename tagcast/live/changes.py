@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from tagcast.adapters.base import wall_time
-from tagcast.adapters.store import Store, StoreReader
 from tagcast.config import Plant
 from tagcast.errors import UserError
 from tagcast.live.identity import Identities, Identity, follow_tags, former_sensor
 from tagcast.reasons import Reason
 from tagcast.reasons.changes import Change
+from tagcast.store import Store, StoreReader
 from tagcast.wording import describe
 
 Renames = dict[str, str]  # new names of tags, by the old

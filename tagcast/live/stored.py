@@ -1,9 +1,9 @@
 """A sensor as the store has it, for commands that only look. A service may be running meanwhile."""
 
-from tagcast.adapters.store import StoreReader, rename_in_snapshot
 from tagcast.config import Plant
 from tagcast.live.changes import find_changes
 from tagcast.snapshot import SensorSnapshot
+from tagcast.store import StoreReader, rename_in_snapshot
 from tagcast.streamer import RESULTS_KEPT, Sensor
 
 

@@ -7,13 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tagcast.models.afsa import FishSwarm
-    from tagcast.models.afsa_bp import AFSABPRegressor
-    from tagcast.models.gm11 import GM11
-    from tagcast.models.grey_lssvm import GreyLSSVM
-    from tagcast.models.lssvm import LSSVMRegressor
-    from tagcast.models.lssvm_rolling import RollingLSSVM
-    from tagcast.models.partition import PartitionRegressor
+    from tagcast.models.papers.afsa import FishSwarm
+    from tagcast.models.papers.afsa_bp import AFSABPRegressor
+    from tagcast.models.papers.gm11 import GM11
+    from tagcast.models.papers.grey_lssvm import GreyLSSVM
+    from tagcast.models.papers.lssvm import LSSVMRegressor
+    from tagcast.models.papers.lssvm_rolling import RollingLSSVM
+    from tagcast.models.papers.partition.tree import PartitionRegressor
 
 __all__ = ["GM11", "AFSABPRegressor", "FishSwarm", "GreyLSSVM", "LSSVMRegressor", "PartitionRegressor", "RollingLSSVM"]
 
@@ -23,7 +23,7 @@ _MODULES = {
     "GM11": "gm11",
     "GreyLSSVM": "grey_lssvm",
     "LSSVMRegressor": "lssvm",
-    "PartitionRegressor": "partition",
+    "PartitionRegressor": "partition.tree",
     "RollingLSSVM": "lssvm_rolling",
 }
 
@@ -31,4 +31,4 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return getattr(import_module(f"{__name__}.papers.{_MODULES[name]}"), name)

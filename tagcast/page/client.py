@@ -12,8 +12,8 @@ from starlette.exceptions import HTTPException
 from tagcast.config import SensorConfig
 from tagcast.config.plant import nearest
 from tagcast.events import Action
-from tagcast.live.runner import SensorRunner
-from tagcast.live.service import Service
+from tagcast.live.engine.runner import SensorRunner
+from tagcast.live.service.service import Service
 from tagcast.page.views import LiveViews, connections
 from tagcast.times import SECOND
 

@@ -13,7 +13,6 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from tagcast.adapters.store import StoreError
 from tagcast.errors import UserError
 from tagcast.page.client import EngineClient
 from tagcast.page.history import Export, StoredHistory
@@ -24,6 +23,7 @@ from tagcast.report import render_report
 from tagcast.report.assets import STATIC, plotly_script
 from tagcast.report.plant_time import PlantTime
 from tagcast.report.stored import Learned, stored_report
+from tagcast.store import StoreError
 from tagcast.times import DAY, SECOND
 from tagcast.wording.refusals import ActionRefused
 

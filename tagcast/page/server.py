@@ -11,7 +11,7 @@ import uvicorn
 
 from tagcast.config.page import PageConfig, split_address
 from tagcast.errors import UserError
-from tagcast.live.service import Service
+from tagcast.live.service.service import Service
 from tagcast.page.client import EngineClient
 from tagcast.page.guard import AccessGuard
 from tagcast.page.routes import make_app

@@ -7,8 +7,8 @@ from typing import Any
 
 from tagcast.config import SensorConfig
 from tagcast.events import Advice, Forecast, Issued, LabResult
-from tagcast.live.runner import SensorRunner
-from tagcast.live.service import Service
+from tagcast.live.engine.runner import SensorRunner
+from tagcast.live.service.service import Service
 from tagcast.reasons import Cause, Reason
 from tagcast.report.verdict import judge
 from tagcast.streamer import NUMBERS, InputView, MoveFinding, SensorView

@@ -16,7 +16,7 @@ from tagcast.replay.backtest import Backtest
 from tagcast.times import SECOND
 
 if TYPE_CHECKING:
-    from tagcast.adapters.store import Store
+    from tagcast.store import Store
 
 TIME_COLUMNS = ("time", "valid_until")  # in the tables, they hold milliseconds since 1970
 

@@ -47,7 +47,7 @@ class PlantTime:
 def _find_zone(text: str) -> tzinfo:
     with suppress(ValueError, KeyError, OSError):
         return ZoneInfo(text)
-    from tagcast.adapters.files.stamps import parse_offset  # the reader is slow to import
+    from tagcast.adapters.files.cells.stamps import parse_offset  # the reader is slow to import
 
     if (offset := parse_offset(text)) is not None:
         return timezone(timedelta(milliseconds=offset))

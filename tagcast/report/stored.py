@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tagcast.adapters.store import StoreReader, Table
 from tagcast.config import Plant, SensorConfig
 from tagcast.errors import UserError
 from tagcast.events import STATUSES
@@ -17,6 +16,7 @@ from tagcast.report.content import Report, SensorHistory, TagLabel
 from tagcast.report.episodes import Uncoded, find_outages
 from tagcast.report.plant_time import PlantTime
 from tagcast.report.thinning import Columns, rows_of
+from tagcast.store import StoreReader, Table
 from tagcast.streamer import GradeGains, MoveFinding, Sensor
 from tagcast.times import MINUTE, NEVER, format_duration
 from tagcast.wording import reason_from

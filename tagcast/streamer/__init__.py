@@ -6,9 +6,9 @@ Other packages import only what is exported here.
 from tagcast.streamer.advice import AdviceBlock, MoveFinding
 from tagcast.streamer.advice.moves import place
 from tagcast.streamer.blocks import NUMBERS, ForecastBlock, Outcome
+from tagcast.streamer.explain import Curve, GradeGains, InputGain, Movement, PartsBlock, WhatIf
 from tagcast.streamer.heats import Heat
 from tagcast.streamer.inputs import grade_code, refit
-from tagcast.streamer.insight import Curve, GradeGains, InputGain, Movement, PartsBlock, WhatIf
 from tagcast.streamer.labs import RESULTS_KEPT, WARM_UP
 from tagcast.streamer.scoring import Score, score
 from tagcast.streamer.sensor import Sensor

@@ -10,7 +10,7 @@ from tagcast.streamer.advice import AdviceBlock
 from tagcast.streamer.arrays import Floats, ReasonRows, Statuses, Times
 
 if TYPE_CHECKING:
-    from tagcast.streamer.insight import PartsBlock
+    from tagcast.streamer.explain import PartsBlock
 
 NUMBERS = ("value", "lower", "upper", "off_spec")  # the fields of `Forecast` that a block has as arrays
 

@@ -9,10 +9,10 @@ from tagcast.reasons import Reasons
 from tagcast.streamer.advice import Situation
 from tagcast.streamer.arrays import Mask, Times
 from tagcast.streamer.blocks import ForecastBlock, Outcome
+from tagcast.streamer.explain import split_forecasts
 from tagcast.streamer.forecaster import Forecaster, Ticks
 from tagcast.streamer.heats import Heats
 from tagcast.streamer.inputs import Flag, InputReader, Readings
-from tagcast.streamer.insight import split_forecasts
 from tagcast.streamer.labs import GradeModels, LabProcessor
 from tagcast.streamer.status import InputDoubts, InputHealth, WeighedFaults
 

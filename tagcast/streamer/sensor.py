@@ -18,9 +18,9 @@ from tagcast.reasons import Reasons
 from tagcast.snapshot import Fitted, SensorSnapshot, SensorState
 from tagcast.streamer.arrays import Times, runs
 from tagcast.streamer.blocks import Outcome
+from tagcast.streamer.explain import GradeGains, Inspector, Movement, WhatIf
 from tagcast.streamer.heats import Heats
 from tagcast.streamer.inputs import Flag, InputReader
-from tagcast.streamer.insight import GradeGains, Inspector, Movement, WhatIf
 from tagcast.streamer.issuer import Issuer
 from tagcast.streamer.labels import label, labels_of
 from tagcast.streamer.labs import RESULTS_KEPT, LabAssembler, LabProcessor, OperatorActions, RowReader

@@ -28,7 +28,7 @@ def test_every_address_key_is_one_that_tags_and_outputs_have():
 
 
 def test_no_protocol_library_is_loaded_before_a_connection_is_opened():
-    code = "import sys, tagcast.live.wiring, tagcast.commissioning.listing; print(*sys.modules)"
+    code = "import sys, tagcast.adapters.wiring, tagcast.commissioning.listing; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "tagcast.config.kinds.opcua" in loaded
     assert not {"asyncua", "paho", "google.protobuf", "sqlalchemy"} & set(loaded)

@@ -11,8 +11,8 @@ from asyncua.common.callback import CallbackType
 
 from tagcast.config import Plant
 from tagcast.events import Advice
-from tagcast.live.closed_loop import close_loops
-from tagcast.live.service import Service
+from tagcast.live.loop.closed_loop import close_loops
+from tagcast.live.service.service import Service
 from tagcast.wording.loop import describe_loop
 from tests.support.dosing import plant_tables
 from tests.support.mosquitto import free_port

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from tagcast.config import Plant
 from tagcast.events import Advice
-from tagcast.live.closed_loop import close_loops
-from tagcast.live.service import Service
+from tagcast.live.loop.closed_loop import close_loops
+from tagcast.live.service.service import Service
 from tests.support.dosing import plant_tables
 from tests.support.opcua import Plc, in_loop, until
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tagcast.events import Advice
-from tagcast.live.loop_guard import LoopGuard
+from tagcast.live.loop.guard import LoopGuard
 from tagcast.reasons import Cause, Reason
 from tagcast.reasons.advice import LoopCause, LoopMode, Objection
 from tagcast.times import HOUR, MINUTE

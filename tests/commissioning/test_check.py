@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from tagcast.adapters.sparkplug import codec
-from tagcast.adapters.store import Store
 from tagcast.config.write import toml_table
+from tagcast.store import Store
 from tagcast.times import HOUR, format_time
 from tests.support.commands import tagcast
 from tests.support.mosquitto import free_port

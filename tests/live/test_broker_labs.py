@@ -14,7 +14,7 @@ import pytest
 from tagcast.adapters.base import wall_time
 from tagcast.adapters.sparkplug import codec
 from tagcast.adapters.sparkplug.codec import OutgoingMetric
-from tagcast.adapters.store import StoreReader
+from tagcast.store import StoreReader
 from tagcast.times import HOUR, MINUTE
 from tests.support.mosquitto import Mosquitto
 from tests.support.mqtt import Cable, Peer, until

@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pytest
 
-from tagcast.adapters.store import Store
 from tagcast.config import load_config
 from tagcast.events import Action, Series
 from tagcast.models.online import member
 from tagcast.replay.backtest import feed
+from tagcast.store import Store
 from tagcast.streamer import Sensor
 from tagcast.times import MINUTE, SECOND, format_time
 from tests.support.engine import RECORD, Rig

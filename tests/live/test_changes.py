@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tagcast.adapters.store import Store, StoreReader
 from tagcast.config import load_config
 from tagcast.events import Record
 from tagcast.live.changes import adopt, preview, read_tables
@@ -15,6 +14,7 @@ from tagcast.reasons import Reason
 from tagcast.reasons.changes import Change
 from tagcast.replay import backtest_plant
 from tagcast.replay.output import prime
+from tagcast.store import Store, StoreReader
 from tagcast.times import SECOND
 from tests.support.commands import tagcast
 from tests.support.engine import RECORD, Rig

@@ -11,15 +11,15 @@ import numpy as np
 import pytest
 
 from tagcast.adapters.base import Health
-from tagcast.adapters.store import Store, StoreReader
 from tagcast.config import load_config
 from tagcast.events import Action, Sample
-from tagcast.live import router
-from tagcast.live.clock import FUTURE
-from tagcast.live.engine import Engine
-from tagcast.live.runner import SensorRunner
+from tagcast.live.engine import router
+from tagcast.live.engine.clock import FUTURE
+from tagcast.live.engine.engine import Engine
+from tagcast.live.engine.runner import SensorRunner
 from tagcast.models.base import InlineFitter
 from tagcast.replay import backtest_plant
+from tagcast.store import Store, StoreReader
 from tagcast.streamer import score
 from tagcast.times import DAY, HOUR, MINUTE, SECOND, format_time
 from tests.support.engine import RECORD, Rig

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from tagcast.adapters.files import write_record
-from tagcast.adapters.store import Store, StoreReader
 from tagcast.config import load_config
 from tagcast.events import Action, Record, Sample, Series
 from tagcast.live.changes import adopt
+from tagcast.store import Store, StoreReader
 from tagcast.times import MINUTE, SECOND, format_time
 from tests.support.commands import tagcast
 from tests.support.engine import Rig

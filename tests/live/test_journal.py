@@ -1,7 +1,7 @@
 import logging
 
 from tagcast.adapters.base import Health
-from tagcast.live.journal import QUIET_FOR, Journal
+from tagcast.live.service.journal import QUIET_FOR, Journal
 from tagcast.reasons import Reason
 from tagcast.reasons.connections import LinkState, TagProblem
 

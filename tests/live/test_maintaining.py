@@ -14,10 +14,10 @@ from scipy.signal import lfilter
 
 from tagcast.adapters.base import wall_time
 from tagcast.adapters.files import write_record
-from tagcast.adapters.store import StoreReader
 from tagcast.config import load_config
 from tagcast.events import Record, Series
 from tagcast.replay import backtest_plant
+from tagcast.store import StoreReader
 from tagcast.times import DAY, SECOND, format_time, parse_time
 from tests.support.commands import tagcast
 from tests.support.mosquitto import Mosquitto

@@ -7,13 +7,13 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from tagcast.adapters.store import Store
 from tagcast.config import load_config
 from tagcast.events import Action, Sample
-from tagcast.live.engine import Engine
+from tagcast.live.engine.engine import Engine
 from tagcast.models.base import InlineFitter
 from tagcast.replay import backtest
 from tagcast.replay.output import prime
+from tagcast.store import Store
 from tagcast.streamer import RESULTS_KEPT, Sensor
 from tagcast.times import HOUR, SECOND
 from tests.support.engine import Rig

@@ -11,8 +11,8 @@ import pytest
 from tagcast.adapters.base import wall_time
 from tagcast.adapters.sparkplug import codec
 from tagcast.adapters.sparkplug.codec import OutgoingMetric
-from tagcast.adapters.store import StoreReader
 from tagcast.reasons import Cause
+from tagcast.store import StoreReader
 from tagcast.times import HOUR, MINUTE, SECOND, format_time
 from tests.support.commands import tagcast
 from tests.support.mosquitto import Mosquitto

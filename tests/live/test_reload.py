@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from tagcast.adapters.base import wall_time
-from tagcast.adapters.store import StoreReader
 from tagcast.config import load_config
 from tagcast.config.write import toml_document
-from tagcast.live.closed_loop import close_loops
-from tagcast.live.service import Service
+from tagcast.live.loop.closed_loop import close_loops
+from tagcast.live.service.service import Service
+from tagcast.store import StoreReader
 from tagcast.times import MINUTE, format_time, parse_time
 from tests.advice.test_closed_loop import Plc
 from tests.support import opcua

@@ -12,7 +12,7 @@ import pytest
 
 from tagcast.adapters.base import wall_time
 from tagcast.adapters.files import write_record
-from tagcast.adapters.store import Store, StoreReader
+from tagcast.store import Store, StoreReader
 from tagcast.times import MINUTE, format_time, parse_time
 from tests.support.mosquitto import Mosquitto, free_port
 from tests.support.mqtt import Peer, until

@@ -8,13 +8,13 @@ from types import SimpleNamespace
 import pytest
 
 from tagcast.adapters.base import Health
-from tagcast.adapters.store import Store
 from tagcast.config import load_config
 from tagcast.events import HealthChange, Sample
-from tagcast.live.input_log import QUIET_FOR, InputLog
+from tagcast.live.engine.input_log import QUIET_FOR, InputLog
 from tagcast.page.views import LiveViews
 from tagcast.reasons import Cause, InputFault, Reason
 from tagcast.reasons.connections import LinkState
+from tagcast.store import Store
 from tagcast.times import HOUR, SECOND
 from tests.support.engine import Rig
 from tests.support.plant import at, plant_text

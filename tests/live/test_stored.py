@@ -4,10 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
-from tagcast.adapters.store import Store, StoreReader
 from tagcast.config import load_config
 from tagcast.events import LabResult
 from tagcast.live.stored import load_sensor
+from tagcast.store import Store, StoreReader
 from tagcast.times import NEVER
 from tests.support.engine import Rig
 from tests.support.plant import at, plant_text, results_by_key

@@ -6,8 +6,8 @@ from sklearn.metrics import r2_score
 
 from tagcast.errors import UserError
 from tagcast.models import AFSABPRegressor, FishSwarm
-from tagcast.models.afsa_bp import minimum_variance_share
-from tagcast.models.network import ACTIVATIONS, Network
+from tagcast.models.papers.afsa_bp import minimum_variance_share
+from tagcast.models.papers.network import ACTIVATIONS, Network
 
 
 def sphere(x):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from tagcast.errors import UserError
 from tagcast.models import GM11, GreyLSSVM
-from tagcast.models.gm11 import posterior_grade
+from tagcast.models.papers.gm11 import posterior_grade
 
 BASICITY = np.array([2.02, 2.01, 1.99, 1.98, 2.00, 2.01, 2.02, 2.04])
 SERIES_MODELS = [GM11, GreyLSSVM, lambda: GreyLSSVM("literal")]

@@ -9,7 +9,7 @@ from sklearn.metrics import root_mean_squared_error as rmse
 
 from tagcast.errors import UserError
 from tagcast.models import LSSVMRegressor, RollingLSSVM
-from tagcast.models.kernel import loo_errors, rbf, solve, solve_fixed_size
+from tagcast.models.papers.kernel import loo_errors, rbf, solve, solve_fixed_size
 
 
 def textbook(x, y, at, width, gamma, weights=1.0):

@@ -6,8 +6,8 @@ from sklearn.metrics import root_mean_squared_error as rmse
 
 from tagcast.errors import UserError
 from tagcast.models import PartitionRegressor
-from tagcast.models.partition_models import MODELS, gp_importance
-from tagcast.models.partition_select import folds
+from tagcast.models.papers.partition.candidates import MODELS, gp_importance
+from tagcast.models.papers.partition.selection import folds
 
 
 def draw(seed, rows=400, width=8):

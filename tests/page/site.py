@@ -10,15 +10,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from urllib.parse import urlencode, urlsplit
 
-from tagcast.adapters.store import Store
 from tagcast.config import Plant
 from tagcast.events import Record, Series
-from tagcast.live.service import Service
+from tagcast.live.service.service import Service
 from tagcast.page import serve_page
 from tagcast.reasons import Reason
 from tagcast.reasons.connections import LinkState
 from tagcast.replay import backtest_plant
 from tagcast.replay.output import prime
+from tagcast.store import Store
 from tests.support.mqtt import until
 from tests.support.plant import at, make_record, row_samples
 

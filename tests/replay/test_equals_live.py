@@ -6,10 +6,10 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from tagcast.adapters.store import Store
 from tagcast.config import Plant
 from tagcast.events import Forecast, Record, Sample, Series
 from tagcast.replay import backtest_plant
+from tagcast.store import Store
 from tagcast.times import MINUTE, SECOND, format_time
 from tests.support.engine import Rig
 from tests.support.plant import at, changed, make_record, results_by_key

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from tagcast.adapters.files import write_record
-from tagcast.adapters.store import Store
+from tagcast.store import Store
 from tests.support.plant import make_record, plant_text, tagcast
 
 RECORD = make_record(400)

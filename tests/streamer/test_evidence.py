@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from tagcast.adapters.store import Store
 from tagcast.events import Action, Record, Sample, Series
 from tagcast.reasons import Cause
 from tagcast.replay import backtest
 from tagcast.replay.backtest import feed
+from tagcast.store import Store
 from tagcast.streamer import RESULTS_KEPT, Sensor
 from tagcast.times import MINUTE, SECOND, format_time
 from tests.support.plant import at, changed, make_config, make_record, results_by_key, run, verdict

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tagcast.live.engine import Engine
+from tagcast.live.engine.engine import Engine
 from tagcast.models.base import InlineFitter
 from tagcast.times import SECOND
 from tests.support.plant import at, make_record, row_samples

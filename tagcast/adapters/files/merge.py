@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tagcast.adapters.files.columns import TagColumn
-from tagcast.adapters.files.instants import NO_TIME
+from tagcast.adapters.files.cells.instants import NO_TIME
+from tagcast.adapters.files.layouts.columns import TagColumn
 from tagcast.errors import UserError
 from tagcast.events import Series
 from tagcast.times import DAY, format_duration, format_time

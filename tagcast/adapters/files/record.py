@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tagcast.adapters.files import words
-from tagcast.adapters.files.columns import EMPTY, LATE, TagColumn
+from tagcast.adapters.files.cells import words
 from tagcast.adapters.files.labs import fresh_results
+from tagcast.adapters.files.layouts.columns import EMPTY, LATE, TagColumn
 from tagcast.adapters.files.merge import merge
 from tagcast.adapters.files.sources import ExportSource, read_sources
 from tagcast.adapters.files.wanted import WantedNames, spellings

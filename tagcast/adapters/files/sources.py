@@ -7,16 +7,16 @@ from pathlib import Path
 
 import polars as pl
 
-from tagcast.adapters.files import words
-from tagcast.adapters.files.columns import TagColumn
-from tagcast.adapters.files.grids import Grid, frame_grid, read_grids
-from tagcast.adapters.files.header import NoTableError
-from tagcast.adapters.files.instants import check_zone, date_order
-from tagcast.adapters.files.layouts import read_columns
-from tagcast.adapters.files.stamps import DatePart
-from tagcast.adapters.files.table import ExportTable
-from tagcast.adapters.files.tables import find_tables
-from tagcast.adapters.files.undated import ROW_ORDER
+from tagcast.adapters.files.cells import words
+from tagcast.adapters.files.cells.instants import check_zone, date_order
+from tagcast.adapters.files.cells.stamps import DatePart
+from tagcast.adapters.files.layouts.columns import TagColumn
+from tagcast.adapters.files.layouts.shapes import read_columns
+from tagcast.adapters.files.tables.finder import find_tables
+from tagcast.adapters.files.tables.grids import Grid, frame_grid, read_grids
+from tagcast.adapters.files.tables.header import NoTableError
+from tagcast.adapters.files.tables.table import ExportTable
+from tagcast.adapters.files.tables.undated import ROW_ORDER
 from tagcast.adapters.files.wanted import WantedNames, plain_name
 from tagcast.errors import UserError
 from tagcast.read_options import ReadOptions

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tagcast.adapters.files import words
+from tagcast.adapters.files.cells import words
 
 
 def plain_name(name: str) -> str:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tagcast.adapters.files.columns import TagColumn
+from tagcast.adapters.files.cells.words import folded
 from tagcast.adapters.files.labs import fresh_results
+from tagcast.adapters.files.layouts.columns import TagColumn
 from tagcast.adapters.files.merge import merge
 from tagcast.adapters.files.sources import name_after_file, read_sources
 from tagcast.adapters.files.wanted import WantedNames, spellings
-from tagcast.adapters.files.words import folded
 from tagcast.adapters.polling import Row
 from tagcast.errors import UserError
 from tagcast.events import Series

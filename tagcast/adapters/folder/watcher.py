@@ -7,8 +7,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from tagcast.adapters.files.grids import MAX_BYTES
-from tagcast.adapters.files.instants import check_zone
+from tagcast.adapters.files.cells.instants import check_zone
+from tagcast.adapters.files.tables.grids import MAX_BYTES
 from tagcast.adapters.files.wanted import WantedNames
 from tagcast.adapters.folder.export import read_export
 from tagcast.adapters.polling import Row

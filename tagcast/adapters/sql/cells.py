@@ -7,7 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
-from tagcast.adapters.files import words
+from tagcast.adapters.files.cells import words
 from tagcast.errors import UserError
 from tagcast.times import SECOND, from_datetime
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from tagcast.models.base import Floats
-from tagcast.models.online.history import TrainingSet
+from tagcast.models.online.training.history import TrainingSet
 
 _HALF_LIFE = 200.0  # results; a covariance of eight members needs many
 _ROWS = 600  # three half-lives

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from tagcast.model_catalog import FIT_ROWS
 from tagcast.models.base import Fitter, Floats
 from tagcast.models.online.combination import MemberWeights
-from tagcast.models.online.features import Newest, Profiles
-from tagcast.models.online.history import LAST, TrainingSet
-from tagcast.models.online.impute import is_whole
 from tagcast.models.online.known import Constraints
 from tagcast.models.online.member import Member, Method
+from tagcast.models.online.training.features import Newest, Profiles
+from tagcast.models.online.training.history import LAST, TrainingSet
+from tagcast.models.online.training.impute import is_whole
 
 _STANDBY_WEIGHT = 0.02  # the say of a member that has no weight now
 _TRACE = 1e-30  # of influence, for an input with a stated gain that has not moved yet

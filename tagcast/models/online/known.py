@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from tagcast.models.arrays import ModelError
 from tagcast.models.base import Floats
-from tagcast.models.online.features import Newest, Profiles
-from tagcast.models.online.history import TrainingSet, with_values
-from tagcast.models.online.linear import RecursiveRegression
 from tagcast.models.online.member import Method, inputs_of
+from tagcast.models.online.members.linear import RecursiveRegression
+from tagcast.models.online.training.features import Newest, Profiles
+from tagcast.models.online.training.history import TrainingSet, with_values
 
 _EARLIEST, _LATEST = 0.85, 1.2  # of a dead time; mixing spreads an effect over about this stretch
 _BIAS_GAIN = 0.25  # slow wander of the lab is taken out before gains are estimated

@@ -13,14 +13,14 @@ from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Predictio
 from tagcast.models.online.band import Circumstances, chance_above
 from tagcast.models.online.ensemble import Answers, Ensemble
 from tagcast.models.online.fitted import NotPlainDataError, clone, pack, unpack
-from tagcast.models.online.history import HISTORY, TrainingSet
-from tagcast.models.online.impute import is_whole
 from tagcast.models.online.known import Constraints, KnownEffect
-from tagcast.models.online.lab_scale import LabScale, Transform
 from tagcast.models.online.member import OnlineModel
-from tagcast.models.online.preprocess import ExamplePreprocessor
 from tagcast.models.online.registry import methods_of
 from tagcast.models.online.summary import Summary, summarise
+from tagcast.models.online.training.history import HISTORY, TrainingSet
+from tagcast.models.online.training.impute import is_whole
+from tagcast.models.online.training.lab_scale import LabScale, Transform
+from tagcast.models.online.training.preprocess import ExamplePreprocessor
 
 _HUGE = 1e100  # beyond it, squares overflow
 _BLOCK = 256  # ticks computed at once, which bounds the memory

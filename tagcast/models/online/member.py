@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.models.base import Fitter, Floats, InlineFitter
-from tagcast.models.online.features import Newest, Profiles
 from tagcast.models.online.fitted import NotPlainDataError, clone
-from tagcast.models.online.history import TrainingSet
+from tagcast.models.online.training.features import Newest, Profiles
+from tagcast.models.online.training.history import TrainingSet
 
 FIRST_FIT = 6  # results; fewer say nothing about the inputs
 _AFTER_DRIFT = (0, 4, 10, 20, 40)  # results after a drift at which a method that forgets is fitted again

@@ -7,8 +7,8 @@ from typing import Any
 
 from tagcast.model_catalog import AUTO, CATALOG, FIT_ROWS, LAST_LAB, MODEL_NAMES
 from tagcast.models.arrays import ModelError
-from tagcast.models.online.estimators import IncrementalRegressor, RefittedRegressor
 from tagcast.models.online.member import Method
+from tagcast.models.online.members.estimators import IncrementalRegressor, RefittedRegressor
 
 # The most results between fits. A river regressor learns each result anyway, and a batch one only its bias.
 _RIVER_PERIOD, _BATCH_PERIOD = 256, 32
@@ -39,7 +39,7 @@ def methods_of(model: Any) -> dict[str, Method]:
 @cache
 def _from_catalog(name: str) -> Method:
     entry = CATALOG[name]
-    fit = partial(resolve_name(f"{__package__}.{entry.code}"), **entry.options)
+    fit = partial(resolve_name(f"{__package__}.members.{entry.code}"), **entry.options)
     return Method(fit, entry.rows, entry.period, entry.forgets, entry.recursive)
 
 

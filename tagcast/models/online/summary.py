@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from tagcast.model_catalog import FIT_ROWS
 from tagcast.models.base import Floats
-from tagcast.models.gm11 import GM11
 from tagcast.models.insight.effects import Effect, estimate_effects
 from tagcast.models.insight.error_ratio import rmse
-from tagcast.models.online.features import FeatureScaler
-from tagcast.models.online.grey import GREY_LABS, latest_labs
-from tagcast.models.online.history import TrainingSet
 from tagcast.models.online.member import FIRST_FIT, Member
-from tagcast.models.online.selection import relational_degrees
+from tagcast.models.online.members.grey import GREY_LABS, latest_labs
+from tagcast.models.online.members.selection import relational_degrees
+from tagcast.models.online.training.features import FeatureScaler
+from tagcast.models.online.training.history import TrainingSet
+from tagcast.models.papers.gm11 import GM11
 
 _RECENT = 100  # results, over which a member's error is given
 

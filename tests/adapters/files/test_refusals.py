@@ -4,7 +4,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from tagcast.adapters.files import grids
+from tagcast.adapters.files.tables import grids
 from tagcast.errors import UserError
 
 ROWS = "".join(f"2024-03-14 {i:02}:00,{i}.5,1.{i}\n" for i in range(20))

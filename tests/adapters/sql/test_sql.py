@@ -11,10 +11,10 @@ from tagcast.adapters.base import wall_time
 from tagcast.adapters.polling import client
 from tagcast.adapters.sql import database
 from tagcast.adapters.sql.driver import DRIVER
-from tagcast.adapters.store import StoreReader
 from tagcast.config.kinds.sql import SqlConnection
 from tagcast.errors import UserError
 from tagcast.reasons.connections import TagProblem
+from tagcast.store import StoreReader
 from tagcast.times import DAY, from_datetime
 from tests.support.commands import tagcast
 from tests.support.mqtt import running, until, wire

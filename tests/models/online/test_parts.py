@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tagcast.models.online import lag_edges
-from tagcast.models.online.fixed_size import CENTRES, RECENT, FixedSizeLSSVM
-from tagcast.models.online.tuning import CompositeKernel, _evidence_slope, tune_kernel
+from tagcast.models.online.members.fixed_size import CENTRES, RECENT, FixedSizeLSSVM
+from tagcast.models.online.members.tuning import CompositeKernel, _evidence_slope, tune_kernel
 
 
 @settings(derandomize=True, deadline=None)

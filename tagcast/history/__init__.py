@@ -1,0 +1,1 @@
+"""The one way in for past data: prime, import and train."""

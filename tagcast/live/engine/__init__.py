@@ -1,0 +1,1 @@
+"""Runs the live sensors on one thread, each when it is due."""

@@ -1,0 +1,1 @@
+"""The closed loop: writes advice to the setpoints, under guard."""

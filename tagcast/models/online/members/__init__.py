@@ -1,0 +1,1 @@
+"""The streaming methods, which run alone or as members of `auto`."""

@@ -1,0 +1,137 @@
+"""The streaming LS-SVMs: on lagged inputs, on present ones, grey, and the paper's literal grey recipe."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tagcast.models.base import Floats
+from tagcast.models.online.members.fixed_size import FixedSizeLSSVM
+from tagcast.models.online.members.selection import choose_inputs, dead_time_filters, relational_degrees
+from tagcast.models.online.members.tuning import tune_kernel
+from tagcast.models.online.training.features import BANDS, Newest, Profiles, beside, coarse, flat
+from tagcast.models.online.training.history import GREY, TrainingSet
+from tagcast.models.papers.kernel import Expansion, solve, tune
+
+_ACCUMULATED = 30  # samples of the literal recipe, which is made for short series
+# First guesses of relevance, which tuning refines: all inputs together, each recent lab, and GM(1,1)'s level.
+_INPUTS_RELEVANCE, _LAB_RELEVANCE, _GREY_RELEVANCE = 0.5, 0.03, 0.2
+_PRESENT_RELEVANCE = 1.5  # of all inputs together, where they are the only features
+_DEGREE_POWER = 4  # relational degrees lie close together, and a power spreads them
+_EVEN_SHARE = 0.1  # of the relevance, spread over all inputs so that tuning can raise any
+
+
+class _Streaming(ABC):
+    """Learns the gap between the lab and `_base`, from `_features`. For `outlier`, see `FixedSizeLSSVM`."""
+
+    def __init__(self, window: TrainingSet, keep: int | None = None, *, outlier: float) -> None:
+        self.scaler = choose_inputs(window, keep)
+        scaled = self.scaler.scaled(window.profiles())
+        relevance = self._prepare(window, scaled)
+        then = self.scaler.labs(window.levels_then)
+        target = self.scaler.labs(window.targets()) - self._base(then)
+        samples = beside(*self._features(scaled, then)), window.times.astype(float), target, window.trust
+        self._lssvm = FixedSizeLSSVM(tune_kernel(*samples, relevance), *samples, outlier)
+        self._levels = self.scaler.labs(window.levels[-1])
+
+    def learn(self, window: TrainingSet, newest: Newest) -> None:
+        then = self.scaler.labs(window.levels_then[-1]) if newest.unseen else self._levels
+        target = self.scaler.labs(newest.value) - float(self._base(then))
+        self._lssvm.add(self._features(newest.scaled(self.scaler), then), newest.time, target, newest.trust)
+        self._levels = newest.levels(self.scaler)
+
+    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
+        gaps = self._lssvm.predict(self._features(profiles.scaled(self.scaler), self._levels), times)
+        gaps *= self.scaler.lab_unit
+        gaps += self.scaler.undo(float(self._base(self._levels)))
+        return gaps
+
+    @property
+    def bias(self) -> float:
+        return self._lssvm.bias * self.scaler.lab_unit
+
+    @abstractmethod
+    def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
+        """Learns what `_features` needs. Returns a first guess of the relevance of each feature."""
+
+    @abstractmethod
+    def _features(self, scaled: Floats, levels: Floats) -> list[Floats]:
+        """In parts, as `beside` takes them."""
+
+    def _base(self, levels: Floats) -> Any:
+        return 0.0
+
+
+class StreamingLSSVM(_Streaming):
+    """Learns the lab's level from bands of each input's profile."""
+
+    def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
+        _, inputs, bands = coarse(scaled[:1], BANDS).shape
+        relevance = np.tile(1 / np.arange(1.0, bands + 1), inputs)
+        return np.append(_INPUTS_RELEVANCE * relevance / (relevance.sum() or 1.0), np.full(GREY, _LAB_RELEVANCE))
+
+    def _features(self, scaled: Floats, levels: Floats) -> list[Floats]:
+        return [flat(coarse(scaled, BANDS)), levels[..., :GREY]]
+
+
+class PresentLSSVM(_Streaming):
+    """Learns the lab's level from the present inputs alone. With so few features, it can follow sharper curves."""
+
+    def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
+        self.scaler = self.scaler.of_present()
+        return np.full(inputs := len(self.scaler.inputs), _PRESENT_RELEVANCE / max(inputs, 1))
+
+    def _features(self, scaled: Floats, levels: Floats) -> list[Floats]:
+        return [scaled[:, :, 0]]
+
+
+class StreamingGreyLSSVM(_Streaming):
+    """GM(1,1) carries the lab's level and trend forward, and the LS-SVM learns what that misses.
+
+    It sees each input now, at a relevance that starts from its grey relational degree, and through its dead time.
+    """
+
+    def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
+        self._filters, shares = dead_time_filters(self.scaler, window, scaled)
+        degrees = relational_degrees(self.scaler, window) ** _DEGREE_POWER + 1e-6
+        inputs = np.append(degrees / degrees.sum(), shares + _EVEN_SHARE / max(len(shares), 1))
+        return np.concatenate([_INPUTS_RELEVANCE / 2 * inputs, np.full(GREY, _LAB_RELEVANCE), [_GREY_RELEVANCE]])
+
+    def _features(self, scaled: Floats, levels: Floats) -> list[Floats]:
+        return [scaled[:, :, 0], np.matvec(scaled.swapaxes(0, 1), self._filters).T, levels]
+
+    def _base(self, levels: Floats) -> Any:
+        return levels.T[GREY]
+
+    @property
+    def bias(self) -> float:
+        return math.nan  # GM(1,1)'s level has taken it up
+
+
+class LiteralGreyLSSVM:
+    """Accumulates the last samples' inputs and labs, fits an LS-SVM to the sums, and differences its forecast back."""
+
+    def __init__(self, window: TrainingSet, keep: int | None = None) -> None:
+        self.scaler = choose_inputs(window, keep)
+        self._tuning = tune(*self._sums(window))
+        self.learn(window)
+
+    def learn(self, window: TrainingSet, newest: Newest | None = None) -> None:
+        inputs, labs = self._sums(window)
+        solution = solve(inputs, labs, self._tuning.width, self._tuning.gamma)
+        self._lssvm = Expansion(inputs, solution.alpha, solution.bias, self._tuning.width)
+        self._sum, self._fitted = inputs[-1], float(self._lssvm(inputs[-1:])[0])
+
+    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
+        return self.scaler.undo(self._lssvm(self._sum + self._positive(profiles.raw)) - self._fitted)
+
+    def _sums(self, window: TrainingSet) -> tuple[Floats, Floats]:
+        rows = np.flatnonzero(window.newest)[-_ACCUMULATED:]
+        return self._positive(window.profiles(rows)).cumsum(axis=0), self.scaler.labs(window.values[rows]).cumsum()
+
+    def _positive(self, profiles: Floats) -> Floats:
+        """The present inputs from 0 to 1, as accumulation needs, and a 1 that accumulates to the sample's number."""
+        low, high = self.scaler.low[:, 0], self.scaler.high[:, 0]
+        return beside((self.scaler.scaled(profiles)[:, :, 0] - low) / (high - low), np.ones(1))

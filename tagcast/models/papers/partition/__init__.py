@@ -1,0 +1,1 @@
+"""Recursive partition: regimes, each with its own model and inputs."""

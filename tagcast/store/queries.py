@@ -1,0 +1,114 @@
+"""Reads a sensor's facts, for the service that writes them and for those who only look."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tagcast.events import Advice, Forecast, LabResult
+from tagcast.snapshot import SensorSnapshot, StoredRows
+from tagcast.store import rows
+from tagcast.store.database import damaged, explained
+from tagcast.store.details import ResultDetails
+from tagcast.times import NEVER
+
+
+@contextmanager
+def reading(path: Path, sensor: str) -> Iterator[None]:
+    """Turns a row that makes no sense into an error for the user."""
+    try:
+        with explained(path):
+            yield
+    except (ValueError, KeyError, TypeError) as error:
+        raise damaged(path, f"the record of {sensor!r} cannot be read") from error
+
+
+class StoredLayouts(dict[int, tuple[str, ...]]):
+    """The names of a blob's numbers, each read when first needed: a store has a few for every sensor."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def __missing__(self, key: int) -> tuple[str, ...]:
+        (text,) = self._db.execute("SELECT names FROM layouts WHERE id = ?", [key]).fetchone()
+        return self.setdefault(key, tuple(json.loads(text)))
+
+
+def read_snapshot(db: sqlite3.Connection, sensor: str, lab: str, count: int) -> SensorSnapshot:
+    """With the newest `count` results of each grade."""
+    snapshot = read_without_rows(db, sensor, lab, count)
+    snapshot.inputs, snapshot.issued = read_rows(db, sensor, NEVER, -NEVER)
+    return snapshot
+
+
+def read_without_rows(
+    db: sqlite3.Connection, sensor: str, lab: str, count: int, details: ResultDetails | None = None
+) -> SensorSnapshot:
+    """With `details`, those of the older results are left on disk."""
+    snapshot, named = SensorSnapshot(), {"sensor": sensor, "lab": lab, "count": count}
+
+    def select(what: str, rest: str = "", **more: object) -> list[sqlite3.Row]:
+        return db.execute(f"SELECT {what} WHERE sensor = :sensor {rest}", named | more).fetchall()
+
+    layouts, results, of_grade = StoredLayouts(db), [], "AND lab = :lab AND grade = :grade"
+    for (grade,) in select("DISTINCT grade FROM results", "AND lab = :lab"):
+        newest = select("* FROM results", f"{of_grade} ORDER BY arrived DESC, id DESC LIMIT :count", grade=grade)
+        (learned,) = select("count(*) FROM results", f"{of_grade} AND state = 'learned'", grade=grade)[0]
+        snapshot.older[grade] = learned - sum(row["state"] == "learned" for row in newest)
+        results += newest
+    results.sort(key=lambda row: (row["arrived"], row["id"]))
+    snapshot.results = (
+        details.load(results, layouts) if details else [rows.result_from(row, layouts) for row in results]
+    )
+    snapshot.waiting = [rows.waiting_from(row) for row in select("* FROM inbox", "AND lab = :lab ORDER BY rowid")]
+    for (text,) in select("state FROM sensors"):
+        snapshot.state = rows.state_from(text)
+    return snapshot
+
+
+def read_rows(db: sqlite3.Connection, sensor: str, start: int, end: int) -> StoredRows:
+    """From those in force at `start` up to `end`."""
+    layouts, cursor = StoredLayouts(db), db.cursor()
+    cursor.row_factory = None  # there may be thousands, and tuples are quicker
+
+    def select(source: str, **more: int) -> rows.BlobRows:
+        first = f"coalesce((SELECT max(time) FROM {source} AND time <= :start), :start)"
+        query = f"SELECT time, layout, numbers FROM {source} AND time BETWEEN {first} AND :end ORDER BY time"
+        return cursor.execute(query, {"sensor": sensor, "start": start, "end": end} | more).fetchall()
+
+    inputs, issued = select("inputs WHERE sensor = :sensor"), {}
+    for (horizon,) in db.execute("SELECT DISTINCT horizon FROM issued WHERE sensor = ?", [sensor]).fetchall():
+        if found := select("issued WHERE sensor = :sensor AND horizon = :horizon", horizon=horizon):
+            issued[horizon] = rows.issued_from(found, layouts)
+    return rows.inputs_from(inputs, layouts) if inputs else None, issued
+
+
+def read_results(
+    db: sqlite3.Connection, sensor: str, lab: str, start: int, end: int, profiles: bool = True
+) -> list[LabResult]:
+    """Those sampled from `start` to `end`, in that order."""
+    layouts, results = StoredLayouts(db), []
+    for row in db.execute(
+        "SELECT * FROM results WHERE sensor = ? AND lab = ? AND sampled BETWEEN ? AND ? ORDER BY sampled",
+        [sensor, lab, start, end],
+    ):
+        results.append(result := rows.result_from(row, layouts))
+        if not profiles:
+            result.inputs, result.profiles = result.inputs if result.profiles else (), {}
+    return results
+
+
+def read_last_messages(db: sqlite3.Connection, sensor: str) -> list[Forecast | Advice]:
+    """Those of the newest tick. The first format did not say how long a forecast is valid, so it gives none."""
+    (time,) = db.execute("SELECT max(time) FROM forecasts WHERE sensor = ?", [sensor]).fetchone()
+    forecasts, advice = (
+        db.execute(f"SELECT * FROM {table} WHERE sensor = ? AND time = ?", [sensor, time]).fetchall()
+        for table in ("forecasts", "advice")
+    )
+    if any(row["valid_until"] is None for row in forecasts):
+        return []
+    return [
+        *(rows.message_from(Forecast, row) for row in forecasts),
+        *(rows.message_from(Advice, row) for row in advice),
+    ]

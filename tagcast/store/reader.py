@@ -1,0 +1,164 @@
+"""Reads the store for people, from any thread and without holding up the service."""
+
+import json
+import sqlite3
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from shutil import rmtree
+from tempfile import mkdtemp
+from typing import Any, cast
+
+from tagcast.errors import UserError
+from tagcast.events import Advice, Forecast, LabResult
+from tagcast.snapshot import SensorSnapshot, SensorState
+from tagcast.store.database import FILE_NAME, explained, migrated_copy, read_only, version_of
+from tagcast.store.migrations import STEPS
+from tagcast.store.queries import read_last_messages, read_results, read_snapshot, reading
+from tagcast.store.rows import MORE_FIELDS, state_from
+
+Table = dict[str, list[Any]]  # columns by name
+
+
+class StoreReader:
+    """Answers questions about the past. Periods include both ends, and rows come oldest first.
+
+    It never writes to the store. One of an older format is read through a temporary copy.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / FILE_NAME
+        self._readable: Path | None = None
+        self._opening = threading.Lock()
+
+    def exists(self) -> bool:
+        return self._path.is_file()
+
+    def snapshot(self, sensor: str, lab: str, results: int) -> SensorSnapshot:
+        """What a sensor would start from, with the newest `results` results of each grade."""
+        with reading(self._path, sensor), self._connection() as db:
+            return read_snapshot(db, sensor, lab, results)
+
+    def lab_results(self, sensor: str, lab: str, start: int, end: int, profiles: bool = False) -> list[LabResult]:
+        """By sample time. Unless the profiles are asked for, `inputs` is empty for a result that has none."""
+        with reading(self._path, sensor), self._connection() as db:
+            return read_results(db, sensor, lab, start, end, profiles)
+
+    def last_messages(self, sensor: str) -> list[Forecast | Advice]:
+        """The forecasts and the advice of the newest tick."""
+        with reading(self._path, sensor), self._connection() as db:
+            return read_last_messages(db, sensor)
+
+    def identities(self) -> dict[str, dict[str, Any]]:
+        """What each sensor was when it last ran."""
+        table = self.query("SELECT sensor, identity FROM identities")
+        return dict(zip(table["sensor"], map(json.loads, table["identity"]), strict=True))
+
+    def states_without_identity(self) -> dict[str, SensorState]:
+        """Of the sensors that last ran before identities were stored."""
+        table = self.query("SELECT sensor, state FROM sensors WHERE sensor NOT IN (SELECT sensor FROM identities)")
+        with reading(self._path, ", ".join(table["sensor"])):
+            return dict(zip(table["sensor"], map(state_from, table["state"]), strict=True))
+
+    def result_counts(self, sensor: str) -> dict[tuple[str, tuple[str, ...]], int]:
+        """How many results there are for each lab and list of inputs."""
+        table = self.query(
+            "SELECT lab, names, count(*) FROM results JOIN layouts ON layouts.id = inputs "
+            "WHERE sensor = ? GROUP BY lab, names",
+            sensor,
+        )
+        return {(lab, tuple(json.loads(names))): count for lab, names, count in zip(*table.values(), strict=True)}
+
+    def imported_inputs(self, sensor: str, lab: str, start: int, end: int) -> dict[tuple[int, str], tuple[str, ...]]:
+        """By sample time and key: the inputs of a result that came from an import."""
+        table = self.query(
+            "SELECT sampled, key, names FROM results JOIN layouts ON layouts.id = imported "
+            "WHERE sensor = ? AND lab = ? AND sampled BETWEEN ? AND ?",
+            *(sensor, lab, start, end),
+        )
+        return {(sampled, key): tuple(json.loads(names)) for sampled, key, names in zip(*table.values(), strict=True)}
+
+    def configs(self) -> Table:
+        """Each config that has run: its number as `id`, the `time` at which it began, and its tables as JSON `text`."""
+        return self.query("SELECT id, time, text FROM configs ORDER BY id")
+
+    def forecasts(self, sensor: str, start: int, end: int) -> Table:
+        """`codes` is the JSON of the typed reasons, and "[]" in a row of the first format."""
+        table = self.query("SELECT * FROM forecasts WHERE sensor = ? AND time BETWEEN ? AND ?", sensor, start, end)
+        del table["valid_until"]
+        return _unpacked(table, Forecast)
+
+    def trend(self, sensor: str, horizon: int, start: int, end: int) -> Table:
+        return self.query(
+            "SELECT time, value, lower, upper, status, reason, codes, off_spec FROM forecasts "
+            "WHERE sensor = ? AND time BETWEEN ? AND ? AND horizon = ? ORDER BY time",
+            *(sensor, start, end, horizon),
+        )
+
+    def advice(self, sensor: str, start: int, end: int) -> Table:
+        # The index goes by tag before time. Hopping from tag to tag spares reading all of the sensor's advice.
+        table = self.query(
+            "WITH RECURSIVE tags (name) AS (SELECT min(tag) FROM advice WHERE sensor = ? UNION ALL "
+            "SELECT (SELECT min(tag) FROM advice WHERE sensor = ? AND tag > name) FROM tags WHERE name IS NOT NULL) "
+            "SELECT * FROM advice WHERE sensor = ? AND tag IN tags AND time BETWEEN ? AND ? ORDER BY time",
+            *(sensor, sensor, sensor, start, end),
+        )
+        return _unpacked(table, Advice)
+
+    def next_tick(self, sensor: str, start: int) -> int | None:
+        """The time of the first forecast from `start` on."""
+        found = self.query("SELECT min(time) AS time FROM forecasts WHERE sensor = ? AND time >= ?", sensor, start)
+        return cast(int | None, found["time"][0])
+
+    def results(self, sensor: str, lab: str, start: int, end: int) -> Table:
+        return self.query(
+            "SELECT key, sampled, arrived, value, heat, state, note, forecast, lower, upper, last_lab FROM results "
+            "WHERE sensor = ? AND lab = ? AND sampled BETWEEN ? AND ? ORDER BY sampled",
+            *(sensor, lab, start, end),
+        )
+
+    def audit(self, sensor: str, newest: int) -> Table:
+        return self.query(
+            "SELECT * FROM (SELECT * FROM audit WHERE sensor = ? ORDER BY id DESC LIMIT ?) ORDER BY id", sensor, newest
+        )
+
+    def actions(self, sensor: str, start: int, end: int) -> Table:
+        return self.query(
+            "SELECT * FROM audit WHERE sensor = ? AND time BETWEEN ? AND ? ORDER BY id", sensor, start, end
+        )
+
+    def query(self, sql: str, *values: object) -> Table:
+        with self._connection() as db:
+            cursor = db.execute(sql, values)
+            rows = cursor.fetchall()
+            return {column[0]: [row[place] for row in rows] for place, column in enumerate(cursor.description)}
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        """All that is read through it is of one moment."""
+        with explained(self._path), closing(read_only(self._up_to_date())) as db:
+            db.row_factory = sqlite3.Row
+            db.execute("BEGIN")
+            yield db
+
+    def _up_to_date(self) -> Path:
+        with self._opening:
+            if self._readable is None:
+                if not self.exists():
+                    raise UserError(f"there is no store in {self._path.parent} yet: the sensors have not run")
+                with closing(read_only(self._path)) as db:
+                    readable, version = self._path, version_of(db, self._path)
+                if version < len(STEPS):
+                    readable = Path(mkdtemp(prefix="tagcast-")) / FILE_NAME
+                    weakref.finalize(self, rmtree, readable.parent, ignore_errors=True)
+                    migrated_copy(self._path, readable)
+                self._readable = readable
+            return self._readable
+
+
+def _unpacked(table: Table, kind: type[Forecast | Advice]) -> Table:
+    """With a column for each field that is kept in `more`."""
+    more: list[dict[str, Any]] = [json.loads(text) if text else {} for text in table.pop("more")]
+    return table | {name: [each.get(name) for each in more] for name in MORE_FIELDS[kind]}

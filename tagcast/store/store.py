@@ -1,0 +1,221 @@
+"""Writes a sensor's facts, and reads them back after a restart."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from tagcast.events import Action, Advice, Forecast, LabResult
+from tagcast.snapshot import SensorSnapshot, StoredRows
+from tagcast.store import rows
+from tagcast.store.cache import FittedCache
+from tagcast.store.database import FILE_NAME, connect, explained, lock
+from tagcast.store.details import ResultDetails
+from tagcast.store.queries import (
+    StoredLayouts,
+    read_last_messages,
+    read_results,
+    read_rows,
+    read_snapshot,
+    read_without_rows,
+    reading,
+)
+from tagcast.store.renaming import Renames, rename_sensor, rename_tags
+from tagcast.times import DAY, NEVER
+
+SAME_HEAT_WITHIN = DAY  # heat counters wrap, so an id names the same heat only for so long
+
+
+class Store:
+    """Keeps the sensors' facts, and holds the claim on them until closed. Write inside `transaction`."""
+
+    def __init__(self, folder: Path, sensors: Collection[str] | None = None) -> None:
+        self.path = folder / FILE_NAME
+        self.cache = FittedCache(folder)
+        self.holds_all = sensors is None
+        self._layouts: dict[tuple[str, ...], int] = {}
+        self._reading_details = threading.Lock()  # models are also rebuilt off the engine's thread
+        with explained(self.path), lock(folder, sensors) as held:
+            self._db = connect(self.path)
+            self._db.row_factory = sqlite3.Row
+            self._names = StoredLayouts(self._db)
+            held.callback(self._db.close)
+            self._held = held.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """On disk once the block ends."""
+        with explained(self.path):
+            try:
+                with self._db:
+                    self._db.execute("BEGIN IMMEDIATE")
+                    yield
+            except BaseException:
+                self._layouts.clear()
+                self._names.clear()
+                raise
+
+    def save_snapshot(self, sensor: str, snapshot: SensorSnapshot) -> None:
+        assert snapshot.state
+        lab = snapshot.state.lab
+        self.save_results(sensor, lab, snapshot.results)
+        self._db.execute("DELETE FROM inbox WHERE sensor = ? AND lab = ?", [sensor, lab])
+        for result in snapshot.waiting:
+            self._insert("inbox", {"sensor": sensor, "lab": lab} | rows.waiting_row(result))
+        self._insert("sensors", {"sensor": sensor, "state": rows.state_text(snapshot.state)})
+        if inputs := snapshot.inputs:
+            self._save_blobs("inputs", {"sensor": sensor}, inputs.time, inputs.names, rows.input_numbers(inputs))
+        for horizon, issued in snapshot.issued.items():
+            key = {"sensor": sensor, "horizon": horizon}
+            self._save_blobs("issued", key, issued.time, issued.names, issued.numbers)
+
+    def save_results(self, sensor: str, lab: str, results: Iterable[LabResult]) -> None:
+        """One that is stored already keeps its place in the order of arrival."""
+        for result in results:
+            row = rows.result_row(result) | {"sensor": sensor, "lab": lab, "inputs": self._layout(result.inputs)}
+            updates = ", ".join(f"{name} = excluded.{name}" for name in row)
+            self._insert("results", row, f"ON CONFLICT (sensor, lab, sampled, key) DO UPDATE SET {updates}")
+
+    def save_messages(self, messages: Iterable[Forecast | Advice]) -> None:
+        for message in messages:
+            row = rows.message_row(message)
+            if isinstance(message, Forecast):
+                self._insert("forecasts", row)
+                continue
+            self._db.execute(
+                "UPDATE advice SET followed = (:current - current) / (advised - current) >= 0.5 "
+                "WHERE sensor = :sensor AND tag = :tag AND valid_until >= :time AND time = "
+                "(SELECT max(time) FROM advice WHERE sensor = :sensor AND tag = :tag AND time < :time)",
+                row,
+            )
+            self._insert("advice", row)
+
+    def save_action(self, sensor: str, time: int, action: Action) -> None:
+        self._insert("audit", {"sensor": sensor, "time": time} | asdict(action))
+
+    def save_event(self, sensor: str, time: int, kind: str, comment: str, who: str = "tagcast") -> None:
+        """Adds to the audit trail what is no operator's action, such as a change of the config."""
+        self._insert("audit", {"sensor": sensor, "time": time, "kind": kind, "who": who, "comment": comment})
+
+    def save_config(self, time: int, text: str) -> int:
+        """Gives its number. One that is the same as the last is not stored again."""
+        last = self._db.execute("SELECT id, text FROM configs ORDER BY id DESC LIMIT 1").fetchone()
+        if last and last["text"] == text:
+            return int(last["id"])
+        return self._db.execute("INSERT INTO configs (time, text) VALUES (?, ?)", [time, text]).lastrowid or 0
+
+    def save_identity(self, sensor: str, identity: Mapping[str, Any]) -> None:
+        self._insert("identities", {"sensor": sensor, "identity": json.dumps(identity)})
+
+    def save_imported(self, sensor: str, lab: str, result: LabResult, inputs: tuple[str, ...]) -> None:
+        """Saves a result, and notes which of its inputs came from an import."""
+        self.save_results(sensor, lab, [result])
+        self._db.execute(
+            "UPDATE results SET imported = ? WHERE sensor = ? AND lab = ? AND sampled = ? AND key = ?",
+            [self._layout(inputs), sensor, lab, result.sampled, result.key],
+        )
+
+    def rename(self, sensor: str, new_name: str, tags: Renames) -> None:
+        """Files a sensor's facts under its new name, and under its tags' new names."""
+        with reading(self.path, sensor):
+            if tags:
+                rename_tags(self._db, sensor, tags, self._layout)
+            if new_name != sensor:
+                rename_sensor(self._db, sensor, new_name)
+                self.cache.rename(sensor, new_name)
+
+    def prune(self, sensor: str, inputs_before: int, forecasts_before: int, at_most: int) -> None:
+        """Takes at most `at_most` of time off the old end, so that a clock set far ahead cannot wipe the history."""
+        for table in ("inputs", "issued", "forecasts", "advice"):
+            self._db.execute(
+                f"DELETE FROM {table} WHERE sensor = :sensor "
+                f"AND time < min(:before, (SELECT min(time) FROM {table} WHERE sensor = :sensor) + :most)",
+                {"sensor": sensor, "most": at_most,
+                 "before": inputs_before if table in ("inputs", "issued") else forecasts_before},
+            )  # fmt: skip
+
+    def time_of(self, sensor: str) -> int | None:
+        """How far a sensor has run."""
+        with reading(self.path, sensor):
+            found = self._db.execute("SELECT state FROM sensors WHERE sensor = ?", [sensor]).fetchone()
+            return now if found and (now := int(json.loads(found[0])["now"])) > NEVER else None
+
+    def has_results(self, sensor: str, lab: str) -> bool:
+        with explained(self.path):
+            return bool(
+                self._db.execute("SELECT 1 FROM results WHERE sensor = ? AND lab = ?", [sensor, lab]).fetchone()
+            )
+
+    def load(self, sensor: str, lab: str, results: int, details: ResultDetails | None = None) -> SensorSnapshot:
+        """With the newest `results` results of each grade. What is stored for another lab is kept, and not used.
+
+        With `details`, the bulk stays on disk: that of the older results, and the rows for `load_rows`.
+        """
+        with reading(self.path, sensor):
+            if details:
+                return read_without_rows(self._db, sensor, lab, results, details)
+            return read_snapshot(self._db, sensor, lab, results)
+
+    def details(self, sensor: str, lab: str) -> ResultDetails:
+        return ResultDetails(partial(self._results_from, sensor, lab))
+
+    def load_rows(self, sensor: str, start: int, end: int) -> StoredRows:
+        """The inputs and forecasts from those in force at `start` up to `end`."""
+        with reading(self.path, sensor):
+            return read_rows(self._db, sensor, start, end)
+
+    def has_result(self, sensor: str, lab: str, result: LabResult) -> bool:
+        """Whether this very result is stored, with its value or with a correction of it."""
+        slack = 0 if result.heat is None else SAME_HEAT_WITHIN
+        with reading(self.path, sensor):
+            near = read_results(self._db, sensor, lab, result.sampled - slack, result.sampled + slack, profiles=False)
+        return any(each.key == result.key and result.value in (each.value, *each.earlier) for each in near)
+
+    def last_messages(self, sensor: str) -> list[Forecast | Advice]:
+        """The forecasts and the advice of the newest tick."""
+        with reading(self.path, sensor):
+            return read_last_messages(self._db, sensor)
+
+    def _results_from(self, sensor: str, lab: str, first: LabResult, count: int) -> list[LabResult]:
+        query = "SELECT * FROM results WHERE sensor = ? AND lab = ? AND (sampled, key) >= (?, ?) ORDER BY sampled, key"
+        with reading(self.path, sensor), self._reading_details:
+            found = self._db.execute(f"{query} LIMIT ?", [sensor, lab, first.sampled, first.key, count]).fetchall()
+            return [rows.result_from(row, self._names) for row in found]
+
+    def _insert(self, table: str, row: Mapping[str, Any], on_conflict: str = "") -> None:
+        self._db.execute(f"{_insertion(table, row)} {on_conflict}", tuple(row.values()))
+
+    def _save_blobs(
+        self, table: str, key: Mapping[str, Any], times: NDArray[Any], names: tuple[str, ...], numbers: NDArray[Any]
+    ) -> None:
+        shared = (*key.values(), self._layout(names))
+        self._db.executemany(
+            _insertion(table, [*key, "layout", "time", "numbers"]),
+            [(*shared, t, row.tobytes()) for t, row in zip(times.tolist(), numbers.astype(rows.FLOAT), strict=True)],
+        )
+
+    def _layout(self, names: tuple[str, ...]) -> int:
+        if names not in self._layouts:
+            text = json.dumps(names)
+            self._db.execute("INSERT OR IGNORE INTO layouts (names) VALUES (?)", [text])
+            self._layouts[names] = self._db.execute("SELECT id FROM layouts WHERE names = ?", [text]).fetchone()[0]
+        return self._layouts[names]
+
+
+def _insertion(table: str, columns: Collection[str]) -> str:
+    """The names come from tagcast's own fields, never from a user."""
+    names = ", ".join(f'"{name}"' for name in columns)
+    return f"INSERT OR REPLACE INTO {table} ({names}) VALUES ({', '.join('?' * len(columns))})"
