@@ -88,7 +88,7 @@ def test_a_backup_of_a_store_in_use_opens_and_overwrites_nothing(tmp_path):
         assert len(store.load("y", "lab", 10).results) == 3
 
 
-RELEASED = Path(__file__).parents[2] / "fixtures" / "store-v1.db"
+RELEASED = Path(__file__).parents[1] / "fixtures" / "store-v1.db"
 
 
 def query(path, sql):

@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from tagcast.models.online import Learner, drift, linear
+from tagcast.models.online import Learner, drift
+from tagcast.models.online.members import linear
 from tests.support.online import LAGS, NOISE, STEP, Plant, Run, learner_for, plant, run
 
 PLANT = plant(300)
