@@ -32,7 +32,8 @@ def fresh_results(
     frequent = np.median(np.diff(times)) < HOUR and changed.mean() < _MAX_CHANGING
     if (on_every_row and changed.mean() < 0.5) or regular or frequent:
         return changed, "repeats of the last result"
-    if on_every_row and (corners := _corners(times, values)) is not None:
+    corners = _corners(times, values) if on_every_row else None
+    if corners is not None:
         return corners, "points on a straight line between two results"
     return everything, ""
 
@@ -49,10 +50,10 @@ def _corners(times: NDArray[np.int64], values: NDArray[np.float64]) -> NDArray[n
     # A sample between two rows bends the line at both, and more at the nearer one.
     twins = corner[1:] & corner[:-1]
     slopes = (np.diff(values) / np.diff(times))[2:][corner[:-1] & ~corner[1:]]
-    if (twins[1:] & twins[:-1]).sum() > 0.1 * corner.sum() or 2 * len(np.unique(slopes.astype(np.float32))) < len(
-        slopes
-    ):
-        return None  # rough all over, or a sawtooth
+    rough = (twins[1:] & twins[:-1]).sum() > 0.1 * corner.sum()
+    sawtooth = 2 * len(np.unique(slopes.astype(np.float32))) < len(slopes)
+    if rough or sawtooth:
+        return None
     corner[np.flatnonzero(twins) + (bend[1:] < bend[:-1])[twins]] = False
     # The last row may lie anywhere on the line to a sample after the end of the file.
     return np.concatenate([[True], corner, [False]])

@@ -15,7 +15,7 @@ from tagcast.times import DAY, format_duration, format_time
 
 _MAX_EARLY_SHARE = 0.2  # of results dated before their samples; more means that the columns are swapped
 _ROUNDING = 0.1  # of a tag's spread; two exports of one tag differ by less
-_MAX_CORRECTIONS, _MAX_CORRECTED_SHARE = 10, 0.2  # more rival values than both are another tag
+_MAX_CORRECTIONS, _MAX_CORRECTED_SHARE = 10, 0.2  # more conflicting values than both are another tag
 
 
 def merge(name: str, parts: Sequence[TagColumn], notes: list[str], *, lab: bool = False, label: bool = False) -> Series:
@@ -33,7 +33,7 @@ def merge(name: str, parts: Sequence[TagColumn], notes: list[str], *, lab: bool 
     good = np.isfinite(values) if labels is None or lab else (labels != "").to_numpy()
     if (times[1:] <= times[:-1]).any() or (lab and not good.all()):
         order = np.flatnonzero(good) if lab else np.arange(len(times))
-        # Of several entries for one time, the last good one in the files stands.
+        # Of several entries for one time, the last good one in the files is kept.
         order = order[np.lexsort((good[order], *(() if arrived is None else (arrived[order],)), times[order]))]
         same = np.diff(times[order]) == 0
         if arrived is not None:
@@ -42,7 +42,7 @@ def merge(name: str, parts: Sequence[TagColumn], notes: list[str], *, lab: bool 
             order = order[~held] if held.mean() > 0.5 else order  # a result repeated row after row arrived once
             same = (np.diff(times[order]) == 0) & (np.diff(arrived[order]) == 0)
         if not label:
-            _check_rivals(name, parts, order, same, times, values, notes)
+            _check_conflicts(name, parts, order, same, times, values, notes)
         order = order[np.append(~same, True)[: len(order)]]
         times, values = times[order], values[order]
         arrived = None if arrived is None else arrived[order]
@@ -75,7 +75,8 @@ def _arrivals(
     if known.all():
         return arrived
     longest = int((arrived[known] - times[known]).max())
-    if count := (real & ~known).sum():
+    count = (real & ~known).sum()
+    if count:
         notes.append(
             f"Results of {name} without a result time after their sample ({count:,}) were given the longest "
             f"delay of the others, {format_duration(longest)}."
@@ -83,7 +84,7 @@ def _arrivals(
     return np.where(known, arrived, times + longest)
 
 
-def _check_rivals(
+def _check_conflicts(
     name: str,
     parts: Sequence[TagColumn],
     order: NDArray[np.int64],
@@ -92,7 +93,7 @@ def _check_rivals(
     values: NDArray[np.float64],
     notes: list[str],
 ) -> None:
-    """A few rival values for one time are corrections. A whole run of them is two tags under one name."""
+    """A few different values for one time are corrections. A whole run of them is two tags under one name."""
     earlier, later = order[:-1][same], order[1:][same]
     differ = np.abs(values[earlier] - values[later]) > 0
     if not differ.any():
@@ -111,4 +112,4 @@ def _check_rivals(
             f"{format_time(times[earlier[first]])}; give each row its full time and each tag its own name, state "
             "the column of names with --tag-column, or leave it out with --exclude"
         )
-    notes.append(f"Where {name} has different values for one time ({differ.sum():,}), the last one stands.")
+    notes.append(f"Where {name} has different values for one time ({differ.sum():,}), the last one is used.")

@@ -44,7 +44,8 @@ def read_record(
     """
     asked = WantedNames(labs, inputs, exclude, labels, by_heat)
     sources = read_sources(paths, asked, reading)
-    if partial and (present := [name for name in asked.names if any(each.holds([name]) for each in sources)]):
+    present = [name for name in asked.names if any(each.holds([name]) for each in sources)] if partial else []
+    if present:
         labs, labels = ([name for name in names if name in present] for names in (labs, labels))
         asked = replace(asked, labs=labs, inputs=inputs and [name for name in inputs if name in present], labels=labels)
     notes = _source_notes(sources)
@@ -234,9 +235,12 @@ def _cell_notes(used: dict[str, list[TagColumn]]) -> list[str]:
 
 
 def _overlap_notes(series: dict[str, Series], labs: Sequence[str], rows: NDArray[np.int64]) -> list[str]:
-    return [
-        f"No sample of {name} ({format_time(times[0])} to {format_time(times[-1])}) falls within the process data "
-        f"({format_time(rows[0])} to {format_time(rows[-1])}); check --date-order and --timezone."
-        for name in labs
-        if (times := series[name].times)[0] > rows[-1] or times[-1] < rows[0]
-    ]
+    notes = []
+    for name in labs:
+        first, last = series[name].times[[0, -1]]
+        if first > rows[-1] or last < rows[0]:
+            notes.append(
+                f"No sample of {name} ({format_time(first)} to {format_time(last)}) falls within the process data "
+                f"({format_time(rows[0])} to {format_time(rows[-1])}); check --date-order and --timezone."
+            )
+    return notes

@@ -81,8 +81,9 @@ def read_sources(paths: Sequence[Path | pl.DataFrame], asked: WantedNames, readi
         raise UserError(f"{', '.join(map(str, named))}: there is no sheet {reading.sheet!r} for --sheet; {has}")
     sources = [source for sheets_ in files for source in _choose(sheets_, asked, reading, alone=len(files) == 1)]
     _check_stated(sources, reading)
-    if len(sources) > 1 and (untimed := next((source for source in sources if source.in_row_order), None)):
-        raise UserError(f"{untimed.where} has no time column, so its rows cannot be matched with other files or sheets")
+    untimed = [source.where for source in sources if source.in_row_order]
+    if untimed and len(sources) > 1:
+        raise UserError(f"{untimed[0]} has no time column, so its rows cannot be matched with other files or sheets")
     for source in sources:
         if len(sources) > 1 or asked.wants(source.path.stem):
             name_after_file(source, asked)

@@ -50,7 +50,8 @@ class PollingClient:
     """Polls a source off the event loop, and delivers what is new. It only reads."""
 
     def __init__(self, source: RowSource, wiring: Wiring, poll: int, look_back: int) -> None:
-        if timed := [each.tag for lab, each in wiring.companions.items() if lab in wiring.tags and not each.names_heat]:
+        timed = [each.tag for lab, each in wiring.companions.items() if lab in wiring.tags and not each.names_heat]
+        if timed:
             raise UserError(
                 f"{wiring.name}: each row has its own sample time, so {timed[0]} cannot give it; "
                 'remove lab_time and set lab_stamp = "sampled"'
@@ -149,9 +150,11 @@ class PollingClient:
         return {key: Reason(TagProblem.UNREADABLE, detail=why) for key, why in others.items()} | problems
 
     def _why_no_value(self, name: str, unused: set[str]) -> Reason:
-        if (count := self._rows_by_name[name]) >= _MIN_UNUSABLE:
+        count = self._rows_by_name[name]
+        if count >= _MIN_UNUSABLE:
             return Reason(TagProblem.UNREADABLE, detail=f"none of the {count:,} rows of {name!r} has a good number")
         folded = {other.casefold(): other for other in unused}
-        if not count and (near := get_close_matches(name.casefold(), folded, 1, _MISSPELT)):
+        near = get_close_matches(name.casefold(), folded, 1, _MISSPELT)
+        if near and not count:
             return Reason(TagProblem.UNREADABLE, detail=f"no row is named {name!r}; the nearest is {folded[near[0]]!r}")
         return Reason(TagProblem.NO_VALUE_YET, detail=name)

@@ -20,7 +20,7 @@ class NewsFilter:
         self._results: dict[tuple[str, str | None, int], tuple[Row, Counter[float | str]]] = {}
         self._values: dict[str, dict[int, Row]] = {tag: {} for tag in wiring.tags if tag not in wiring.stamped}
         self._newest: dict[str, Row] = {}
-        self._interrupted = set() if wiring.data_clock else set(self._values)  # their newest row is a standing value
+        self._interrupted = set() if wiring.data_clock else set(self._values)  # their newest row is an initial value
         self.tags_with_values: set[str] = set()
 
     def take(self, rows: Sequence[Row], since: int) -> list[Sample]:
@@ -69,7 +69,7 @@ class NewsFilter:
             known, values_before = self._results.get(key, (None, Counter()))
             usable = _usable(versions)
             values = Counter(row.value for row in usable)
-            row = _standing(usable or versions, known, values - values_before)
+            row = _latest(usable or versions, known, values - values_before)
             if known and row.written < known.written:
                 continue
             self._results[key] = row, values
@@ -126,9 +126,9 @@ def _numbers(rows: list[Row]) -> list[float | str]:
     return list(dict.fromkeys(each for each in held if isinstance(each, float) and not math.isnan(each)))
 
 
-def _standing(rows: list[Row], known: Row | None, added: Counter[float | str]) -> Row:
+def _latest(rows: list[Row], known: Row | None, added: Counter[float | str]) -> Row:
     """Of the rows for one sample, the latest version. Among equals, as a query may return them in any order, it is
-    one that has just been added, or else the one that stood before."""
+    one that has just been added, or else the one that was used before."""
     return max(
         reversed(rows), key=lambda row: (row.version, row.value in added, bool(known and row.value == known.value))
     )

@@ -29,7 +29,7 @@ class Row(NamedTuple):
 
     @property
     def version(self) -> tuple[int, int]:
-        """Of several rows for one sample, the one with the highest stands."""
+        """Of several rows for one sample, the one with the highest is used."""
         return self.written, self.reported or 0
 
 
@@ -62,13 +62,13 @@ def as_listing(rows: Sequence[Row], search: Search) -> Listing:
 
 def as_series(rows: Iterable[Row], wiring: Wiring, start: int, end: int) -> dict[str, Series]:
     """Each wired tag's values in a period. A corrected result counts from the correction on."""
-    standing: dict[str, dict[int, Row]] = {}
+    latest: dict[str, dict[int, Row]] = {}
     for row in sorted(rows, key=lambda row: row.version):
         if start <= row.time <= end:
-            standing.setdefault(row.name, {})[row.time] = row
+            latest.setdefault(row.name, {})[row.time] = row
     history = {}
     for tag in wiring.tags:
-        found = [row for _, row in sorted(standing.get(name_in_source(wiring, tag), {}).items())]
+        found = [row for _, row in sorted(latest.get(name_in_source(wiring, tag), {}).items())]
         is_lab = tag in wiring.stamped and tag not in wiring.labels
         found = [row for row in found if row.is_number or not is_lab]
         values = np.array([row.value if row.is_number else np.nan for row in found], float)

@@ -315,7 +315,7 @@ def test_a_pair_without_its_times_does_not_borrow_the_last_ones(read):
         read("Date,lime,,Date,flow,,Date,lab\n" + rows("{t},{lime},,{t},{flow},,,{lab}"))
 
 
-def test_the_last_good_value_for_a_time_stands(read):
+def test_the_last_good_value_for_a_time_is_used(read):
     record = read(CLEAN + f"{ISO[3]},7.77,Bad,\n")
     assert (record.series["lime"].values[3], record.series["flow"].values[3]) == (7.77, VALUES["flow"][3])
     assert any("lime has different values" in note for note in record.notes)
@@ -395,7 +395,7 @@ def test_another_result_does_not_make_a_lab_sheet_the_process_data(read, workboo
     assert_clean(read(workbook(Online=sheet("lime", "flow"), Lab=[["time", "lab", None, "time", "ash"], *labs])))
 
 
-def test_rival_sheets_need_the_option(read, workbook):
+def test_overlapping_sheets_need_the_option(read, workbook):
     book = workbook(One=sheet("lab"), Two=sheet(*VALUES))
     with pytest.raises(UserError, match="--sheet"):
         read(book)

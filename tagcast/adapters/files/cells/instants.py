@@ -107,10 +107,11 @@ def instants(
     local = dated & np.array([day is None or day.offset is None for day in stamps.days])[stamps.which]
     if local.any():
         walls, owners = times[local], np.zeros(local.sum(), np.int64) if groups is None else groups[local]
+        offset = parse_offset(zone or "")
         if zone is None:
             _check_utc(stamps, walls, owners, where)
             notes.append("Took times without a zone as UTC (--timezone says otherwise).")
-        elif (offset := parse_offset(zone)) is not None:
+        elif offset is not None:
             times[local] -= offset
         else:
             times[local] = _from_local(walls, owners, zone, where, notes)
@@ -147,7 +148,8 @@ def _steps(walls: NDArray[np.int64], groups: NDArray[np.int64]) -> tuple[NDArray
 
 def _check_utc(stamps: Stamps, walls: NDArray[np.int64], groups: NDArray[np.int64], where: str) -> None:
     """Taking local times as UTC would fold the hour that comes twice in autumn into one."""
-    if named := next((day.zone for day in stamps.days if day and day.zone and day.offset is None), ""):
+    named = next((day.zone for day in stamps.days if day and day.zone and day.offset is None), "")
+    if named:
         raise UserError(f"{where}: {named} stands for several time zones; name yours, as in --timezone America/Chicago")
     rows, steps = _steps(walls, groups)
     again = np.unique(walls[rows][(steps <= 0) & (steps > -HOUR)])

@@ -77,7 +77,8 @@ def read_numbers(
     for i, (_, cells) in enumerate(columns):
         proved = _proved_mark(cells)
         mark = proved or ("point" if separator in ("", ",") else None)
-        if mark and (values := _simply(cells, mark)) is not None:
+        values = _simply(cells, mark) if mark else None
+        if values is not None:
             done[i] = NumberColumn(values)
             marks |= {proved} if proved and 2 * np.isfinite(values).sum() >= cells.count() else set()
         else:
@@ -85,7 +86,7 @@ def read_numbers(
             marks |= both[i].marks()
     for i, read in both.items():
         try:
-            done[i] = _settle(read, columns[i][0], where, separator, marks, decimal)
+            done[i] = _choose_reading(read, columns[i][0], where, separator, marks, decimal)
         except UserError:
             if needed(columns[i][0]):
                 raise
@@ -101,7 +102,7 @@ def _proved_mark(cells: pl.Series) -> str | None:
 
 
 def _simply(cells: pl.Series, mark: str) -> NDArray[np.float64] | None:
-    """The usual column, of bare numbers and status text; None for any other."""
+    """The usual column, of bare numbers and status text; None for any other. It is several times as quick."""
     if mark == "comma" and cells.str.contains(".", literal=True).any():
         return None
     values = (cells.str.replace(",", ".", literal=True) if mark == "comma" else cells).cast(pl.Float64, strict=False)
@@ -146,7 +147,7 @@ def _both_ways(cells: pl.Series) -> _BothWays:
     return _BothWays(text, read, limits, unit)
 
 
-def _settle(
+def _choose_reading(
     cells: _BothWays, name: str, where: str, separator: str, marks: set[str], decimal: str | None
 ) -> NumberColumn:
     point, comma = cells.read["point"], cells.read["comma"]

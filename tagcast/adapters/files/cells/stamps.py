@@ -55,7 +55,7 @@ class DatePart(NamedTuple):
 
     text: str
     dates: dict[str, int]  # days since 1970, by each order of day, month and year that gives a date
-    fixed: bool = False  # its spelling settles the order
+    fixed: bool = False  # its spelling shows the order
     half: int | None = None  # 0 for AM, 12 for PM
     offset: int | None = None
     zone: str = ""  # an abbreviation that stands for several zones, such as CST
@@ -161,8 +161,10 @@ def _day(rest: str) -> DatePart | None:
     for word in re.findall(r"[0-9]+|[^\W0-9_]+|[^-\s./,_()]", f"{before} {after}"):
         if word.isascii() and word.isdigit():
             numbers.append(word)
-        elif _FILLER.fullmatch(word) or (not month and (month := _month(word))):
+        elif _FILLER.fullmatch(word):
             continue
+        elif not month and _month(word):
+            month = _month(word)
         elif word in _ZONES:
             day = day._replace(offset=_ZONES[word] * HOUR)
         elif bar and word in after and re.fullmatch(r"[a-z]{2,3}t|msk|wib", word):

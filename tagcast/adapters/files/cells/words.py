@@ -30,7 +30,8 @@ def split_unit(name: str) -> tuple[str, str]:
     (('Bed depth', 'mm'), ('Air', '°C'))
     """
     unit = ""
-    if (found := re.search(r"[\[(（]([^\[\]()（）]+)[\])）]$", name)) and found.start():
+    found = re.search(r"[\[(（]([^\[\]()（）]+)[\])）]$", name)
+    if found and found.start():
         name, unit = name[: found.start()].strip(), found[1].strip() if len(found[1]) <= _LONGEST_UNIT else ""
     before, comma, after = name.rpartition(", ")
     return (before, after) if before and comma and is_unit(after) else (name, unit)

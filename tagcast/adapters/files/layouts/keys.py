@@ -100,7 +100,7 @@ def find_keys(table: ExportTable, asked: WantedNames, reading: ReadOptions) -> K
 def _places(table: ExportTable, tag: int | None, text: list[int], numeric: list[int]) -> list[int]:
     """The columns that split a tag into series: by their heading, and then as many as tell its rows apart."""
     dated = table.time_columns[0].stamps.dated
-    kinds = {i: _kinds(table.cells[i].filter(dated).drop_nulls(), i in numeric) for i in (*text, *numeric)}
+    kinds = {i: _count_distinct(table.cells[i].filter(dated).drop_nulls(), i in numeric) for i in (*text, *numeric)}
     text, numeric = ([i for i in columns if kinds[i] > 1] for columns in (text, numeric))
     if tag is not None and table.name(tag) == "_field":  # InfluxDB: its tag columns have any name
         return [i for i in sorted(text + numeric) if table.name(i) not in ("result", "table")]
@@ -123,9 +123,10 @@ def _places(table: ExportTable, tag: int | None, text: list[int], numeric: list[
     return sorted(places) if share >= _APART else named
 
 
-def _kinds(cells: pl.Series, numeric: bool) -> int:
+def _count_distinct(cells: pl.Series, numeric: bool) -> int:
     """How many different cells there are. Of numbers it only matters whether they are few."""
-    return top if numeric and (top := cells.head(1000).n_unique()) > _MAX_CODES else cells.n_unique()
+    at_top = cells.head(1000).n_unique()
+    return at_top if numeric and at_top > _MAX_CODES else cells.n_unique()
 
 
 def constant_place(table: ExportTable) -> str:

@@ -174,7 +174,8 @@ def _groups(
     table: ExportTable, block: TimedColumns, names: pl.Series, each: int
 ) -> list[tuple[str, NDArray[np.int64]]]:
     rows = pl.DataFrame({"name": names}).with_row_index("row").filter(block.times != NO_TIME)
-    if unnamed := rows["name"].null_count():
+    unnamed = rows["name"].null_count()
+    if unnamed:
         table.notes.append(f"Left out rows that name no tag: {unnamed:,}.")
     groups = rows.drop_nulls().group_by("name", maintain_order=True).agg("row")
     if len(groups) * each > MAX_TAGS:

@@ -107,7 +107,8 @@ def side_by_side(table: ExportTable, time_column: str | None) -> list[ExportTabl
     """The tables between blank columns, where several have times of their own."""
     parts = []
     for filled, run in groupby(table.columns, lambda i: bool(table.name(i) or table.cells[i].count())):
-        if filled and (columns := list(run)):
+        if filled:
+            columns = list(run)
             own = [clock for clock in table.time_columns if clock.columns[0] in columns]
             parts.append(replace(table, columns=columns, time_columns=own))
     timed = [part for part in parts if part.time_columns]
@@ -131,13 +132,13 @@ def _drop_shifted(table: ExportTable, fields: NDArray[np.int64], named: int) -> 
     shifted = np.zeros(len(fields), bool)
     for cells in table.cells[named:]:
         shifted |= np.isfinite(plain_numbers(cells))
-    strangers = np.zeros(len(fields), int)  # a spare field that is empty shows only by values far out of place
+    outliers = np.zeros(len(fields), int)  # a spare field that is empty shows only by values far out of place
     for cells in table.cells[:named]:
         numbers = plain_numbers(cells)
         usual = numbers[~long & np.isfinite(numbers)]
         if len(usual) >= 10:
-            strangers += np.abs(numbers - np.median(usual)) > 2 * np.ptp(usual)
-    shifted |= long & (strangers > 1)
+            outliers += np.abs(numbers - np.median(usual)) > 2 * np.ptp(usual)
+    shifted |= long & (outliers > 1)
     if not shifted.any():
         return
     line = table.lines[np.argmax(shifted)]

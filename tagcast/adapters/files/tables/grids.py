@@ -126,19 +126,18 @@ def _delimited(where: str, data: bytes, notes: list[str]) -> Grid:
         schema={str(i): pl.String for i in range(fields.max())},
         missing_columns="insert",
     )
-    edges = (
-        pair
-        for pad in {b" ", b"\t"} - {mark}
-        if pad in data
-        for end in (mark, b"\n")
-        for pair in (pad + end, end + pad)
-    )
-    if quoted or any(pair in data for pair in edges):
+    if quoted or _has_padding(data, mark):
         cells = _trimmed(cells)
     if len(fields) > 10 and not data.endswith(b"\n") and fields[-1] < fields[len(fields) // 2 : -1].min():
         notes.append(f"Left out the last line ({len(fields)}), which is cut short.")
         cells, fields = cells[:-1], fields[:-1]
     return Grid(where, cells, separator, fields, notes=tuple(notes))
+
+
+def _has_padding(data: bytes, mark: bytes) -> bool:
+    """Whether any cell begins or ends with a blank. Trimming a file that needs none would slow its reading."""
+    pads = [pad for pad in (b" ", b"\t") if pad != mark and pad in data]
+    return any(pad + end in data or end + pad in data for pad in pads for end in (mark, b"\n"))
 
 
 def _separator(top: str) -> str:
@@ -176,7 +175,8 @@ def _requoted(where: str, data: bytes, separator: str) -> bytes:
 
 def _count_fields(data: bytes, mark: bytes) -> NDArray[np.int64]:
     skeleton = np.frombuffer(data.translate(None, bytes(set(range(256)) - {*mark, *b'"\n'})), np.uint8)
-    if (quotes := skeleton == ord('"')).any():
+    quotes = skeleton == ord('"')
+    if quotes.any():
         skeleton = skeleton[~(np.logical_xor.accumulate(quotes) | quotes)]
     ends = np.flatnonzero(skeleton == ord("\n"))
     return np.diff(ends if data.endswith(b"\n") else np.append(ends, len(skeleton)), prepend=-1)

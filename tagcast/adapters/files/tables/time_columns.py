@@ -35,7 +35,9 @@ def find_time_columns(table: ExportTable, time_column: str | None, asked: Wanted
         sample = _sample(cells)
         if 2 * np.isfinite(plain_numbers(sample)).sum() > len(sample):
             numeric.append(i)
-        elif len(sample := sample.filter(sample.str.contains("[0-9]"))) and 4 * len(sample) > min(cells.count(), 25):
+            continue
+        sample = sample.filter(sample.str.contains("[0-9]"))
+        if 4 * len(sample) > min(cells.count(), 25):
             stamps = read_stamps(sample)
             if 2 * stamps.dated.sum() >= len(sample):
                 dates[i] = read_stamps(cells)
@@ -48,8 +50,10 @@ def find_time_columns(table: ExportTable, time_column: str | None, asked: Wanted
         likely = not (spelled or dates) and (
             words.TIMELIKE.within(name) or (i == 0 and not asked.wants(name) and _could_be_time(table))
         )
-        if (name == time_column or name in words.TIME or event or likely) and (stamps_ := _numeric(table.cells[i])):
-            dates[i] = stamps_
+        if name == time_column or name in words.TIME or event or likely:
+            from_numbers = _numeric(table.cells[i])
+            if from_numbers:
+                dates[i] = from_numbers
     days = [i for i, stamps in dates.items() if _whole_days(stamps)]
     for i in numeric:
         if i not in dates and i - 1 in days and (table.name(i) in words.HOUR or _names_time(table.name(i))):
@@ -137,7 +141,8 @@ def apply_zone_column(table: ExportTable, asked: WantedNames) -> None:
         else:
             zones = read_stamps("00:00 " + _spelled_offsets(cells))
             named = np.array([bool(day and (day.offset is not None or day.zone)) for day in zones.days])[zones.which]
-            if (odd := table.time_columns[0].stamps.dated & ~named).any():
+            odd = table.time_columns[0].stamps.dated & ~named
+            if odd.any():
                 raise UserError(
                     f"{table.where}, line {table.lines[np.argmax(odd)]}: column {name} gives no offset such as +01:00 "
                     f"there; mend it, or give --timezone and --exclude {name!r}"
@@ -165,9 +170,8 @@ def _spelled_offsets(cells: pl.Series) -> pl.Series:
     for cell in cells.drop_nulls().unique().head(100):
         if re.fullmatch(r"[+-]?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?", cell) and not re.fullmatch("[+-]1[0-4][03]0", cell):
             number = float(cell.replace(",", "."))
-            minutes = round(
-                abs(number)
-                * (60 if abs(number) <= _MAX_OFFSET_HOURS else 1 if abs(number) <= _MAX_OFFSET_HOURS * 60 else 1 / 60)
-            )
+            size = abs(number)
+            minutes_per_unit = 60 if size <= _MAX_OFFSET_HOURS else 1 if size <= _MAX_OFFSET_HOURS * 60 else 1 / 60
+            minutes = round(size * minutes_per_unit)
             spelled[cell] = "?" if minutes % 15 else f"{'-' if number < 0 else '+'}{minutes // 60}:{minutes % 60:02}"
     return (cells.replace(spelled) if spelled else cells).str.replace("^([0-9]+:)", "+${1}")

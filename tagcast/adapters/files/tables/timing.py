@@ -20,7 +20,7 @@ _MAX_FOOTER_ROWS, _MAX_UNTIMED_SHARE = 8, 0.1  # rows of values without a time t
 
 @dataclass(frozen=True)
 class TimedColumns:
-    """Columns that share their times. NO_TIME stands where a row has none."""
+    """Columns that share their times. A row without one has NO_TIME."""
 
     columns: list[int]
     times: Times
@@ -76,7 +76,8 @@ def blocks(
         return instants(clock.stamps, order, clock.zone or reading.timezone, groups, table.where, table.notes)
 
     chosen = [clock for clock in table.time_columns if reading.time_column in (*clock.names, clock.name)]
-    if (paired := pairs(table)) and len(chosen) != 1:
+    paired = pairs(table)
+    if paired and len(chosen) != 1:
         return [_checked(TimedColumns(columns, times(clock)), clock, table) for clock, columns in paired]
     reported = [clock for clock in table.time_columns if _is_result_time(clock) and clock not in chosen[:1]]
     rest = [clock for clock in table.time_columns if clock not in reported]
@@ -102,7 +103,8 @@ def blocks(
     elif sample_times is not None and (row_times > sample_times)[sample_times != NO_TIME].mean() > 0.5:
         arrived = row_times
         table.notes.append(f"Took {sampled[0].name} as the sample time, and {main.name} as the time of the result.")
-    if unused := [clock.name or "one without a name" for clock in table.time_columns if clock not in used]:
+    unused = [clock.name or "one without a name" for clock in table.time_columns if clock not in used]
+    if unused:
         table.notes.append(
             f"Took the time from {main.name or 'the first time column'}, not {', '.join(unused)} "
             "(--time-column says otherwise)."
@@ -123,7 +125,7 @@ def _zoned(clock: TimeColumn) -> bool:
 
 
 def _first_of_equals(clocks: list[TimeColumn], times: list[Times], table: ExportTable) -> TimeColumn:
-    """Columns a fixed step apart, such as the start and end of an interval, tell the same story."""
+    """Columns a fixed step apart, such as the start and end of an interval, are equally good, so the first is used."""
     known = np.logical_and.reduce([column != NO_TIME for column in times])
     if any(len(np.unique((column - times[0])[known])) > 1 for column in times[1:]):
         raise UserError(

@@ -22,7 +22,8 @@ def with_date_from_parts(grid: Grid) -> Grid | None:
         found: list[int] = []
         for kind in (words.YEAR, words.MONTH, words.DAY, words.HOUR, words.MINUTE, words.SECOND):
             free = range(len(names)) if len(found) < 4 else [found[-1] + 1]  # elsewhere, `min` is a minimum
-            if (column := next((i for i in free if i not in found and [*names, ""][i] in kind), None)) is None:
+            column = next((i for i in free if i < len(names) and i not in found and names[i] in kind), None)
+            if column is None:
                 break
             found.append(column)
         if len(found) < 3:
@@ -38,7 +39,8 @@ def with_date_from_parts(grid: Grid) -> Grid | None:
 def with_row_order(grid: Grid, labels: Collection[str]) -> Grid | None:
     """For a table with a row for each heat: the rows that hold a heat id are put an hour apart."""
     for row, names in _top(grid):
-        if ids := [i for i, name in enumerate(names) if plain_name(name) in map(plain_name, labels)]:
+        ids = [i for i, name in enumerate(names) if plain_name(name) in map(plain_name, labels)]
+        if ids:
             is_heat = pl.any_horizontal(pl.nth(ids).str.contains("[0-9]")) & (pl.int_range(pl.len()) > row)
             times = (_FIRST_ROW_TIME + (is_heat.cum_sum().cast(pl.Int64) - 1) * HOUR).cast(pl.Datetime("ms"))
             return _with_column(grid, row, ROW_ORDER, pl.when(is_heat).then(times.dt.to_string("%F %T")), [])
