@@ -36,7 +36,8 @@ def check(
     visits = asyncio.run(visit_plant(plant, patience))
     findings = [*Checkup(plant, visits, wall_time(), patience).findings(), *state_findings(plant, whole=not sensors)]
     _print(findings)
-    if faults := sum(each.level == "fault" for each in findings):
+    faults = sum(each.level == "fault" for each in findings)
+    if faults:
         raise UserError(f"{config}: {faults} fault{'s' * (faults > 1)} to mend; then check again")
     say(f"No faults. Start it with: tagcast run {config}")
 

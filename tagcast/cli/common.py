@@ -78,7 +78,8 @@ def load_plant(path: Path, sensors: list[str] | None = None) -> "Plant":
     from tagcast.config.plant import nearest
 
     plant = load_config(path)
-    for name in (chosen := names(sensors)) or ():
+    chosen = names(sensors)
+    for name in chosen or ():
         if name not in plant.sensors:
             raise UserError(f"--sensors: {path} has no sensor {name!r}; {nearest(name, plant.sensors)}")
     plant = plant.only(chosen) if chosen else plant
@@ -88,7 +89,8 @@ def load_plant(path: Path, sensors: list[str] | None = None) -> "Plant":
 
 def find_own_models(models: Iterable[str], folder: Path) -> None:
     """A model given as package.module:factory may lie in `folder`. One that cannot be used is refused now."""
-    if own := {model for model in models if ":" in model}:
+    own = {model for model in models if ":" in model}
+    if own:
         from tagcast.models.online import check_model
 
         sys.path.append(str(folder))

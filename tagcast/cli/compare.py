@@ -53,7 +53,8 @@ def compare(
 ) -> None:
     """Score several configs or models on the same lab results, each against the first."""
     check_outputs([*files, *(config or ())], [report] if report else [])
-    if len(candidates := config or model or ()) < 2 or not (config or target):
+    candidates = config or model or ()
+    if len(candidates) < 2 or not (config or target):
         raise UserError("say what to compare: --config a.toml --config b.toml, or --target COLUMN --model A --model B")
     if len(set(candidates)) < len(candidates):
         raise UserError(f"--{'config' if config else 'model'} names the same one twice")
@@ -102,7 +103,8 @@ def _jobs_of_configs(exports: "Exports", paths: list[Path], sensors: list[str] |
     for title, plant, own in zip(titles, plants, labs, strict=True):
         if not shared.intersection(own):
             raise UserError(f"{title} forecasts {', '.join(own) or 'nothing'}, which no other of these configs does")
-        records.append(record := read_for_plant(exports, plant))
+        record = read_for_plant(exports, plant)
+        records.append(record)
         mine = [job for job in plant_jobs(plant, record) if job.config.lab in shared]
         work += [job._replace(name=f"{title}: {job.name}" if len(mine) > 1 else title) for job in mine]
     series = {name: each for record in records for name, each in record.series.items()}

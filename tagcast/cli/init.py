@@ -49,7 +49,8 @@ def init(
     from tagcast.config.write import printable, write_config
 
     listen = duration("--wait", wait)
-    connection = bare_connection(url) if (url := opcua or mqtt) else None
+    url = opcua or mqtt
+    connection = bare_connection(url) if url else None
     settings = {"lab": target, "lab_delay": lab_delay, "heat": heat}
     sensor, record = read_sensor(files, settings, names(inputs), names(exclude), reading)
     listing = Listing()
@@ -70,6 +71,7 @@ def init(
     say(f"Wrote {out}. Left to do there, before it can run live:")
     for number, step in enumerate(draft.to_do(), 1):
         say(f"  {number}. {printable(step)}")
-    if given := [f"--{key.replace('_', '-')}" for key, value in vars(reading).items() if value]:
+    given = [f"--{key.replace('_', '-')}" for key, value in vars(reading).items() if value]
+    if given:
         say(f"A replay with --config needs {' and '.join(given)} again.")
     say(f"Then: tagcast check {out}")

@@ -70,7 +70,8 @@ def print_comparisons(comparisons: Sequence[Comparison]) -> None:
         console.print(title, soft_wrap=True)
         console.print(table)
         for each in comparison.candidates:
-            if more := each.own_samples - comparison.samples:
+            more = each.own_samples - comparison.samples
+            if more:
                 console.print(f"{each.name} forecast {more:,} more results, which do not count here.", soft_wrap=True)
 
 
@@ -93,11 +94,13 @@ def _disagreements(backtest: Backtest) -> Iterator[str]:
 def _statuses(backtest: Backtest, record: Record) -> Iterator[str]:
     columns = backtest.columns()
     episodes = find_episodes(columns)
-    if ticks := len(columns["time"]):
+    ticks = len(columns["time"])
+    if ticks:
         counts = np.bincount(columns["status"], minlength=len(STATUSES)).tolist()
         shares = [f"{count:,} {status}" for status, count in zip(STATUSES, counts, strict=True) if count]
         yield f"status of {ticks:,} forecasts: {', '.join(shares)}"
-    if causes := group_episodes(episodes):
+    causes = group_episodes(episodes)
+    if causes:
         yield "not good: " + _listed([f"{each[0].words} ({sum(e.ticks for e in each):,})" for each in causes], 4)
     outages = find_outages(record.rows)
     lost = (each for each in episodes if each.reason.code is Cause.INPUTS_LOST and each.ticks >= _LONG_OUTAGE)
@@ -109,23 +112,27 @@ def _statuses(backtest: Backtest, record: Record) -> Iterator[str]:
     if periods:
         yield f"outages, with the inputs missing: {_listed(periods, 3)}"
     aside = Counter(f"labs {result.state}" for result in backtest.results if result.state != "learned")
-    if aside := aside + Counter(backtest.counts):
+    aside += Counter(backtest.counts)
+    if aside:
         yield "set aside: " + ", ".join(f"{count:,} {what}" for what, count in aside.items())
 
 
 def _models(backtest: Backtest) -> Iterator[str]:
     members = sorted(backtest.summary.members, key=lambda each: -each.weight)
-    if weights := [f"{each.name} {each.weight:.0%}" for each in members if each.weight >= _LEAST_WEIGHT]:
+    weights = [f"{each.name} {each.weight:.0%}" for each in members if each.weight >= _LEAST_WEIGHT]
+    if weights:
         yield f"weights: {_listed(weights, 5)}"
     for grade in backtest.gains[:_LISTED]:
         ranked = [each for each in grade.inputs if each.rank]
         if grade.inputs:
             yield f"influence{_for(grade)}:"
         yield from (f"  {_gain(each)}" for each in ranked[:_RANKED])
-        if weaker := [each.tag for each in ranked[_RANKED:]]:
+        weaker = [each.tag for each in ranked[_RANKED:]]
+        if weaker:
             yield f"  weaker: {_listed(weaker)}"
         for code in (GainNote.NO_CLEAR_EFFECT, GainNote.NEVER_MOVED, GainNote.TOO_FEW_RESULTS):
-            if alike := [each for each in grade.inputs if each.notes and each.notes[0].code is code]:
+            alike = [each for each in grade.inputs if each.notes and each.notes[0].code is code]
+            if alike:
                 yield f"  {_listed([each.tag for each in alike])}: {describe(alike[0].notes)}"
         if grade.rules:
             yield f"rules{_for(grade)}:"

@@ -55,7 +55,8 @@ def _chosen(plant: "Plant", sensor: str | None, tags: list[str]) -> list[str]:
     for tag in tags:
         if tag not in known:
             raise UserError(f"{tag!r} is not an input of any sensor; {nearest(tag, known)}")
-    if not (chosen := [name for name, own in reads.items() if own.issuperset(tags)]):
+    chosen = [name for name, own in reads.items() if own.issuperset(tags)]
+    if not chosen:
         raise UserError(f"no one sensor reads all of {', '.join(tags)}")
     return chosen
 

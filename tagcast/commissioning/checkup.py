@@ -53,15 +53,17 @@ class Checkup:
     def _outputs(self, visit: Visit) -> Iterator[Finding]:
         def node(address: str, owner: str, doubt: str = "") -> Finding:
             verdict: Verdict = ("note", "writable", doubt) if doubt else ("ok", "writable", "")
+            problem = visit.outputs.get(address)
             if address not in visit.outputs:
                 verdict = "ok", "not tested", ""
-            elif problem := visit.outputs[address]:
+            elif problem:
                 verdict = "fault", "not writable", describe(problem)
             return Finding("output", address, *verdict, (owner,))
 
         for outlet in visit.wiring.outlets:
             output, owner = outlet.output, outlet.sensor + " advice" * bool(outlet.advised_tag)
-            if (address := output.topic or output.metric) and address in visit.outputs:
+            address = output.topic or output.metric
+            if address and address in visit.outputs:
                 yield node(address, owner)
             elif address:
                 advice = (

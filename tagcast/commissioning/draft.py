@@ -24,7 +24,9 @@ _ROUND = [
 # An input is likely a lab value if it fills few rows, and comes not much more often than the target.
 _ROWS_PER_LAB, _LAB_RATE_RATIO = 10, 3
 _EXAMPLES: dict[str, dict[str, Any]] = {
-    each.name: {"kind": name, "url": each.url, **each.keys} for name, kind in KINDS.items() if (each := kind.hints)
+    kind.hints.name: {"kind": name, "url": kind.hints.url, **kind.hints.keys}
+    for name, kind in KINDS.items()
+    if kind.hints
 }
 
 
@@ -101,7 +103,8 @@ class Draft:
         for name, table in (self.listing.needed or _EXAMPLES).items():
             lines = toml_table(("connections", name), table)
             yield from lines if self.listing.needed else map(comment, lines)
-            if self.listing.needed and (hints := KINDS[table["kind"]].hints) and hints.caution:
+            hints = KINDS[table["kind"]].hints
+            if self.listing.needed and hints and hints.caution:
                 yield comment(hints.caution)
             yield '# username = "tagcast"'
             yield f'# password = {{ env = "{name.upper()}_PASSWORD" }}  # the environment variable that holds it'
@@ -141,7 +144,8 @@ class Draft:
     def _outputs(self) -> Iterator[str]:
         yield "# Nothing is written to the plant until you set publish, for example:"
         for name, table in (self.listing.needed or _EXAMPLES).items():
-            if (hints := KINDS[table["kind"]].hints) and hints.output:
+            hints = KINDS[table["kind"]].hints
+            if hints and hints.output:
                 yield comment(f"publish = [{toml_value({'to': name, **hints.output})}]")
 
     def _advice(self) -> Iterator[str]:

@@ -21,7 +21,8 @@ def bare_connection(url: str) -> tuple[str, dict[str, Any], ConnectionConfig]:
     """The name, the table and the config of a connection with no login. Errors never repeat the URL."""
     kinds = {scheme: name for name, kind in KINDS.items() for scheme in kind.url_schemes}
     kind = kinds.get(url.partition("://")[0].lower())
-    if not kind or not (hints := KINDS[kind].hints):
+    hints = KINDS[kind].hints if kind else None
+    if not hints:
         raise UserError(f"expected a URL that begins with {' or '.join(f'{scheme}://' for scheme in kinds)}")
     table = {"kind": kind, "url": url, **hints.anonymous}
     try:

@@ -103,5 +103,8 @@ async def _listen(
         return tag in samples or (problem is not None and problem.code not in UNSETTLED)
 
     began = time.monotonic()
-    while health.up and (spent := time.monotonic() - began) < most and (spent < least or not all(map(known, expected))):
+    while health.up:
+        spent = time.monotonic() - began
+        if spent >= most or (spent >= least and all(map(known, expected))):
+            break
         await asyncio.sleep(_POLL)

@@ -22,7 +22,7 @@ T = TypeVar("T")
 STUCK_AFTER = 60.0  # seconds without an answer. Rebuilding a sensor's models takes a few.
 PATIENCE = 8.0  # for an answer to a viewer
 _PULSE = 1.0
-# The data clock has stopped once it stands for this many seconds, and for so many times its usual pause.
+# The data clock has stopped once it has not moved for this many seconds, and for so many times its usual pause.
 STOPPED_AFTER, _USUAL_PAUSES = 30.0, 3
 _SHARED_FOR = 0.5  # an overview serves all who ask within this time
 
@@ -64,7 +64,7 @@ class EngineClient:
 
     @property
     def clock_stopped(self) -> bool:
-        """The data clock stands still when its source dies, so no forecast would ever run out by it."""
+        """The data clock stops when its source dies, so no forecast would ever run out by it."""
         limit = max(STOPPED_AFTER, _USUAL_PAUSES * median(self._pauses or [0]))
         return self.service.plant.clock == "data" and self._answered - self._clock_moved > limit
 

@@ -24,7 +24,7 @@ _HEADERS = {
 
 
 class AccessGuard:
-    """Stands before the app, and refuses foreign host names, foreign pages and requests without the token."""
+    """Wraps the app, and refuses foreign host names, foreign pages and requests without the token."""
 
     def __init__(self, app: ASGIApp, page: PageConfig) -> None:
         self._app, self._local = app, page.is_local

@@ -59,7 +59,8 @@ class StoredHistory:
         for heat in heats:
             own = [row for row in rows if row["heat"] == heat.id and heat.start <= row["time"] < end]
             forecast = {name: own[-1][name] for name in _OF_A_HEAT} if own else None
-            listed.append({"heat": heat.id, "started": format_time(end := heat.start), "forecast": forecast})
+            listed.append({"heat": heat.id, "started": format_time(heat.start), "forecast": forecast})
+            end = heat.start
         return listed
 
     def csv(self, what: Export, start: int, end: int, clock: PlantTime | None) -> AsyncIterator[bytes]:

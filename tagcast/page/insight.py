@@ -1,17 +1,21 @@
-"""A sensor's answers on why it moved, what its inputs do, and what if, as JSON. For the engine's thread."""
+"""A sensor's answers on why it moved and what its inputs do, as JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tagcast.config import Tag
 from tagcast.page.views import View
+from tagcast.report.content import TagLabel
 from tagcast.report.curves import response_curves
-from tagcast.streamer import InputGain, Sensor
+from tagcast.report.gains_table import gains_table
+from tagcast.streamer import GradeGains, InputGain, Sensor
 from tagcast.times import SECOND, format_time
 from tagcast.wording import describe
 
 
 def movement(sensor: Sensor, span: int) -> View | None:
-    if (moved := sensor.why_moved(span)) is None:
+    """For the engine's thread."""
+    moved = sensor.why_moved(span)
+    if moved is None:
         return None
     return {
         "since": format_time(moved.since),
@@ -25,17 +29,19 @@ def movement(sensor: Sensor, span: int) -> View | None:
     }
 
 
-def gains(sensor: Sensor, tags: Mapping[str, Tag]) -> list[View]:
-    """By grade, the present one first."""
-    return [
-        {
-            "grade": grade.grade,
-            "results": grade.results,
-            "inputs": [_gain(each, tags[each.tag].unit) for each in grade.inputs],
-            "rules": list(grade.rules),
-        }
-        for grade in sensor.gains(curves=True)
-    ]
+def gains(grades: Sequence[GradeGains], lab: str, tags: Mapping[str, Tag]) -> View:
+    """The numbers by grade, the present one first, and the report's table of them."""
+    labels = {name: TagLabel(tag.unit, tag.description) for name, tag in tags.items()}
+    return {"grades": [_grade(each, tags) for each in grades], "html": gains_table(grades, lab, labels)}
+
+
+def _grade(grade: GradeGains, tags: Mapping[str, Tag]) -> View:
+    return {
+        "grade": grade.grade,
+        "results": grade.results,
+        "inputs": [_gain(each, tags[each.tag].unit) for each in grade.inputs],
+        "rules": list(grade.rules),
+    }
 
 
 def _gain(gain: InputGain, unit: str) -> View:

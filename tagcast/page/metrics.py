@@ -91,7 +91,8 @@ def _add_sensor(collector: _Collector, view: Mapping[str, Any], now: str | None)
                 collector.add(name, source.get(key), **labels)
     for advice in view["advice"]:
         collector.add("advised", advice["advised"], sensor=sensor, tag=advice["tag"])
-    if now and (lab := view["last_lab"]):
+    lab = view["last_lab"]
+    if now and lab:
         collector.add("lab_age_seconds", (parse_time(now) - parse_time(lab["sampled"])) / SECOND, sensor=sensor)
     collector.add("held_results", view["held"], sensor=sensor)
     collector.add("learning_paused", view["paused"], sensor=sensor)

@@ -37,7 +37,9 @@ def read_number(given: object) -> float:
         raise ValueError(
             f"{text} could mean {text.replace(',', '.')} or {text.replace(',', '')}; type the one you mean"
         )
-    if len(text) > 40 or not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text.replace(",", "."))):
+    is_number = len(text) <= 40 and _NUMBER.fullmatch(text)
+    number = float(text.replace(",", ".")) if is_number else math.nan
+    if not math.isfinite(number):
         raise ValueError("expected a number such as 1.95 or 1,95, with no unit and no sign between thousands")
     return number
 

@@ -43,7 +43,8 @@ class _Api:
         self._reports = asyncio.Semaphore(1)
 
     async def file(self, request: Request) -> Response:
-        if (path := self._files.get(request.path_params.get("name", "index.html"))) is None:
+        path = self._files.get(request.path_params.get("name", "index.html"))
+        if path is None:
             raise HTTPException(404)
         keep = {"cache-control": "max-age=3600"} if path.name == "plotly.min.js" else None
         return FileResponse(path, headers=keep, media_type=_TYPES.get(path.suffix))
@@ -76,9 +77,11 @@ class _Api:
         return _json({"movement": await self._client.ask(query.sensor, lambda each: movement(each.sensor, span))})
 
     async def gains(self, request: Request) -> Response:
-        query, tags = SensorQuery.model_validate(dict(request.query_params)), self._client.service.plant.tags
+        query = SensorQuery.model_validate(dict(request.query_params))
+        lab, tags = self._client.config(query.sensor).lab, self._client.service.plant.tags
         async with self._heavy:
-            return _json({"grades": await self._client.ask(query.sensor, lambda each: gains(each.sensor, tags))})
+            grades = await self._client.ask(query.sensor, lambda each: each.sensor.gains(curves=True))
+            return _json(await run_in_threadpool(gains, grades, lab, tags))
 
     async def what_if(self, request: Request) -> Response:
         query = WhatIfRequest.model_validate_json(await _body(request))
@@ -96,7 +99,8 @@ class _Api:
             )
 
     async def export(self, request: Request) -> Response:
-        if (what := request.path_params["what"]) not in get_args(Export):
+        what = request.path_params["what"]
+        if what not in get_args(Export):
             raise HTTPException(404, f"expected one of {', '.join(f'{each}.csv' for each in get_args(Export))}")
         query = ExportQuery.model_validate(dict(request.query_params))
         clock = None if query.timezone is None else await run_in_threadpool(PlantTime, query.timezone)
@@ -159,7 +163,8 @@ async def _body(request: Request) -> bytes:
     try:
         async with asyncio.timeout(_BODY_TIME):
             async for chunk in request.stream():
-                if len(body := body + chunk) > MAX_BODY:
+                body += chunk
+                if len(body) > MAX_BODY:
                     raise HTTPException(413, f"the request is over the limit of {MAX_BODY} bytes")
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, "the request did not arrive in full") from None

@@ -78,9 +78,10 @@ class Backtest:
         def joined(name: str, kind: type) -> NDArray[Any]:
             return np.concatenate([np.empty(0, kind), *(getattr(block, name) for block in blocks)], dtype=kind)
 
-        reasons = joined("reasons", object)
-        words, given = np.full(len(reasons), "", object), np.flatnonzero(status := joined("status", np.int8))
-        words[given] = [describe(each) for each in reasons[given]]
+        status, reasons = joined("status", np.int8), joined("reasons", object)
+        not_good = np.flatnonzero(status)
+        words = np.full(len(reasons), "", object)
+        words[not_good] = [describe(each) for each in reasons[not_good]]
         return {
             "time": joined("times", np.int64),
             **{name: joined(name, float) for name in NUMBERS},
@@ -222,7 +223,8 @@ def _episodes(changes: Iterable[HealthChange], end: int) -> list[FaultEpisode]:
     episodes: list[FaultEpisode] = []
     latest: dict[str, int] = {}  # by tag: the place of its open episode
     for time, tag, fault in changes:
-        if (place := latest.pop(tag, None)) is not None:
+        place = latest.pop(tag, None)
+        if place is not None:
             episodes[place] = episodes[place]._replace(end=time)
         if fault:
             latest[tag] = len(episodes)

@@ -24,7 +24,8 @@ class Difference:
     def between(cls, ours: Floats, theirs: Floats) -> "Difference":
         if len(ours) and np.array_equal(ours, theirs):
             return cls(0.0, 0.0, 0.0)
-        share = rmse(ours) / reference - 1 if (reference := rmse(theirs)) else math.inf
+        reference = rmse(theirs)
+        share = rmse(ours) / reference - 1 if reference else math.inf
         low, high = ratio_range(ours, theirs) if len(ours) >= FEWEST else (math.nan, math.nan)
         return cls(share, low - 1, high - 1)
 

@@ -58,7 +58,8 @@ def read_for_target(
     """A sensor on the columns of the exports themselves."""
     # A mistyped option should not wait for the files.
     sensor_from(settings, lab_delay="0s", inputs=inputs or list(settings.get("known") or ()))
-    target, labels = settings["lab"], [tag for key in ("heat", "grade") if (tag := settings.get(key))]
+    target = settings["lab"]
+    labels = [settings[key] for key in ("heat", "grade") if settings.get(key)]
     by_heat = bool(settings.get("heat"))
     record = exports.read([target], inputs=inputs, exclude=exclude or (), labels=labels, by_heat=by_heat)
     lab = record.series[target]
@@ -95,7 +96,7 @@ def read_for_plant(exports: Exports, plant: Plant) -> Record:
 
 
 def _between(record: Record, start: int, end: int, labs: Collection[str], companions: Collection[str]) -> Record:
-    """The record from `start` to `end`, both included. A process tag keeps the value that stood at the start."""
+    """The record from `start` to `end`, both included. A process tag keeps the value that it had at the start."""
     rows = record.rows[(record.rows >= start) & (record.rows <= end)]
     if not len(rows):
         whole = f"{format_time(record.rows[0])} to {format_time(record.rows[-1])}"

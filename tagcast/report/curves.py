@@ -15,13 +15,16 @@ _LEAST_UNITS = 3  # that a time axis spans, so that its labels are mostly whole 
 def response_curves(gain: InputGain, unit: str) -> list[dict[str, Any]]:
     """Each has the change in the lab value as its y. An input that could be noise has none."""
     curves = []
-    if gain.rank and (curve := gain.over_time):
-        name = next((name for name, size in _TIME_UNITS.items() if curve.x[-1] >= _LEAST_UNITS * size), "seconds")
+    over_time, over_range = gain.over_time, gain.over_range
+    if gain.rank and over_time:
+        fitting = (name for name, size in _TIME_UNITS.items() if over_time.x[-1] >= _LEAST_UNITS * size)
+        time_unit = next(fitting, "seconds")
         title = f"After {gain.tag} rises by 1 {unit}".strip()
-        curves.append(_drawable(curve, title, name) | {"x": [time / _TIME_UNITS[name] for time in curve.x]})
-    if gain.rank and (curve := gain.over_range):
+        times = [time / _TIME_UNITS[time_unit] for time in over_time.x]
+        curves.append(_drawable(over_time, title, time_unit) | {"x": times})
+    if gain.rank and over_range:
         model = {"model": plain(np.array(gain.model_over_range.y))} if gain.model_over_range else {}
-        curves.append(_drawable(curve, f"Over the range of {gain.tag}", unit or gain.tag) | model)
+        curves.append(_drawable(over_range, f"Over the range of {gain.tag}", unit or gain.tag) | model)
     return curves
 
 

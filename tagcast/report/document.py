@@ -11,13 +11,12 @@ from tagcast.errors import UserError
 from tagcast.report import findings, plots
 from tagcast.report.assets import STATIC, plotly_script
 from tagcast.report.content import Report, SensorHistory, TagLabel
-from tagcast.report.curves import response_curves
 from tagcast.report.episodes import find_episodes, group_episodes, merged
+from tagcast.report.gains_table import gains_table
 from tagcast.report.off_spec import foresight
 from tagcast.report.plant_time import PlantTime
+from tagcast.report.templating import render
 from tagcast.times import format_duration
-from tagcast.wording import describe
-from tagcast.wording.insight import rough_duration
 
 _POINTS = 120_000  # at the deepest zoom, shared by all the trends of a report, to keep it small enough to mail
 
@@ -33,24 +32,13 @@ def save_report(report: Report, path: Path) -> None:
 
 def render_report(report: Report) -> bytes:
     """The HTML, in UTF-8."""
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # most runs write no report
-
     clock = PlantTime(report.zone)
     budget = _POINTS // max(sum(len(each.forecasts) for each in report.sensors), 1)
     library, script = _joined(plotly_script()), _joined(STATIC / "charts.js", STATIC / "report.js")
-    templates = Environment(
-        loader=FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"number": _number, "duration": format_duration, "time": clock.text, "describe": describe}
-    templates.filters |= {"rough_duration": rough_duration, "spec": _spec}
-    text = templates.get_template("report.html").render(
+    text = render(
+        "report.html",
         report=report,
-        zone=clock.name,
-        response_curves=response_curves,
+        clock=clock,
         sensors=[_sensor(each, report, budget, clock) for each in report.sensors],
         version=version("tagcast"),
         style=_joined(STATIC / "base.css", STATIC / "report.css"),
@@ -85,6 +73,7 @@ def _sensor(sensor: SensorHistory, report: Report, budget: int, clock: PlantTime
         "unit": sensor.labels.get(sensor.config.lab, TagLabel()).unit,
         "horizons": horizons,
         "advice": [_advice(sensor, tag, clock) for tag in sensor.advice],
+        "gains_table": gains_table(sensor.gains, sensor.config.lab, sensor.labels),
         "members": findings.members(sensor),
         "tally": findings.tally(sensor.forecasts[0], episodes[0]),
         "faults": group_episodes(sensor.faults),
@@ -100,20 +89,5 @@ def _advice(sensor: SensorHistory, tag: str, clock: PlantTime) -> dict[str, Any]
     return {"tag": tag, "tally": findings.advice_tally(ticks), "plot": plot, "learned": learned}
 
 
-def _spec(limits: tuple[float, float]) -> str:
-    low, high = limits
-    return (
-        f"at most {high:g}" if math.isinf(low) else f"at least {low:g}" if math.isinf(high) else f"{low:g} to {high:g}"
-    )
-
-
 def _joined(*paths: Path) -> str:
     return "\n".join(path.read_text("utf-8") for path in paths)
-
-
-def _number(number: float | None, style: str = "") -> str:
-    """Three significant digits unless told, and no exponent for a plant's usual magnitudes."""
-    if number is None or not math.isfinite(number):
-        return "–"
-    sign, style = ("+", style[1:]) if style.startswith("+") else ("", style)
-    return format(number, sign + (style or (",.0f" if 100 <= abs(number) < 1e9 else "#.3g" if number else "g")))

@@ -48,9 +48,13 @@ def find_episodes(columns: Columns) -> list[Episode]:
     for first, after in pairwise([0, *changes.tolist(), len(times)] if len(times) else []):
         before, running = running, {}
         for reason in _by_tag(reasons[first]):
-            if (episode := before.get(kind := _kind(reason))) is None:
-                episodes.append(episode := Episode(reason, int(times[first]), 0))
-            episode.end, episode.ticks = int(times[min(after, len(times) - 1)]), episode.ticks + after - first
+            kind = _kind(reason)
+            episode = before.get(kind)
+            if episode is None:
+                episode = Episode(reason, int(times[first]), 0)
+                episodes.append(episode)
+            episode.end = int(times[min(after, len(times) - 1)])
+            episode.ticks += after - first
             running[kind] = episode
     return episodes
 
@@ -68,7 +72,9 @@ def merged(*lists: Iterable[Episode]) -> list[Episode]:
     episodes: list[Episode] = []
     newest: dict[Reason, Episode] = {}
     for episode in sorted(chain(*lists), key=lambda each: each.start):
-        if (earlier := newest.get(kind := _kind(episode.reason))) and episode.start <= earlier.end:
+        kind = _kind(episode.reason)
+        earlier = newest.get(kind)
+        if earlier and episode.start <= earlier.end:
             earlier.end = max(earlier.end, episode.end)
         else:
             newest[kind] = Episode(episode.reason, episode.start, episode.end)

@@ -54,10 +54,12 @@ class StatusTally:
 def caveats(sensor: SensorHistory, verdict: Verdict, from_scratch: bool) -> list[str]:
     """What a reader should know before trusting the verdict."""
     found, score = [], verdict.score
-    if aside := sum(each.state != "learned" for each in sensor.results):
+    aside = sum(each.state != "learned" for each in sensor.results)
+    if aside:
         found.append(f"{aside:,} of {len(sensor.results):,} lab results were set aside, and count in no error.")
-    if outages := sensor.outages:
-        total, count = format_duration(sum(end - start for start, end in outages)), len(outages)
+    if sensor.outages:
+        total = format_duration(sum(end - start for start, end in sensor.outages))
+        count = len(sensor.outages)
         found.append(f"There was no data for {total}, in {count:,} outage{'s' * (count > 1)}: see Data problems.")
     if score.samples < FEWEST:
         return found
@@ -74,9 +76,9 @@ def members(sensor: SensorHistory) -> list[MemberScore]:
     final = {each.name: each for each in sensor.summary.members} if sensor.summary else {}
     for name in final or dict.fromkeys(name for each in results for name in each.issued[0].members):
         misses = [
-            (each.value - forecast, each.value - each.issued[0].last_lab)
+            (each.value - each.issued[0].members[name], each.value - each.issued[0].last_lab)
             for each in results
-            if (forecast := each.issued[0].members.get(name)) is not None
+            if name in each.issued[0].members
         ]
         error, last_lab = np.sqrt(np.mean(np.square(misses), axis=0)) if misses else (math.nan, math.nan)
         rows.append(MemberScore(name, len(misses), error, error / last_lab if last_lab else math.nan, final.get(name)))

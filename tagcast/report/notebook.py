@@ -1,27 +1,24 @@
 """A replay at a glance, as HTML without scripts, which every notebook shows and keeps."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tagcast.replay import Backtest
+from tagcast.report.gains_table import gains_table
+from tagcast.report.templating import render
 from tagcast.report.verdict import Verdict, scored
-from tagcast.times import format_duration, to_datetime
-from tagcast.wording import describe
+from tagcast.times import to_datetime
 
 _SHOWN = 150  # of the latest results; more would blur at this width
 _WIDTH, _HEIGHT = 640, 160
 
 
 def notebook_html(backtest: Backtest, verdict: Verdict, notes: Sequence[str]) -> str:
-    from jinja2 import Environment, StrictUndefined
-
-    templates = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    templates.filters |= {"describe": describe, "duration": format_duration}
-    template = templates.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
-    return template.render(backtest=backtest, verdict=verdict, notes=notes, trend=_trend(backtest))
+    gains = gains_table(backtest.gains, backtest.config.lab, {}, curves=False)
+    trend = _trend(backtest)
+    return render("notebook.html", backtest=backtest, verdict=verdict, notes=notes, trend=trend, gains_table=gains)
 
 
 def _trend(backtest: Backtest) -> dict[str, Any] | None:

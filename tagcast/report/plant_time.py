@@ -49,6 +49,7 @@ def _find_zone(text: str) -> tzinfo:
         return ZoneInfo(text)
     from tagcast.adapters.files.cells.stamps import parse_offset  # the reader is slow to import
 
-    if (offset := parse_offset(text)) is not None:
+    offset = parse_offset(text)
+    if offset is not None:
         return timezone(timedelta(milliseconds=offset))
     raise UserError(f"{text!r} is no time zone; expected a name such as Europe/Berlin, or an offset such as +01:00")

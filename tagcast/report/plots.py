@@ -44,7 +44,7 @@ def forecast_plots(
 
 
 def advice_plot(sensor: SensorHistory, tag: str, episodes: Sequence[Episode], clock: PlantTime) -> dict[str, Any]:
-    """The advised setpoint beside the one that stood."""
+    """The advised setpoint beside the actual one."""
     ticks = sensor.advice[tag]
     trend = {name: ticks[name] for name in ("time", "current", "status")} | {"value": ticks["advised"]}
     trend = _thinned(_with_gaps(trend, sensor), 2 * DRAWN)

@@ -25,7 +25,8 @@ def write_summary(backtests: Sequence[Backtest], path: Path) -> None:
 def sensor_summary(backtest: Backtest) -> dict[str, Any]:
     """Its top is about horizon 0 and the last grade. Durations are in seconds, and what is not known is None."""
     summary = _verdict(backtest, 0) | _grade(backtest.gains[0])
-    if ahead := backtest.config.all_horizons[1:]:
+    ahead = backtest.config.all_horizons[1:]
+    if ahead:
         summary["horizons"] = {f"{_seconds(horizon)}": _verdict(backtest, horizon) for horizon in ahead}
     if backtest.config.grade:
         summary["grade"] = backtest.gains[0].grade

@@ -16,7 +16,7 @@ from tagcast.streamer import Score, score
 
 __all__ = ["FEWEST", "HEADLINES", "RUN_UP", "Kind", "Verdict", "judge", "scored"]
 
-# The rival is picked with hindsight, and a sensor pays a little for finding out that its inputs are of no use.
+# The baseline is picked with hindsight, and a sensor pays a little for finding out that its inputs are of no use.
 _CLEARLY_WORSE = 1.1
 RUN_UP = 200  # results. A mean of this many is within a quarter of a percent of the best, in its error
 _ROUNDING = 1e-9  # of the lab's value: an error this small is none
@@ -79,7 +79,7 @@ def scored(results: Iterable[LabResult], horizon: int) -> list[LabResult]:
 def judge(results: Iterable[LabResult], horizon: int = 0, earlier: Iterable[LabResult] = ()) -> Verdict:
     """The verdict on what was issued for these results.
 
-    The sensor had learned from the `earlier` results too, so its rival gets the last `RUN_UP` of them.
+    The sensor had learned from the `earlier` results too, so the baseline gets the last `RUN_UP` of them.
     """
     learned = [each for each in results if each.state == "learned"]
     counted = scored(learned, horizon)
@@ -93,8 +93,9 @@ def judge(results: Iterable[LabResult], horizon: int = 0, earlier: Iterable[LabR
     best = rmse(theirs)
     if found.samples < FEWEST:
         return Verdict("too-few", found, best, None)
-    if best <= (nothing := _ROUNDING * abs(counted[0].value)):
-        return Verdict("worse" if found.error > nothing else "labs-only", found, 0.0, None)
+    rounding = _ROUNDING * abs(counted[0].value)
+    if best <= rounding:
+        return Verdict("worse" if found.error > rounding else "labs-only", found, 0.0, None)
     low, high = ratio_range(ours, theirs)
     kind: Kind = "worse" if low > _CLEARLY_WORSE else "labs-only"
     if high < 1 and found.error < (1 - NEGLIGIBLE) * best:

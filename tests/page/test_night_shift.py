@@ -112,5 +112,5 @@ def test_one_click_says_why_it_moved_and_a_what_if_changes_nothing(site, open_ta
     assert abs(float(tab.inner_text("dialog .reading .live")) - (now - 0.5)) < 0.1
     tab.locator("dialog").get_by_role("button", name="Close").click()
     press(tab, "Show gains and dead times")
-    expect(tab.locator("#gains tbody tr").first).to_contain_text(re.compile(r"a\+(1\.9|2\.0)"))
+    expect(tab.locator("#gains tbody tr").first).to_contain_text(re.compile(r"a\s+\d+%\s+\+(1\.9|2\.0)"))
     assert site.sensor()["audit"] == []

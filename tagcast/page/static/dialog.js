@@ -4,7 +4,7 @@ import { Refusal } from "./api.js";
 import { $, fill, h } from "./dom.js";
 import * as say from "./words.js";
 
-// Something to settle before a form can be sent. Each choice is its button's words and what it adds to the form's answers.
+// A question to answer before a form can be sent. Each choice is its button's words and what it adds to the form's answers.
 export class Question extends Error {
   constructor(message, ...choices) {
     super(message);

@@ -3,7 +3,7 @@
 import { Refusal, get, post } from "./api.js";
 import { drawCurve } from "./charts.js";
 import { openDialog } from "./dialog.js";
-import { $, badge, button, fill, h, note, table } from "./dom.js";
+import { $, button, fill, h, note } from "./dom.js";
 import { field } from "./fields.js";
 import { offSpec } from "./sensor.js";
 import * as say from "./words.js";
@@ -52,7 +52,7 @@ export function openWhatIf(sensor) {
       h("p.soft", forecast.current !== null && `The forecast for now is ${say.withUnit(shown(forecast.current), sensor.unit)}.`),
       offSpec(forecast), forecast.reason && h("p", h("b", "Why: "), forecast.reason));
   };
-  const text = `What would ${sensor.name} settle at? Fill in only what differs from now. Nothing is changed or recorded.`;
+  const text = `What would ${sensor.name} be in the steady state? Fill in only what differs from now. Nothing is changed or recorded.`;
   const grid = h("div.inputs", fields);
   grid.oninput = () => answer.replaceChildren();
   openDialog({ title: "What if", subtitle: sensor.name, text, fields: [grid, answer], verb: "Work it out", send, stays: true });
@@ -63,34 +63,14 @@ export function offerGains() {
 }
 
 export async function showGains(sensor) {
-  const curves = [];
-  const body = await get("gains", { sensor: sensor.name }, 40).then(({ grades }) => grades.map((each) => grade(each, sensor, curves)), failed);
+  // The server fills the report's own template, which escapes every name.
+  const parsed = ({ html }) => [...new DOMParser().parseFromString(html, "text/html").body.children];
+  const body = await get("gains", { sensor: sensor.name }, 40).then(parsed, failed);
   const title = h("div.bar", h("h3", "What the sensor has learned"), h("div.controls", button("Update", "gains"), close("gains")));
-  $("gains").replaceChildren(...h("div", title, body, !body.length && note("Nothing yet.")).childNodes);
-  curves.forEach((each) => drawCurve(...each));
-}
-
-// Adds to `curves` what is to be drawn once the nodes are on the page.
-function grade({ grade: name, results, inputs, rules }, sensor, curves) {
-  const rows = inputs.map((each) =>
-    h("tr",
-      h("td", each.rank ?? "–"),
-      h("td.name", each.tag),
-      h("td.number", each.gain === null ? h("span.soft", "unknown") : [h("b", say.signed(each.gain, 3)), ` per ${each.unit || "unit"}`],
-        each.gain_low !== null && note(`${say.signed(each.gain_low, 2)} to ${say.signed(each.gain_high, 2)}`)),
-      h("td.number", each.dead_time === null ? h("span.soft", "unknown") : say.deadTime(each.dead_time)),
-      h("td", each.disagreement && h("div", badge("uncertain", "Disagrees"), " ", each.disagreement), note(each.note))));
-  const figures = inputs.flatMap((each) => each.curves.map((curve) => {
-    curves.push([h("div.chart"), curve]);
-    return h("figure", h("figcaption.small.name", curve.title), curves.at(-1)[0]);
-  }));
-  return [
-    h("p", name !== null && h("b", `Grade ${name}: `), `From ${say.plural(results, "lab result")}. A gain is the lasting change in ${sensor.name} per unit of the input, with its 95% range.`),
-    h("div.scroll", table(["Rank", "Input", ">Gain", ">Dead time", ""], rows)),
-    rules.length > 0 && h("ul.small", rules.map((rule) => h("li", rule))),
-    figures.length > 0 && note(`The curves give the change in ${sensor.name}: from the lab results, with a 95% range, and dashed as the running models forecast it.`),
-    h("div.curves", figures),
-  ];
+  $("gains").replaceChildren(...h("div", title, body, body.length === 0 && note("Nothing yet.")).childNodes);
+  for (const figure of $("gains").querySelectorAll("[data-figure=curve]")) {
+    drawCurve(figure.querySelector(".chart"), JSON.parse(figure.querySelector("script").textContent));
+  }
 }
 
 export function closePanel(id) {

@@ -10,7 +10,7 @@ const STATES = {
 
 export function results(sensor) {
   const shown = say.rounding(sensor);
-  // 2.000 stands under 1.941, and no result is rounded for it.
+  // Pads 2 to 2.000 below 1.941, and rounds no result.
   const decimals = (each) => say.number(each.value).match(/\.(\d+)$/)?.[1].length ?? 0;
   const usual = sensor.results.map(decimals).sort()[sensor.results.length >> 1];
   const lab = (each) => (decimals(each) < usual && Math.abs(each.value) > 1e-6 ? each.value.toFixed(usual) : say.number(each.value));

@@ -72,7 +72,7 @@ export function drawTrend(node, trend, labs, period, extra = []) {
     ...extra,
     {
       x: labs.time,
-      // A typo must not flatten the chart, so it stands at the edge.
+      // A typo must not flatten the chart, so it is drawn at the edge.
       y: labs.value.map((value) => Math.min(Math.max(value, low), high)),
       text: labs.value.map((value, row) =>
         lines(`Lab ${short(value, 6)}${labs.status[row] ? ", not learned" : ""}`, forecastText(labs.forecast[row], labs, row))),

@@ -1,0 +1,30 @@
+"""The one table of gains and dead times, which the report, the page and a notebook all show."""
+
+from collections.abc import Mapping, Sequence
+
+from tagcast.reasons import Reasons
+from tagcast.report.content import TagLabel
+from tagcast.report.curves import response_curves
+from tagcast.report.templating import render
+from tagcast.streamer import GradeGains
+
+
+def gains_table(gains: Sequence[GradeGains], lab: str, labels: Mapping[str, TagLabel], curves: bool = True) -> str:
+    """HTML with a table for each grade. With `curves`, it has figures for `drawCurve` of charts.js to draw."""
+    return render(
+        "gains.html",
+        gains=gains,
+        lab=lab,
+        label=lambda tag: labels.get(tag, TagLabel()),
+        response_curves=response_curves if curves else None,
+        without_rank=_without_rank,
+    )
+
+
+def _without_rank(grade: GradeGains) -> dict[Reasons, list[str]]:
+    """The inputs with no clear effect, by the reason, so that hundreds of them take a few rows."""
+    groups: dict[Reasons, list[str]] = {}
+    for each in grade.inputs:
+        if not each.rank:
+            groups.setdefault(each.notes, []).append(each.tag)
+    return groups

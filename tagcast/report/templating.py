@@ -1,0 +1,65 @@
+"""The HTML templates, and the filters that write numbers, durations and reasons in them."""
+
+import math
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tagcast.times import format_duration
+from tagcast.wording import describe
+from tagcast.wording.insight import rough_duration
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+def render(template: str, **values: Any) -> str:
+    """Fills a file of `templates/`. Every value is escaped, so a tag's name cannot become markup."""
+    return _environment().get_template(template).render(values)
+
+
+def number(value: float | None, style: str = "") -> str:
+    """Three significant digits unless told, and no exponent for a plant's usual magnitudes.
+
+    >>> number(0.03), number(1234.5), number(2, "+"), number(0.5, ".0%")
+    ('0.0300', '1,234', '+2.00', '50%')
+    """
+    if value is None or not math.isfinite(value):
+        return "–"
+    sign = "+" if style.startswith("+") else ""
+    small = "#.3g" if value else "g"
+    usual = ",.0f" if 100 <= abs(value) < 1e9 else small
+    return format(value, sign + (style.removeprefix("+") or usual))
+
+
+def spec_text(limits: tuple[float, float]) -> str:
+    """The limits in words.
+
+    >>> spec_text((1.9, 2.1)), spec_text((76, math.inf))
+    ('1.9 to 2.1', 'at least 76')
+    """
+    low, high = limits
+    if math.isinf(low):
+        return f"at most {high:g}"
+    return f"at least {low:g}" if math.isinf(high) else f"{low:g} to {high:g}"
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # most runs write no HTML
+
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": number,
+        "duration": format_duration,
+        "rough_duration": rough_duration,
+        "describe": describe,
+        "spec": spec_text,
+    }
+    return environment
