@@ -22,7 +22,7 @@ class Sample(NamedTuple):
     tag: str
     time: int | None  # the source's stamp; None when it gave none, so that the service's clock applies
     value: float | str  # NaN for bad quality or a lost link; a date and time comes as its milliseconds
-    # "initial": the standing value sent on subscribing, which may have been seen before.
+    # "initial": the present value, sent on subscribing, which may have been seen before.
     # "historical": filed under its own time, never as the current value.
     kind: Literal["live", "initial", "historical"] = "live"
     heat: str | None = None  # set when a lab message names its heat
@@ -30,11 +30,15 @@ class Sample(NamedTuple):
     message_id: int | None = None  # names the broker's message that brought it; the same when that is sent again
     resent: bool = False  # the broker has sent that message before, so it may be on disk already
     late: bool = False  # it has no stamp, and waited at the source for a long or unknown time
-    cancelled: bool = False  # the lab takes back the result that it gave with this value
+    cancelled: bool = False  # the lab has no valid value for this sample now
+    sample_id: str | None = None  # the LIMS's own id of the sample
+    stamp: str | None = None  # the stamp as the source wrote it, where `time` depends on a setting such as the zone
+    revised: int | None = None  # when the source wrote this version of the row, such as when its file was saved
+    held: bool = False  # from a column that holds its value between results, so only a change is a result
 
     @property
     def is_current(self) -> bool:
-        """Whether it stands as the tag's present value."""
+        """Whether it counts as the tag's present value."""
         return self.kind != "historical" and not self.cancelled
 
 
@@ -48,6 +52,13 @@ class Series:
     arrived: NDArray[np.int64] | None = None  # when each lab result was known, if the file says
     unit: str = ""
     description: str = ""
+    # Of a lab's results. Each list has a text for each of `times`, which is empty where that row has none.
+    sample_ids: list[str] | None = None
+    heats: list[str] | None = None
+    stamps: list[str] | None = None  # as the source wrote them, where `times` depends on a setting
+    held: bool = False  # the column holds its value between results
+    is_table: bool = False  # each row is a result, also when it equals the last
+    cancelled: tuple[Sample, ...] = ()  # the rows that the lab has taken back
 
 
 @dataclass(frozen=True)
