@@ -6,12 +6,13 @@ from functools import partial
 from typing import Any
 
 from tagcast.config import SensorConfig
+from tagcast.control import MoveFinding
 from tagcast.events import Advice, Forecast, Issued, LabResult
 from tagcast.live.engine.runner import SensorRunner
 from tagcast.live.service.service import Service
 from tagcast.reasons import Cause, Reason
 from tagcast.report.verdict import judge
-from tagcast.streamer import NUMBERS, InputView, MoveFinding, SensorView
+from tagcast.streamer import NUMBERS, InputView, SensorView
 from tagcast.times import SECOND, format_time
 from tagcast.wording import describe
 from tagcast.wording.loop import describe_loop

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from tagcast.config import Plant, SensorConfig, Tag
+from tagcast.control import AdviceBlock, MoveFinding
 from tagcast.errors import UserError
 from tagcast.events import HealthChange, LabResult, Record
 from tagcast.models.online import Summary
@@ -19,10 +20,8 @@ from tagcast.replay.suggestion import Suggestion, few_inputs, suggest, with_inpu
 from tagcast.snapshot import Fitted, SensorSnapshot
 from tagcast.streamer import (
     NUMBERS,
-    AdviceBlock,
     ForecastBlock,
     GradeGains,
-    MoveFinding,
     Outcome,
     PartsBlock,
     Score,

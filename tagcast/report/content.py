@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tagcast.config import SensorConfig
+from tagcast.control import MoveFinding
 from tagcast.events import LabResult
 from tagcast.models.online import Summary
 from tagcast.replay import Comparison
 from tagcast.report.episodes import Episode
 from tagcast.report.thinning import Columns
 from tagcast.report.verdict import Verdict, judge
-from tagcast.streamer import GradeGains, MoveFinding
+from tagcast.streamer import GradeGains
 
 
 @dataclass(frozen=True)

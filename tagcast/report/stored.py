@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tagcast.config import Plant, SensorConfig
+from tagcast.control import MoveFinding
 from tagcast.errors import UserError
 from tagcast.events import STATUSES
 from tagcast.reasons import Reason, Reasons
@@ -17,7 +18,7 @@ from tagcast.report.episodes import Uncoded, find_outages
 from tagcast.report.plant_time import PlantTime
 from tagcast.report.thinning import Columns, rows_of
 from tagcast.store import StoreReader, Table
-from tagcast.streamer import GradeGains, MoveFinding, Sensor
+from tagcast.streamer import GradeGains, Sensor
 from tagcast.times import MINUTE, NEVER, format_duration
 from tagcast.wording import reason_from
 

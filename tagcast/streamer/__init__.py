@@ -3,8 +3,7 @@
 Other packages import only what is exported here.
 """
 
-from tagcast.streamer.advice import AdviceBlock, MoveFinding
-from tagcast.streamer.advice.moves import place
+from tagcast.control.moves import place
 from tagcast.streamer.blocks import NUMBERS, ForecastBlock, Outcome
 from tagcast.streamer.explain import Curve, GradeGains, InputGain, Movement, PartsBlock, WhatIf
 from tagcast.streamer.heats import Heat
@@ -18,14 +17,12 @@ __all__ = [
     "NUMBERS",
     "RESULTS_KEPT",
     "WARM_UP",
-    "AdviceBlock",
     "Curve",
     "ForecastBlock",
     "GradeGains",
     "Heat",
     "InputGain",
     "InputView",
-    "MoveFinding",
     "Movement",
     "Outcome",
     "PartsBlock",

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from tagcast.arrays import Floats, ReasonRows, Statuses, Times
+from tagcast.control import AdviceBlock
 from tagcast.events import STATUSES, Advice, Forecast, HealthChange, LabResult
-from tagcast.streamer.advice import AdviceBlock
-from tagcast.streamer.arrays import Floats, ReasonRows, Statuses, Times
 
 if TYPE_CHECKING:
     from tagcast.streamer.explain import PartsBlock

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tagcast.arrays import Floats, Mask
 from tagcast.config import SensorConfig
 from tagcast.reasons import Cause, Reason, Reasons
-from tagcast.streamer.arrays import Floats, Mask
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.inputs import Readings
 from tagcast.streamer.labs import WARM_UP, GradeModels, LabProcessor

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tagcast.arrays import Floats, Times
 from tagcast.config import SensorConfig
 from tagcast.events import LabResult
-from tagcast.streamer.arrays import Floats, Times
 from tagcast.times import DAY, NEVER
 
 _KEPT = 2000  # heats

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from tagcast.arrays import Mask, Times
 from tagcast.config import SensorConfig
+from tagcast.control import Situation
 from tagcast.reasons import Reasons
-from tagcast.streamer.advice import Situation
-from tagcast.streamer.arrays import Mask, Times
 from tagcast.streamer.blocks import ForecastBlock, Outcome
 from tagcast.streamer.explain import split_forecasts
 from tagcast.streamer.forecaster import Forecaster, Ticks
@@ -17,6 +17,7 @@ from tagcast.streamer.labs import GradeModels, LabProcessor
 from tagcast.streamer.status import InputDoubts, InputHealth, WeighedFaults
 
 _WORTH_REVISING = 0.05  # of the band's width. A heat's forecast that moves less stands as it was
+_FAULTS = np.array([flag.fault for flag in Flag], object)
 
 
 class Issuer:
@@ -87,7 +88,7 @@ class Issuer:
             times=ticks.times,
             profiles=ticks.profiles,
             current=ticks.current,
-            flags=flags[:, : len(self._inputs.names)],
+            faults=_FAULTS[flags[:, : len(self._inputs.names)]],
             status=block.status,
             reasons=block.reasons,
             forecast=block.value,

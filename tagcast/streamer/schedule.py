@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from tagcast.arrays import Mask, Times
 from tagcast.config import SensorConfig
-from tagcast.streamer.arrays import Mask, Times
 from tagcast.streamer.heats import Heats
 from tagcast.times import MINUTE, NEVER, SECOND
 

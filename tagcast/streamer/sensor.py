@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from tagcast.arrays import Times, runs
 from tagcast.config import SensorConfig, Tag
 from tagcast.events import Action, LabResult, Sample, Series
 from tagcast.models.base import Fitter, InlineFitter
 from tagcast.models.online import Summary
 from tagcast.reasons import Reasons
 from tagcast.snapshot import Fitted, SensorSnapshot, SensorState
-from tagcast.streamer.arrays import Times, runs
 from tagcast.streamer.blocks import Outcome
 from tagcast.streamer.explain import GradeGains, Inspector, Movement, WhatIf
 from tagcast.streamer.heats import Heats

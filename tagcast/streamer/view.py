@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from tagcast.control import MoveFinding
 from tagcast.events import LabResult
 from tagcast.reasons import InputFault
-from tagcast.streamer.advice import MoveFinding
 from tagcast.streamer.heats import Heat
 
 

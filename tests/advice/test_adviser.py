@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from tagcast.config import Tag
 from tagcast.config.advice import Move
+from tagcast.control.moves import place
 from tagcast.events import Action, Sample
 from tagcast.streamer import Sensor
-from tagcast.streamer.advice.moves import place
 from tagcast.times import HOUR, to_datetime
 from tests.support.dosing import Dosing, config, trained
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from tagcast.arrays import reason_rows
 from tagcast.errors import UserError
 from tagcast.events import Record, Series
 from tagcast.replay import backtest
 from tagcast.report import write_report
 from tagcast.report.verdict import HEADLINES, judge
-from tagcast.streamer.arrays import reason_rows
 from tagcast.times import HOUR
 from tests.page.site import ADVICE
 from tests.support.browser import browser, drag_across, drawn, open_tab  # noqa: F401

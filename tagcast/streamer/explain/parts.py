@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tagcast.arrays import Floats, Times
 from tagcast.models.insight.probes import split_change
 from tagcast.models.online import Learner
-from tagcast.streamer.arrays import Floats, Times
 from tagcast.wording.insight import movement_sentence
 
 

@@ -11,13 +11,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from tagcast.arrays import Floats
 from tagcast.config import SensorConfig
 from tagcast.events import Forecast
 from tagcast.models.insight.effects import Effect, EffectFinding
 from tagcast.models.online import Learner
 from tagcast.reasons import InputFault, Reason
 from tagcast.reasons.insight import WhatIfCause
-from tagcast.streamer.arrays import Floats
 from tagcast.streamer.forecaster import Ticks
 from tagcast.streamer.inputs import Flag
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from tagcast.arrays import Floats, Mask, Times
 from tagcast.snapshot import BufferState
-from tagcast.streamer.arrays import Floats, Mask, Times
 from tagcast.times import NEVER
 
 MAX_WAITING = 200_000  # samples, which bounds the memory

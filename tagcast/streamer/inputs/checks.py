@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tagcast.arrays import Flags, Floats, Mask, Times
 from tagcast.config import Tag
 from tagcast.reasons import InputFault, Reason
 from tagcast.sentinels import HUGE, is_sentinel
 from tagcast.snapshot import by_name
-from tagcast.streamer.arrays import Flags, Floats, Mask, Times
 from tagcast.streamer.inputs.movement import MovementHabits
 from tagcast.streamer.inputs.statistics import FIELDS, TagStatistics
 from tagcast.times import MINUTE, NEVER

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tagcast.arrays import Floats, Mask
 from tagcast.config import SensorConfig, Tag
 from tagcast.sentinels import is_sentinel
-from tagcast.streamer.arrays import Floats, Mask
 from tagcast.streamer.inputs.checks import CheckedRows, Flag, SignalChecks
 from tagcast.streamer.labels import label
 

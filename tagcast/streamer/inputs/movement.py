@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.streamer.arrays import Floats, Mask
+from tagcast.arrays import Floats, Mask
 
 STEP = 1.6  # times the usual largest step. For normal steps that is 4.7 standard deviations
 _BATCH = 200  # changes. The largest of that many is about their 99.5th percentile

@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from tagcast.arrays import Flags, Floats, Mask, Times
 from tagcast.config import SensorConfig, Tag
 from tagcast.events import Sample, Series
 from tagcast.snapshot import InputsState
-from tagcast.streamer.arrays import Flags, Floats, Mask, Times
 from tagcast.streamer.inputs.buffer import SampleBuffer
 from tagcast.streamer.inputs.checks import CheckedRows, Flag, SignalChecks
 from tagcast.streamer.inputs.modes import ModeTags

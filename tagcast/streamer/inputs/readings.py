@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tagcast.streamer.arrays import Flags, Floats, Mask, Times
+from tagcast.arrays import Flags, Floats, Mask, Times
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.streamer.arrays import Floats, Mask, Times
+from tagcast.arrays import Floats, Mask, Times
 from tagcast.times import NEVER
 
 PERIOD = 256  # rows between updates. Counting rows keeps the result the same however they are cut into blocks.

@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from tagcast.arrays import Floats, Mask, Times
 from tagcast.snapshot import InputRows
-from tagcast.streamer.arrays import Floats, Mask, Times
 from tagcast.streamer.table import Columns, RollingTable
 from tagcast.times import NEVER
 

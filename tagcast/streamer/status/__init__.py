@@ -4,7 +4,8 @@
 results bear the forecasts out (`evidence`).
 """
 
-from tagcast.streamer.status.assess import BAD, GOOD, UNCERTAIN, Condition, assess
+from tagcast.arrays import BAD, GOOD, UNCERTAIN
+from tagcast.streamer.status.assess import Condition, assess
 from tagcast.streamer.status.doubts import InputDoubts, WeighedFaults
 from tagcast.streamer.status.evidence import LabEvidence
 from tagcast.streamer.status.health import InputHealth

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tagcast.arrays import BAD, GOOD, UNCERTAIN, Flags, Mask, ReasonRows, Statuses, reason_rows, runs
 from tagcast.reasons import Reason
-from tagcast.streamer.arrays import Flags, Mask, ReasonRows, Statuses, reason_rows, runs
 from tagcast.streamer.inputs import Flag
-
-GOOD, UNCERTAIN, BAD = range(3)  # places in events.STATUSES
 
 Condition = tuple[Mask | bool, Reason]  # the ticks at which a reason holds: some, all or none
 

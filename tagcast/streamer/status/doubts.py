@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tagcast.arrays import Flags, Floats, Mask, Times
 from tagcast.config import SensorConfig
 from tagcast.snapshot import SurpriseState
-from tagcast.streamer.arrays import Flags, Floats, Mask, Times
 from tagcast.streamer.inputs import Flag, InputReader, Readings
 from tagcast.streamer.status.evidence import LabEvidence
 from tagcast.streamer.status.novelty import LEAST_RESULTS, Novelty

@@ -8,9 +8,9 @@ from itertools import islice, pairwise
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
+from tagcast.arrays import Mask, Times
 from tagcast.events import LabResult
 from tagcast.reasons import Cause, LabNote
-from tagcast.streamer.arrays import Mask, Times
 from tagcast.times import NEVER
 
 if TYPE_CHECKING:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from tagcast.arrays import Times
 from tagcast.events import HealthChange
-from tagcast.streamer.arrays import Times
 from tagcast.streamer.inputs import Flag
 from tagcast.streamer.status.doubts import WeighedFaults
 from tagcast.times import NEVER

@@ -4,8 +4,8 @@ import zlib
 
 import numpy as np
 
+from tagcast.arrays import Floats
 from tagcast.models.online import is_within
-from tagcast.streamer.arrays import Floats
 
 LEAST_RESULTS = 20
 _RECENT = 800  # results

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
+from tagcast.arrays import Floats, Mask, Times, runs
 from tagcast.models.online import Learner
-from tagcast.streamer.arrays import Floats, Mask, Times, runs
 
 _RECENT = 200  # results that show an input's usual spread
 _PROBED = np.array([-9, -5, -1])  # the results at whose operating points the models are asked

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
+from tagcast.arrays import BAD, GOOD, Floats, Mask, ReasonRows, Statuses, Times, reason_rows, runs
 from tagcast.config.advice import AdviceConfig
+from tagcast.control.block import AdviceBlock
+from tagcast.control.findings import MoveFinding, find
+from tagcast.control.moves import place, share_out
 from tagcast.models.base import Example
 from tagcast.models.response import Lever, Response, ResponseFit
 from tagcast.reasons import Reason
 from tagcast.reasons.advice import AdviceCause
-from tagcast.streamer.advice.block import AdviceBlock
-from tagcast.streamer.advice.findings import MoveFinding, find
-from tagcast.streamer.advice.moves import place, share_out
-from tagcast.streamer.arrays import Flags, Floats, Mask, ReasonRows, Statuses, Times, reason_rows, runs
-from tagcast.streamer.inputs import Flag
-from tagcast.streamer.status import BAD, GOOD
+from tagcast.reasons.status import InputFault
 
 _DEADBAND = (0.5, 1.0)  # of the model's own error: the narrowest, and the widest when readings are noisy
 _JITTERS = 3  # the deadband that keeps noise from causing moves
@@ -34,7 +34,7 @@ class Situation:
     times: Times
     profiles: Floats  # see models.base.Example
     current: Floats  # each input's last accepted value
-    flags: Flags  # each input's fault, whether or not it matters to the forecast
+    faults: NDArray[np.object_]  # each input's InputFault or None, whether or not it matters to the forecast
     status: Statuses  # of the forecast for now; a stopped line makes it bad
     reasons: ReasonRows
     forecast: Floats
@@ -50,7 +50,7 @@ class _Verdicts:
         self.status, self.reasons = status.copy(), reasons.copy()
 
     def withhold(self, rows: Mask | bool, *why: Reason) -> None:
-        """The first cause stands."""
+        """Rows that are withheld already keep their reasons."""
         rows = rows & (self.status != BAD)
         if rows.any():
             self.status[rows], self.reasons[rows] = BAD, reason_rows(1, why)
@@ -137,12 +137,12 @@ class Adviser:
         return blocks
 
     def _read_setpoints(self, situation: Situation, verdicts: _Verdicts) -> Floats:
-        flags = situation.flags[:, self._columns]
-        unsound = (flags != Flag.OK) & (flags != Flag.OUTSIDE_WHAT_WAS_LEARNED)
+        faults = situation.faults[:, self._columns]
+        unsound = faults.astype(bool) & (faults != InputFault.OUTSIDE_WHAT_WAS_LEARNED)
         for at, move in enumerate(self._moves):
-            for flag in np.unique(flags[unsound[:, at], at]).tolist():
-                why = Reason(AdviceCause.SETPOINT_UNREADABLE, (move.tag,)), Flag(flag).reason((move.tag,))
-                verdicts.withhold(flags[:, at] == flag, *why)
+            for fault in set(faults[unsound[:, at], at]):
+                why = Reason(AdviceCause.SETPOINT_UNREADABLE, (move.tag,)), Reason(fault, (move.tag,))
+                verdicts.withhold(faults[:, at] == fault, *why)
         return np.where(unsound, np.nan, situation.current[:, self._columns])
 
     def _read_target(self, situation: Situation, verdicts: _Verdicts) -> Floats:
@@ -158,7 +158,7 @@ class Adviser:
 
     def _quality_dosed(self, situation: Situation, current: Floats, verdicts: _Verdicts) -> Floats:
         """The advice's model may lean on an input that the forecast hardly uses, so it weighs each fault anew."""
-        quality, missed = self.response.dosed(situation.profiles, current, situation.flags != Flag.OK)
+        quality, missed = self.response.dosed(situation.profiles, current, situation.faults.astype(bool))
         for start, end in runs(missed) if missed.any() else ():
             if tags := tuple(self._inputs[column] for column in np.flatnonzero(missed[start]).tolist()):
                 rows = np.zeros(len(missed), bool)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tagcast.arrays import Floats, Mask
 from tagcast.config.advice import Move
-from tagcast.streamer.arrays import Floats, Mask
 
 
 def share_out(

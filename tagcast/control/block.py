@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tagcast.arrays import Floats, ReasonRows, Statuses, Times
 from tagcast.events import STATUSES, Advice
-from tagcast.streamer.arrays import Floats, ReasonRows, Statuses, Times
 from tagcast.wording import describe
 from tagcast.wording.advice import expectation
 

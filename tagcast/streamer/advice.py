@@ -1,0 +1,5 @@
+"""Moved to tagcast.control."""
+
+from tagcast.control import Adviser
+
+__all__ = ["Adviser"]
