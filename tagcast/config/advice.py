@@ -126,17 +126,16 @@ class AdviceConfig(Move):
         tags = [*(move.tag for move in self.moves), *self.watched, *filter(None, [self.target_tag])]
         if self.target_tag and not self.target_limits:
             raise ValueError(f"the target {self.target!r} is a tag, so it needs `target_limits`, such as [1.8, 2.2]")
-        if (
-            (limits := self.target_limits)
-            and isinstance(self.target, float)
-            and not limits[0] <= self.target <= limits[1]
-        ):
+        low, high = self.target_limits or (-math.inf, math.inf)
+        if isinstance(self.target, float) and not low <= self.target <= high:
             raise ValueError(f"the target {self.target:g} lies outside `target_limits`")
         if len(self.moves) > MAX_MOVES:
             raise ValueError(f"expected at most {MAX_MOVES} setpoints")
-        if twice := [tag for tag in tags if tags.count(tag) > 1]:
+        twice = [tag for tag in tags if tags.count(tag) > 1]
+        if twice:
             raise ValueError(f"the tag {twice[0]!r} is named twice")
-        if self.closed_loop and (free := [move.tag for move in self.moves if not move.max_rate]):
+        free = [move.tag for move in self.moves if not move.max_rate]
+        if self.closed_loop and free:
             raise ValueError(f'closed loop needs a `max_rate`, such as "0.6/h", for {free[0]!r}')
         return self
 

@@ -67,7 +67,7 @@ class Expression:
             operands = [self._walk(part, read) for part in parts]
             with np.errstate(all="ignore"):
                 result = function(*operands) if len(parts) == 1 else reduce(function, operands)
-            # A step with no value, such as 1 / 0, stays so, unless another side of `and` or `or` settles the matter.
+            # A step with no value, such as 1 / 0, stays so, unless another side of `and` or `or` decides the result.
             sides = np.array(np.broadcast_arrays(*operands))
             known = np.isfinite(sides).all(axis=0)
             if function in (np.logical_and, np.logical_or):

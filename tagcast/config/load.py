@@ -146,7 +146,8 @@ def _explain(problem: ErrorDetails) -> tuple[str, str]:
         hint = "it belongs at the top level of the file" if misplaced else nearest(str(last), keys)
         return where, f"unknown key; {hint}"
     if kind == "too_long" or (kind == "missing" and isinstance(last, int)):
-        if (most := problem.get("ctx", {}).get("max_length", 2)) != 2:
+        most = problem.get("ctx", {}).get("max_length", 2)
+        if most != 2:
             return where, f"expected at most {most} entries"
         return where.removesuffix(f"[{last}]"), "expected two numbers, as [low, high], with a point for decimals"
     if kind == "too_short":

@@ -17,7 +17,8 @@ from tagcast.config.tags import Output, Tag
 
 def nearest(name: str, known: Collection[str]) -> str:
     """The end of a message about a name that is not known."""
-    if close := get_close_matches(name, known, n=3):
+    close = get_close_matches(name, known, n=3)
+    if close:
         return f"did you mean {' or '.join(map(repr, close))}?"
     return f"expected one of {', '.join(list(known)[:20])}" if known else "none is defined"
 
@@ -38,7 +39,8 @@ class Plant(Table):
     def _joined_up(self) -> Self:
         problems = [problem for name, tag in self.tags.items() for problem in self._check_tag(f"tags.{name}", tag)]
         problems += [problem for name in self.sensors for problem in self._check_sensor(name)]
-        if problems := problems or list(self._check_loops()) or list(self._check_outputs()):
+        problems = problems or list(self._check_loops()) or list(self._check_outputs())
+        if problems:
             raise ValueError("\n".join(problems))
         return self
 
@@ -128,11 +130,12 @@ class Plant(Table):
                 continue
             if tag not in self.tags:
                 yield f"{where}.{key}: no tag {tag!r} in [tags]; {nearest(tag, self.tags)}"
-            elif calc := self.tags[tag].calc:
-                if key != "inputs":
-                    yield f"{where}.{key}: {tag!r} is calculated; expected a measured tag"
-                elif sensor.lab in calc.tags:
-                    yield f"{where}.{key}: {tag!r} is calculated from the lab itself"
+                continue
+            calc = self.tags[tag].calc
+            if calc and key != "inputs":
+                yield f"{where}.{key}: {tag!r} is calculated; expected a measured tag"
+            elif calc and sensor.lab in calc.tags:
+                yield f"{where}.{key}: {tag!r} is calculated from the lab itself"
 
     def _check_loops(self) -> Iterator[str]:
         written: dict[tuple[str | None, str], tuple[str, str]] = {}  # by server and node: the sensor and its tag
@@ -140,7 +143,8 @@ class Plant(Table):
             where, watched = f"sensors.{name}.advice.closed_loop", self.watched_tags(name)
             moved = [move.tag for move in sensor.moves] if watched else []
             for tag in (*moved, *watched):
-                if (source := self.tags[tag].source) is None or not self.connections[source].can(Capability.WRITE):
+                source = self.tags[tag].source
+                if source is None or not self.connections[source].can(Capability.WRITE):
                     yield f"{where}: expected {tag!r} on an OPC UA connection, which reports a lost link"
             for tag in moved:
                 place = self._server_of(self.tags[tag].source), self.tags[tag].node or tag
@@ -166,7 +170,8 @@ class Plant(Table):
         for name, connection in self.connections.items():
             for key, address in connection.own_outputs.items():
                 written[name, address] = where = f"connections.{name}.{key}"
-                if tag := steering.get((connection.location, address)):
+                tag = steering.get((connection.location, address))
+                if tag:
                     yield f"{where}: {address!r} is the tag {tag!r}; expected an address of its own"
         for sensor, config in self.sensors.items():
             for output, advised in self.outputs(sensor):

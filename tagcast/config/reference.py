@@ -37,7 +37,8 @@ def updated(page: str) -> str:
 def _find_tables(table: type[Table], path: str, titles: dict[type[Table], str]) -> None:
     """Each table is described once, under the place where it is first met."""
     title = f"`{path}`" if path else "Top level"
-    if kind := table.model_fields.get("kind"):
+    kind = table.model_fields.get("kind")
+    if kind:
         title += f" of kind `{get_args(kind.annotation)[0]}`"
     titles[table] = _SHARED.get(table.__name__, title)
     for name, field in table.model_fields.items():

@@ -73,7 +73,8 @@ class SensorConfig(Table):
             raise ValueError("a sensor by `heat` takes no `horizons` and no `sample_window`")
         if self.lab in self.model_inputs:
             raise ValueError(f"the lab {self.lab!r} cannot also be an input; past results are used anyway")
-        if strangers := [tag for tag in self.known if tag not in self.model_inputs]:
+        strangers = [tag for tag in self.known if tag not in self.model_inputs]
+        if strangers:
             raise ValueError(f"`known` names {strangers[0]!r}, which is not one of the `inputs`")
         if self.heat and any(known.dead_time for known in self.known.values()):
             raise ValueError("a sensor by `heat` uses the inputs as they stand, so `known` takes no `dead_time`")

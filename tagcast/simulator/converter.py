@@ -193,7 +193,8 @@ class Converter(SimulatedPlant):
         # One result in ten waits for a check analysis, and is overtaken by those of later heats.
         minutes = self._rng.integers(22, 36) + (self._rng.random() < 0.1) * self._rng.integers(50, 150)
         metered = float(round(self._oxygen + self._rng.normal(0, 30)))
-        if reported := self.faults.spoil_lab("oxygen", metered, int(minutes) * MINUTE):
+        reported = self.faults.spoil_lab("oxygen", metered, int(minutes) * MINUTE)
+        if reported:
             value, delay = reported
             self._report(Sample("oxygen_heat", self.now, heat), self.now + delay)
             self._report(Sample("oxygen", self.now, value, heat=heat), self.now + delay)

@@ -54,7 +54,8 @@ class Faults:
     def switch(self, names: Iterable[str]) -> None:
         """From now on, these faults are on and the others off. `all` stands for every one."""
         wanted = set(names)
-        if unknown := wanted - {*FAULTS, "all"}:
+        unknown = wanted - {*FAULTS, "all"}
+        if unknown:
             raise UserError(f"there is no fault {min(unknown)!r}; choose from {', '.join(FAULTS)} or all")
         self.on = frozenset(FAULTS if "all" in wanted else wanted)
 

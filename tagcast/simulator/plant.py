@@ -82,7 +82,8 @@ class PlantSource(ABC):
 
         The id comes last because it asks for a forecast, which should know all the rest.
         """
-        if (time := self.next_time) is None:
+        time = self.next_time
+        if time is None:
             return []
         row, arrived = self._advance(time)
         samples = [Sample(tag, time, value) for tag, value in zip(self._columns, row, strict=True) if value is not None]

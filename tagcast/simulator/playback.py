@@ -20,7 +20,8 @@ class Playback(PlantSource):
     """
 
     def __init__(self, record: Record, labs: list[str], lab_delay: int | None = None, name: str = "playback") -> None:
-        if missing := [lab for lab in labs if lab not in record.series]:
+        missing = [lab for lab in labs if lab not in record.series]
+        if missing:
             raise UserError(f"there is no column {missing[0]!r}; the columns are {', '.join(record.series)}")
         inputs = [tag for tag in numeric_columns(record) if tag not in labs]
         if not inputs:

@@ -34,7 +34,8 @@ def movement_sentence(
         [*inputs, ("the change of grade" if grade_changed else source, labs)], key=lambda part: -abs(part[1])
     )
     period = {MINUTE: "minute", HOUR: "hour", DAY: "day"}.get(span) or rough_duration(span)
-    if not (largest := abs(parts[0][1])):
+    largest = abs(parts[0][1])
+    if not largest:
         return f"No change in the last {period}"
     decimals = max(1 - math.floor(math.log10(largest)), 0)
     shown = [*parts[:_MOST_PARTS], ("others", sum(part for _, part in parts[_MOST_PARTS:]))]

@@ -18,7 +18,8 @@ _SQLITE_FILE = re.compile(r"(sqlite[^:]*:///)(?!file:)([^?]+)(.*)")
 
 def _check_url(url: str, info: ValidationInfo) -> str:
     """Errors never quote the URL, which might hold a password."""
-    if file := _SQLITE_FILE.fullmatch(url):
+    file = _SQLITE_FILE.fullmatch(url)
+    if file:
         folder: Path = (info.context or {}).get("folder", Path())
         return f"{file[1]}{folder / file[2]}{file[3]}"
     if not re.match(r"[\w+]+://", url):
