@@ -4,11 +4,12 @@ Other packages import only what is exported here.
 """
 
 from tagcast.control.moves import place
-from tagcast.streamer.blocks import NUMBERS, ForecastBlock, Outcome
+from tagcast.streamer.blocks import NUMBERS, ForecastBlock
 from tagcast.streamer.explain import Curve, GradeGains, InputGain, Movement, PartsBlock, WhatIf
-from tagcast.streamer.heats import Heat
 from tagcast.streamer.inputs import grade_code, refit
 from tagcast.streamer.labs import RESULTS_KEPT, WARM_UP
+from tagcast.streamer.outcome import Outcome
+from tagcast.streamer.schedule import Heat
 from tagcast.streamer.scoring import Score, score
 from tagcast.streamer.sensor import Sensor
 from tagcast.streamer.view import InputView, SensorView

@@ -2,15 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 from tagcast.arrays import Floats, ReasonRows, Statuses, Times
-from tagcast.control import AdviceBlock
-from tagcast.events import STATUSES, Advice, Forecast, HealthChange, LabResult
-
-if TYPE_CHECKING:
-    from tagcast.streamer.explain import PartsBlock
+from tagcast.events import STATUSES, Forecast
 
 NUMBERS = ("value", "lower", "upper", "off_spec")  # the fields of `Forecast` that a block has as arrays
 
@@ -46,25 +41,3 @@ class ForecastBlock:
                 heat=self.heats[row] if self.heats else None,
                 **{name: column[row] if math.isfinite(column[row]) else None for name, column in columns.items()},
             )
-
-
-@dataclass
-class Outcome:
-    """What a stretch of time brought."""
-
-    forecasts: list[ForecastBlock] = field(default_factory=list)
-    advice: list[AdviceBlock] = field(default_factory=list)
-    assembled: list[LabResult] = field(default_factory=list)  # whose messages no longer wait for a companion
-    results: list[LabResult] = field(default_factory=list)  # those that are new, or whose state changed
-    parts: list["PartsBlock"] = field(default_factory=list)  # of the forecasts for now, if asked for
-    health: list[HealthChange] = field(default_factory=list)  # of the inputs, whether or not the status suffered
-
-    def extend(self, later: "Outcome") -> None:
-        for name, found in vars(later).items():
-            getattr(self, name).extend(found)
-
-    def messages(self) -> list[Forecast | Advice]:
-        """Oldest first."""
-        messages: list[Forecast | Advice] = [forecast for block in self.forecasts for forecast in block]
-        messages += [advice for block in self.advice for advice in block]
-        return sorted(messages, key=lambda message: message.time)

@@ -11,13 +11,13 @@ from tagcast.reasons import Cause, Reason, Reasons
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.inputs import Readings
 from tagcast.streamer.labs import WARM_UP, GradeModels, LabProcessor
-from tagcast.streamer.status import BAD, Condition, InputDoubts, LabEvidence, WeighedFaults, assess
+from tagcast.streamer.status import BAD, Condition, InputDoubts, TrackRecord, WeighedFaults, assess
 
 _NO_LAB_YET, _INPUTS_LOST, _MODEL_FAILED = map(Reason, (Cause.NO_LAB_YET, Cause.INPUTS_LOST, Cause.MODEL_FAILED))
 _LABS_OVERDUE, _WORSE_THAN_LAST_LAB = Reason(Cause.LABS_OVERDUE), Reason(Cause.WORSE_THAN_LAST_LAB)
 
 
-@dataclass(slots=True)
+@dataclass
 class Ticks(Readings):
     """What forecasts are made from, a row per tick. All are of one grade, and no result arrives between them."""
 
@@ -33,20 +33,25 @@ class Forecaster:
         self, name: str, config: SensorConfig, watched: list[str], labs: LabProcessor, doubts: InputDoubts
     ) -> None:
         self._name, self._config, self._watched, self._labs, self._doubts = name, config, watched, labs, doubts
-        self._evidence: tuple[int, float | None, LabEvidence] | None = None
+        self._track_record: tuple[int, float | None, TrackRecord] | None = None
 
-    def evidence(self, models: GradeModels) -> LabEvidence:
+    def track_record(self, models: GradeModels) -> TrackRecord:
         labs = self._labs
-        if not self._evidence or self._evidence[:2] != (labs.revision, models.grade):
-            self._evidence = labs.revision, models.grade, LabEvidence(labs.ledger, models.grade, self._config.lab_delay)
-        return self._evidence[2]
+        if not self._track_record or self._track_record[:2] != (labs.revision, models.grade):
+            self._track_record = (
+                labs.revision,
+                models.grade,
+                TrackRecord(labs.ledger, models.grade, self._config.lab_delay),
+            )
+        return self._track_record[2]
 
     def forecast(
         self, models: GradeModels, ticks: Ticks, horizon: int, faults: WeighedFaults | None = None
     ) -> ForecastBlock:
         """`faults` spares weighing them again."""
-        evidence, prediction = self.evidence(models), models.learners[horizon].predict(ticks.times, ticks.profiles)
-        faults = faults or self._doubts.weigh(ticks, models, evidence)
+        track_record = self.track_record(models)
+        prediction = models.learners[horizon].predict(ticks.times, ticks.profiles)
+        faults = faults or self._doubts.weigh(ticks, models, track_record)
         last_lab, value = models.last_lab, prediction.value
         if not models.count:  # a grade with no result of its own starts from the last lab of any
             last_lab = last.value if (last := self._labs.ledger.last_believed()) else math.nan
@@ -59,8 +64,8 @@ class Forecaster:
             (False if finite or not models.count else ~np.isfinite(value), _MODEL_FAILED),
         ]
         doubts: list[Condition] = [
-            (evidence.is_overdue(ticks.times), _LABS_OVERDUE),
-            *[(True, reason) for reason in (*map(Reason, evidence.doubts), *ticks.doubts)],
+            (track_record.is_overdue(ticks.times), _LABS_OVERDUE),
+            *[(True, reason) for reason in (*map(Reason, track_record.doubts), *ticks.doubts)],
             (models.is_worse_than_last_lab(horizon), _WORSE_THAN_LAST_LAB),
         ]
         if not math.isnan(last_lab) and not models.is_warm:

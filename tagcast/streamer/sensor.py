@@ -17,14 +17,12 @@ from tagcast.models.base import Fitter, InlineFitter
 from tagcast.models.online import Summary
 from tagcast.reasons import Reasons
 from tagcast.snapshot import Fitted, SensorSnapshot, SensorState
-from tagcast.streamer.blocks import Outcome
 from tagcast.streamer.explain import GradeGains, Inspector, Movement, WhatIf
-from tagcast.streamer.heats import Heats
 from tagcast.streamer.inputs import Flag, InputReader
 from tagcast.streamer.issuer import Issuer
-from tagcast.streamer.labels import label, labels_of
 from tagcast.streamer.labs import RESULTS_KEPT, LabAssembler, LabProcessor, OperatorActions, RowReader
-from tagcast.streamer.schedule import Schedule
+from tagcast.streamer.outcome import Outcome
+from tagcast.streamer.schedule import schedule_for
 from tagcast.streamer.view import InputView, SensorView
 from tagcast.times import NEVER
 
@@ -61,18 +59,17 @@ class Sensor:
         tags, model = tags or {}, config.model if model is None else model
         self._now = NEVER
         self._counts: Counter[str] = Counter()
-        self._heats = Heats(config)
-        self._schedule = Schedule(config, self._heats)
+        self.schedule = schedule_for(config)
         self._inputs = InputReader(config, tags, other_labs)
         self._assembler = LabAssembler(config, self._counts)
         self._waiting: deque[LabResult] = deque()  # by arrival
-        lab, window, step = tags.get(config.lab) or Tag(), self._inputs.window, self._schedule.step
+        lab = tags.get(config.lab) or Tag()
         fitter = fitter or InlineFitter()
         self._labs = LabProcessor(
-            config, lab, window, self._heats, step, model, fitter, self._counts, is_stored, stored_rows
+            config, lab, self._inputs.window, self.schedule, model, fitter, self._counts, is_stored, stored_rows
         )
-        self._actions = OperatorActions(config, self._labs, self._heats)
-        self._issuer = issuer = Issuer(name, config, self._inputs, self._labs, self._heats)
+        self._actions = OperatorActions(self._labs, self.schedule)
+        self._issuer = issuer = Issuer(name, config, self._inputs, self._labs, self.schedule)
         self._inspector = Inspector(config, tags, self._inputs, self._labs, issuer.forecaster, issuer.newest_ticks)
 
     @property
@@ -83,7 +80,7 @@ class Sensor:
     @property
     def process_tags(self) -> tuple[str, ...]:
         """The measured tags that it reads, its lab's aside."""
-        return (*self._inputs.tags, *filter(None, [self.config.heat]))
+        return (*self._inputs.tags, *self.schedule.tags)
 
     @property
     def input_retention_ms(self) -> int:
@@ -95,12 +92,13 @@ class Sensor:
         if sample.cancelled:
             return self._queue(self._assembler.cancellation(sample, now)) if sample.tag == self.config.lab else []
         if sample.tag in self._inputs.tags:
-            if (filed := self._inputs.add(sample, now)) is None:
+            filed = self._inputs.add(sample, now)
+            if filed is None:
                 self._counts["samples dropped"] += 1
-            elif self.config.heat and sample.kind != "historical":
-                self._heats.change(sample.tag, *filed, self._now)
-        elif sample.tag == self.config.heat:
-            self._heats.show(now if sample.time is None else sample.time, label(sample.value), self._now)
+            elif sample.kind != "historical":
+                self.schedule.note_input(sample.tag, *filed, self._now)
+        elif sample.tag in self.schedule.tags:
+            self.schedule.add(now if sample.time is None else sample.time, sample.value, self._now)
         elif sample.tag in self.config.lab_tags:
             return self._queue(self._assembler.take(sample, now))
         return []
@@ -108,16 +106,14 @@ class Sensor:
     def add_series(self, tag: str, series: Series) -> None:
         """Takes many samples of a process tag, which may lie in the future: none is used before its time."""
         if tag in self._inputs.tags:
-            filed = self._inputs.add_series(tag, series)
-            if self.config.heat:
-                self._heats.change_many(*filed)
-        elif tag == self.config.heat:
-            for time, heat in zip(series.times.tolist(), labels_of(series), strict=True):
-                self._heats.show(time, heat, self._now)
+            times, values = self._inputs.add_series(tag, series)
+            self.schedule.note_inputs(times, values)
+        elif tag in self.schedule.tags:
+            self.schedule.add_series(series, self._now)
 
     def add_ticks(self, times: Times) -> None:
-        """Has a sensor with neither `every` nor `heat` forecast at these times."""
-        self._schedule.trigger(times)
+        """Has a sensor with neither `every` nor `heat` forecast at these times. Any other ignores them."""
+        self.schedule.add_ticks(times)
 
     def act(self, action: Action, now: int) -> list[LabResult]:
         """Does what an operator asks, and gives the results that changed. An entered one is queued like any other."""
@@ -127,7 +123,7 @@ class Sensor:
 
     def due(self) -> float:
         """The next time at which `advance` has work."""
-        row = self._schedule.next_row(max(self._now, self._inputs.window.end))
+        row = self.schedule.next_row(max(self._now, self._inputs.window.end))
         arrival = self._waiting[0].arrived if self._waiting else math.inf
         return min(math.inf if row is None else row, arrival, self._assembler.due())
 
@@ -139,18 +135,24 @@ class Sensor:
         """
         outcome, window = Outcome(), self._inputs.window
         if self._now == NEVER:
-            starts = (self._inputs.first_stamp(), self._schedule.next_row(NEVER), until)
+            starts = (self._inputs.first_stamp(), self.schedule.next_row(NEVER), until)
             self._now = min(start for start in starts if start is not None) - 1
-        after = max(self._now, min(issue_from, until) - self.input_retention_ms if self._schedule.step else NEVER)
+        after = max(self._now, min(issue_from, until) - self.input_retention_ms if self.schedule.step else NEVER)
         outcome.assembled = self._queue(self._assembler.settle(until))
-        if (oldest := self._inputs.first_stamp()) is not None and oldest <= window.end:
+        oldest = self._inputs.first_stamp()
+        if oldest is not None and oldest <= window.end:
             self._labs.past.recall(oldest)
             self._inputs.file_late()
-        while len(times := (block := self._schedule.take(after, until))[0]):
-            readings, after = self._inputs.read(times), int(times[-1])
-            rows, is_tick = np.arange(-len(times), 0), block[1] & (times >= issue_from)
+        while True:
+            times, is_tick = self.schedule.take(after, until)
+            if not len(times):
+                break
+            readings = self._inputs.read(times)
+            rows = np.arange(-len(times), 0)  # counted from the window's end
+            is_tick &= times >= issue_from
             for part in self._stretches(rows, outcome):
                 self._issuer.issue(rows[part], readings[part], is_tick[part], doubts, explain, outcome)
+            after = int(times[-1])
             self._learn(after, outcome)
             self._forget(after)
         self._learn(until, outcome)
@@ -172,7 +174,7 @@ class Sensor:
     def reissue(self, results: Sequence[LabResult]) -> None:
         """Works out anew what each member would have forecast for past results whose inputs have been filled in.
 
-        The members' weights go by those forecasts. What was published for the results stands, and so does the sensor.
+        The members' weights go by those forecasts. Nothing else changes, in the results or the sensor.
         """
         learned = sorted((each for each in results if each.state == "learned"), key=lambda each: each.arrived)
         for grade in {each.grade for each in learned}:
@@ -191,7 +193,7 @@ class Sensor:
             inputs=self._input_views(),
             results=tuple(islice(ledger.newest_first(), recent)),
             waiting=tuple(islice(reversed(self._waiting), recent)),
-            heats=tuple(self._heats.recent(self._now, recent)),
+            heats=tuple(self.schedule.recent_heats(self._now, recent)),
             exclusions=tuple(ledger.exclusions),
             paused=ledger.paused,
             bias_reset_at=None if is_set else reset,
@@ -229,8 +231,8 @@ class Sensor:
             inputs=self._inputs.snapshot(),
             assembler=self._assembler.snapshot(),
             ledger=labs.ledger.snapshot(),
-            heats=self._heats.snapshot(),
-            surprises=self._issuer.doubts.surprises,
+            heats=self.schedule.snapshot(),
+            surprises=self._issuer.doubts.unconfirmed_steps,
             real_steps=self._issuer.doubts.real_steps,
         )
         rows, issued = self._inputs.window.snapshot(), labs.issued.snapshot()
@@ -256,7 +258,7 @@ class Sensor:
         self._now = int(min(state.now, latest))
         self._labs.past.restore((snapshot.inputs, snapshot.issued), self._now, state.lab == self.config.lab)
         self._inputs.restore(state.inputs, latest)
-        self._heats.restore(state.heats, latest, self._inputs.window.end)
+        self.schedule.restore(state.heats, latest, self._inputs.window.end)
         self._issuer.doubts.restore(state.surprises, state.real_steps)
         if state.lab == self.config.lab:
             self._assembler.restore(state.assembler)
@@ -272,12 +274,15 @@ class Sensor:
 
     def _stretches(self, rows: Times, outcome: Outcome) -> Iterator[slice]:
         """Cuts rows where the grade changes or a result arrives, and learns what has arrived before each stretch."""
-        times, most = self._inputs.window["time"][rows], _PROFILE_ROWS // (len(self._inputs.watched) + 1) + 1
+        times = self._inputs.window["time"][rows]
+        most = _PROFILE_ROWS // (len(self._inputs.watched) + 1) + 1
         for start, last in runs(self._inputs.window["grade"][rows]):
             while start < last:
                 self._learn(int(times[start]), outcome)
                 arrival = int(times.searchsorted(self._waiting[0].arrived)) if self._waiting else last
-                yield slice(start, start := min(last, start + most, arrival))
+                end = min(last, start + most, arrival)
+                yield slice(start, end)
+                start = end
 
     def _learn(self, until: int, outcome: Outcome) -> None:
         while self._waiting and self._waiting[0].arrived <= until:
@@ -285,7 +290,7 @@ class Sensor:
 
     def _forget(self, now: int) -> None:
         self._labs.past.forget(now)
-        self._heats.forget(now)
+        self.schedule.forget(now)
 
     def _input_views(self) -> tuple[InputView, ...]:
         inputs, health = self._inputs, self._issuer.health

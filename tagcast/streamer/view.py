@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tagcast.control import MoveFinding
 from tagcast.events import LabResult
 from tagcast.reasons import InputFault
-from tagcast.streamer.heats import Heat
+from tagcast.streamer.schedule import Heat
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,15 +1,11 @@
 """A block of checked rows, as the status needs them."""
 
 from dataclasses import dataclass, replace
-from operator import attrgetter
-from typing import Any
-
-import numpy as np
 
 from tagcast.arrays import Flags, Floats, Mask, Times
 
 
-@dataclass(slots=True)
+@dataclass
 class Readings:
     """A row per time."""
 
@@ -28,18 +24,11 @@ class Readings:
     returns: Floats  # each change with which it came back after a gap, and otherwise 0
 
     def __getitem__(self, rows: slice | Times) -> "Readings":
-        return Readings(*[column[rows] for column in self.columns()])
+        return Readings(**{name: column[rows] for name, column in vars(self).items()})
 
     @property
     def is_calm(self) -> bool:
-        return int(np.count_nonzero(self.calm)) == len(self.calm)
-
-    def columns(self) -> tuple[Any, ...]:
-        columns: tuple[Any, ...] = _COLUMNS(self)
-        return columns
+        return bool(self.calm.all())
 
     def with_faults(self, flags: Flags, sizes: Floats) -> "Readings":
         return replace(self, flags=flags, sizes=sizes, calm=self.calm & ~flags.any(axis=1))
-
-
-_COLUMNS = attrgetter(*Readings.__slots__)

@@ -9,7 +9,6 @@ from tagcast.snapshot import InputRows
 from tagcast.streamer.table import Columns, RollingTable
 from tagcast.times import NEVER
 
-_GAP_CADENCES = 10  # rows that lie further apart than this, and than the lab delay, have an outage between them
 _SAVED = ("time", "running", "grade", "cadence", "value", "stamp", "lost")
 
 
@@ -69,11 +68,6 @@ class InputWindow(RollingTable):
         if np.count_nonzero(lost):
             profiles[lost] = np.nan
         return profiles
-
-    def is_gap(self, row: int, until: int, lab_delay: int) -> bool:
-        """Whether so much time passed after this row with no other that its values cannot stand for it."""
-        silence = until - int(self["time"][row])
-        return silence > lab_delay and silence > _GAP_CADENCES * float(self["cadence"][row])
 
     def snapshot(self) -> InputRows | None:
         """The rows that are new or revised since the last call."""

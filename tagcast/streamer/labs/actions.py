@@ -2,20 +2,19 @@
 
 import math
 
-from tagcast.config import SensorConfig
 from tagcast.errors import UserError
 from tagcast.events import Action, LabResult
 from tagcast.reasons import LabNote, Reason, Refusal
-from tagcast.streamer.heats import Heats
 from tagcast.streamer.labs.processor import LabProcessor
+from tagcast.streamer.schedule import Schedule
 from tagcast.wording.refusals import ActionRefused
 
 
 class OperatorActions:
     """Each method gives the results that it changed, and any new one, which is still `received`."""
 
-    def __init__(self, config: SensorConfig, labs: LabProcessor, heats: Heats) -> None:
-        self._config, self._labs, self._ledger, self._heats = config, labs, labs.ledger, heats
+    def __init__(self, labs: LabProcessor, schedule: Schedule) -> None:
+        self._labs, self._ledger, self._schedule = labs, labs.ledger, schedule
 
     def do(self, action: Action, now: int) -> list[LabResult]:
         match action.kind:
@@ -43,12 +42,8 @@ class OperatorActions:
         return result
 
     def _enter(self, action: Action, now: int) -> list[LabResult]:
-        if self._config.heat:
-            if (heat := self._heats.latest(action.key or "", now)) is None:
-                raise UserError(f"there is no recent heat {action.key!r}")
-            result = self._new_result(heat.start, action.value, now, heat.id)
-        else:
-            result = self._new_result(action.start, action.value, now)
+        sampled, heat = self._schedule.place_entry(action, now)
+        result = self._new_result(sampled, action.value, now, heat)
         if known := self._ledger.same_sample(result, by_id_alone=False):
             return self._labs.correct(known, result.value)
         if action.kind == "enter" and not result.heat and (near := self._ledger.near_sample(result)):
@@ -57,9 +52,8 @@ class OperatorActions:
 
     def _move(self, result: LabResult, action: Action, now: int) -> list[LabResult]:
         """The old entry stays on record, as rejected."""
-        if self._config.heat:
-            raise UserError("a heat's result has no sample time of its own; reject it, and enter it for the right heat")
-        moved = self._new_result(action.start, result.value, now)
+        sampled, _ = self._schedule.place_entry(action, now)
+        moved = self._new_result(sampled, result.value, now)
         if (known := self._ledger.same_sample(moved, by_id_alone=False)) and known.state != "rejected":
             raise ActionRefused(Reason(Refusal.SAMPLE_TAKEN, numbers=(known.sampled, known.value), detail=known.key))
         result.accepted, result.note = False, Reason(LabNote.MOVED, numbers=(moved.sampled,))

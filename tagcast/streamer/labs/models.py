@@ -10,13 +10,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from tagcast.arrays import Floats, Times
 from tagcast.config import SensorConfig
+from tagcast.control import Adviser
 from tagcast.events import Issued, LabResult
 from tagcast.models.base import Example, Fitter
 from tagcast.models.online import HISTORY, KnownEffect, Learner
 from tagcast.snapshot import Fitted
-from tagcast.streamer.advice import Adviser
-from tagcast.streamer.arrays import Floats, Times
 from tagcast.streamer.inputs import refit
 from tagcast.streamer.labs.fingerprint import fingerprint
 from tagcast.streamer.labs.plausibility import RANGE_OF

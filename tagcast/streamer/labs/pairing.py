@@ -6,10 +6,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from tagcast.arrays import Floats, Times
 from tagcast.config import SensorConfig
 from tagcast.events import Issued, LabResult
 from tagcast.snapshot import IssuedRows, by_name
-from tagcast.streamer.arrays import Floats, Times
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.inputs import InputWindow
 from tagcast.streamer.table import RollingTable

@@ -7,15 +7,12 @@ from collections.abc import Callable
 from itertools import islice, pairwise, takewhile
 from typing import Any
 
-import numpy as np
-
+from tagcast.arrays import Times
 from tagcast.config import SensorConfig, Tag
 from tagcast.events import LabResult, LabState
 from tagcast.models.base import Fitter
-from tagcast.models.online import lag_edges, member_names
+from tagcast.models.online import member_names
 from tagcast.reasons import LabNote, Reason
-from tagcast.streamer.arrays import Times
-from tagcast.streamer.heats import Heats
 from tagcast.streamer.inputs import InputWindow
 from tagcast.streamer.labs.ledger import Ledger
 from tagcast.streamer.labs.models import WARM_UP, GradeModels
@@ -23,6 +20,7 @@ from tagcast.streamer.labs.pairing import IssuedForecasts, pair_inputs
 from tagcast.streamer.labs.past import PastRows, RowReader
 from tagcast.streamer.labs.plausibility import confirmed_shift, objection
 from tagcast.streamer.labs.shelf import ModelShelf
+from tagcast.streamer.schedule import Schedule
 from tagcast.times import MINUTE
 
 _UNKNOWN_TIME = (LabNote.SAMPLED_IN_FUTURE, LabNote.NO_SAMPLE_TIME)  # only an operator can lift these
@@ -43,28 +41,25 @@ class LabProcessor:
         config: SensorConfig,
         lab: Tag,
         window: InputWindow,
-        heats: Heats,
-        step: int,
+        schedule: Schedule,
         model: Any,
         fitter: Fitter,
         counts: Counter[str],
         is_stored: Callable[[LabResult], bool] | None,
         stored_rows: RowReader | None,
     ) -> None:
-        self._config, self._limits, self._window, self._heats, self._step = config, lab.limits, window, heats, step
+        self._config, self._limits, self._window, self._schedule = config, lab.limits, window, schedule
         self._model, self._fitter, self._counts, self._is_stored = model, fitter, counts, is_stored
         self.ledger = Ledger()
         self.revision = 0  # rises whenever the ledger changes
         self.shelf = ModelShelf(self.ledger, self.blank_models)
         self.issued = IssuedForecasts(config, member_names(model))
-        self.past = PastRows(config, step, window, self.issued, stored_rows)
-        self.set_cadence(max(step, config.lab_delay // _FIRST_CADENCES_PER_DELAY, 1))
+        self.past = PastRows(config, schedule.step, window, self.issued, stored_rows)
+        self.set_cadence(max(schedule.step, config.lab_delay // _FIRST_CADENCES_PER_DELAY, 1))
 
     def set_cadence(self, cadence: int) -> None:
         self.cadence, config = cadence, self._config
-        dead_times = [each.dead_time for each in config.moves] + [each.dead_time for each in config.known.values()]
-        reach = 2 * max(filter(None, dead_times), default=0)
-        self.lags: Times = np.array([0, 1]) if config.heat else lag_edges(cadence, config.lab_delay, reach)
+        self.lags: Times = self._schedule.lag_edges(cadence)
         self.past.reach = int(self.lags[-1]) + config.all_horizons[-1] + config.sample_window
         self.shelf.clear()
 
@@ -141,16 +136,13 @@ class LabProcessor:
 
     def _place(self, result: LabResult) -> int | None:
         """Files a result under its heat, and gives the time whose inputs it belongs to. None for an unknown heat."""
-        if not self._config.heat:
-            return result.sampled
-        if has_no_time(result) and result.heat is None:
+        placement = self._schedule.place(result, has_time=not has_no_time(result))
+        if placement is None:
             return None
-        if (heat := self._heats.of_result(result)) is None:
-            return None
-        latest = self._heats.last_charge(heat, result)
-        # A heat's id says all that its sample time would.
-        result.heat, result.sampled, result.note = heat.id, heat.start, None
-        return self.issued.last_tick(heat.start, latest) or heat.start
+        if placement.heat:  # a heat's id says all that its sample time would
+            result.heat, result.sampled, result.note = placement.heat, placement.sampled, None
+        last_tick = self.issued.last_tick(placement.sampled, placement.latest)
+        return placement.sampled if last_tick is None else last_tick
 
     def _cancel(self, known: LabResult, word: LabResult) -> list[LabResult]:
         """What an operator has made of the result since stays as it is."""
@@ -186,9 +178,7 @@ class LabProcessor:
         self.past.recall(time - self.past.reach)
         row = window.upto(time) - 1
         result.grade = float(window["grade"][max(row, 0)]) if window["time"][0] <= result.arrived else 0.0
-        if row < 0 or (
-            window["time"][row] != time if self._config.heat else window.is_gap(row, time, self._config.lab_delay)
-        ):
+        if row < 0 or not self._schedule.row_serves(int(window["time"][row]), float(window["cadence"][row]), time):
             return True
         if window["running"][row] and window.names and all(window["lost"][row].tolist()):
             return True
@@ -233,9 +223,10 @@ class LabProcessor:
 
     def _follow_cadence(self, cadence: float) -> None:
         """Lags scale with the data's cadence. Once warm, only a clear change is worth a rebuild."""
-        if self._config.heat or math.isnan(cadence):
+        if not self._schedule.has_lags or math.isnan(cadence):
             return
-        seen = max(round(cadence / self._step), 1) * self._step if self._step else max(round(cadence), 1)
+        step = self._schedule.step or 1
+        seen = max(round(cadence / step), 1) * step
         if seen == self.cadence:
             return
         learned = islice((each for each in self.ledger.newest_first() if each.profiles), WARM_UP)

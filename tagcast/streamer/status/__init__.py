@@ -1,14 +1,14 @@
 """Whether tagcast stands behind a forecast, and if not, why.
 
 `good` has to be earned twice over: no fault of an input can move the forecast by much (`doubts`), and the lab's
-results bear the forecasts out (`evidence`).
+results bear the forecasts out (`track_record`).
 """
 
 from tagcast.arrays import BAD, GOOD, UNCERTAIN
 from tagcast.streamer.status.assess import Condition, assess
 from tagcast.streamer.status.doubts import InputDoubts, WeighedFaults
-from tagcast.streamer.status.evidence import LabEvidence
 from tagcast.streamer.status.health import InputHealth
+from tagcast.streamer.status.track_record import TrackRecord
 
 __all__ = [
     "BAD",
@@ -17,7 +17,7 @@ __all__ = [
     "Condition",
     "InputDoubts",
     "InputHealth",
-    "LabEvidence",
+    "TrackRecord",
     "WeighedFaults",
     "assess",
 ]

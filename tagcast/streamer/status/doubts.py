@@ -1,14 +1,11 @@
 """Judges each fault of an input by what it can do to the forecast, measured against the band.
 
 Every fault comes down to a size: how far the input may be from what the models are given. The size times the input's
-gain is the fault's effect. WeighedFaults lower the status while their effects together are a material part of the band.
+gain is the fault's effect. Faults lower the status while their effects together are a material part of the band.
 """
-
-from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,13 +13,11 @@ from tagcast.arrays import Flags, Floats, Mask, Times
 from tagcast.config import SensorConfig
 from tagcast.snapshot import SurpriseState
 from tagcast.streamer.inputs import Flag, InputReader, Readings
-from tagcast.streamer.status.evidence import LabEvidence
+from tagcast.streamer.labs import GradeModels
 from tagcast.streamer.status.novelty import LEAST_RESULTS, Novelty
 from tagcast.streamer.status.sensitivity import Sensitivity
+from tagcast.streamer.status.track_record import TrackRecord
 from tagcast.times import DAY, NEVER
-
-if TYPE_CHECKING:
-    from tagcast.streamer.labs import GradeModels
 
 MATERIAL = 1.0  # half-widths of the band
 _NAMED = 1 / 3  # of that: a smaller effect adds too little to be worth a name
@@ -41,56 +36,56 @@ class WeighedFaults:
     flags: Flags
     material: Mask  # the fault lowers the status
 
-    def __getitem__(self, rows: Times) -> WeighedFaults:
+    def __getitem__(self, rows: Times) -> "WeighedFaults":
         return WeighedFaults(self.flags[rows], self.material[rows])
 
 
 class InputDoubts:
-    """Weighs the inputs' faults, and remembers each surprise until results sampled after it agree."""
+    """Weighs the inputs' faults, and remembers each step until results sampled after it agree."""
 
     def __init__(self, config: SensorConfig, inputs: InputReader) -> None:
         self._names, self._feeds = inputs.names, inputs.feeds
         anywhere = {move.tag: move.limits for move in config.moves}
         self._steered = np.array([anywhere.get(name, (np.inf, -np.inf)) for name in self._names]).reshape(-1, 2).T
-        self._surprises: dict[int, SurpriseState] = {}  # by input
+        self._unconfirmed: dict[int, SurpriseState] = {}  # by input
         self._real_steps: dict[int, SurpriseState] = {}  # by input: the largest of late that results have borne out
         self._sensitivity: tuple[GradeModels, int, Sensitivity] | None = None
         self._novelty: tuple[GradeModels, int, Novelty] | None = None
 
-    def follow(self, readings: Readings, models: GradeModels, evidence: LabEvidence) -> Readings:
-        """Takes all rows in order. Gives them back with the surprises that are still open at each."""
-        for column, each in list(self._surprises.items()):
-            if each.shows_at <= evidence.agreed_from or not (each.net or each.shows_at >= readings.times[0]):
-                del self._surprises[column]
-                if each.net and evidence.missed_at < each.since:  # the forecast was right all along
+    def follow(self, readings: Readings, models: GradeModels, track_record: TrackRecord) -> Readings:
+        """Takes all rows in order. Gives them back with the steps that are still unconfirmed at each."""
+        for column, each in list(self._unconfirmed.items()):
+            if each.shows_at <= track_record.agreed_from or not (each.net or each.shows_at >= readings.times[0]):
+                del self._unconfirmed[column]
+                if each.net and track_record.missed_at < each.since:  # the forecast was right all along
                     self._note_real(column, each)
-        return self.with_surprises(readings, models)
+        return self.with_steps(readings, models)
 
-    def with_surprises(self, readings: Readings, models: GradeModels | None = None) -> Readings:
-        """Marks the open surprises. New jumps are taken in only if `models` are given."""
-        if not self._surprises and readings.is_calm:
+    def with_steps(self, readings: Readings, models: GradeModels | None = None) -> Readings:
+        """Marks the unconfirmed steps. New jumps are taken in only if `models` are given."""
+        if not self._unconfirmed and readings.is_calm:
             return readings
         all_steps = self._unfamiliar(readings)
         jumped = all_steps.any(axis=0) | readings.returns.any(axis=0)
-        if not self._surprises and not jumped.any():
+        if not self._unconfirmed and not jumped.any():
             return readings
         flags, sizes = readings.flags.copy(), readings.sizes.copy()
-        for column in sorted({*self._surprises, *np.flatnonzero(jumped).tolist()}):
+        for column in sorted({*self._unconfirmed, *np.flatnonzero(jumped).tolist()}):
             steps, returns = all_steps[:, column], readings.returns[:, column]
             starts = np.flatnonzero((steps != 0) | (returns != 0)).tolist()
             for start, end in zip([0, *starts], [*starts, len(steps)], strict=True):
                 if models and start < end and (steps[start] or returns[start]):
                     self._note(column, int(readings.times[start]), steps[start], returns[start], models)
-                if surprise := self._surprises.get(column):
+                if step := self._unconfirmed.get(column):
                     rows = slice(start, end)
-                    _mark(surprise, readings.times[rows], flags[rows, column], sizes[rows, column])
+                    _mark(step, readings.times[rows], flags[rows, column], sizes[rows, column])
         return readings.with_faults(flags, sizes)
 
-    def weigh(self, readings: Readings, models: GradeModels, evidence: LabEvidence) -> WeighedFaults:
+    def weigh(self, readings: Readings, models: GradeModels, track_record: TrackRecord) -> WeighedFaults:
         """Changes nothing that a later answer depends on."""
         flags, sizes = readings.flags, readings.sizes
         if models.count >= LEAST_RESULTS and len(models.learners[0].training_set) >= LEAST_RESULTS:
-            flags, sizes = self._with_novelty(readings, models, evidence)
+            flags, sizes = self._with_novelty(readings, models, track_record)
         faulty = flags.astype(bool)
         if not np.count_nonzero(flags):
             return WeighedFaults(flags, faulty)
@@ -110,17 +105,17 @@ class InputDoubts:
         return WeighedFaults(flags, faulty & ((counting @ self._feeds.T) | readings.decisive))
 
     @property
-    def surprises(self) -> dict[str, SurpriseState]:
-        return {self._names[column]: surprise for column, surprise in self._surprises.items()}
+    def unconfirmed_steps(self) -> dict[str, SurpriseState]:
+        return {self._names[column]: unconfirmed_step for column, unconfirmed_step in self._unconfirmed.items()}
 
     @property
     def real_steps(self) -> dict[str, SurpriseState]:
         return {self._names[column]: step for column, step in self._real_steps.items()}
 
-    def restore(self, surprises: dict[str, SurpriseState], real_steps: dict[str, SurpriseState]) -> None:
-        self._surprises, self._real_steps = (
+    def restore(self, unconfirmed: dict[str, SurpriseState], real_steps: dict[str, SurpriseState]) -> None:
+        self._unconfirmed, self._real_steps = (
             {column: stored[name] for column, name in enumerate(self._names) if name in stored}
-            for stored in (surprises, real_steps)
+            for stored in (unconfirmed, real_steps)
         )
 
     def _note_real(self, column: int, step: SurpriseState) -> None:
@@ -138,14 +133,14 @@ class InputDoubts:
 
     def _note(self, column: int, time: int, step: float, returned: float, models: GradeModels) -> None:
         """A step back undoes a step, once both have passed through the lags."""
-        before = self._surprises.get(column, SurpriseState(NEVER, 0.0, 0.0, time))
+        before = self._unconfirmed.get(column, SurpriseState(NEVER, 0.0, 0.0, time))
         passing = max(
             abs(before.net + step), abs(returned), abs(before.net), before.passing * (time <= before.shows_at)
         )
         shows_at = time + self._sensitivity_of(models).response_time(column)
-        self._surprises[column] = SurpriseState(shows_at, float(before.net + step), float(passing), before.since)
+        self._unconfirmed[column] = SurpriseState(shows_at, float(before.net + step), float(passing), before.since)
 
-    def _with_novelty(self, readings: Readings, models: GradeModels, evidence: LabEvidence) -> tuple[Flags, Floats]:
+    def _with_novelty(self, readings: Readings, models: GradeModels, track_record: TrackRecord) -> tuple[Flags, Floats]:
         count, novelty = len(self._names), self._novelty_of(models)
         flags, sizes = readings.flags, readings.sizes
         if models.learners[0].has_all_inputs and readings.is_calm and novelty.is_usual(readings.current):
@@ -159,8 +154,8 @@ class InputDoubts:
             if not (found := measure(values)).any():
                 continue
             novel = (found != 0) & ~steered & ~readings.lost
-            if evidence.agreeing:
-                seen = measure(models.filled(np.array([models.present_values(each) for each in evidence.agreeing])))
+            if track_record.agreeing:
+                seen = measure(models.filled(np.array([models.present_values(each) for each in track_record.agreeing])))
                 novel &= ~((found[:, None] * seen > 0) & (abs(found[:, None]) <= _VOUCHED * abs(seen))).all(axis=1)
             flags, sizes = flags.copy(), np.where(novel, np.maximum(sizes, abs(found)), sizes)
             flags[:, :count][novel & (flags[:, :count] == Flag.OK)] = flag
@@ -186,8 +181,8 @@ class InputDoubts:
 _SIZED = np.array([Flag.STEP, Flag.JUST_BACK, Flag.OUTSIDE_WHAT_WAS_LEARNED, Flag.OUT_OF_LINE])
 
 
-def _mark(surprise: SurpriseState, times: Times, flags: Flags, sizes: Floats) -> None:
+def _mark(step: SurpriseState, times: Times, flags: Flags, sizes: Floats) -> None:
     """Fills one input's rows in place. Any other fault that it has keeps its name."""
-    size = np.maximum(abs(surprise.net), np.where(times <= surprise.shows_at, surprise.passing, 0))
+    size = np.maximum(abs(step.net), np.where(times <= step.shows_at, step.passing, 0))
     np.maximum(sizes, _JUMP_SHARE * size, out=sizes)
-    flags[(size > 0) & (flags == Flag.OK)] = Flag.STEP if surprise.net else Flag.JUST_BACK
+    flags[(size > 0) & (flags == Flag.OK)] = Flag.STEP if step.net else Flag.JUST_BACK

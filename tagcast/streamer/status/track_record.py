@@ -1,20 +1,15 @@
 """What the lab results say about the forecasts. Every result that met a forecast counts, learned or not."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from itertools import islice, pairwise
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
 from tagcast.arrays import Mask, Times
 from tagcast.events import LabResult
 from tagcast.reasons import Cause, LabNote
+from tagcast.streamer.labs import Ledger
 from tagcast.times import NEVER
-
-if TYPE_CHECKING:
-    from tagcast.streamer.labs import Ledger
 
 # Misses are in half-widths of the band, so nine in ten are below 1.
 AGREES = 1.25
@@ -29,8 +24,8 @@ _USUAL_INTERVALS, _LONG_INTERVALS, _LAB_DELAYS = 5, 2, 3
 _VOID = ("rejected", "excluded", "stopped")  # nobody claims that these show the product that was forecast
 
 
-class LabEvidence:
-    """How one grade's forecasts stand with the lab. It follows from the ledger, so undoing a result undoes its say.
+class TrackRecord:
+    """How one grade's recent results compared with their forecasts. It is worked out from the ledger alone.
 
     It holds until the ledger changes. `grade` is None for one without results.
     """
@@ -38,11 +33,11 @@ class LabEvidence:
     def __init__(self, ledger: Ledger, grade: float | None, lab_delay: int) -> None:
         self._ledger, self._lab_delay = ledger, lab_delay
         of_grade = () if grade is None else ledger.newest_first(grade)
-        self._standing = list(islice((each for each in of_grade if each.state not in _VOID), _LOOKED_AT))
-        unsettled, settling = _since_agreement(sorted(self._standing, key=attrgetter("sampled")))
-        self.agreeing = () if unsettled else settling  # the latest two results, if both agree with their forecasts
+        self._counted = list(islice((each for each in of_grade if each.state not in _VOID), _LOOKED_AT))
+        later, agreeing = _since_agreement(sorted(self._counted, key=attrgetter("sampled")))
+        self.agreeing = () if later else agreeing  # the latest two results, if both agree with their forecasts
         excess, disagrees, shifted = 0.0, False, False
-        for result in unsettled:
+        for result in later:
             excess = max(excess + miss(result) - AGREES, 0)
             disagrees |= excess > _TOO_MUCH
             shifted |= result.note is not None and result.note.code is LabNote.SHIFT
@@ -62,7 +57,7 @@ class LabEvidence:
     @property
     def missed_at(self) -> int:
         """The sample time of the latest result that clearly missed its forecast."""
-        return max((each.sampled for each in self._standing if miss(each) > _CLEAR_MISS), default=NEVER)
+        return max((each.sampled for each in self._counted if miss(each) > _CLEAR_MISS), default=NEVER)
 
     def is_overdue(self, times: Times) -> Mask | bool:
         """At which of these rising times a result is overdue."""
@@ -75,8 +70,8 @@ class LabEvidence:
         """Only a result that was compared with a forecast restarts the wait."""
         if len(self._ledger.results) <= _LEAST_INTERVALS:
             return math.inf
-        standing = (each for each in self._ledger.newest_first() if each.state not in _VOID)
-        last = next((each for each in standing if not math.isnan(miss(each))), None)
+        counted = (each for each in self._ledger.newest_first() if each.state not in _VOID)
+        last = next((each for each in counted if not math.isnan(miss(each))), None)
         return (last or self._recent()[-1]).arrived
 
     @cached_property

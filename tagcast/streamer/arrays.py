@@ -1,3 +1,0 @@
-"""Moved to tagcast.arrays."""
-
-from tagcast.arrays import *  # noqa: F403
