@@ -116,7 +116,7 @@ class RewirableConnection(Connection, Protocol):
     def rewire(self, wiring: Wiring) -> None:
         """Call in the event loop, with the link up or down. Tags and outlets that stay the same notice nothing.
 
-        New tags deliver their standing value. New outlets start as not current, and dropped ones are marked so.
+        New tags deliver their current value. New outlets start as not current, and dropped ones are marked so.
         """
 
 

@@ -26,8 +26,8 @@ def test_outages_problems_and_losses_are_logged_once_however_they_flap(caplog):
         "plc: a: no such node",
     ]
     caplog.clear()
-    for step, standing in enumerate([health.problems, health.problems, {}, health.problems], 1):
-        health.problems = standing
+    for step, problems in enumerate([health.problems, health.problems, {}, health.problems], 1):
+        health.problems = problems
         journal.look(health, 100 + step * QUIET_FOR)
     assert caplog.messages == ["plc: malformed so far: 98", "plc: a: no such node"]
 

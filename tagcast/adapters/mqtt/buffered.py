@@ -4,7 +4,8 @@ paho reads three times for each message, and after every system call its thread 
 sensors are ticking. Read that way, a large plant's values back up until the broker drops them.
 
 paho also spends more time on a small message than all that tagcast does with it. Nearly all are values at QoS 0, which
-need no answer and leave no trace in a session, so those are taken from the buffer without it.
+need no answer and leave no trace in a session, so those are taken from the buffer without it. Both steps rely on how
+paho reads its socket, which is why its minor version is pinned. `benchmarks/intake.py` measures the rate.
 """
 
 import socket
@@ -55,7 +56,8 @@ class BufferedSocket:
     def fill(self) -> None:
         try:
             while not self._ended and self.waiting < self._capacity:
-                self._chunks.append(data := self.wire.recv(_CHUNK))
+                data = self.wire.recv(_CHUNK)
+                self._chunks.append(data)
                 self.waiting += len(data)
                 self.total += len(data)
                 self._ended = not data
@@ -77,10 +79,11 @@ class BufferedSocket:
         self.waiting -= len(data)
         if self._body:
             self._body -= len(data)
-        elif len(head := self._head + data) > 1 and head[-1] < _MORE:
-            self._head, self._body = b"", sum(byte % _MORE * _MORE**place for place, byte in enumerate(head[1:]))
-        else:
-            self._head = head
+            return data
+        self._head += data
+        if len(self._head) > 1 and self._head[-1] < _MORE:  # the packet's length is complete
+            self._body = sum(byte % _MORE * _MORE**place for place, byte in enumerate(self._head[1:]))
+            self._head = b""
         return data
 
     def plain_message(self) -> PlainMessage | None:

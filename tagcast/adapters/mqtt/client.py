@@ -60,7 +60,10 @@ class MqttClient(BrokerLink):
     def answered(self, topic: str, denial: Reason | None) -> None:
         if topic in self._readers and (denial or topic in self._denials):
             self.tracker.problem(denial, *self._readers[topic].tags)
-            (self._denials.add if denial else self._denials.discard)(topic)
+            if denial:
+                self._denials.add(topic)
+            else:
+                self._denials.discard(topic)
 
     def subscribed(self) -> None:
         if self.persistent:
@@ -121,7 +124,8 @@ class MqttClient(BrokerLink):
         changed = [name for name, tag in self._validator.wiring.tags.items() if wiring.tags.get(name) != tag]
         self.tracker.problem(None, *changed)
         self._withdraw([output for output in self._last_sent if output[0] not in wiring.outlets])
-        readers, qos, was_persistent, status_topic = self._readers, self._qos, self.persistent, self.status_topic
+        readers, qos = self._readers, self._qos
+        was_persistent, status_topic = self.persistent, self.status_topic
         self._adopt(wiring)
         if not self.is_connected:
             return
@@ -136,14 +140,16 @@ class MqttClient(BrokerLink):
         for output in outputs:
             last = self._last_sent.pop(output)
             if self.is_connected:
-                self._send_json(output[0], _withdrawn(last, max(last.time + 1, 0 if self.data_clock else wall_time())))
+                when = max(last.time + 1, 0 if self.data_clock else wall_time())
+                self._send_json(output[0], _withdrawn(last, when))
 
     def _send_json(self, outlet: Outlet, message: Forecast | Advice) -> None:
         self.client.publish(self._outlets[outlet], to_json(message.message(), inf_nan_mode="null"))
 
     def _send_status(self, state: str) -> None:
         """Only where the broker took our will, and retained only if that is: it may hang up on anything else."""
-        if will := self.session.will:
+        will = self.session.will
+        if will:
             self.client.publish(will.topic, _status(state), retain=will.retain)
 
 

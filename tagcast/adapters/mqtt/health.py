@@ -33,8 +33,11 @@ class HealthTracker:
         with self._lock:
             known = self.health.problems
             if any(known.get(key) != why for key in keys):
-                # A new table each time, for the same reason.
-                changed = known | dict.fromkeys(keys, why) if why else known.copy()
-                for key in () if why else keys:
-                    changed.pop(key, None)
+                # A new table each time, since another thread may be reading the old one.
+                changed = known.copy()
+                for key in keys:
+                    if why:
+                        changed[key] = why
+                    else:
+                        changed.pop(key, None)
                 self.health.problems = changed

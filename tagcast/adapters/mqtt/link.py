@@ -114,7 +114,8 @@ class BrokerLink:
         self._renewing = True
 
     def _wake(self) -> None:
-        if waker := self._waker:
+        waker = self._waker
+        if waker:
             with contextlib.suppress(OSError):
                 waker.send(b"!")
 
@@ -146,10 +147,13 @@ class BrokerLink:
     def _connect_and_serve(self) -> Reason | None:
         """Returns why the connection ended, or None if it is to be renewed."""
         self._run_jobs()
-        if refusal := self._connect():
+        refusal = self._connect()
+        if refusal:
             return refusal
-        self._asked, self._denied, self._ending, self._renewing = {}, {}, None, False
-        self.client, self.receipts = self.session.client, Receipts(self._when_stored, self._wake)
+        self._asked, self._denied = {}, {}
+        self._ending, self._renewing = None, False
+        self.client = self.session.client
+        self.receipts = Receipts(self._when_stored, self._wake)
         self.client.on_subscribe, self.client.on_message = self._on_subscribe, self._on_message
         self.tracker.count("reconnects", int(self._was_connected and not self.is_connected))
         self.is_connected = self._was_connected = True
@@ -242,7 +246,8 @@ class BrokerLink:
         # Forecasts that pile up slow the intake down, and with it their own making.
         for turn in range(_TURN if len(self.outbox) < _TURN or client.want_write() else 1):
             # The first is always paho's, which must see that the broker is alive.
-            if turn and (message := incoming.plain_message()):
+            message = incoming.plain_message() if turn else None
+            if message:
                 self._on_message(client, None, message)
             elif client.loop_read():
                 return
@@ -252,7 +257,10 @@ class BrokerLink:
     def _write(self) -> None:
         """Hands paho a message only when it has none left, so that the waiting happens where it is bounded."""
         for _ in range(_TURN):
-            if self.client.want_write() or not self.session.is_open or not (entry := self.outbox.take()):
+            if self.client.want_write() or not self.session.is_open:
+                return
+            entry = self.outbox.take()
+            if entry is None:
                 return
             self._run_jobs()
             try:

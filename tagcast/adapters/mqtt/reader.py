@@ -36,7 +36,7 @@ class _TagAddress:
     path: JsonPath | None
     time_path: JsonPath | None
     source: str = ""  # the first that sent this field
-    rival: str = ""  # another that did
+    other_source: str = ""  # another that did
 
 
 class TopicReader:
@@ -118,8 +118,10 @@ class TopicReader:
             return
         heat = _heat(document["heat"]) if isinstance(document, dict) and "heat" in document else None
         try:
-            if wanted.time_path and (stamp := follow(document, wanted.time_path)) in (ABSENT, None):
-                raise MalformedMessage("it has nothing at time_path")
+            if wanted.time_path:
+                stamp = follow(document, wanted.time_path)
+                if stamp in (ABSENT, None):
+                    raise MalformedMessage("it has nothing at time_path")
             stamp = None if stamp is None else to_time(stamp, self._unit, self._zone)
             self._validator.take(wanted.tag, stamp, value, origin, heat)
         except MalformedMessage as error:
@@ -140,14 +142,14 @@ class TopicReader:
     def _is_mixed(self, wanted: _TagAddress, source: str) -> bool:
         """Two instruments that share a field's name must not pass for one tag."""
         wanted.source = wanted.source or source
-        if not wanted.rival and source != wanted.source:
-            wanted.rival = source
+        if not wanted.other_source and source != wanted.source:
+            wanted.other_source = source
             self._validator.lose([wanted.tag])
-        if wanted.rival:
-            choices = f"{wanted.address}@{wanted.source} or {wanted.address}@{wanted.rival}"
+        if wanted.other_source:
+            choices = f"{wanted.address}@{wanted.source} or {wanted.address}@{wanted.other_source}"
             error = MalformedMessage(f"several sources send this field; set field to {choices}")
             self._validator.refuse("malformed", self._topic, error, wanted.tag)
-        return bool(wanted.rival)
+        return bool(wanted.other_source)
 
     def _name_unseen(self, readings: Iterable[Reading]) -> None:
         # One text for all of them: a message may rightly hold only a few of a topic's many tags.
@@ -161,4 +163,6 @@ class TopicReader:
 def _heat(raw: Any) -> str | None:
     if isinstance(raw, float) and raw.is_integer():
         raw = int(raw)
-    return str(raw).strip()[:LONGEST_TEXT] or None if type(raw) in (str, int) else None
+    if type(raw) not in (str, int):
+        return None
+    return str(raw).strip()[:LONGEST_TEXT] or None

@@ -97,7 +97,8 @@ class BrokerSession:
         self._answer, self.resumed = answer, flags.session_present
 
     def _on_unsubscribe(self, _client: Any, _data: Any, request: int, *_: Any) -> None:
-        if then := self._round_trips.pop(request, None):
+        then = self._round_trips.pop(request, None)
+        if then:
             then()
 
     def _await_close(self, *_: Any) -> None:

@@ -36,11 +36,13 @@ def _each(batch: Any) -> list[Any]:
 
 def _is_good(quality: Any) -> bool:
     """Only what plainly says good is good. A bare code is taken as OPC Classic's, where 0 is bad."""
-    if (code := _code(quality)) is not None:
+    code = _code(quality)
+    if code is not None:
         return code in _CLASSIC_GOOD
     if not isinstance(quality, str):
         return quality is True
-    if status := _HEX_IN_BRACKETS.search(quality):
+    status = _HEX_IN_BRACKETS.search(quality)
+    if status:
         return _is_good_status(int(status[1], 16))
     return bool(_GOOD_WORDS.match(quality))
 
@@ -54,7 +56,9 @@ def _is_good_status(status: Any) -> bool:
 def _code(quality: Any) -> int | None:
     """A quality that is a bare whole number, also in quotes or in hexadecimal."""
     if isinstance(quality, str):
-        if digits := _HEX.fullmatch(quality := quality.strip()):
+        quality = quality.strip()
+        digits = _HEX.fullmatch(quality)
+        if digits:
             return int(digits[1], 16)
         return int(quality) if quality.isdecimal() and len(quality) <= len(str(2**32)) else None
     return int(quality) if type(quality) is int or (type(quality) is float and quality.is_integer()) else None

@@ -143,7 +143,8 @@ class _TopicListener(BrokerLink):
         room = max(self._count, len(self._directories), len(self._asked_nodes)) < self._limit
         if verb.endswith("BIRTH") and (room or sender in self._directories):
             self._directories[sender] = codec.MetricDirectory(payload)
-        if directory := self._directories.get(sender):
+        directory = self._directories.get(sender)
+        if directory:
             for name, metric in directory.read(payload):
                 if name and name != codec.BD_SEQ and not name.startswith("Node Control/") and not metric.is_historical:
                     with contextlib.suppress(MalformedMessage):

@@ -81,7 +81,7 @@ class StampValidator:
         self._tracker.problem(Reason(TagProblem.MESSAGE_REFUSED, (where,), detail=str(error)), *tags)
 
     def miss_change(self, tag: str) -> None:
-        """A message for this tag was of no use. Where silence means unchanged, the old value must not stand."""
+        """A message for this tag was of no use. Where silence means unchanged, the old value must not stay in use."""
         if tag not in self.wiring.stamped and (self.wiring.tags[tag].on_change or tag in self.wiring.labels):
             self.lose([tag])
 

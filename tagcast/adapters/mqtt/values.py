@@ -111,7 +111,8 @@ def parse_path(text: str) -> JsonPath:
     >>> parse_path('data.readings[0]["a.b"]')
     ('data', 'readings', 0, 'a.b')
     """
-    steps = list(_STEP.finditer(text := text.removeprefix("$.")))
+    text = text.removeprefix("$.")
+    steps = list(_STEP.finditer(text))
     if not steps or sum(len(step[0]) for step in steps) != len(text):
         raise ValueError(f'expected a path such as data.readings[0].v or data["a.b"], got {text!r}')
     return tuple(int(step[2]) if step[2] else step[1] or step[3] for step in steps)

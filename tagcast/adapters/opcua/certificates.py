@@ -36,7 +36,8 @@ def load_certificate(path: Path) -> x509.Certificate:
 
 
 def _load_chain(path: Path) -> list[x509.Certificate]:
-    if chain := _load(path, "a certificate", x509.load_pem_x509_certificates, _der_certificates):
+    chain = _load(path, "a certificate", x509.load_pem_x509_certificates, _der_certificates)
+    if chain:
         return chain
     raise UserError(f"{path} is empty, and should hold a certificate")
 

@@ -118,26 +118,22 @@ class OpcUaClient:
     async def read(self, tags: Sequence[str]) -> dict[str, float]:
         """These input tags as the server has them now. NaN for one that is bad, or no number."""
         try:
-            if (session := self._session) is None:
-                raise Fault(self.health.detail)
-            values = map(
-                decode, await session.read([session.resolve(self._wiring.tags[tag].node or "") for tag in tags])
-            )
+            session = self._open_session()
+            nodes = [session.resolve(self._wiring.tags[tag].node or "") for tag in tags]
+            values = [decode(data) for data in await session.read(nodes)]
         except (OSError, UaError) as error:
             raise Fault(f"cannot read {', '.join(tags)}: {explain(error, self._config.url)}") from None
         return {tag: value if isinstance(value, float) else math.nan for tag, value in zip(tags, values, strict=True)}
 
     def identify(self, tag: str) -> str:
-        if (session := self._session) is None:
-            raise Fault(self.health.detail)
+        session = self._open_session()
         return f"{session.peer()} {session.address(session.resolve(self._wiring.tags[tag].node or ''))}"
 
     async def move(self, tag: str, value: float, last_look: LastLook | None = None) -> float | None:
         """Write to an input tag's own node, and return what the node then holds."""
         address = self._wiring.tags[tag].node or ""
         try:
-            if (session := self._session) is None:
-                raise Fault(self.health.detail)
+            session = self._open_session()
             target = (await find_targets(session, [address]))[address]
             if isinstance(target, str):
                 raise Fault(target)
@@ -148,13 +144,19 @@ class OpcUaClient:
             if not note_write(self.health, address, code):
                 raise Fault(describe(self.health.problems[address]))
             (data,) = await session.read([target.node])
-            if not isinstance(held := decode(data), float):
+            held = decode(data)
+            if not isinstance(held, float):
                 raise Fault(f"it cannot be read back: {explain_status(code_of(data.StatusCode))}")
         except ValueError as error:
             raise ConnectionError(f"cannot move {tag}: {error}") from None
         except (OSError, UaError) as error:
             raise ConnectionError(f"cannot move {tag}: {explain(error, self._config.url)}") from None
         return held
+
+    def _open_session(self) -> Session:
+        if self._session is None:
+            raise Fault(self.health.detail)
+        return self._session
 
     async def _serve(self, session: Session) -> None:
         writer = self._writer = Writer(session, self._wiring, self.health)

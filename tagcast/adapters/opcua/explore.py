@@ -53,7 +53,8 @@ async def probe_outputs(config: OpcUaConnection, wiring: Wiring) -> dict[str, Re
     }
     for output in outputs:
         for address in output.number_nodes:
-            if isinstance(target := targets[address], Variable) and output.fail_value is not None:
+            target = targets[address]
+            if isinstance(target, Variable) and output.fail_value is not None:
                 try:
                     encode(output.fail_value, target.kind)
                 except ValueError as error:
@@ -128,7 +129,8 @@ async def _children(session: Session, node: ua.NodeId, most: int) -> list[ua.Ref
 
 
 def _shown(variable: Variable) -> str:
-    if (code := code_of(variable.data.StatusCode)) & NOT_GOOD:
+    code = code_of(variable.data.StatusCode)
+    if code & NOT_GOOD:
         return f"({ua.StatusCode(ua.UInt32(without_flags(code))).name})"
     value = decode(variable.data)
     if isinstance(value, float) and variable.kind == ua.VariantType.DateTime:

@@ -29,7 +29,8 @@ class GapReader:
     async def fill(self, deliver: Callable[[list[Sample]], None]) -> None:
         """Delivers what is missing as history, beside the current values."""
         for node in self._nodes:
-            if (gap := node.gap) is None:
+            gap = node.gap
+            if gap is None:
                 continue
             try:
                 async for samples in self._read(node, gap):
@@ -40,7 +41,7 @@ class GapReader:
                 if isinstance(error, TimeoutError) and self._timeouts < _MOST_TIMEOUTS:
                     continue
                 self._health.counts["gaps_unfilled"] += 1
-                deliver(node.release_standing())
+                deliver(node.release_initial())
             if node.gap is gap:
                 node.gap = None
 
@@ -52,14 +53,16 @@ class GapReader:
         samples: list[Sample] = []
         newest = max((node.gap.end for node in self._nodes if node.gap), default=0)
         for node in self._nodes:
-            if (gap := node.gap) is None:
+            gap = node.gap
+            if gap is None:
                 continue
             found: list[Sample] = []
             try:
                 if node.stamped:
                     gap = gap._replace(end=newest)
-                elif before := await values_before(self._session, self._session.resolve(node.address), gap.start):
-                    found = node.samples(*before[-1], "initial")
+                else:
+                    before = await values_before(self._session, self._session.resolve(node.address), gap.start)
+                    found = node.samples(*before[-1], "initial") if before else []
                 async for part in self._read(node, gap):
                     found += part if node.stamped else [sample._replace(kind="live") for sample in part]
                     if len(samples) + len(found) > _MOST_REPLAYED:
@@ -67,7 +70,7 @@ class GapReader:
                 self._health.counts["backfilled"] += len(found)
             except Fault:
                 self._health.counts["gaps_unfilled"] += 1
-                found = node.release_standing()
+                found = node.release_initial()
             if not node.stamped and not (found and found[0].kind == "initial"):
                 samples += node.samples(None, math.nan, "live")
             samples += found
@@ -83,14 +86,14 @@ class GapReader:
         companions = self._wiring.companions
         labs = [tag for tag in node.tags if all(tag != companion.tag for companion in companions.values())]
         results = await self._results(node, gap) if labs else []
-        unseen = set(node.results)
-        news = [point for point in results if point.time >= gap.start and point.time not in unseen]
+        seen = set(node.results)
+        news = [point for point in results if point.time >= gap.start and point.time not in seen]
         for lab in [tag for tag in labs if tag in node.tags]:  # the config may have changed meanwhile
             if lab not in companions:
                 yield [Sample(lab, *point, "historical") for point in news]
             elif companions[lab].tag in self._by_tag:  # one on another connection cannot be matched to it
                 yield await self._joined(lab, results, companions[lab], gap)
-        yield node.release_standing(results[-1] if results else None)
+        yield node.release_initial(results[-1] if results else None)
 
     async def _results(self, node: MonitoredNode, gap: Gap) -> list[Point]:
         restamps = set(node.restamps)

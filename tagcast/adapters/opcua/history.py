@@ -47,7 +47,8 @@ async def values_before(session: Session, node: ua.NodeId, time: int) -> list[Po
             continue
         # A server that ignores the direction gives the oldest values that it has.
         from_the_newest = all(later.time >= earlier.time for later, earlier in pairwise(points))
-        if (found := [point for point in points if point.time < time]) and (from_the_newest or len(points) < _LEAD_IN):
+        found = [point for point in points if point.time < time]
+        if found and (from_the_newest or len(points) < _LEAD_IN):
             return sorted(found, key=lambda point: point.time)
     return []
 
@@ -125,9 +126,10 @@ class _SeriesBuilder:
         return Series(times[order], np.concatenate(self._values)[order], labels, unit=unit, description=description)
 
 
-async def _standing_at(session: Session, node: ua.NodeId, time: int) -> Point | None:
+async def _value_at(session: Session, node: ua.NodeId, time: int) -> Point | None:
     """The value that a node had at `time`: from its history, or its present one if that is older still."""
-    if before := await values_before(session, node, time):
+    before = await values_before(session, node, time)
+    if before:
         return before[-1]
     (data,) = await session.read([node])
     stamp, value = millis(data.SourceTimestamp), decode(data)
@@ -141,7 +143,7 @@ async def read_history(config: OpcUaConnection, wiring: Wiring, start: int, end:
     An input that last changed earlier, as a setpoint may have, begins with the value that it had then.
     """
     builders = {name: _SeriesBuilder() for name in wiring.tags}
-    standing: dict[str, Point] = {}
+    at_start: dict[str, Point] = {}
     refusals = []
     async with Dialer(config, wiring.state_dir).visit() as session:
         for name, tag in wiring.tags.items():
@@ -156,17 +158,18 @@ async def read_history(config: OpcUaConnection, wiring: Wiring, start: int, end:
                     continue
                 async for points in windows(session, node, start, end + 1):
                     builders[name].add(points)
-                if point := await _standing_at(session, node, start):
-                    standing[name] = point
+                point = await _value_at(session, node, start)
+                if point:
+                    at_start[name] = point
             except Fault as fault:
                 refusals.append(f"cannot read the history of {name} ({tag.node}): {fault}")
                 builders[name] = _SeriesBuilder()
     first = min((builder.first for builder in builders.values()), default=math.inf)
-    if builders and first == math.inf and not standing:
+    if builders and first == math.inf and not at_start:
         absent = f"{config.url} has no history of {', '.join(builders)} in that period; check that it records them"
         raise UserError(refusals[0] if refusals else absent)
     begins = start if first == math.inf else int(first)  # the server's history may be shorter than the period
-    for name, point in standing.items():
+    for name, point in at_start.items():
         if builders[name].first > begins:
             builders[name].add([Point(begins, point.value)])
     return {name: builders[name].series(tag.unit, tag.description) for name, tag in wiring.tags.items()}

@@ -111,7 +111,8 @@ class Subscriber:
 
     async def _keep_subscription(self) -> None:
         """Creates the subscription once there is a node for it, and changes its pace when the config does."""
-        if not self._nodes or (interval := self.interval) == self._asked_interval:
+        interval = self.interval
+        if not self._nodes or interval == self._asked_interval:
             return
         keep_alive = max(1, _KEEP_ALIVE // interval)
         pace: dict[str, Any] = {
@@ -209,7 +210,7 @@ class Subscriber:
             if isinstance(notice, ua.StatusChangeNotification):
                 raise Fault(f"the subscription has ended ({notice.Status.name}); connecting again")
         if notices:
-            # A missed change would otherwise leave an old value standing as current.
+            # A missed change would otherwise let an old value pass for current.
             if self._sequence is not None and message.SequenceNumber > self._sequence + 1:
                 raise Fault("a delivery from the server went missing; subscribing again")
             self._sequence = message.SequenceNumber
@@ -256,7 +257,8 @@ class Subscriber:
         requests = [self._request(handle, node, by_stamp) for handle, node in nodes.items()]
         refused = {}
         for handle, result in zip(nodes, await self._session.batched("monitor", self._create, requests), strict=True):
-            if (code := code_of(result.StatusCode)) & NOT_GOOD:
+            code = code_of(result.StatusCode)
+            if code & NOT_GOOD:
                 refused[handle] = code
             else:
                 self._items[handle] = result.MonitoredItemId

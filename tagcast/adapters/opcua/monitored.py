@@ -45,16 +45,16 @@ class MonitoredNode:
         self.outdated = False  # its tags have changed since it was subscribed to
         self.gone = False  # the server has withdrawn the node
         self.gap: Gap | None = None
-        self.fresh = True  # the next notification is the standing value
+        self.fresh = True  # the next notification is the initial value
         self.time: int | None = None  # of the last good value
         self.polls: PollFilter | None = None
         self.results: deque[int] = deque(maxlen=_REMEMBERED_STAMPS)  # the stamps that history need not repeat
-        self.restamps: deque[int] = deque(maxlen=_REMEMBERED_STAMPS)  # those of standing values, which may be new
+        self.restamps: deque[int] = deque(maxlen=_REMEMBERED_STAMPS)  # those of initial values, which may be new
         self._health, self._data_clock, self._lost_at = health, wiring.data_clock, lost_at
         self._earliest = -math.inf if lost_at is not None else None  # a first run looks no further back than its start
         self._value: float | str | None = None  # the last good one
         self._troubled = False
-        self._withheld: Point | None = None  # a lab's standing value, until history has told its true stamp
+        self._withheld: Point | None = None  # a lab's initial value, until history has told its true stamp
         self._release_at = math.inf  # when the repeats that `polls` holds count as results
         self.assign(tags, wiring)
 
@@ -90,7 +90,7 @@ class MonitoredNode:
             return
         if self._troubled:
             self.report(None)
-            # A lab's value that returns from Bad is the standing one, though its stamp has moved with the status.
+            # A lab's value that returns from Bad is the initial one, though its stamp has moved with the status.
             if (time is not None and time == self.time) or (self.stamped and self._value in (None, value)):
                 kind = "initial"
         self.time, self._value = time, value
@@ -110,8 +110,8 @@ class MonitoredNode:
         self._release_at = math.inf
         return self._as_results(self.polls.release())
 
-    def release_standing(self, last_result: Point | None = None) -> list[Sample]:
-        """The withheld standing value: under the stamp of the history's last result, if it only repeats that."""
+    def release_initial(self, last_result: Point | None = None) -> list[Sample]:
+        """The withheld initial value: under the stamp of the history's last result, if it only repeats that."""
         point, self._withheld = self._withheld, None
         if point and last_result and last_result.value == point.value and last_result.time < point.time:
             point = last_result
@@ -159,17 +159,17 @@ class MonitoredNode:
     def _as_results(self, points: list[Point]) -> list[Sample]:
         if not self._data_clock:  # there, what was delivered may have been thrown away with a lost link
             self.results.extend(point.time for point in points)
-        earlier = self.release_standing() if points else []
+        earlier = self.release_initial() if points else []
         return earlier + [sample for point in points for sample in self.samples(*point, "live")]
 
     def _note_gap(self, time: int | None, now: int) -> None:
-        """`time` is the stamp of the standing value."""
+        """`time` is the stamp of the initial value."""
         if self._lost_at is None or (self._data_clock and time is None):
             return
         start = unwatched_from = self._lost_at if self.time is None else self.time + 1
         end = time if time is not None and (self._data_clock or time >= start - 1) else now
         if self.stamped:
-            # Results need not come in the order of their stamps, so some may lie beyond the standing one.
+            # Results need not come in the order of their stamps, so some may lie beyond the initial one.
             unwatched_from = self._lost_at - 2 * self._lateness
             start = int(max(unwatched_from - LAB_LOOK_BACK, self._earliest or unwatched_from))
             end = max(end, self._lost_at if self._data_clock else now) + 1

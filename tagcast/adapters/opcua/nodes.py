@@ -50,7 +50,8 @@ async def describe_nodes(session: Session, nodes: Sequence[ua.NodeId]) -> list[V
     kinds: dict[ua.NodeId, ua.VariantType] = {}
     found: list[Variable | str] = []
     for node, declared, rank, access, data in zip(nodes, *columns, strict=True):
-        if (data_type := good_value(declared)) is None:
+        data_type = good_value(declared)
+        if data_type is None:
             found.append(explain_status(code_of(declared.StatusCode) or StatusCodes.BadAttributeIdInvalid))
             continue
         if data_type not in kinds:

@@ -103,7 +103,8 @@ class Writer:
         await self._show(slots)
 
     async def _retire(self) -> None:
-        if slots := self._retired.copy():
+        slots = self._retired.copy()
+        if slots:
             await self._withdraw(slots)
             del self._retired[: len(slots)]
             kept = {node for slot in self._slots.values() for node in slot.output.nodes}
@@ -233,9 +234,9 @@ class Writer:
                     by_status[address] = slot
         # That a mark lands does not mend the number that failed.
         failed = {address for slot in slots if slot.queue.shown.message for address in slot.output.number_nodes}
-        standing = {a: self._health.problems[a] for a in failed if a in fail_values and a in self._health.problems}
+        earlier = {a: self._health.problems[a] for a in failed if a in fail_values and a in self._health.problems}
         refused = await self._write(fail_values)
-        self._health.problems |= {address: standing[address] for address in standing.keys() - refused}
+        self._health.problems |= {address: earlier[address] for address in earlier.keys() - refused}
         for address, took in zip(by_status, await self._set_bad_status(list(by_status)), strict=True):
             self._marked.add(address)
             if took or by_status[address].output.status_node:

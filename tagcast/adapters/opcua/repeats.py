@@ -1,4 +1,4 @@
-"""Tells a lab's results from its standing value sent again. No I/O."""
+"""Tells a lab's results from its current value sent again. No I/O."""
 
 import math
 from collections.abc import Callable
@@ -101,7 +101,7 @@ def join(values: list[Point], companions: list[Point]) -> list[tuple[Point, floa
     """
     changes = _changes(companions)
     values, rows = _changes(values), []
-    place, standing = 0, None
+    place, current = 0, None
     for number, change in enumerate(changes):
         following = changes[number + 1].time if number + 1 < len(changes) else math.inf
         latest = min(change.time + MINUTE, (change.time + following) / 2)
@@ -109,12 +109,12 @@ def join(values: list[Point], companions: list[Point]) -> list[tuple[Point, floa
         while place < len(values) and values[place].time <= latest:
             value = values[place]
             is_near = value.time >= change.time - MINUTE
-            standing = value.value if is_near or number == 0 else None
+            current = value.value if is_near or number == 0 else None
             time = value.time if is_near else change.time
             place += 1
         # The first is where the history begins. Unless a value was written with it, it may be no change.
-        if standing is not None and (number or is_near):
-            rows.append((Point(time, standing), change.value))
+        if current is not None and (number or is_near):
+            rows.append((Point(time, current), change.value))
     return rows
 
 

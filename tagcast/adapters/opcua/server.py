@@ -131,7 +131,8 @@ class OwnOpcUaServer:
 
     def publish(self, message: Forecast | Advice) -> None:
         part = message.horizon if isinstance(message, Forecast) else message.tag
-        if queue := self._queues.get((message.sensor, part)):
+        queue = self._queues.get((message.sensor, part))
+        if queue:
             queue.put(message)
             self._posted.set()
 

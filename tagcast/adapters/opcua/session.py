@@ -57,7 +57,8 @@ class Session:
 
     async def start(self) -> None:
         for kind, limit in zip(_LIMITS, await self.read([node_id(i) for i in _LIMITS.values()]), strict=True):
-            if isinstance(stated := good_value(limit), int) and stated > 0:
+            stated = good_value(limit)
+            if isinstance(stated, int) and stated > 0:
                 self._limits[kind] = min(stated, self._limits[kind])
         await self.refresh()
 

@@ -50,7 +50,8 @@ class HostApplication(BrokerLink):
         self.subscribe(dict.fromkeys([*self._filters, *own_state], 1))
 
     def answered(self, topic: str, denial: Reason | None) -> None:
-        if node := self._filters.get(topic):
+        node = self._filters.get(topic)
+        if node:
             if denial:
                 self._denials[topic] = denial
                 self.tracker.problem(denial, *node.tags())
@@ -92,7 +93,8 @@ class HostApplication(BrokerLink):
 
     def _announce(self, online: bool, since: int) -> None:
         """In the form in which the broker took our will, and not at all if it took none."""
-        if will := self.session.will:
+        will = self.session.will
+        if will:
             self.client.publish(*will._replace(payload=write_state(online, since)))
 
     def _adopt(self, wiring: Wiring) -> None:

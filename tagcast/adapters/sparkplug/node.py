@@ -53,7 +53,7 @@ class RemoteNode:
         self._tracker.problem(self._unborn(), *self.tags())
 
     def want(self, wanted: dict[str, dict[str, list[str]]]) -> None:
-        """Goes on with other tags. A rebirth brings their standing values, and costs the others nothing."""
+        """Goes on with other tags. A rebirth brings their current values, and costs the others nothing."""
         if wanted != self.wanted:
             self.wanted, self._needs_birth, self._next_request = wanted, True, 0.0
 

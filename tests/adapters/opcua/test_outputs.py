@@ -56,7 +56,7 @@ async def test_a_lone_node_gets_only_good_values_that_fit_and_are_current(plc, t
 
 
 @in_loop
-async def test_the_chance_of_off_spec_is_never_rounded_or_left_standing(plc, tmp_path):
+async def test_the_chance_of_off_spec_is_never_rounded_or_left_in_place(plc, tmp_path):
     for name, kind in (("risky", "Double"), ("risky.chance", "Float"), ("whole", "Double"), ("whole.chance", "Int16")):
         plc.add(name, type=kind, value=7)
     out, whole = (outlet(node=name, off_spec_node=f"{name}.chance") for name in ("risky", "whole"))

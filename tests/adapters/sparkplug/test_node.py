@@ -233,7 +233,7 @@ def test_an_unreadable_message_may_have_held_a_change(kiln, data):
     assert kiln.health.counts["malformed"] == 1
 
 
-def test_an_unusable_stamp_does_not_leave_the_old_value_standing(kiln):
+def test_an_unusable_stamp_does_not_leave_the_old_value_in_use(kiln):
     kiln.born()
     assert kiln.send("NDATA", 2, metric(7, 5, timestamp=T // 1000)) == LOST[:1]
     assert "clock" in describe(kiln.health.problems["ti"])
