@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 def reload(config: ConfigFile) -> None:
     """Have the running service take the changed config. Returns once it has."""
     from tagcast.config.write import printable
-    from tagcast.live.service.requests import RELOAD, fingerprint, running_services
+    from tagcast.live.reload import fingerprint
+    from tagcast.live.service.requests import RELOAD, running_services
 
     try:
         plant = common.load_plant(config)

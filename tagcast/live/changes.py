@@ -48,12 +48,7 @@ def find_changes(plant: Plant, reader: StoreReader, whole: bool) -> dict[str, Se
     known = _known(reader) if reader.exists() else {}
     identities = Identities(plant)
     wanted = {name: identities.of(name) for name in plant.sensors}
-    gone = {name: old for name, old in known.items() if name not in wanted}
-    former = {name: new.formerly for name, new in wanted.items() if new.formerly and gone.pop(new.formerly, None)}
-    if whole:
-        guesses = {name: former_sensor(name, wanted[name], gone) for name in wanted.keys() - known.keys() - {*former}}
-        claims = Counter(guesses.values())
-        former |= {name: old for name, old in guesses.items() if old and claims[old] == 1 and gone.pop(old)}
+    former = _former_names(wanted, known, guess=whole)
     changes = {}
     for name, new in wanted.items():
         sources = {each: known[each] for each in (former.get(name), name) if each and each in known}
@@ -61,8 +56,8 @@ def find_changes(plant: Plant, reader: StoreReader, whole: bool) -> dict[str, Se
         change.is_news = change.identity != known.get(name) or name in former
         if not sources and known:
             change.reasons.append(Reason(Change.SENSOR_ADDED))
-    for name, old in gone.items():
-        if whole and old.active:
+    for name, old in known.items():
+        if whole and old.active and name not in wanted and name not in former.values():
             changes[name] = SensorChange(replace(old, active=False), reasons=[Reason(Change.SENSOR_REMOVED)])
     return changes
 
@@ -109,6 +104,22 @@ def _known(reader: StoreReader) -> dict[str, Identity]:
     return known
 
 
+def _former_names(wanted: dict[str, Identity], known: dict[str, Identity], guess: bool) -> dict[str, str]:
+    """The stored names of the renamed sensors: as the config states them or, with `guess`, by their labs' addresses."""
+    gone = {name: old for name, old in known.items() if name not in wanted}
+    former = {}
+    for name, new in wanted.items():
+        if new.formerly in gone:
+            former[name] = new.formerly
+            del gone[new.formerly]
+    if guess:
+        unknown = wanted.keys() - known.keys() - former.keys()
+        guesses = {name: former_sensor(name, wanted[name], gone) for name in unknown}
+        claims = Counter(guesses.values())
+        former |= {name: old for name, old in guesses.items() if old and claims[old] == 1}
+    return former
+
+
 def _compare(name: str, new: Identity, sources: dict[str, Identity], reader: StoreReader) -> SensorChange:
     change, addresses = SensorChange(new), dict[str, list[str]]()
     for stored_as, old in sources.items():
@@ -134,7 +145,8 @@ def _tag_changes(old: Identity, new: Identity, renames: Renames) -> Iterator[Rea
     ]
     if moved:
         yield Reason(Change.TAG_MOVED, tuple(moved))
-    if dropped := tuple(tag for tag in old.inputs if renames.get(tag, tag) not in new.inputs):
+    dropped = tuple(tag for tag in old.inputs if renames.get(tag, tag) not in new.inputs)
+    if dropped:
         yield Reason(Change.INPUT_DROPPED, dropped)
 
 
@@ -142,18 +154,19 @@ def _losses(
     old: Identity, new: Identity, renames: Renames, counts: dict[tuple[str, tuple[str, ...]], int]
 ) -> Iterator[Reason]:
     """`counts` has the number of results for each lab and list of inputs."""
-    if renames.get(old.lab, old.lab) != new.lab and (
-        unused := sum(n for key, n in counts.items() if key[0] == old.lab)
-    ):
+    unused = sum(count for (lab, _), count in counts.items() if lab == old.lab)
+    if unused and renames.get(old.lab, old.lab) != new.lab:
         yield Reason(Change.LAB_REPLACED, (old.lab,), (unused,))
     ours = [
         ({renames.get(tag, tag) for tag in inputs}, count)
         for (lab, inputs), count in counts.items()
         if renames.get(lab, lab) == new.lab
     ]
-    total, had = sum(count for _, count in ours), {renames.get(tag, tag) for tag in old.inputs or old.in_use}
+    total = sum(count for _, count in ours)
+    had = {renames.get(tag, tag) for tag in old.inputs or old.in_use}
     for tag in new.inputs:
-        if tag not in had and (lacking := sum(count for inputs, count in ours if tag not in inputs)):
+        lacking = sum(count for inputs, count in ours if tag not in inputs)
+        if lacking and tag not in had:
             yield Reason(Change.INPUT_ADDED, (tag,), (lacking, total))
     if total and old.settings and "grade" in new.settings.keys() - old.settings.keys():
         yield Reason(Change.GRADES_BEGUN, numbers=(total,))
@@ -171,5 +184,6 @@ def _other_changes(old: Identity, new: Identity, renames: Renames) -> Iterator[R
         before[key] = value
     tables = [{key.rpartition(".")[0] for key in settings} for settings in (before, new.settings)]
     keys = [key for key in before | new.settings if all(key.rpartition(".")[0] in each for each in tables)]
-    if changed := tuple(key for key in keys if before.get(key) != new.settings.get(key)):
+    changed = tuple(key for key in keys if before.get(key) != new.settings.get(key))
+    if changed:
         yield Reason(Change.SETTINGS_CHANGED, changed)

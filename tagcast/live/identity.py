@@ -94,7 +94,8 @@ def follow_tags(old: Identity, new: Identity) -> dict[str, str]:
         # A tag that moves to where one was read long ago keeps its own history.
         unattached = tag not in before or tag in renames
         found = [each for each in free if now[tag] & before[each] and (unattached or each in old.in_use)]
-        if candidates := stated or ([] if tag in same else undone or found):
+        candidates = stated or ([] if tag in same else undone or found)
+        if candidates:
             renames[candidates[0]] = tag
             free.remove(candidates[0])
     for tag in free:

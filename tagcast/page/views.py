@@ -69,7 +69,7 @@ class LiveViews:
     def _brief(self, runner: SensorRunner, view: SensorView, clock_stopped: bool) -> View:
         config, tags, recent = runner.config, self._engine.plant.tags, list(view.results)
         # A heat's forecast stands while the next charge is coming in.
-        now = self._engine.clock.settled if config.heat else self._engine.now
+        now = self._engine.now if runner.pace.repeats else self._engine.clock.complete_until
         current = partial(_current, now=now, cut_off=self._cut_off(runner, clock_stopped))
         learned = [each for each in recent if each.state == "learned"]
         advice = [each for move in config.moves if (each := runner.advice.get(move.tag))]
@@ -162,8 +162,7 @@ def _voided(view: View, why: Reason) -> View:
 
 
 def _no_forecast(runner: SensorRunner, horizon: int) -> View:
-    awaited = Cause.NO_HEAT_YET if runner.config.heat else Cause.NO_FORECAST_YET
-    reasons = (Reason(awaited if runner.ready else Cause.STARTING),)
+    reasons = (Reason(runner.pace.awaited if runner.is_ready else Cause.STARTING),)
     nothing = Forecast(0, runner.name, horizon, None, None, None, "bad", reasons, 0)
     return nothing.message() | {"time": None, "valid_until": None, "expired": False}
 

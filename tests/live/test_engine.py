@@ -290,8 +290,8 @@ def test_a_receipt_comes_only_once_the_result_or_its_first_half_is_on_disk(start
 
 
 def test_sensors_that_are_starting_take_turns_with_those_that_are_ready(tmp_path, monkeypatch):
-    def slow_warm(runner):
-        warm(runner)
+    def slow_rebuild(runner):
+        rebuild(runner)
         time[0] += 300
 
     others = "".join(
@@ -299,14 +299,14 @@ def test_sensors_that_are_starting_take_turns_with_those_that_are_ready(tmp_path
         for n in range(4)
     )
     (tmp_path / "plant.toml").write_text(plant_text(sensor=others))
-    plant, time, warm, said = load_config(tmp_path / "plant.toml"), [at(0)], SensorRunner.warm, []
-    monkeypatch.setattr(SensorRunner, "warm", slow_warm)
+    plant, time, rebuild, said = load_config(tmp_path / "plant.toml"), [at(0)], SensorRunner.rebuild, []
+    monkeypatch.setattr(SensorRunner, "rebuild", slow_rebuild)
     with Store(plant.state_dir) as store:
         engine = Engine(plant, store, InlineFitter(), said.extend, lambda: time[0])
         engine.load()
         assert engine.step() == 0
-        assert [runner.ready for runner in engine.runners.values()] == [True, True, False, False, False]
+        assert [runner.is_ready for runner in engine.runners.values()] == [True, True, False, False, False]
         time[0] = at(1) + 2 * SECOND
         engine.step()
         assert {each.sensor for each in said} == {"y", "z0"}
-        assert sum(runner.ready for runner in engine.runners.values()) == 4
+        assert sum(runner.is_ready for runner in engine.runners.values()) == 4

@@ -178,6 +178,6 @@ def test_a_sensor_that_has_learned_for_a_long_time_holds_under_three_megabytes(t
         gc.collect()
         held = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
-        assert engine.runners["y"].ready
+        assert engine.runners["y"].is_ready
         assert len(engine.runners["y"].sensor.view(10_000).results) == RESULTS_KEPT
         assert held < 3 * 2**20

@@ -1,17 +1,16 @@
-"""What the engine asks of a clock, and the machine's own."""
+"""What the engine asks of a clock, and the machine's own clock."""
 
 import logging
 import math
 from collections import Counter
 from collections.abc import Callable, Container, Iterable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from tagcast.adapters.base import Health
-from tagcast.config import SensorConfig
 from tagcast.events import Sample
-from tagcast.live.engine.runner import SensorRunner
+from tagcast.live.engine.pace import Pace
 from tagcast.reasons import Cause, Reason, Reasons
-from tagcast.times import MINUTE, NEVER, SECOND, format_duration
+from tagcast.times import MINUTE, SECOND, format_duration
 
 log = logging.getLogger("tagcast")
 
@@ -31,92 +30,86 @@ class Arrival(NamedTuple):
     overtaken: bool = False  # the ticks before `now` count as issued, so they must be before this is used
 
 
-class Clock(Protocol):
-    """Says what time it is, which samples to believe, and which ticks are worth issuing."""
+class Clock:
+    """Says what time it is, which samples to believe, and which ticks are worth issuing. It changes no sensor."""
 
-    behind: int  # how late the last tick was, in ms
+    waits: bool  # it stands still while the engine works, so nothing can be late
+
+    def __init__(self, wall: Callable[[], int], inputs: Container[str], counts: Counter[str]) -> None:
+        self._wall, self._inputs, self._counts = wall, inputs, counts
+        self.behind = 0  # how late the last tick was, in ms
 
     @property
     def now(self) -> int | None:
         """None until it has started."""
+        raise NotImplementedError
 
     @property
-    def settled(self) -> int | None:
+    def complete_until(self) -> int | None:
         """The newest time whose inputs have all come."""
+        return self.now
 
-    def resume(self, runners: Iterable[SensorRunner]) -> None:
-        """Has the sensors go back to what the store holds, and goes on from there."""
+    def resume(self, reached: int) -> None:
+        """Goes on from the time that the stored run reached, which is `NEVER` for an empty store."""
 
-    def rejoin(self, runner: SensorRunner) -> None:
-        """Has one sensor go back to what the store holds, while the others go on."""
+    def expect(self, paces: Iterable[Pace]) -> None:
+        """Takes note of how often the sensors tick."""
 
     def caught_up(self, at: int) -> None:
-        """All that was delivered by this wall time has been admitted."""
+        """Takes note that all that was delivered by this wall time has been admitted."""
 
     def stands_still(self) -> bool:
         """Whether it waits for inputs that do not come."""
+        return False
 
     def went_back(self) -> bool:
-        """Whether it was set back so far that the sensors must resume."""
+        """Whether it was set back so far that the sensors must be loaded again."""
+        return False
 
     def admit(self, sample: Sample, received: int) -> list[Arrival]:
-        """`received` is by the machine's clock."""
+        """The samples that can be used, now that this one has come. `received` is by the machine's clock."""
+        raise NotImplementedError
 
-    def wait(self, config: SensorConfig) -> int:
+    def wait(self, pace: Pace) -> int:
         """How long after its time a tick is issued."""
+        raise NotImplementedError
 
-    def is_ready(self, runner: SensorRunner, now: int) -> bool:
-        """Whether a sensor can tick. Its models may have to be rebuilt first."""
-
-    def oldest_tick(self, runner: SensorRunner, now: int) -> int:
+    def oldest_tick(self, pace: Pace, now: int, has_run: bool) -> int:
         """Ticks before this are left out."""
+        raise NotImplementedError
 
-    def doubts(self, config: SensorConfig, connection: str, health: Health) -> Reasons:
+    def note_delay(self, sensor: str, pace: Pace, next_tick: int | None, now: int) -> None:
+        """Measures how late a sensor is with its next tick, and counts the ticks that are left out."""
+
+    def doubts(self, pace: Pace, connection: str, health: Health) -> Reasons:
         """What speaks against the timeliness of a connection's values."""
+        return ()
 
     def pause(self, until: float) -> float:
         """The seconds that the engine may sleep, if nothing is due before `until`."""
+        return POLL
 
 
-class WallClock:
+class WallClock(Clock):
     """Time is the machine's. It waits for nobody, so a tick that would be out of date on arrival is left out."""
 
-    def __init__(self, read: Callable[[], int], inputs: Container[str], counts: Counter[str]) -> None:
-        self.behind = 0
-        self._read, self._inputs, self._counts = read, inputs, counts
-        self._last = read()
+    waits = False
+
+    def __init__(self, wall: Callable[[], int], inputs: Container[str], counts: Counter[str]) -> None:
+        super().__init__(wall, inputs, counts)
+        self._last = wall()
         self._named: set[str] = set()
 
     @property
     def now(self) -> int:
-        return self._read()
-
-    @property
-    def settled(self) -> int:
-        return self.now
-
-    def resume(self, runners: Iterable[SensorRunner]) -> None:
-        now = self.now
-        for runner in runners:
-            runner.load(now)
-            # A heat that began meanwhile is still worth its forecast; a tick of the past is not.
-            runner.issue_from = now - (runner.config.wait if runner.config.every else runner.config.valid_for)
-
-    def rejoin(self, runner: SensorRunner) -> None:
-        runner.load(self.now)
-        runner.issue_from = self.now - (_catch_up(runner.config) if runner.sensor.now > NEVER else runner.config.wait)
-
-    def caught_up(self, at: int) -> None:
-        pass
-
-    def stands_still(self) -> bool:
-        return False
+        return self._wall()
 
     def went_back(self) -> bool:
         before, self._last = self._last, self.now
-        if far := self._last < before - _LARGE_STEP_BACK:
-            log.warning("the machine's clock went back by %s", format_duration(before - self._last))
-        return far
+        step_back = before - self._last
+        if step_back > _LARGE_STEP_BACK:
+            log.warning("the machine's clock went back by %s", format_duration(step_back))
+        return step_back > _LARGE_STEP_BACK
 
     def admit(self, sample: Sample, received: int) -> list[Arrival]:
         if sample.time is None or sample.time <= received + AHEAD or sample.tag not in self._inputs:
@@ -127,38 +120,28 @@ class WallClock:
             log.warning("%s: %s; from here on this is only counted", sample.tag, FUTURE)
         return [Arrival(Sample(sample.tag, None, math.nan), received)]
 
-    def wait(self, config: SensorConfig) -> int:
-        return config.wait
+    def wait(self, pace: Pace) -> int:
+        return pace.wait
 
-    def is_ready(self, runner: SensorRunner, now: int) -> bool:
-        if not runner.ready:
-            runner.issue_from = max(runner.issue_from, now - _catch_up(runner.config))
-        return runner.ready
+    def oldest_tick(self, pace: Pace, now: int, has_run: bool) -> int:
+        return now - pace.valid_for
 
-    def oldest_tick(self, runner: SensorRunner, now: int) -> int:
-        every, oldest = runner.config.every, now - runner.config.valid_for
-        if not every or runner.sensor.now == NEVER or runner.failure:
-            return oldest
-        first, until = (max(runner.sensor.now, runner.issue_from - 1) // every + 1) * every, now - runner.config.wait
-        if first <= until:
-            self.behind = until - first
-        if first < oldest:
-            missed = (oldest - first - 1) // every + 1
+    def note_delay(self, sensor: str, pace: Pace, next_tick: int | None, now: int) -> None:
+        if next_tick is None or next_tick > now - pace.wait:
+            return
+        self.behind = now - pace.wait - next_tick
+        missed = math.ceil((now - pace.valid_for - next_tick) / pace.interval)
+        if missed > 0:
             self._counts["ticks missed"] += missed
-            log.warning("%s: behind by %s; %d ticks left out", runner.name, format_duration(until - first), missed)
-        return oldest
+            log.warning("%s: behind by %s; %d ticks left out", sensor, format_duration(self.behind), missed)
 
-    def doubts(self, config: SensorConfig, connection: str, health: Health) -> Reasons:
+    def doubts(self, pace: Pace, connection: str, health: Health) -> Reasons:
         if abs(self.now - health.swamped_at) < SWAMPED_FOR:
             return (Reason(Cause.BEHIND, detail=connection),)
-        if abs(skew := health.skew or 0) > max(SKEW, config.every or 0):
+        skew = health.skew or 0
+        if abs(skew) > max(SKEW, pace.interval):
             return (Reason(Cause.CLOCK_SKEW, numbers=(skew,), detail=connection),)
         return ()
 
     def pause(self, until: float) -> float:
         return min(POLL, max(until - self.now, 0) / SECOND)
-
-
-def _catch_up(config: SensorConfig) -> int:
-    """How far back a sensor that was not ready makes up for it: its last tick, or a heat that is still current."""
-    return config.wait + config.every if config.every else config.valid_for

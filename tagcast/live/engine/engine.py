@@ -12,47 +12,50 @@ from typing import Any, TypeVar
 from tagcast.adapters.base import Health, wall_time
 from tagcast.config import Plant
 from tagcast.errors import UserError
-from tagcast.events import Action, Advice, Forecast
-from tagcast.live.changes import SensorChange
+from tagcast.events import Action
+from tagcast.history.merging import History, Merge
+from tagcast.live.changes import SensorChange, adopt
 from tagcast.live.engine.clock import Clock, WallClock
 from tagcast.live.engine.data_clock import DataClock
 from tagcast.live.engine.input_log import InputLog
 from tagcast.live.engine.router import Router
-from tagcast.live.engine.runner import SensorRunner
+from tagcast.live.engine.runner import Message, SensorRunner
+from tagcast.live.engine.state import State
+from tagcast.live.reload import ConfigChange
 from tagcast.models.base import Fitter
 from tagcast.reasons import Cause, Reason, Reasons
 from tagcast.store import Store, StoreError
-from tagcast.times import MINUTE, NEVER, SECOND
+from tagcast.times import MINUTE, SECOND
 
 log = logging.getLogger("tagcast")
 T = TypeVar("T")
 
 _STARTING_FOR = 10 * MINUTE  # at the least: how long an output goes on saying that its sensor is starting
-_WARMING_TURN = SECOND // 2  # short, so that ready sensors keep ticking; long, so that they cannot crowd out the rest
+_REBUILDING_TURN = SECOND // 2  # short enough for ready sensors to keep ticking
 
 
 class Engine:
-    """Schedules a plant's sensors. `call` and `stop` are for any thread; the rest belongs to the one that runs it."""
+    """Schedules a plant's sensors. It belongs to the thread that runs it, unless a method says otherwise."""
 
     def __init__(
         self,
         plant: Plant,
         store: Store,
         fitter: Fitter,
-        publish: Callable[[list[Forecast | Advice]], None],
+        publish: Callable[[list[Message]], None],
         wall: Callable[[], int] = wall_time,
     ) -> None:
-        self.plant, self.fitter, self._store, self._publish = plant, fitter, store, publish
-        self._input_log = InputLog()
-        self.runners = self.new_runners(plant, plant.sensors)
+        self.plant, self.fitter = plant, fitter
+        self._store, self._publish, self._wall = store, publish, wall
         self.health: dict[str, Health] = {}  # by connection
         self.counts: Counter[str] = Counter()
         self.router = Router(plant, self.counts, wall)
-        self.clock: Clock = WallClock(wall, self.router.inputs, self.counts)
-        if plant.clock == "data":
-            self.clock = DataClock(wall, self.router.inputs, self.counts)
+        clock = DataClock if plant.clock == "data" else WallClock
+        self.clock: Clock = clock(wall, self.router.inputs, self.counts)
+        self._input_log = InputLog()
+        self.runners = self.new_runners(plant, plant.sensors)
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
-        self._wall, self._wake, self._stopping = wall, self.router.wake, False
+        self._stopping = False
 
     @property
     def now(self) -> int | None:
@@ -60,68 +63,106 @@ class Engine:
         return self.clock.now
 
     def call(self, job: Callable[[], T]) -> Future[T]:
-        """Runs `job` on the engine's thread, between ticks."""
+        """Runs `job` on the engine's thread, between ticks. For any thread."""
         future: Future[T] = Future()
         self._calls.append((job, future))
-        self._wake.set()
+        self.router.wake.set()
         return future
 
     def stop(self) -> None:
+        """For any thread."""
         self._stopping = True
-        self._wake.set()
+        self.router.wake.set()
 
     def new_runners(self, plant: Plant, names: Collection[str]) -> dict[str, SensorRunner]:
         """Empty ones. For any thread."""
-        tags = plant.effective_tags()
-        return {name: SensorRunner(name, plant, tags, self._store, self.fitter, self._input_log) for name in names}
+        shared = (plant, plant.effective_tags(), self._store, self.fitter, self.router, self._input_log)
+        return {name: SensorRunner(name, *shared) for name in names}
 
     def load(self, changes: Mapping[str, SensorChange] | None = None) -> None:
-        """Has the sensors start from the store. A heat's forecast is made only once, so that is taken up again."""
+        """Has all sensors start from the store."""
+        runners = self.runners.values()
         gc.disable()  # loading makes no garbage, and looking for some would take a third of the time
         try:
-            self.clock.resume(self.runners.values())
+            for runner in runners:
+                self._load(runner, runner.pace.reach_at_start)
         finally:
             gc.enable()
-        for name, runner in self.runners.items():
-            if runner.config.heat and self.now is not None:
-                runner.recall(self.now, advice=not (changes and changes[name].alters_advice))
+        self.clock.expect(runner.pace for runner in runners)
+        self.clock.resume(max(runner.sensor.now for runner in runners))
+        for runner in runners:
+            if not runner.pace.repeats and self.now is not None:
+                runner.restore_last_messages(self.now, not (changes and changes[runner.name].alters_advice))
 
-    def first_messages(self) -> list[Forecast | Advice]:
+    def first_messages(self) -> list[Message]:
         """What the outputs are to show until their sensors have ticked."""
-        messages: list[Forecast | Advice] = []
+        messages: list[Message] = []
         for runner in self.runners.values():
             if runner.forecasts:
                 messages += [*runner.forecasts.values(), *runner.advice.values()]
-            elif self.plant.clock == "wall" and runner.sensor.now > NEVER:
-                blanks = runner.nothing(self._wall() - runner.config.wait - 1, Reason(Cause.STARTING))
+            elif runner.has_run and not self.clock.waits:
+                blanks = runner.bad_messages(self._wall() - runner.pace.wait - 1, Reason(Cause.STARTING))
                 messages += [replace(each, valid_until=each.valid_until + _STARTING_FOR) for each in blanks]
         return messages
 
     def flush(self, sensors: Collection[str] | None = None) -> None:
         """Stores every lab result that has come in, and all that these sensors hold, or that all do."""
+        names = self.runners if sensors is None else sensors
         self._take_in()
-        for name in self.runners if sensors is None else sensors:
-            self.runners[name].unsaved = True
-        self._save()
-        for name in self.runners if sensors is None else sensors:
+        self._save(also=names)
+        for name in names:
             self.runners[name].cache(at_once=True)
 
-    def replace_runners(self, plant: Plant, new: dict[str, SensorRunner], changes: Mapping[str, SensorChange]) -> None:
-        """Takes a changed config, with new runners for the sensors that it changes. Call `flush` first."""
-        self.plant, self.runners = plant, {name: new.get(name) or self.runners[name] for name in plant.sensors}
-        for runner in self.runners.values():
-            runner.retention = plant.retention
+    def reconfigure(self, change: ConfigChange, new: dict[str, SensorRunner], who: str) -> dict[str, SensorChange]:
+        """Takes a changed config, with new runners for the sensors that it changes. Call `rebuild` afterwards."""
+        self.flush(change.leaving)
+        changes = adopt(self._store, change.new, change.tables, who)
+        renamed = change.renamed_tags(changes)
+        self.router.reroute(change.new, renamed, change.outdated_tags(renamed))
+        self.plant = change.new
+        self.runners = {name: new.get(name) or self.runners[name] for name in self.plant.sensors}
+        self.clock.expect(runner.pace for runner in self.runners.values())
         for name, runner in new.items():
-            self.clock.rejoin(runner)
-            kept = [] if self.now is None else runner.recall(self.now, advice=not changes[name].alters_advice)
-            if kept and runner.config.heat:
-                self._publish(kept)
+            self._load(runner, runner.pace.reach)
+            self._lend(runner)
+            if self.now is not None:
+                kept = runner.restore_last_messages(self.now, not changes[name].alters_advice)
+                if kept and not runner.pace.repeats:
+                    self._publish(kept)
+        return changes
+
+    def begin_import(self, history: History, who: str) -> Merge:
+        """Stops the sensor for an import. Call `end_import` and `rebuild` afterwards."""
+        runner = self.runners.get(history.sensor)
+        if runner is None or runner.config.lab != history.lab:
+            raise UserError(f"the config of {history.sensor} has changed meanwhile; import again")
+        self.flush([runner.name])
+        self._lend(runner)
+        return Merge(self._store, history, runner.sensor.now if runner.has_run else self.now, who)
+
+    def end_import(self, sensor: str, merge: Merge) -> str:
+        """Merges what is left, and has the sensor start from the store. Gives what was done, in words."""
+        while merge.step():
+            pass
+        self.flush([sensor])
+        summary = merge.finish(self.now)
+        if merge.changed and self.now is None:
+            self.load()
+        elif merge.changed:
+            self._load(self.runners[sensor], self.runners[sensor].pace.reach)
+        return summary
+
+    def rebuild(self) -> None:
+        """Rebuilds the models of the lent sensors. For another thread, so that the other sensors tick on time."""
+        for runner in self.runners.values():
+            if runner.state is State.LENT:
+                runner.rebuild()
 
     def run(self) -> None:
         """Until stopped. Raises StoreError when the store fails."""
         while not self._stopping:
-            self._wake.wait(self.step())
-            self._wake.clear()
+            self.router.wake.wait(self.step())
+            self.router.wake.clear()
 
     def step(self) -> float:
         """Does what is due, and gives the seconds until there may be more."""
@@ -130,8 +171,8 @@ class Engine:
             self.load()
         self._take_in()
         self._save()
-        soonest = math.inf
-        if (now := self.now) is not None:
+        soonest, now = math.inf, self.now
+        if now is not None:
             # The clock is read anew for each, since the ones before it took time.
             soonest = min(self._tick(runner, self.now or now) for runner in self.runners.values())
             self._save()
@@ -139,34 +180,48 @@ class Engine:
                 self._tell_of_outages(now)
         self._input_log.look(self._wall())
         self._answer_calls()
-        return 0 if self._warm_some() else self.clock.pause(soonest)
+        return 0 if self._rebuild_some() else self.clock.pause(soonest)
 
     def act(self, sensor: str, action: Action) -> None:
         """Does what an operator asks. It is on disk when this returns."""
         runner, now = self.runners[sensor], self.now
         if now is None:
             raise UserError("the data clock has not started: no input has come in yet")
-        if runner.busy:
+        if runner.state is State.LENT:
             raise UserError(f"{sensor} is taking a change just now; try again in a moment")
         runner.sensor.act(action, now)
         with self._store.transaction():
             self._store.save_action(sensor, now, action)
-            runner.save()
+            runner.save(self.plant.retention)
         log.info("%s: %s by %r", sensor, action.kind, action.who)
 
     def audit(self, sensor: str, kind: str, comment: str, who: str = "tagcast") -> None:
         with self._store.transaction():
             self._store.save_event(sensor, self.now or self._wall(), kind, comment, who)
 
-    def _warm_some(self) -> bool:
-        """Rebuilds the models of sensors that are not ready, for one turn. Says whether there were any."""
-        cold = [runner for runner in self.runners.values() if not (runner.ready or runner.busy)]
-        end = self._wall() + _WARMING_TURN
-        for runner in cold:
-            runner.warm()
+    def _load(self, runner: SensorRunner, reach: int) -> None:
+        """`reach` is how far back a sensor that has run before makes up for the ticks that it missed."""
+        if self.clock.waits:
+            runner.load(self.now, cutoff=None)
+            return
+        now = self._wall()
+        runner.load(now, cutoff=now)
+        runner.skip_to(now - (reach if runner.has_run else runner.pace.reach_at_start))
+
+    def _lend(self, runner: SensorRunner) -> None:
+        """Under a clock that waits, the engine has time to do the work itself."""
+        if not self.clock.waits:
+            runner.lend()
+
+    def _rebuild_some(self) -> bool:
+        """Rebuilds the models of sensors that have just been loaded, for one turn. Says whether there were any."""
+        loaded = [runner for runner in self.runners.values() if runner.state is State.LOADED]
+        end = self._wall() + _REBUILDING_TURN
+        for runner in loaded:
+            runner.rebuild()
             if self._wall() >= end:
                 break
-        return bool(cold)
+        return bool(loaded)
 
     def _take_in(self) -> None:
         began = self._wall()
@@ -174,26 +229,28 @@ class Engine:
             for sample, now, overtaken in self.clock.admit(delivered, received):
                 for name in self.router.route(sample, now):
                     runner = self.runners[name]
-                    if overtaken or runner.sensor.now == NEVER:
+                    if overtaken or not runner.has_run:
                         self._tick(runner, now)
                     runner.add(sample, now)
         self.clock.caught_up(began)
 
     def _tick(self, runner: SensorRunner, now: int) -> float:
         """Issues what is due by `now`, and gives the time at which the sensor is next due."""
-        if runner.restarted:
-            runner.restarted = False
-            for sample in self.router.standing(runner.sensor.process_tags, now):
-                runner.add(sample, now)
-        if not self.clock.is_ready(runner, now) or runner.busy:
+        if runner.state is State.LOADED and self.clock.waits:
+            runner.rebuild()
+        if not runner.is_ready:
+            runner.skip_to(now - runner.pace.reach)
             return math.inf
-        wait = self.clock.wait(runner.config)
-        if (due := runner.due() + wait) > now:
+        wait = self.clock.wait(runner.pace)
+        due = runner.due() + wait
+        if due > now:
             return due
-        if runner.received:
+        if runner.has_unsaved_results:
             self._save()  # so that they outlive a failure of the sensor
-        oldest = self.clock.oldest_tick(runner, now)
-        if messages := runner.advance(now - wait, oldest, self._doubts(runner)):
+        oldest = self.clock.oldest_tick(runner.pace, now, runner.has_run)
+        self.clock.note_delay(runner.name, runner.pace, runner.next_tick(), now)
+        messages = runner.advance(now - wait, oldest, self._doubts(runner))
+        if messages:
             self._publish(messages)
         return runner.due() + wait
 
@@ -201,14 +258,15 @@ class Engine:
         """While the clock stands still nothing expires, so what rests on a lost source is withdrawn here."""
         for runner in self.runners.values():
             outage = self._outage(runner)
-            if outage and not runner.withdrawn:
+            if outage and runner.state is State.RUNNING:
                 self._publish(runner.withdraw(now, outage))
-            elif runner.withdrawn and not outage and runner.config.heat:
-                self._publish(runner.recall(now))
+            elif not outage and runner.state is State.WITHDRAWN and not runner.pace.repeats:
+                self._publish(runner.reinstate(now))
 
     def _outage(self, runner: SensorRunner) -> Reason | None:
         for name in runner.sources:
-            if (health := self.health.get(name)) and health.has_tried and not health.up:
+            health = self.health.get(name)
+            if health and health.has_tried and not health.up:
                 return Reason(Cause.CONNECTION_LOST, detail=name)
         # A source behind a broker can die while the broker lives.
         newest = [self.router.latest.get(tag) for tag in runner.sensor.process_tags]
@@ -217,24 +275,25 @@ class Engine:
 
     def _doubts(self, runner: SensorRunner) -> Reasons:
         for name in runner.sources:
-            if health := self.health.get(name):
+            health = self.health.get(name)
+            if health:
                 # What overflows the engine's own queue is lost to every connection.
                 health = replace(health, swamped_at=max(health.swamped_at, self.router.swamped_at))
-                if doubts := self.clock.doubts(runner.config, name, health):
+                doubts = self.clock.doubts(runner.pace, name, health)
+                if doubts:
                     return doubts
         return ()
 
-    def _save(self) -> None:
+    def _save(self, also: Collection[str] = ()) -> None:
         """Writes what has changed in one transaction. Only then are lab results acknowledged."""
-        if unsaved := [runner for runner in self.runners.values() if runner.unsaved]:
+        unsaved = [runner for runner in self.runners.values() if runner.has_unsaved or runner.name in also]
+        if unsaved:
             with self._store.transaction():
                 for runner in unsaved:
-                    runner.save()
+                    runner.save(self.plant.retention)
         for runner in unsaved:
             runner.saved()
-        receipts, self.router.receipts = self.router.receipts, []
-        for receipt in receipts:
-            receipt()
+        self.router.acknowledge()
         for runner in unsaved:
             runner.cache()
 

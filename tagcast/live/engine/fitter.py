@@ -18,7 +18,8 @@ def start_worker() -> None:
         os.nice(10)
 
     def follow_parent() -> None:
-        if parent := multiprocessing.parent_process():
+        parent = multiprocessing.parent_process()
+        if parent:
             parent.join()
             os._exit(1)
 

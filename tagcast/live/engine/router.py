@@ -24,7 +24,7 @@ class Router:
     def __init__(self, plant: Plant, counts: Counter[str], wall: Callable[[], int]) -> None:
         self.latest: dict[str, tuple[Sample, int]] = {}  # each tag's newest sample, and when it arrived
         self.swamped_at = 0  # the wall time at which a sample was last dropped
-        self.receipts: list[Callback] = []  # to be called once all that has been drained is on disk
+        self._receipts: list[Callback] = []  # to be called once all that has been drained is on disk
         self.wake = threading.Event()  # set when the engine should not wait for its next poll
         self._counts, self._wall = counts, wall
         self._inbox: deque[tuple[Sample, int] | Callback] = deque()
@@ -36,7 +36,7 @@ class Router:
         self.reroute(plant, {}, ())
 
     def reroute(self, plant: Plant, renamed: Mapping[str, str], outdated: Collection[str]) -> None:
-        """Takes a changed config. `outdated` are the tags, by their former names, whose standing values are void."""
+        """Takes a changed config. `outdated` are the tags, by their former names, whose newest values are void."""
         self._readers: dict[str, list[str]] = {}
         for name, config in plant.sensors.items():
             for tag in {*plant.process_tags(name), *config.lab_tags}:
@@ -49,9 +49,11 @@ class Router:
         self._texts = {tag for config in configs for tag in (*config.label_tags, config.lab_time)}
         wired = {*self._readers, *(tag for name in plant.sensors for tag in plant.watched_tags(name))}
         before = {tag: entry for tag, entry in self.latest.items() if tag not in outdated}
-        self.latest = {tag: entry for tag, entry in before.items() if tag in wired} | {
-            new: (before[old][0]._replace(tag=new), before[old][1]) for old, new in renamed.items() if old in before
-        }
+        latest = {tag: entry for tag, entry in before.items() if tag in wired}
+        for old in renamed.keys() & before.keys():
+            sample, arrived = before[old]
+            latest[renamed[old]] = sample._replace(tag=renamed[old]), arrived
+        self.latest = latest
         # A connection learns of a new name a moment later than this does.
         self._renamed = {old: new for old, new in renamed.items() if old not in wired}
 
@@ -72,14 +74,20 @@ class Router:
         for _ in range(len(self._inbox)):
             entry = self._inbox.popleft()
             if not isinstance(entry, tuple):
-                self.receipts.append(entry)
+                self._receipts.append(entry)
                 continue
-            if entry[0].tag in self._renamed:
-                entry = entry[0]._replace(tag=self._renamed[entry[0].tag]), entry[1]
-            if type(entry[0].value) is str:
-                yield self._read_text(entry[0], entry[0].value), entry[1]
-            else:
-                yield entry
+            sample, received = entry
+            if sample.tag in self._renamed:
+                sample = sample._replace(tag=self._renamed[sample.tag])
+            if isinstance(sample.value, str):
+                sample = self._read_text(sample, sample.value)
+            yield sample, received
+
+    def acknowledge(self) -> None:
+        """Tells the connections that all that has been drained is on disk."""
+        receipts, self._receipts = self._receipts, []
+        for receipt in receipts:
+            receipt()
 
     def route(self, sample: Sample, now: int) -> Iterable[str]:
         """Notes a sample's arrival, and names the sensors that are to get it."""
@@ -89,13 +97,13 @@ class Router:
                 queue.append((sample, now))
         return self._readers.get(sample.tag, ())
 
-    def standing(self, tags: Iterable[str], now: int) -> list[Sample]:
+    def current_values(self, tags: Iterable[str], now: int) -> list[Sample]:
         """The tags' present values, for a sensor that has started again while its subscriptions went on."""
         newest = (self.latest[tag][0] for tag in tags if tag in self.latest)
         return [each._replace(time=each.time and min(each.time, now), kind="initial") for each in newest]
 
     def tap(self, queues: Iterable[tuple[str, Tap]]) -> None:
-        """Each queue gets every sample of its tag, from the standing one on. `latest` can miss a brief one."""
+        """Each queue gets every sample of its tag, from its current value on. `latest` can miss a brief one."""
         for tag, queue in queues:
             self._taps.setdefault(tag, []).append(queue)
             if tag in self.latest:

@@ -9,6 +9,9 @@ from functools import partial
 from tagcast.config import Plant, Tag
 from tagcast.events import Advice, Forecast, LabResult, Sample
 from tagcast.live.engine.input_log import InputLog
+from tagcast.live.engine.pace import pace_of
+from tagcast.live.engine.router import Router
+from tagcast.live.engine.state import NEXT_STATE, Event, State
 from tagcast.live.stored import other_labs
 from tagcast.models.base import Fitter
 from tagcast.reasons import Cause, Reason, Reasons
@@ -19,6 +22,8 @@ from tagcast.wording import describe
 
 log = logging.getLogger("tagcast")
 
+Message = Forecast | Advice
+
 RETRY_AFTER = MINUTE
 _CACHE_EVERY = 8  # results
 _PRUNE_EVERY = HOUR
@@ -26,15 +31,28 @@ _PRUNE_AT_MOST = 24 * HOUR
 
 
 class SensorRunner:
-    """Loads a sensor, has it tick, saves what it brought, and starts it again if it fails."""
+    """Loads a sensor, has it tick, saves what it brought, and starts it again if it fails.
+
+    Only its own methods change its `state`, by the table in `state.py`.
+    """
 
     def __init__(
-        self, name: str, plant: Plant, tags: Mapping[str, Tag], store: Store, fitter: Fitter, input_log: InputLog
+        self,
+        name: str,
+        plant: Plant,
+        tags: Mapping[str, Tag],
+        store: Store,
+        fitter: Fitter,
+        router: Router,
+        input_log: InputLog,
     ) -> None:
         self.name, self.config = name, plant.sensors[name]
-        self.sources = sorted({source for tag in plant.process_tags(name) if (source := tags[tag].source)})
+        self.pace = pace_of(self.config)
+        self.sources = sorted({tags[tag].source or "" for tag in plant.process_tags(name)} - {""})
+        self.forecasts: dict[int, Forecast] = {}  # the newest, by horizon
+        self.advice: dict[str, Advice] = {}  # the newest, by tag
+        self._store, self._router, self._input_log = store, router, input_log
         self._lab_tags = self.config.lab_tags
-        self.retention, self._store, self._input_log = plant.retention, store, input_log
         self._new_sensor = partial(
             Sensor,
             name,
@@ -47,54 +65,123 @@ class SensorRunner:
         )
         self.sensor = self._new_sensor()
         self._details = store.details(name, self.config.lab)
-        self.ready = False  # its models have been rebuilt
-        self.busy = False  # another thread is at work on it, so it may only be given samples
-        self.withdrawn = False  # its outputs have been told that it has nothing current
-        self.restarted = False  # it has been loaded, and has yet to get its tags' standing values
-        self.unsaved = False
-        self.failure: Reason | None = None
-        self.forecasts: dict[int, Forecast] = {}  # the newest, by horizon
-        self.advice: dict[str, Advice] = {}  # the newest, by tag
-        self.issue_from = NEVER
-        self.received: list[LabResult] = []  # and not yet on disk
+        self._state = State.LOADED
+        self._issue_from = NEVER
+        self._failure = Reason(Cause.SENSOR_FAILED)  # the latest
+        self._retry_at = NEVER
         self._counts: Counter[str] = Counter()  # of the sensors before this one
+        self._unsaved = False
+        self._received: list[LabResult] = []  # and not yet on disk
+        self._messages: list[Message] = []  # issued and not yet on disk
         self._uncached = 0  # results since the fitted numbers were saved
-        self._messages: list[Forecast | Advice] = []
-        self._retry_at = self._pruned_at = self._failed_until = NEVER
+        self._pruned_at = NEVER
+
+    @property
+    def state(self) -> State:
+        return self._state
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it can tick."""
+        return Event.ISSUE in NEXT_STATE[self._state]
+
+    @property
+    def has_run(self) -> bool:
+        """Whether it has ever ticked, in this process or an earlier one."""
+        return self.sensor.now > NEVER
+
+    @property
+    def has_unsaved(self) -> bool:
+        return self._unsaved
+
+    @property
+    def has_unsaved_results(self) -> bool:
+        return bool(self._received)
 
     @property
     def counts(self) -> dict[str, int]:
         """Of what was set aside, and of failures, since the service started."""
         return dict(self._counts + Counter(self.sensor.view(0).counts))
 
-    def load(self, now: int | None) -> None:
-        """Goes back to what the store holds, leaving out what is stamped after `now`."""
-        self._counts, self.sensor = Counter(self.counts), self._new_sensor()
-        self._details = self._store.details(self.name, self.config.lab)
-        self.sensor.restore(self._store.load(self.name, self.config.lab, RESULTS_KEPT, self._details), now)
-        self._details.release()
-        self.ready, self.restarted = False, True
+    def load(self, now: int | None, cutoff: int | None) -> None:
+        """Goes back to what the store holds, leaving out what is stamped after `cutoff`."""
+        self._change(Event.LOAD)
+        self._restore(now, cutoff)
+        self._issue_from = NEVER
 
-    def recall(self, now: int, advice: bool = True) -> list[Forecast | Advice]:
-        """Takes up the stored messages of the last tick again, if they are still valid, and gives them."""
-        config, stored = self.config, self._store.last_messages(self.name)
-        kept = [each for each in stored if each.time <= now <= each.valid_until]
-        messages: list[Forecast | Advice] = [
-            each for each in kept if isinstance(each, Forecast) and each.horizon in config.all_horizons
-        ]
-        for blank in self.nothing(kept[0].time, Reason(Cause.NO_FORECAST_YET)) if kept else ():
-            if isinstance(blank, Advice):
-                found = (each for each in kept if advice and isinstance(each, Advice) and each.tag == blank.tag)
-                messages.append(next(found, blank))
-        self.withdrawn = False
+    def lend(self) -> None:
+        """Lets another thread work on it. `rebuild` gives it back."""
+        self._change(Event.LEND)
+
+    def rebuild(self) -> None:
+        """Rebuilds the models now. If that fails, it fails again at the next tick, where it is dealt with."""
+        try:
+            self.sensor.prepare(self._store.cache.read(self.name, self.config.all_horizons))
+        except Exception:
+            log.debug("%s: rebuilding failed", self.name, exc_info=True)
+        self._details.release()
+        self._uncached = _CACHE_EVERY - 1
+        self._change(Event.REBUILD)
+
+    def skip_to(self, time: int) -> None:
+        """Leaves out the ticks before `time`."""
+        self._issue_from = max(self._issue_from, time)
+
+    def add(self, sample: Sample, now: int) -> None:
+        self._received += self.sensor.add(sample, now)
+        self._unsaved |= sample.tag in self._lab_tags
+
+    def due(self) -> float:
+        """The next time at which `advance` has work."""
+        if self._state is State.FAILED:
+            return self.pace.next_notice(self._issue_from - 1)
+        return self.sensor.due() if self.has_run else -math.inf
+
+    def next_tick(self) -> int | None:
+        """The first one that has yet to be issued, where that is known."""
+        if self._state is State.FAILED or not self.has_run:
+            return None
+        return self.pace.next_tick(max(self.sensor.now, self._issue_from - 1))
+
+    def advance(self, until: int, issue_from: int, doubts: Reasons) -> list[Message]:
+        """Gives what is to be published."""
+        messages: list[Message] = []
+        if self._state is not State.FAILED or until >= self._retry_at:
+            try:
+                messages = self._issue(until, max(issue_from, self._issue_from), doubts)
+            except StoreError:
+                raise
+            except Exception as error:
+                self._fail(error, until)
+        if self._state is State.FAILED:
+            messages = self.bad_messages(self.pace.last_tick(until), self._failure)
+            self._issue_from = until + 1
+        self._messages += messages
+        self._unsaved = True
         return self._show(messages)
 
-    def withdraw(self, now: int, reason: Reason) -> list[Forecast | Advice]:
+    def withdraw(self, now: int, reason: Reason) -> list[Message]:
         """Gives the messages that say that nothing is current. They belong to no tick, and are not stored."""
-        self.withdrawn = True
-        return self._show(self.nothing(max([now, *(each.time + 1 for each in self.forecasts.values())]), reason))
+        self._change(Event.WITHDRAW)
+        time = max([now, *(each.time + 1 for each in self.forecasts.values())])
+        return self._show(self.bad_messages(time, reason))
 
-    def nothing(self, time: int, reason: Reason) -> list[Forecast | Advice]:
+    def reinstate(self, now: int) -> list[Message]:
+        """Undoes `withdraw`, and gives the messages that are current again."""
+        self._change(Event.ISSUE)
+        return self.restore_last_messages(now)
+
+    def restore_last_messages(self, now: int, with_advice: bool = True) -> list[Message]:
+        """Takes up the stored messages of the last tick again, if they are still valid, and gives them."""
+        valid = [each for each in self._store.last_messages(self.name) if each.time <= now <= each.valid_until]
+        if not valid:
+            return []
+        forecasts = [each for each in valid if isinstance(each, Forecast) and each.horizon in self.config.all_horizons]
+        advice = {each.tag: each for each in valid if isinstance(each, Advice) and with_advice}
+        blanks = self.bad_messages(valid[0].time, Reason(Cause.NO_FORECAST_YET))
+        return self._show([*forecasts, *(advice.get(each.tag, each) for each in blanks if isinstance(each, Advice))])
+
+    def bad_messages(self, time: int, reason: Reason) -> list[Message]:
         """A message with no value for each output."""
         why, valid = (reason,), time + self.config.valid_for
         return [
@@ -102,93 +189,80 @@ class SensorRunner:
             *(Advice(time, self.name, move.tag, None, None, "bad", why, "", valid) for move in self.config.moves),
         ]
 
-    def warm(self) -> None:
-        """Rebuilds the models now. If that fails, it fails again at the next tick, where it is dealt with."""
-        try:
-            self.sensor.prepare(self._store.cache.read(self.name, self.config.all_horizons))
-        except Exception:
-            log.debug("%s: rebuilding failed", self.name, exc_info=True)
-        self._details.release()
-        self.ready, self._uncached = True, _CACHE_EVERY - 1
-
-    def add(self, sample: Sample, now: int) -> None:
-        self.received += self.sensor.add(sample, now)
-        self.unsaved |= sample.tag in self._lab_tags
-
-    def due(self) -> float:
-        if not self.failure:
-            return self.sensor.due() if self.sensor.now > NEVER else -math.inf
-        every = self.config.every or RETRY_AFTER
-        return (self._failed_until // every + 1) * every
-
-    def advance(self, until: int, issue_from: int, doubts: Reasons) -> list[Forecast | Advice]:
-        """Gives what is to be published."""
-        messages: list[Forecast | Advice] = []
-        if until >= self._retry_at:
-            try:
-                outcome = self.sensor.advance(until, max(issue_from, self.issue_from), doubts)
-                messages, self.failure = outcome.messages(), None
-                self.received += outcome.assembled
-                self._uncached += len(outcome.results)
-                self._input_log.note(outcome.health)
-            except StoreError:
-                raise
-            except Exception as error:
-                self._fail(error, until)
-        if self.failure:
-            messages = self.nothing(until - until % (self.config.every or 1), self.failure)
-            self._failed_until, self.issue_from = until, until + 1
-        self._messages += messages
-        self.unsaved, self.withdrawn = True, self.withdrawn and not messages
-        return self._show(messages)
-
-    def save(self) -> None:
-        """Saves new results, inputs and forecasts. Call it inside a transaction."""
+    def save(self, retention: int) -> None:
+        """Saves new results, inputs and forecasts, and prunes old ones. Call it inside a transaction."""
         store, sensor, now = self._store, self.sensor, self.sensor.now
         snapshot = sensor.snapshot()
         store.save_snapshot(self.name, snapshot)
         self._details.hold(snapshot.results)
         store.save_messages(self._messages)
-        if now > NEVER and abs(now - self._pruned_at) >= _PRUNE_EVERY:
-            store.prune(self.name, now - sensor.input_retention_ms, now - self.retention, _PRUNE_AT_MOST)
+        if self.has_run and abs(now - self._pruned_at) >= _PRUNE_EVERY:
+            store.prune(self.name, now - sensor.input_retention_ms, now - retention, _PRUNE_AT_MOST)
             self._pruned_at = now
         for result in snapshot.results:
             if result.note and (result.state == "held" or result.is_cancelled):
                 what = f"{result.state}: {describe(result.note)}"
                 log.warning("%s: lab result %g of %s is %s", self.name, result.value, result.key, what)
-        self._messages, self.unsaved = [], False
-
-    def cache(self, at_once: bool = False) -> None:
-        """Saves the fitted numbers every few results, so that a restart has little to work out."""
-        if self._uncached >= (1 if at_once else _CACHE_EVERY) and not self.busy:
-            self._store.cache.write(self.name, fitted := self.sensor.fitted())
-            self._uncached = 0 if fitted else _CACHE_EVERY - 1
+        self._messages, self._unsaved = [], False
 
     def saved(self) -> None:
         """Call it once the transaction has ended: a result is logged as received only when it is on disk."""
         self._details.release()
-        for result in (each for each in self.received if not each.is_cancelled):
-            log.info("%s: lab result %g received, sampled %s", self.name, result.value, format_time(result.sampled))
-        self.received = []
+        for result in self._received:
+            if not result.is_cancelled:
+                sampled = format_time(result.sampled)
+                log.info("%s: lab result %g received, sampled %s", self.name, result.value, sampled)
+        self._received = []
 
-    def _show(self, messages: list[Forecast | Advice]) -> list[Forecast | Advice]:
-        for message in messages:
-            if isinstance(message, Forecast):
-                self._note(message)
-            else:
-                self.advice[message.tag] = message
+    def cache(self, at_once: bool = False) -> None:
+        """Saves the fitted numbers every few results, so that a restart has little to work out."""
+        if self._uncached >= (1 if at_once else _CACHE_EVERY) and self._state is not State.LENT:
+            fitted = self.sensor.fitted()
+            self._store.cache.write(self.name, fitted)
+            self._uncached = 0 if fitted else _CACHE_EVERY - 1
+
+    def _change(self, event: Event) -> None:
+        self._state = NEXT_STATE[self._state][event]
+
+    def _restore(self, now: int | None, cutoff: int | None) -> None:
+        self._counts = Counter(self.counts)
+        self.sensor = self._new_sensor()
+        self._details = self._store.details(self.name, self.config.lab)
+        self.sensor.restore(self._store.load(self.name, self.config.lab, RESULTS_KEPT, self._details), cutoff)
+        self._details.release()
+        if now is not None:
+            # The subscriptions have gone on meanwhile, so they will not send a steady tag's value again.
+            for sample in self._router.current_values(self.sensor.process_tags, now):
+                self.add(sample, now)
+
+    def _issue(self, until: int, issue_from: int, doubts: Reasons) -> list[Message]:
+        outcome = self.sensor.advance(until, issue_from, doubts)
+        messages = outcome.messages()
+        self._received += outcome.assembled
+        self._uncached += len(outcome.results)
+        self._input_log.note(outcome.health)
+        if messages or self._state is State.FAILED:
+            self._change(Event.ISSUE)
         return messages
 
-    def _note(self, forecast: Forecast) -> None:
-        before, self.forecasts[forecast.horizon] = self.forecasts.get(forecast.horizon), forecast
-        if forecast.horizon == 0 and (before is None or before.status != forecast.status):
-            why = f": {forecast.reason}" if forecast.reasons else ""
-            log.info("%s: %s from %s%s", self.name, forecast.status, format_time(forecast.time), why)
-
     def _fail(self, error: Exception, now: int) -> None:
-        self.failure = Reason(Cause.SENSOR_FAILED, detail=f"{type(error).__name__}: {error}")
-        log.error("%s: %s; starting it again from the store in a minute", self.name, describe(self.failure))
-        log.debug("%s: details", self.name, exc_info=error)
+        self._change(Event.FAIL)
+        self._failure = Reason(Cause.SENSOR_FAILED, detail=f"{type(error).__name__}: {error}")
+        self._retry_at = now + RETRY_AFTER
         self._counts["failures"] += 1
-        self.load(None)
-        self.ready, self._retry_at = True, now + RETRY_AFTER
+        log.error("%s: %s; starting it again from the store in a minute", self.name, describe(self._failure))
+        log.debug("%s: details", self.name, exc_info=error)
+        self._restore(now, cutoff=None)
+
+    def _show(self, messages: list[Message]) -> list[Message]:
+        """Keeps the newest of each for the page, and logs a change of status."""
+        for message in messages:
+            if isinstance(message, Advice):
+                self.advice[message.tag] = message
+                continue
+            before = self.forecasts.get(message.horizon)
+            self.forecasts[message.horizon] = message
+            if message.horizon == 0 and (before is None or before.status != message.status):
+                why = f": {message.reason}" if message.reasons else ""
+                log.info("%s: %s from %s%s", self.name, message.status, format_time(message.time), why)
+        return messages

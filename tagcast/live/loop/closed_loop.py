@@ -114,7 +114,8 @@ class _Loop:
 
     async def _follow(self, tag: str) -> None:
         guard, fresh = self._guard, dict[str, float]()
-        if (value := guard.next_write(tag, self._now)) is None:
+        value = guard.next_write(tag, self._now)
+        if value is None:
             return
 
         async def last_look() -> bool:

@@ -11,7 +11,8 @@ from tagcast.history.merging import History, Merge
 from tagcast.history.rehearsal import Rehearsal
 from tagcast.live.changes import adopt, describe_changes
 from tagcast.live.engine.clock import AHEAD
-from tagcast.live.service.requests import IMPORT, RELOAD, RunningService, fingerprint, running_services, user_name
+from tagcast.live.reload import fingerprint
+from tagcast.live.service.requests import IMPORT, RELOAD, RunningService, running_services, user_name
 from tagcast.replay import Backtest
 from tagcast.replay.output import save_recent_forecasts
 from tagcast.store import Store, StoreReader

@@ -43,7 +43,8 @@ class Jobs:
                     self.failure.set_exception(error)
                 return None
             except Exception as error:
-                if (task := asyncio.current_task()) and task.cancelling():
+                task = asyncio.current_task()
+                if task and task.cancelling():
                     return log.debug("%s failed as it stopped", name, exc_info=True)
                 log.error("%s failed (%s: %s); starting it again", name, type(error).__name__, error)
                 log.debug("%s: details", name, exc_info=True)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from tagcast.adapters.base import Health
 from tagcast.wording import describe
@@ -25,7 +25,8 @@ class Journal:
         self._told: dict[tuple[str, str], tuple[float, object]] = {}  # by subject: when, and what
 
     def look(self, health: Health, now: float) -> None:
-        if self._state != (state := health.state):
+        state = health.state
+        if state != self._state:
             self._state = state
             log.log(logging.INFO if health.up else logging.WARNING, "%s: %s", self._name, describe(state))
         found = health.real_problems(self._labs) if health.up else {}
@@ -35,7 +36,8 @@ class Journal:
         if len(news) > _LINES:
             log.warning("%s: and %d more; the page lists them", self._name, len(news) - _LINES)
         for what in _LOSSES:
-            if (count := health.counts.get(what)) and self._is_news("count", what, count, now):
+            count = health.counts.get(what)
+            if count and self._is_news("count", what, count, now):
                 log.warning("%s: %s so far: %d", self._name, what.replace("_", " "), count)
         for subject, (when, _) in list(self._told.items()):
             if subject[0] == "problem" and subject[1] not in found and health.up and now - when >= QUIET_FOR:
@@ -43,14 +45,15 @@ class Journal:
 
     def _is_news(self, kind: str, key: str, what: object, now: float) -> bool:
         when, told = self._told.get((kind, key), (-QUIET_FOR, None))
-        if news := what != told and now - when >= QUIET_FOR:
+        news = what != told and now - when >= QUIET_FOR
+        if news:
             self._told[kind, key] = now, what
         return news
 
 
-async def keep_journals(healths: Mapping[str, Health], labs: Collection[str]) -> None:
-    journals, began = {name: Journal(name, labs) for name in healths}, time.monotonic()
+async def keep_journal(name: str, health: Health, labs: Collection[str]) -> None:
+    """Logs what happens to one connection, until cancelled."""
+    journal, began = Journal(name, labs), time.monotonic()
     while True:
         await asyncio.sleep(_POLL)
-        for name, journal in journals.items():
-            journal.look(healths[name], time.monotonic() - began)
+        journal.look(health, time.monotonic() - began)

@@ -4,13 +4,15 @@ That needs no port and no signal, and only those who may write the state can ask
 `services`, which it keeps locked while it lives. A request is a folder in there, in which the answer appears.
 """
 
+import asyncio
 import getpass
-import hashlib
 import json
+import logging
 import shutil
+import threading
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +21,8 @@ from typing import Any
 from tagcast.errors import UserError
 from tagcast.store import FILE_NAME, is_locked, lock
 from tagcast.store.database import explained
+
+log = logging.getLogger("tagcast")
 
 RELOAD, IMPORT = "reload", "import"  # the kinds of request
 POLL = 0.1  # seconds
@@ -41,6 +45,9 @@ class Request:
             _write(self.folder / _ANSWER, {"lines": lines, "refusal": refusal})
 
 
+Handler = Callable[[Request], Awaitable[list[str]]]  # gives what was done, in words, or raises UserError
+
+
 class RequestBox:
     """The service's end. `sensors` are the ones that it runs, or None for all."""
 
@@ -56,7 +63,26 @@ class RequestBox:
             _write(self._folder / _SENSORS, sensors)
             self.close = held.pop_all().close
 
-    def take(self) -> Request | None:
+    async def serve(self, handler: Handler, reload_wanted: threading.Event) -> None:
+        """Answers one request at a time, until cancelled. A signal asks for a reload by `reload_wanted`."""
+        while True:
+            if reload_wanted.is_set():
+                reload_wanted.clear()
+                with suppress(UserError):
+                    await _logged(handler, Request(RELOAD, "SIGHUP"))
+            request = self._take()
+            if request is None:
+                await asyncio.sleep(POLL)
+                continue
+            try:
+                request.answer(await _logged(handler, request))
+            except UserError as error:
+                request.answer(refusal=str(error))
+            except Exception as error:
+                request.answer(refusal=f"the service failed at that ({type(error).__name__}: {error}); see its log")
+                raise
+
+    def _take(self) -> Request | None:
         """The oldest request that waits."""
         for asked in sorted((self._folder / _REQUESTS).glob(f"*/{_ASKED}")):
             with suppress(OSError, ValueError, TypeError):  # withdrawn, or not of tagcast's making
@@ -110,21 +136,24 @@ def running_services(state_dir: Path) -> list[RunningService]:
         return [RunningService(folder) for folder in folders if is_locked(folder)]
 
 
-def fingerprint(path: Path) -> str:
-    """Tells whether a command and a service mean the same config, whatever each calls the file."""
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-
-
 def user_name() -> str:
     """For the audit trail."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
         return "tagcast"
+
+
+async def _logged(handler: Handler, request: Request) -> list[str]:
+    try:
+        lines = await handler(request)
+    except UserError as error:
+        log.error("%s refused, and the service runs on as it was: %s", request.kind, error)
+        raise
+    for line in lines:
+        log.info("%s", line)
+    log.info("%s by %s done", request.kind, request.who)
+    return lines
 
 
 def _make_folder(folder: Path, like: Path) -> None:

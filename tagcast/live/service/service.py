@@ -14,18 +14,19 @@ from threadpoolctl import threadpool_limits
 
 from tagcast.config import Plant
 from tagcast.events import Action, Advice, Forecast
+from tagcast.history.merging import History
 from tagcast.live.changes import adopt, describe_changes, read_tables
 from tagcast.live.engine.engine import Engine
 from tagcast.live.engine.fitter import WorkerFitter
+from tagcast.live.engine.runner import SensorRunner
+from tagcast.live.reload import ConfigChange, read_change
 from tagcast.live.service.jobs import Jobs
-from tagcast.live.service.maintenance import answer_requests
-from tagcast.live.service.requests import RequestBox
-from tagcast.live.service.switchboard import Switchboard
+from tagcast.live.service.requests import IMPORT, Request, RequestBox
+from tagcast.live.service.switchboard import ConnectionPlan, Switchboard
 from tagcast.models.base import Fitter, InlineFitter
 from tagcast.reasons import Cause, Reason
 from tagcast.reasons.advice import LoopState
 from tagcast.store import Store, StoreReader
-from tagcast.times import NEVER
 
 if TYPE_CHECKING:
     from tagcast.adapters.opcua import OwnOpcUaServer, Published
@@ -51,8 +52,10 @@ class Service:
         source: Path | None = None,
         reload_wanted: threading.Event | None = None,
     ) -> None:
-        self.plant, self.subset, self.source = plant, subset, source and source.absolute()
-        self.history, self.reload_wanted = StoreReader(plant.state_dir), reload_wanted or threading.Event()
+        self.plant, self.subset = plant, subset
+        self.source = source and source.absolute()
+        self.reload_wanted = reload_wanted or threading.Event()
+        self.history = StoreReader(plant.state_dir)
         self.listeners: list[Callable[[Forecast | Advice], None]] = []  # told of all that is published, in the loop
         self.loops: dict[str, LoopState] = {}  # by sensor: the state of its closed loop
         self._sensor_jobs: list[SensorJob] = []
@@ -73,7 +76,7 @@ class Service:
             for line in describe_changes(changes):
                 log.info("%s", line)
             self.engine.load(changes)
-            ends = [runner.sensor.now for runner in self.engine.runners.values() if runner.sensor.now > NEVER]
+            ends = [runner.sensor.now for runner in self.engine.runners.values() if runner.has_run]
             self.switchboard.connect(self.switchboard.plan(plant, min(ends, default=None)))
             self.connections = self.switchboard.connections
             self._held = held.pop_all()
@@ -98,8 +101,7 @@ class Service:
     async def for_each_sensor(self, job: SensorJob) -> None:
         """Runs `job` for each sensor, until cancelled. A reload stops and starts it for the sensors that it changes."""
         self._sensor_jobs.append(job)
-        for sensor in self.plant.sensors:
-            self.jobs.start(_job_name(job, sensor), partial(job, sensor))
+        self._start_sensor_jobs(job, self.plant.sensors, vital=True)
         try:
             await asyncio.Future()
         finally:
@@ -118,8 +120,9 @@ class Service:
             self.jobs.start("[server]", self._server.run)
         self._publish(self.engine.first_messages())
         self.switchboard.start(self.connections, self.jobs)
-        self.jobs.start("the outputs", self.switchboard.greet_links)
-        for extra in (*extras, answer_requests):
+        self.jobs.start("the outputs", self.switchboard.resend_lasting)
+        self.jobs.start("the requests", partial(self.requests.serve, self._answer, self.reload_wanted))
+        for extra in extras:
             self.jobs.start(f"{extra.__name__}()", partial(extra, self))
         engine = self._loop.run_in_executor(None, self.engine.run)
         try:
@@ -132,21 +135,64 @@ class Service:
             await self.jobs.stop()
             self.engine.flush()
 
-    async def stop_sensor_jobs(self, sensors: Collection[str]) -> None:
+    async def reload(self, who: str, file_fingerprint: str | None = None) -> list[str]:
+        """Takes the config file as it is now, and gives what changed, in words.
+
+        Raises UserError if it is refused, and then nothing has changed.
+        """
+        change, runners, plan = await asyncio.to_thread(self._prepare_reload, file_fingerprint)
+        await self._stop_sensor_jobs(change.leaving)
+        await self.switchboard.close(plan.closing, self.jobs)
+        self.switchboard.forget(change.leaving)
+
+        changes = await self.ask(lambda: self.engine.reconfigure(change, runners, who))
+
+        self.plant = change.new
+        if self._server:
+            self._server.rewire(self._published())
+        self.switchboard.connect(plan)
+        self.switchboard.start(plan.opened, self.jobs, vital=False)
+        for job in self._sensor_jobs:
+            self._start_sensor_jobs(job, change.coming, vital=False)
+        await asyncio.to_thread(self.engine.rebuild)
+        return describe_changes(changes)
+
+    def _prepare_reload(
+        self, file_fingerprint: str | None
+    ) -> tuple[ConfigChange, dict[str, SensorRunner], ConnectionPlan]:
+        """Does all that is slow or can be refused, and changes nothing."""
+        change = read_change(self.plant, self.source, self.subset, file_fingerprint)
+        runners = self.engine.new_runners(change.new, change.coming)
+        return change, runners, self.switchboard.plan(change.new, self.engine.now)
+
+    async def _import(self, request: Request) -> list[str]:
+        """Merges a history that a command has left in the request's folder."""
+        engine = self.engine
+        history = await asyncio.to_thread(History.from_store, StoreReader(request.folder), request.details)
+        begin = partial(engine.begin_import, history, request.who)
+        if engine.clock.waits:
+            return [await self.ask(lambda: engine.end_import(history.sensor, begin()))]
+        try:
+            merge = await self.ask(begin)
+            while await self.ask(merge.step):  # the other sensors tick between the steps
+                pass
+            return [await self.ask(lambda: engine.end_import(history.sensor, merge))]
+        finally:
+            await asyncio.to_thread(engine.rebuild)
+
+    async def _answer(self, request: Request) -> list[str]:
+        if request.kind == IMPORT:
+            return await self._import(request)
+        return await self.reload(request.who, request.details.get("fingerprint"))
+
+    def _start_sensor_jobs(self, job: SensorJob, sensors: Iterable[str], vital: bool) -> None:
+        for sensor in sensors:
+            self.jobs.start(_job_name(job, sensor), partial(job, sensor), vital)
+
+    async def _stop_sensor_jobs(self, sensors: Collection[str]) -> None:
         await self.jobs.stop([_job_name(job, sensor) for job in self._sensor_jobs for sensor in sensors])
         for sensor in sensors:
             self.loops.pop(sensor, None)
-
-    def start_sensor_jobs(self, sensors: Iterable[str]) -> None:
-        for sensor in sensors:
-            for job in self._sensor_jobs:
-                self.jobs.start(_job_name(job, sensor), partial(job, sensor), vital=False)
-
-    def take_plant(self, plant: Plant) -> None:
-        """From now on this is the config. Call it once the engine has taken it."""
-        self.plant = plant
-        if self._server:
-            self._server.rewire(self._published())
 
     def _published(self) -> dict[str, "Published"]:
         from tagcast.adapters.opcua import Published
@@ -162,8 +208,9 @@ class Service:
 
     def _publish(self, messages: list[Forecast | Advice]) -> None:
         for message in messages:
-            config = self.plant.sensors.get(message.sensor)
-            self.switchboard.publish(message, stands=bool(config and config.heat) or message.reasons == _STARTING)
+            runner = self.engine.runners.get(message.sensor)
+            is_repeated = (runner is None or runner.pace.repeats) and message.reasons != _STARTING
+            self.switchboard.publish(message, lasting=not is_repeated)
             for listener in self.listeners:
                 listener(message)
 

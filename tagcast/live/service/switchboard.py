@@ -11,7 +11,7 @@ from tagcast.config import Plant
 from tagcast.events import Advice, Forecast
 from tagcast.live.engine.engine import Engine
 from tagcast.live.service.jobs import Jobs
-from tagcast.live.service.journal import keep_journals
+from tagcast.live.service.journal import keep_journal
 
 _POLL = 0.1  # seconds between looks for a link that has come up
 
@@ -34,7 +34,7 @@ class Switchboard:
         self._engine, self._instance = engine, instance
         self._wirings: dict[str, Wiring] = {}
         self._outlets: dict[tuple[str, str | None], list[Outlet]] = {}  # by sensor and advised tag
-        self._standing: dict[tuple[str, int | str], Forecast | Advice] = {}  # for a link that comes up later
+        self._lasting: dict[tuple[str, int | str], Forecast | Advice] = {}  # for a link that comes up later
 
     def plan(self, plant: Plant, stopped_at: int | None) -> ConnectionPlan:
         """Changes nothing. Raises UserError for a connection that could never work."""
@@ -75,36 +75,41 @@ class Switchboard:
         for name in names:
             connection = self.connections[name]
             jobs.start(f"connection {name}", connection.run, vital)
-            journal = partial(keep_journals, {name: connection.health}, self._engine.router.labs)
+            journal = partial(keep_journal, name, connection.health, self._engine.router.labs)
             jobs.start(f"the journal of {name}", journal)
 
-    def publish(self, message: Forecast | Advice, stands: bool) -> None:
-        """One that `stands` is not soon followed by another, so it is sent again whenever a link comes up."""
+    def publish(self, message: Forecast | Advice, lasting: bool) -> None:
+        """A `lasting` message is not soon followed by another, so it is sent again whenever a link comes up."""
         key = message.sensor, message.tag if isinstance(message, Advice) else message.horizon
-        if stands:
-            self._standing[key] = message
+        if lasting:
+            self._lasting[key] = message
         else:
-            self._standing.pop(key, None)
-        for outlet in self._outlets_of(message):
-            if (connection := self.connections.get(outlet.output.to)) and (connection.health.up or not stands):
+            self._lasting.pop(key, None)
+        for connection, outlet in self._receivers(message):
+            if connection.health.up or not lasting:
                 connection.publish(outlet, message)
 
     def forget(self, sensors: Collection[str]) -> None:
-        self._standing = {key: message for key, message in self._standing.items() if key[0] not in sensors}
+        self._lasting = {key: message for key, message in self._lasting.items() if key[0] not in sensors}
 
-    async def greet_links(self) -> None:
-        """Sends the standing messages over each link that has come up."""
+    async def resend_lasting(self) -> None:
+        """Sends the lasting messages over each link that comes up, until cancelled."""
         sessions: dict[Connection, int] = {}
         while True:
             up = {each: each.health.counts["reconnects"] for each in self.connections.values() if each.health.up}
-            if new := {each for each, session in up.items() if sessions.get(each) != session}:
-                now = self._engine.now or 0
-                for message in self._standing.values():
-                    for outlet in self._outlets_of(message) if now <= message.valid_until else ():
-                        if (connection := self.connections.get(outlet.output.to)) and connection in new:
-                            connection.publish(outlet, message)
+            new = {each for each, session in up.items() if sessions.get(each) != session}
+            if new:
+                self._resend(new)
             sessions = up
             await asyncio.sleep(_POLL)
 
-    def _outlets_of(self, message: Forecast | Advice) -> list[Outlet]:
-        return self._outlets.get((message.sensor, message.tag if isinstance(message, Advice) else None), [])
+    def _resend(self, connections: Collection[Connection]) -> None:
+        now = self._engine.now or 0
+        for message in self._lasting.values():
+            for connection, outlet in self._receivers(message):
+                if connection in connections and now <= message.valid_until:
+                    connection.publish(outlet, message)
+
+    def _receivers(self, message: Forecast | Advice) -> list[tuple[Connection, Outlet]]:
+        outlets = self._outlets.get((message.sensor, message.tag if isinstance(message, Advice) else None), [])
+        return [(self.connections[each.output.to], each) for each in outlets if each.output.to in self.connections]
