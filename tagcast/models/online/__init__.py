@@ -5,7 +5,6 @@ from tagcast.models.online.known import KnownEffect
 from tagcast.models.online.learner import Learner
 from tagcast.models.online.registry import check_model, member_names
 from tagcast.models.online.summary import InputSummary, MemberSummary, Summary
-from tagcast.models.online.training.features import is_within
 from tagcast.models.online.training.history import HISTORY
 from tagcast.models.online.training.lags import lag_edges
 from tagcast.models.online.training.preprocess import RETIRED_AFTER
@@ -20,7 +19,6 @@ __all__ = [
     "MemberSummary",
     "Summary",
     "check_model",
-    "is_within",
     "lag_edges",
     "member_names",
 ]

@@ -76,8 +76,8 @@ def _ratio(value: Any, usual: float) -> Any:
 
 
 def _clip(value: Any, low: float, high: float) -> Any:
-    """Several times as quick as `np.clip`, for a number and for a short array."""
-    return np.minimum(np.maximum(value, low), high) if isinstance(value, np.ndarray) else min(max(value, low), high)
+    """Keeps a number a plain float, which `np.clip` does not."""
+    return value.clip(low, high) if isinstance(value, np.ndarray) else min(max(value, low), high)
 
 
 class _Average:
@@ -106,7 +106,7 @@ class ErrorBand:
         self._long, self._recent = _Average(_LONG_GAIN), _Average(_RECENT_GAIN)
         self._usual = [_Average(_USUAL_GAIN) for _ in ("spread", "age")]
         self._level, self._level_spread = _Average(_USUAL_GAIN), _Average(_USUAL_GAIN)
-        self._slope_evidence = self._slope_weight = self._stretch = self._independent = 0.0
+        self._slope_moment = self._slope_weight = self._stretch = self._independent = 0.0
         self._sizes: deque[float] = deque(maxlen=LATEST_ERRORS)
         self._scores: deque[float] = deque()
         self._ranked: list[float] = []
@@ -169,7 +169,7 @@ class ErrorBand:
     def _learn_slope(self, size: float, height: float, slope: float) -> None:
         """A running regression of the errors' logarithm on the level, linearised about the slope that was used."""
         excess = min(size, _MOST_FACTOR) - 1 + slope * height
-        self._slope_evidence += height * excess - _LONG_GAIN / 2 * self._slope_evidence
+        self._slope_moment += height * excess - _LONG_GAIN / 2 * self._slope_moment
         self._slope_weight += height * height - _LONG_GAIN / 2 * self._slope_weight
 
     def _learn_circumstances(self, then: Circumstances) -> None:
@@ -182,7 +182,7 @@ class ErrorBand:
     def _expect(self, least: float) -> None:
         long, recent = self._long.value, self._recent.value
         error = max(math.sqrt(long * (recent + _LONG_SHARE * (long - recent))), _ROUGH_SHARE * recent, least)
-        slope = self._slope_evidence / (self._slope_weight + _LEVEL_PRIOR)
+        slope = self._slope_moment / (self._slope_weight + _LEVEL_PRIOR)
         spread, age = (average.value for average in self._usual)
         level_spread = max(self._level_spread.value, least)
         self._expected.append(_Expectation(error, spread, age, self._level.value, level_spread, slope))
@@ -198,7 +198,8 @@ class ErrorBand:
 
     def _set_reach(self) -> None:
         reach, lean = MEAN_TO_BOUND * (1 + _FEW_ERRORS / self._independent), 0.0
-        if count := len(self._scores):
+        count = len(self._scores)
+        if count:
             independent = count * self._independent / self._long.count
             reach += (_quantile(self._ranked_sizes, 1 - MISS_RATE) - reach) * count / (count + _PRIOR_SCORES)
             below = max(-_quantile(self._ranked, MISS_RATE / 2), 0.0)

@@ -1,10 +1,8 @@
 """Minimum-variance weights for the members, from the errors of what they issued."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
+from scipy.optimize import nnls
 
 from tagcast.models.base import Floats
 from tagcast.models.online.training.history import TrainingSet
@@ -16,12 +14,12 @@ _RIDGE, _LAST_RIDGE = 0.05, 0.005  # by which the covariance's diagonal is raise
 _TAIL = 50.0  # times the usual squared error, from which a result counts for less
 _FEWEST = 4  # errors; on fewer, a poor member that was lucky would take all the weight
 _UNTRIED = 10.0  # times its peers' squared error: how far a member is taken to stray until it has shown otherwise
-_SETTLED = 64  # results, from the start or from a drift, after which the weights move slowly
-_STRIDE = 16  # results between updates of settled weights
+_MATURE = 64  # results, from the start or from a drift, after which the weights move slowly
+_STRIDE = 16  # results between updates of mature weights
 
 
 class MemberWeights:
-    """The weight of each member of `auto`. Once settled, they are worked out only now and then."""
+    """The weight of each member of `auto`. Once they move slowly, they are worked out only now and then."""
 
     def __init__(self, fitted: NDArray[np.bool_]) -> None:
         self._fitted = fitted
@@ -29,9 +27,10 @@ class MemberWeights:
         self._weights = np.zeros(len(fitted))
 
     def weights(self, window: TrainingSet, able: NDArray[np.bool_], count: int) -> Floats:
-        settled = len(window) > _SETTLED and window.since_drift[-1] > _SETTLED
-        spare = count % _STRIDE if settled and math.isfinite(sum(window.errors[-_SETTLED].tolist())) else 0
-        if self._basis != (basis := (count - spare, able.tobytes())):
+        mature = len(window) > _MATURE and window.since_drift[-1] > _MATURE
+        spare = count % _STRIDE if mature and np.isfinite(window.errors[-_MATURE]).all() else 0
+        basis = count - spare, able.tobytes()
+        if basis != self._basis:
             self._basis, self._weights = basis, minimum_variance(window[: len(window) - spare], able, self._fitted)
         return self._weights
 
@@ -56,33 +55,23 @@ def minimum_variance(window: TrainingSet, able: NDArray[np.bool_], fitted: NDArr
     covariance = (errors.T * damped) @ errors / shares.sum()
     covariance += np.eye(len(covariance)) * (unproven / usual)
     own = covariance.diagonal()
-    first = _least_variance(covariance + np.diag(own * (_RIDGE + 2 / shares.sum()) + 1e-12), own <= 2 * own.min())
-    first /= first.sum()
+    first = _least_variance(covariance + np.diag(own * (_RIDGE + 2 / shares.sum()) + 1e-12))
     # Members that hardly differ can hardly be told apart, so those near the first blend are made to share its weight.
     distances = own - 2 * covariance @ first + first @ covariance @ first
     ridge = distances + own * (_LAST_RIDGE + 2 / shares.sum()) + 1e-12
-    found = _least_variance(covariance + np.diag(ridge), first > 0)
-    weights[able] = found / found.sum()
+    weights[able] = _least_variance(covariance + np.diag(ridge))
     return weights
 
 
-def _least_variance(covariance: Floats, used: NDArray[np.bool_]) -> Floats:
-    """Non-negative weights, not yet scaled to a sum of 1, by Murty's pivoting from a guess of the members `used`.
+def _least_variance(covariance: Floats) -> Floats:
+    """The non-negative weights, with a sum of 1, that give errors of this covariance the least variance.
 
-    This is `scipy.optimize.nnls` for a handful of members, without the half second that it takes to import.
-
-    >>> _least_variance(np.array([[1.0, 1.5, 0.0], [1.5, 4.0, 0.0], [0.0, 0.0, 2.0]]), np.ones(3, bool))
-    array([1. , 0. , 0.5])
+    >>> _least_variance(np.array([[1.0, 1.5, 0.0], [1.5, 4.0, 0.0], [0.0, 0.0, 3.0]]))
+    array([0.75, 0.  , 0.25])
     """
-    ones = np.ones(len(covariance))
-    for _ in range(2 ** len(covariance)):  # no set of members comes twice
-        weights = np.zeros(len(used))
-        weights[used] = lapack.dposv(covariance[used][:, used], ones[used])[1]
-        wrong = np.where(used, weights < 0, covariance @ weights < 1)
-        if not wrong.any():
-            break
-        used[wrong.argmax()] ^= True
-    return np.maximum(weights, 0.0)
+    factor = np.linalg.cholesky(covariance)
+    weights: Floats = nnls(factor.T, np.linalg.solve(factor, np.ones(len(factor))))[0]
+    return weights / float(weights.sum())
 
 
 def _complete(errors: Floats, shares: Floats, peers: NDArray[np.bool_]) -> tuple[Floats, Floats, Floats]:

@@ -15,6 +15,7 @@ class DriftDetector:
         """Forecasts that were out at the same time share their error, so only one of every `unseen + 1` is tested."""
         if count % (unseen + 1) == 0:
             self._excess = max(self._excess + min(abs(relative_error), _CAP) - _TOLERANCE, 0.0)
-        if drifted := self._excess > _THRESHOLD:
+        drifted = self._excess > _THRESHOLD
+        if drifted:
             self._excess = 0.0
         return drifted

@@ -47,7 +47,7 @@ class Ensemble:
         self.members = {name: Member(method, fitter, keep) for name, method in methods.items()}
         self.weights = np.zeros(len(methods))
         fitted = np.array([method.period is not None for method in methods.values()])
-        self._rivals = fitted.astype(float)
+        self._fitted = fitted.astype(float)
         self._influence: Floats | None = np.zeros(inputs)
         self._retired = np.zeros(inputs, bool)
         self._weigher = MemberWeights(fitted) if weighted else None
@@ -60,7 +60,7 @@ class Ensemble:
         return self._influence
 
     def learn(self, window: TrainingSet, count: int) -> None:
-        """Call `settle` before asking it anything."""
+        """Call `reweigh` before asking it anything."""
         newest = Newest(window)
         for member in self.members.values():
             member.learn(window, newest, count)
@@ -68,7 +68,7 @@ class Ensemble:
     def rebuild(self, window: TrainingSet, count: int) -> None:
         for member in self.members.values():
             member.rebuild(window, count)
-        self.settle(window, count)
+        self.reweigh(window, count)
 
     def ask(self, times: NDArray[np.int64], profiles: Floats, possible: tuple[float, float]) -> Answers:
         """Where a member has no answer the others share its weight, with the last lab as the last resort."""
@@ -78,21 +78,23 @@ class Ensemble:
                 answers[place] = np.nan if member.model is None else member.model.predict(times, shared)
             except Exception:  # as in learning, a user's own regressor can raise anything
                 answers[place] = np.nan
-        if not (all_spoke := is_whole(answers)):
+        all_spoke = is_whole(answers)
+        if not all_spoke:
             answers[np.isinf(answers)] = np.nan
         low, high = (min(max(bound, possible[0]), possible[1]) for bound in self._bounds)
-        np.minimum(np.maximum(answers, low, out=answers), high, out=answers)
+        answers = answers.clip(low, high)
         if all_spoke:
-            gaps = answers - (value := self.weights @ answers)
+            value = self.weights @ answers
+            gaps = answers - value
         else:
             silent = np.isnan(answers)
             weights = np.where(silent, 0.0, self.weights[:, None])
             weights[0] += ~weights.any(axis=0)
             value = (np.where(silent, 0.0, answers) * weights).sum(axis=0) / weights.sum(axis=0)
             gaps = np.where(silent, 0.0, answers - value)
-        return Answers(value, answers.T, np.sqrt(self._rivals @ (gaps * gaps)))
+        return Answers(value, answers.T, np.sqrt(self._fitted @ (gaps * gaps)))
 
-    def settle(self, window: TrainingSet, count: int) -> None:
+    def reweigh(self, window: TrainingSet, count: int) -> None:
         """Works out what holds until the next result."""
         able = np.array([member.model is not None for member in self.members.values()])
         if self._weigher is not None:
@@ -101,7 +103,7 @@ class Ensemble:
             self.weights = np.array([1.0] if len(able) == 1 else [not able[1], able[1]], float)
         values = window.values[-FIT_ROWS:]
         last = float(window.levels[-1, LAST])
-        low, high = min(values.item(values.argmin()), last), max(values.item(values.argmax()), last)
+        low, high = min(float(values.min()), last), max(float(values.max()), last)
         if self._constraints is None:  # constrained models bound themselves, in a way that leaves a stated gain whole
             self._bounds = low - (high - low), high + (high - low)
         self._influence, self._retired = None, window.retired[-1].copy()

@@ -1,4 +1,4 @@
-"""A learner's fitted numbers as plain arrays, or as a copy, so that they need not be worked out again.
+"""A learner's fitted numbers as plain arrays, so that they need not be worked out again.
 
 Only data is written: numbers, containers, and the fields of this package's own classes. Reading runs no stored code.
 """
@@ -8,9 +8,7 @@ import json
 import math
 import zlib
 from collections import deque
-from collections.abc import Container, Sequence
-from concurrent.futures import Future
-from dataclasses import is_dataclass
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -64,8 +62,6 @@ class _Packer:
             return {kind.__name__: self.layout(list(thing)), "most": getattr(thing, "maxlen", None)}
         if kind is dict:
             return {"dict": self.layout([list(pair) for pair in thing.items()])}
-        if _has_result(thing):
-            return {"result": self.layout(thing.result())}
         if not kind.__module__.startswith(_PACKAGE):
             raise NotPlainDataError(kind.__name__)
         fields = list(thing) if isinstance(thing, tuple) else thing.__getstate__()
@@ -95,8 +91,6 @@ def unpack(packed: bytes, shared: Sequence[object], settings: str) -> Any:
                 return deque(items, most)
             case {"dict": pairs}:
                 return dict(pairs)
-            case {"result": result}:
-                return _finished(result)
         return _instance(_own_class(entry["class"]), entry["fields"])
 
     return json.loads(stream.readline(), object_hook=read)
@@ -129,41 +123,3 @@ def _checksum(body: bytes | memoryview, settings: str) -> bytes:
 def _code_checksum() -> int:
     files = [*sorted(Path(__file__).parents[1].rglob("*.py")), Path(model_catalog.__file__)]
     return zlib.crc32(b"".join(file.read_bytes() for file in files))
-
-
-def clone(thing: Any, shared: Container[int]) -> Any:
-    """A copy that can go its own way, made many times as quickly as by `deepcopy`.
-
-    What cannot change is not copied, and neither are the objects whose ids are `shared`.
-    """
-    kind: Any = type(thing)
-    if _never_changes(kind) or id(thing) in shared:
-        return thing
-    if kind is np.ndarray:
-        return thing.copy("K")
-    if kind is dict:
-        return {key: clone(each, shared) for key, each in thing.items()}
-    if kind in (list, tuple, deque):
-        items = thing if all(map(_never_changes, set(map(type, thing)))) else [clone(each, shared) for each in thing]
-        return deque(items, thing.maxlen) if kind is deque else kind(items)
-    if _has_result(thing):
-        return _finished(clone(thing.result(), shared))
-    if not kind.__module__.startswith(_PACKAGE):
-        raise NotPlainDataError(kind.__name__)
-    return _instance(kind, clone(thing.__getstate__(), shared))
-
-
-def _has_result(thing: Any) -> bool:
-    return isinstance(thing, Future) and thing.done() and not thing.cancelled() and not thing.exception()
-
-
-def _finished(result: Any) -> Future[Any]:
-    future: Future[Any] = Future()
-    future.set_result(result)
-    return future
-
-
-@cache
-def _never_changes(kind: Any) -> bool:
-    frozen = is_dataclass(kind) and vars(kind)["__dataclass_params__"].frozen
-    return frozen or kind in _PLAIN or issubclass(kind, np.generic | bytes) or hasattr(kind, "_fields")

@@ -5,7 +5,7 @@ estimated within the stated range, and the member learns what that line leaves. 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from tagcast.models.arrays import ModelError
 from tagcast.models.base import Floats
-from tagcast.models.online.member import Method, inputs_of
+from tagcast.models.online.contract import OnlineModel
+from tagcast.models.online.member import Method
 from tagcast.models.online.members.linear import RecursiveRegression
 from tagcast.models.online.training.features import Newest, Profiles
 from tagcast.models.online.training.history import TrainingSet, with_values
@@ -63,7 +64,7 @@ class Constraints:
         self._alignments = {
             index: _alignment(ages, effect.dead_time) for index, effect in known.items() if effect.dead_time
         }
-        # Before any evidence, a gain is the middle of its range, or else as near to nothing as is allowed.
+        # Before any result, a gain is the middle of its range, or else as near to nothing as is allowed.
         middles = [(low + high) / 2 if math.isfinite(high - low) else 0.0 for low, high in ranges.values()]
         self.first_guess: Floats = np.clip(middles, self.low, self.high)
 
@@ -94,7 +95,7 @@ def _alignment(ages: NDArray[np.int64], dead_time: int) -> Floats:
     return np.vstack([mean, rows, np.tile(mean, (columns, 1))])[:columns]
 
 
-class ConstrainedModel:
+class ConstrainedModel(OnlineModel):
     """The known inputs' part of the forecast, and an `inner` model of the rest."""
 
     def __init__(self, window: TrainingSet, keep: int | None, *, method: Method, constraints: Constraints) -> None:
@@ -118,11 +119,14 @@ class ConstrainedModel:
 
     @property
     def inputs(self) -> NDArray[np.intp]:
-        return np.union1d(self._constraints.inputs, inputs_of(self.inner))
+        return np.union1d(self._constraints.inputs, self.inner.inputs)
 
     @property
     def bias(self) -> float:
-        return getattr(self.inner, "bias", math.nan)
+        return self.inner.bias
+
+    def rules(self, names: Sequence[str], to_lab: Callable[[Floats], Floats]) -> list[str]:
+        return self.inner.rules(names, to_lab)
 
     def _fit(self, window: TrainingSet) -> None:
         constraints, instant = self._constraints, self._method.period is None

@@ -1,5 +1,6 @@
 """One model for one horizon: it takes lab results as they arrive, and forecasts blocks of ticks."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -11,10 +12,10 @@ from tagcast.model_catalog import AUTO
 from tagcast.models.arrays import ModelError
 from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Prediction
 from tagcast.models.online.band import Circumstances, chance_above
+from tagcast.models.online.contract import OnlineModel
 from tagcast.models.online.ensemble import Answers, Ensemble
-from tagcast.models.online.fitted import NotPlainDataError, clone, pack, unpack
+from tagcast.models.online.fitted import NotPlainDataError, pack, unpack
 from tagcast.models.online.known import Constraints, KnownEffect
-from tagcast.models.online.member import OnlineModel
 from tagcast.models.online.registry import methods_of
 from tagcast.models.online.summary import Summary, summarise
 from tagcast.models.online.training.history import HISTORY, TrainingSet
@@ -74,16 +75,14 @@ class Learner:
             inputs,
             len(lags) - 1,
             self.members,
-            rivals=[name for name, method in methods.items() if method.period is not None],
+            fitted_members=[name for name, method in methods.items() if method.period is not None],
             clip_outliers=len(methods) > 1,
             detect_drift=auto,
             known=list(known or ()),
         )
         self._settings = repr((self.members, inputs, self.ages.tolist(), keep_inputs, limits, transform, known))
         self._shared = [fitter, *methods.values()]
-        self._shared += [
-            part for member in self._ensemble.members.values() for part in (member.method, member.last_fit)
-        ]
+        self._shared += [member.method for member in self._ensemble.members.values()]
         self._resets: list[int] = []
         self._loss_costs: dict[bytes, float] = {}
         self._summary: Summary | None = None
@@ -95,7 +94,7 @@ class Learner:
                 self._take(example)
                 self._ensemble.learn(self.training_set, self.count)
             if examples:
-                self._ensemble.settle(self.training_set, self.count)
+                self._ensemble.reweigh(self.training_set, self.count)
 
     def rebuild(self, examples: Sequence[Example], count: int, resets: Sequence[int] = ()) -> None:
         """Brings a fresh learner to where one would be that had learned `count` results, ending with `examples`."""
@@ -117,7 +116,8 @@ class Learner:
 
         It may be from a few results ago, which are then still to be learned: see `count`.
         """
-        if (state := unpack(fitted, self._shared, self._settings)) is None:
+        state = unpack(fitted, self._shared, self._settings)
+        if state is None:
             return False
         then, resets_then, fingerprints_then, *parts = state
         shared = len(fingerprints) - (count - then)
@@ -141,12 +141,11 @@ class Learner:
             return None
 
     def copy(self) -> Self | None:
-        """One that can learn on its own from here. None with a user's regressor, or a fit under way."""
+        """One that can learn on its own from here. None while a fit is under way."""
         try:
-            twin: Self = clone(self, {id(self._shared), *map(id, self._shared)})
+            return copy.deepcopy(self, {id(each): each for each in self._shared})
         except NotPlainDataError:
             return None
-        return twin
 
     def reset_bias(self, time: int) -> None:
         """The lab was recalibrated at `time`. The first sample from then on sets the level afresh."""
@@ -257,7 +256,8 @@ class Learner:
         """How far the forecasts for recent results would have moved without these inputs."""
         if not inputs.any():
             return 0.0
-        if (key := inputs.tobytes()) not in self._loss_costs:
+        key = inputs.tobytes()
+        if key not in self._loss_costs:
             whole = self._without_retired(self.training_set.profiles(_LOSS_PROBES))
             both = np.concatenate([whole, np.where(inputs[:, None], np.nan, whole)])
             times = np.full(len(both), self._preprocessor.latest_sample)

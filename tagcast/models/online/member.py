@@ -1,16 +1,14 @@
-"""What a streaming method must offer, and how its fits are scheduled and adopted."""
+"""How the fits of a streaming method are scheduled and adopted."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tagcast.models.base import Fitter, Floats, InlineFitter
-from tagcast.models.online.fitted import NotPlainDataError, clone
+from tagcast.models.online.contract import OnlineModel
+from tagcast.models.online.fitted import NotPlainDataError
 from tagcast.models.online.training.features import Newest, Profiles
 from tagcast.models.online.training.history import TrainingSet
 
@@ -20,19 +18,6 @@ _AFTER_CHANGE = (0, 16, 48)  # the same for every method, after an input has com
 _MOST_LEFT_OUT = 8  # results that a fit leaves to be learned one by one; also, at most one in this many
 _RETRY = 16  # results between tries of a fit that failed
 _PROBES = 48  # rows on which each input's influence is measured
-
-
-class OnlineModel(Protocol):
-    """A fitted method. A window always ends with the newest result.
-
-    One that uses inputs has a `scaler`, and one that filters the lab's bias has a `bias`.
-    """
-
-    def learn(self, window: TrainingSet, newest: Newest) -> None:
-        """Takes in the window's last row, which is `newest`."""
-
-    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
-        """The lab's value for samples taken at `times`. It changes nothing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,11 +38,6 @@ class Method:
         return count % step == 0 or since_change in _AFTER_CHANGE or (self.forgets and since_drift in _AFTER_DRIFT)
 
 
-def inputs_of(model: OnlineModel) -> NDArray[np.intp]:
-    """The inputs that a model uses."""
-    return getattr(getattr(model, "scaler", model), "inputs", np.zeros(0, np.intp))
-
-
 def fit_and_probe(method: Method, window: TrainingSet, keep: int | None) -> tuple[OnlineModel, Floats]:
     """The model, and how far its forecasts move when each input in turn is swapped for its value at another time."""
     with np.errstate(all="ignore"):
@@ -67,7 +47,7 @@ def fit_and_probe(method: Method, window: TrainingSet, keep: int | None) -> tupl
         usual = model.predict(times, Profiles(profiles))
         influence = np.zeros(profiles.shape[1])
         others = np.random.default_rng(0).permutation(profiles)
-        for index in inputs_of(model):
+        for index in model.inputs:
             changed = profiles.copy()
             changed[:, index] = others[:, index]
             influence[index] = np.abs(model.predict(times, Profiles(changed)) - usual).mean()
@@ -76,20 +56,22 @@ def fit_and_probe(method: Method, window: TrainingSet, keep: int | None) -> tupl
     return model, influence
 
 
-class LastFit:
-    """A member's latest fit as it came out. Copies of the member share it, in case one comes to the same results."""
+class _PendingFit:
+    """A fit that has been started on the first `count` results, and not yet adopted."""
 
-    def __init__(self) -> None:
-        self._digest = b""
-        self._fit: tuple[OnlineModel, Floats] | None = None
+    def __init__(self, future: Future[tuple[OnlineModel, Floats]], count: int) -> None:
+        self.future, self.count = future, count
 
-    def note(self, window: TrainingSet, future: Future[Any]) -> None:
-        if future.done() and not future.exception():
-            with suppress(NotPlainDataError):
-                self._fit, self._digest = clone(future.result(), ()), window.digest()
+    def __getstate__(self) -> tuple[tuple[OnlineModel, Floats], int]:
+        """A future can be neither copied nor saved, but its result can."""
+        if not self.future.done() or self.future.cancelled() or self.future.exception():
+            raise NotPlainDataError("a fit under way")
+        return self.future.result(), self.count
 
-    def repeat(self, window: TrainingSet) -> Future[Any] | None:
-        return InlineFitter().submit(clone, self._fit, ()) if self._fit and self._digest == window.digest() else None
+    def __setstate__(self, state: tuple[tuple[OnlineModel, Floats], int]) -> None:
+        result, self.count = state
+        self.future = Future()
+        self.future.set_result(result)
 
 
 class Member:
@@ -103,13 +85,12 @@ class Member:
         self.model: OnlineModel | None = None
         self.influence: Floats | None = None
         self.failure: str | None = None
-        self.last_fit = LastFit()
         self._fitter, self._keep = fitter, keep
-        self._fitting: tuple[Future[tuple[OnlineModel, Floats]], int] | None = None
+        self._fitting: _PendingFit | None = None
         self._wanted = False
 
     def learn(self, window: TrainingSet, newest: Newest, count: int) -> None:
-        if self._fitting is not None and (self._fitter.waits or self._fitting[0].done()):
+        if self._fitting is not None and (self._fitter.waits or self._fitting.future.done()):
             self._guarded(self._adopt, window, count)
         elif self.model is not None:
             self._guarded(self.model.learn, window, newest)
@@ -149,21 +130,16 @@ class Member:
 
     def _start(self, fitter: Fitter, window: TrainingSet, count: int) -> None:
         self._wanted = False
-        # The newest results are the ones that get corrected, and a fit without them need not be repeated then.
-        steady = min(len(window), window.since_drift.item(-1), window.since_change.item(-1))
+        steady = min(len(window), int(window.since_drift[-1]), int(window.since_change[-1]))
         left_out = min(_MOST_LEFT_OUT, steady // _MOST_LEFT_OUT) if self.method.recursive else 0
         window = window[: len(window) - left_out][-self.method.rows :]
-        if (future := self.last_fit.repeat(window)) is None:
-            future = fitter.submit(fit_and_probe, self.method, window, self._keep)
-            if self._fitter.waits:  # a worker's fits hold up nothing
-                self.last_fit.note(window, future)
-        self._fitting = future, count - left_out
+        self._fitting = _PendingFit(fitter.submit(fit_and_probe, self.method, window, self._keep), count - left_out)
 
     def _adopt(self, window: TrainingSet, count: int) -> None:
         assert self._fitting is not None
-        (future, started), self._fitting = self._fitting, None
-        model, influence = future.result()
-        for rows in range(max(1, len(window) - (count - started) + 1), len(window) + 1):
+        fit, self._fitting = self._fitting, None
+        model, influence = fit.future.result()
+        for rows in range(max(1, len(window) - (count - fit.count) + 1), len(window) + 1):
             model.learn(window[:rows], Newest(window[:rows]))
         self.model, self.influence, self.failure = model, influence, None
 

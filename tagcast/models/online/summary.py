@@ -86,7 +86,7 @@ def summarise(
     order = np.lexsort((-degrees, -sizes, -influence, ~real)).tolist()
     ranking = tuple(InputSummary(index, float(influence[index]), float(degrees[index])) for index in order)
     delays = tuple(round(effect.dead_time.value) if effect.dead_time else None for effect in effects)
-    biases = np.array([getattr(member.model, "bias", math.nan) for member in members.values()])
+    biases = np.array([member.model.bias if member.model else math.nan for member in members.values()])
     filters = np.isfinite(biases)
     bias = offset + (float(np.average(biases[filters], weights=weights[filters] + 1e-9)) if filters.any() else 0.0)
     return Summary(scores, ranking, delays, grade, int(window.drift.sum()), unit * bias, effects)
@@ -94,6 +94,7 @@ def summarise(
 
 def _lab_unit(values: Floats, to_lab: Callable[[Floats], Floats]) -> float:
     """The lab's units per unit of the training set, at the usual level. It is 1 without a transform."""
-    if not len(values) or not (step := 1e-3 * float(values.std())):
+    step = 1e-3 * float(values.std()) if len(values) else 0.0
+    if not step:
         return 1.0
     return float(np.ptp(to_lab(values.mean() + np.array([-step, step])))) / (2 * step) or 1.0

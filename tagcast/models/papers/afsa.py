@@ -43,7 +43,7 @@ class FishSwarm:
     tries: int = 5  # places that a foraging fish looks at
     iterations: int = 200
     patience: int = 10  # iterations without a new best before the worst fifth jump
-    shrink: float = 1e-3  # visual and step fall steadily to this share of themselves, so the search can settle
+    shrink: float = 1e-3  # visual and step fall steadily to this share of themselves, so the search can converge
     seed: int | None = 0
 
     def __post_init__(self) -> None:
@@ -99,7 +99,8 @@ class FishSwarm:
         # Those that saw nothing better wander, but for the leader, who holds the place for others to find.
         lost = goal_costs >= costs
         goals[lost] = places[lost] + random.uniform(-visual, visual, (int(lost.sum()), size))
-        if lost[leader := costs.argmin()]:
+        leader = costs.argmin()
+        if lost[leader]:
             goals[leader] = places[leader]
         heading = goals - places
         distance = np.maximum(np.sqrt((heading**2).mean(axis=1)), 1e-300)

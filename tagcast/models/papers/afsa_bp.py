@@ -88,7 +88,8 @@ class AFSABPRegressor(ScaledRegressor):
             weights = network.train(weights, inputs[learned], target[learned], decay, stage, self.rate)
             left -= stage
             misses = network.predict(weights, inputs[held]) - target[held]
-            if (error := float(np.mean(misses**2))) < best:
+            error = float(np.mean(misses**2))
+            if error < best:
                 best, self.decay_, self.weights_, best_misses = error, decay, weights, misses
             elif error > _CLEAR_RISE * best:
                 break

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky, eigh, lapack, solve_triangular
+from scipy.linalg import cho_solve, cholesky, eigh, solve_triangular
 
 from tagcast.models.arrays import rowwise, spread_rows
 from tagcast.models.base import Floats
@@ -87,7 +87,7 @@ def solve(inputs: Floats, target: Floats, width: float, gamma: float, weights: F
     of_ones, of_target = cho_solve((factor, True), np.column_stack([np.ones(count), target]), check_finite=False).T
     bias = of_target.sum() / of_ones.sum()
     alpha = of_target - bias * of_ones
-    inverse, _ = lapack.dtrtri(factor, lower=1, overwrite_c=1)
+    inverse = solve_triangular(factor, np.eye(count), lower=True, check_finite=False)
     diagonal = np.einsum("ij,ij->j", inverse, inverse) - of_ones**2 / of_ones.sum()
     return Solution(inputs, alpha, float(bias), alpha / diagonal if count > 1 else np.zeros(1))
 

@@ -29,7 +29,7 @@ class RollingLSSVM:
             check_counts(1, window=window)
         self.width, self.gamma, self.window = width, gamma, window
         self._inputs: Floats = np.empty((0, 0))
-        self._system = RollingSystem(np.empty((0, 0)), np.empty(0))
+        self._system = RollingSystem()
         self._expansion: Expansion | None = None
 
     def __len__(self) -> int:
@@ -60,7 +60,7 @@ class RollingLSSVM:
 
     @property
     def expansion(self) -> Expansion:
-        """The model as it stands, with its `alpha` and `bias`. Later updates leave it unchanged."""
+        """The model as it is now, with its `alpha` and `bias`. Later updates leave it unchanged."""
         if self._expansion is None:
             if not len(self):
                 raise ModelError("add a sample before predicting")

@@ -65,8 +65,7 @@ def grade_gains(config: SensorConfig, grade: str | None, learner: Learner, curve
         if effect.gain:
             gain = replace(gain, gain=effect.gain.value, gain_low=effect.gain.low, gain_high=effect.gain.high)
         inputs.append(gain)
-    models = (getattr(model, "inner", model) for model in learner.models.values())
-    rules = [rule for model in models if hasattr(model, "rules") for rule in model.rules(names, learner.to_lab)]
+    rules = [rule for model in learner.models.values() for rule in model.rules(names, learner.to_lab)]
     return GradeGains(grade, len(learner.training_set), tuple(inputs), tuple(rules))
 
 

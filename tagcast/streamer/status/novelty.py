@@ -5,7 +5,6 @@ import zlib
 import numpy as np
 
 from tagcast.arrays import Floats
-from tagcast.models.online import is_within
 
 LEAST_RESULTS = 20
 _RECENT = 800  # results
@@ -57,7 +56,7 @@ class Novelty:
         """A quick look. If it says so, `outside` and `out_of_line` would find nothing."""
         shares = (values - self._middle).dot(self._to_shares)
         shares += self._shares_at_middle
-        return is_within(shares, _NEARLY)
+        return bool((np.abs(shares) <= _NEARLY).all())
 
     def outside(self, values: Floats) -> Floats:
         """For each value that is well outside its input's range, by how much. Otherwise 0."""

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tagcast.models.online import lag_edges
 from tagcast.models.online.members.fixed_size import CENTRES, RECENT, FixedSizeLSSVM
-from tagcast.models.online.members.tuning import CompositeKernel, _evidence_slope, tune_kernel
+from tagcast.models.online.members.tuning import CompositeKernel, _likelihood_slope, tune_kernel
 
 
 @settings(derandomize=True, deadline=None)
@@ -31,17 +31,17 @@ def system_of(kernel, rows, times):
     return kernel.parts(rows * kernel.stretch, np.abs(times[:, None] - times))[0]
 
 
-def test_the_slope_of_the_evidence_matches_finite_differences():
+def test_the_slope_of_the_likelihood_matches_finite_differences():
     rows, times, target, weights = problem(30)
 
-    def evidence(logs):
+    def likelihood(logs):
         kernel = CompositeKernel.of(logs)
         system = system_of(kernel, rows, times) + kernel.noise * np.eye(30)
         return -0.5 * (target @ np.linalg.solve(system, target) + np.linalg.slogdet(system)[1])
 
     logs = np.random.default_rng(1).normal(size=8)
-    slope = _evidence_slope(CompositeKernel.of(logs), rows, np.abs(times[:, None] - times), target, weights)
-    differences = [(evidence(logs + step) - evidence(logs - step)) / 2e-6 for step in 1e-6 * np.eye(8)]
+    slope = _likelihood_slope(CompositeKernel.of(logs), rows, np.abs(times[:, None] - times), target, weights)
+    differences = [(likelihood(logs + step) - likelihood(logs - step)) / 2e-6 for step in 1e-6 * np.eye(8)]
     assert slope == pytest.approx(differences, rel=1e-3)
 
 
@@ -52,10 +52,10 @@ def grown(first, last):
     known = rows[:first], times[:first], target[:first], weights[:first]
     machine = FixedSizeLSSVM(kernel := tune_kernel(*known, np.full(3, 0.2)), *known, outlier=np.inf)
     for row in range(first, last):
-        machine.add([rows[row]], times[row], target[row], 1.0)
+        machine.add(rows[row], times[row], target[row], 1.0)
     system = system_of(kernel, rows, times)
     alpha = np.linalg.solve(system[:last, :last] + kernel.noise * np.eye(last), target[:last])
-    return machine, machine.predict([rows[last:]], times[last:]), system[last:, :last] @ alpha
+    return machine, machine.predict(rows[last:], times[last:]), system[last:, :last] @ alpha
 
 
 @pytest.mark.parametrize("first", [6, 20, RECENT])

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
+from tagcast.models.online.contract import ScaledModel
 from tagcast.models.online.members.selection import choose_inputs, dead_time_filters, strongest
 from tagcast.models.online.training.features import Newest, Profiles, beside
 from tagcast.models.online.training.history import FAST, SLOW, TrainingSet
@@ -17,7 +18,7 @@ _BIAS_GAIN = 0.05  # the share of each error that the bias takes up; slow, as re
 _LEVEL_NAMES = ["the last lab", "the lab before it", "the labs' recent level", "the labs' long-run level"]
 
 
-class _FewFeatures:
+class _FewFeatures(ScaledModel):
     """Gives a regressor few, standardised features: the strongest inputs now and through their dead times, and labs."""
 
     def __init__(self, window: TrainingSet, keep: int | None) -> None:
@@ -63,19 +64,34 @@ class RefittedRegressor(_FewFeatures):
     def bias(self) -> float:
         return self._bias * self.scaler.lab_unit
 
-    def rules(self, inputs: Sequence[str], to_lab: Callable[[Floats], Floats]) -> list[str]:
-        """A line for each regime of `partition`, in the plant's units. Other regressors have none."""
-        if not hasattr(self._regressor, "subspaces_"):
-            return []
+    def _raw(self, profiles: Floats, levels: Floats) -> Floats:
+        return self._predict(self._rows(profiles, levels)) + self.scaler.labs(float(levels[FAST]))
+
+    def _predict(self, rows: Floats) -> Floats:
+        return np.ravel(self._regressor.predict(rows))
+
+
+class _PaperRegressor(RefittedRegressor):
+    """One of the papers' regressors. They skip scikit-learn's validation, which takes most of a tick."""
+
+    def _predict(self, rows: Floats) -> Floats:
+        values: Floats = self._regressor.predict_array(rows)
+        return values
+
+
+class _Partition(_PaperRegressor):
+    """`partition`, which can describe its regimes in the plant's units."""
+
+    def rules(self, names: Sequence[str], to_lab: Callable[[Floats], Floats]) -> list[str]:
         from tagcast.models.papers.partition.tree import describe_subspace
 
-        names = [inputs[index] for index in self.scaler.inputs]
-        names += [f"{names[place]} after its dead time" for place in self._delayed] + _LEVEL_NAMES
+        features = [names[index] for index in self.scaler.inputs]
+        features += [f"{features[place]} after its dead time" for place in self._delayed] + _LEVEL_NAMES
         rules = []
         for subspace in self._regressor.subspaces_:
             limits = {column: self._unscaled(column, ends, to_lab) for column, ends in subspace.limits.items()}
             error = np.ptp(to_lab(self.scaler.undo(np.array([-0.5, 0.5]) * subspace.error)))
-            rules.append(describe_subspace(replace(subspace, limits=limits, error=float(error)), names))
+            rules.append(describe_subspace(replace(subspace, limits=limits, error=float(error)), features))
         return rules
 
     def _unscaled(
@@ -90,10 +106,6 @@ class RefittedRegressor(_FewFeatures):
             weight = self._filters[place].sum() if column >= len(self.scaler.inputs) else 1.0
             values = self.scaler.centre[place, 0] + np.array(ends) / (weight * self.scaler.factor[place, 0])
         return float(f"{values.min():.4g}"), float(f"{values.max():.4g}")
-
-    def _raw(self, profiles: Floats, levels: Floats) -> Floats:
-        predict = getattr(self._regressor, "predict_array", self._regressor.predict)
-        return np.ravel(predict(self._rows(profiles, levels))) + self.scaler.labs(float(levels[FAST]))
 
 
 class IncrementalRegressor(_FewFeatures):
@@ -123,10 +135,10 @@ class IncrementalRegressor(_FewFeatures):
 def afsa_bp(window: TrainingSet, keep: int | None) -> RefittedRegressor:
     from tagcast.models.papers.afsa_bp import AFSABPRegressor
 
-    return RefittedRegressor(window, keep, regressor=AFSABPRegressor())
+    return _PaperRegressor(window, keep, regressor=AFSABPRegressor())
 
 
 def partition(window: TrainingSet, keep: int | None) -> RefittedRegressor:
     from tagcast.models.papers.partition.tree import PartitionRegressor
 
-    return RefittedRegressor(window, keep, regressor=PartitionRegressor())
+    return _Partition(window, keep, regressor=PartitionRegressor())

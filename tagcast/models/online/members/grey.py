@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
+from tagcast.models.online.contract import OnlineModel
 from tagcast.models.online.training.features import Newest, Profiles
 from tagcast.models.online.training.history import LAST, SLOW, TrainingSet
 from tagcast.models.papers.gm11 import GM11
@@ -22,7 +23,7 @@ def latest_labs(window: TrainingSet, count: int) -> tuple[Floats, NDArray[np.int
     return window.values[rows], window.times[rows]
 
 
-class LastLab:
+class LastLab(OnlineModel):
     """Repeats the newest result."""
 
     def __init__(self, window: TrainingSet, keep: int | None = None) -> None:
@@ -42,7 +43,7 @@ class LabAverage(LastLab):
         self._value = window.levels[-1:, SLOW].copy()
 
 
-class RollingGrey:
+class RollingGrey(OnlineModel):
     """GM(1,1) on the last labs at their true spacing, held inside their range."""
 
     def __init__(self, window: TrainingSet, keep: int | None = None) -> None:

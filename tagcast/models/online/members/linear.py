@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
+from tagcast.models.online.contract import ScaledModel
 from tagcast.models.online.members.ridge import HUBER, RecursiveFit, regress
 from tagcast.models.online.members.selection import MOST_INPUTS, choose_inputs
 from tagcast.models.online.training.features import Newest, Profiles, beside, flat
@@ -16,7 +17,7 @@ _DRIFT_COLUMN = 0.1  # in a model of changes the constant is a steady drift, whi
 _MOST_ANCHORS, _FADED = 40, 0.02  # an average of the last labs ends at this many, or at this weight
 
 
-class RecursiveRegression:
+class RecursiveRegression(ScaledModel):
     """Bayesian ridge regression that learns each result. With no step size to set, it cannot diverge.
 
     bias_gain: 0 models the lab's level. Otherwise it models the gap to an average of the last labs, from the inputs'
@@ -45,21 +46,21 @@ class RecursiveRegression:
         self.scaler = scaler if with_past else scaler.of_present()
         self._with_labs, self._growth = with_labs, 2 ** (1 / half_life)
         self._memory = _memory(bias_gain)
-        # What follows the inputs in a sample: the recent labs, the long-run mean, a constant, and the lab.
-        self._blank = np.append(np.zeros(GREY + 1), [_DRIFT_COLUMN if bias_gain else 1.0, 0.0])
-        self._anchored = np.append(np.full(GREY + 1, float(with_labs)), [0.0, 1.0])
+        # What follows the inputs in a row: the recent labs, the long-run mean, and a constant.
+        self._blank = np.append(np.zeros(GREY + 1), _DRIFT_COLUMN if bias_gain else 1.0)
+        self._anchored = np.append(np.full(GREY + 1, float(with_labs)), 0.0)
         inputs = self.scaler.scaled(window.profiles())
         anchors = self._anchors(window, np.arange(len(window)) - window.unseen)
         tails = self._tails(self.scaler.labs(window.levels_then), anchors[:, -1:])
-        rows = beside(flat(inputs) - anchors[:, :-1], tails[:, :-1])
-        target = self.scaler.labs(window.targets()) + tails[:, -1]
+        rows = beside(flat(inputs) - anchors[:, :-1], tails)
+        target = self.scaler.labs(window.targets()) - anchors[:, -1]
         emphasis = None if emphasis is None else emphasis[self.scaler.inputs]
         _, count, lags = inputs.shape
         fit = regress(rows, target, window.weights(half_life, past_drift), count, lags, emphasis)
         self._fit, self._noise, self._weight = RecursiveFit(fit.slopes, fit.covariance), fit.noise, 1.0
         # The samples that the average is of, newest first.
         self._latest = self._table(window, window.latest(np.array([len(window)]), len(self._memory))[0])
-        self._settle(self.scaler.labs(window.levels[-1]))
+        self._fold_constant(self.scaler.labs(window.levels[-1]))
 
     def learn(self, window: TrainingSet, newest: Newest) -> None:
         inputs, lab = newest.scaled(self.scaler).ravel(), self.scaler.labs(newest.value)
@@ -67,21 +68,19 @@ class RecursiveRegression:
         if newest.unseen:
             anchor = self._anchors(window, np.array([len(window) - 1 - newest.unseen]))[0]
             tail = self._tails(self.scaler.labs(window.levels_then[-1]), anchor[-1])
-        sample = np.concatenate([inputs - anchor[:-1], tail])
-        sample[-1] += lab
-        error, gain, doubt = self._fit.foresee(sample)
+        row = np.concatenate([inputs - anchor[:-1], tail])
+        error, gain, variance = self._fit.innovation(row, lab - float(anchor[-1]))
         # Giving each new row more weight forgets the old ones, without winding up the covariance.
         self._weight = min(self._weight * self._growth, _MOST_GROWTH)
-        surprise = abs(error) / (HUBER * math.sqrt(self._noise + doubt))
-        self._fit.update(error, gain, doubt + self._noise * max(1.0, surprise) / (self._weight * newest.trust))
+        excess = abs(error) / (HUBER * math.sqrt(self._noise + variance))
+        self._fit.update(error, gain, variance + self._noise * max(1.0, excess) / (self._weight * newest.trust))
         if len(self._latest) and window.newest[-1]:
             self._latest[1:] = self._latest[:-1]
             self._latest[0, :-1], self._latest[0, -1] = inputs, lab
-        self._settle(newest.levels(self.scaler))
+        self._fold_constant(self.scaler.labs(window.levels[-1]))
 
     def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
-        values: Floats = flat(profiles.scaled(self.scaler)).dot(self._input_slopes)
-        values += self._constant
+        values: Floats = flat(profiles.scaled(self.scaler)) @ self._input_slopes + self._constant
         return values
 
     @property
@@ -98,12 +97,12 @@ class RecursiveRegression:
         size = chosen.shape[1]
         return chosen @ self._fit.slopes[:size], chosen @ self._fit.covariance[:size, :size] @ chosen.T
 
-    def _settle(self, levels: Floats) -> None:
+    def _fold_constant(self, levels: Floats) -> None:
         """Folds everything that stays the same until the next result into one constant."""
         self._anchor = anchor = self._memory.dot(self._latest)
         self._tail = self._tails(levels, anchor.item(-1))
         slopes, others = self._fit.slopes[: len(anchor) - 1], self._fit.slopes[len(anchor) - 1 :]
-        constant = float(self._tail.dot(others)) - float(anchor[:-1].dot(slopes))
+        constant = float(anchor[-1] + self._tail @ others - anchor[:-1] @ slopes)
         self._input_slopes, self._constant = slopes * self.scaler.lab_unit, self.scaler.undo(constant)
         if not math.isfinite(self._constant):
             raise FloatingPointError("the regression has lost its precision")
@@ -114,7 +113,7 @@ class RecursiveRegression:
         return beside(flat(inputs), self.scaler.labs(window.values[rows, None]))
 
     def _tails(self, levels: Floats, anchor: Floats | float) -> Floats:
-        """The columns after the inputs, for a lab of 0."""
+        """The columns after the inputs."""
         tails: Floats = self._blank - anchor * self._anchored
         if self._with_labs:
             tails[..., :GREY] += levels[..., :GREY]

@@ -1,13 +1,14 @@
 """The streaming LS-SVMs: on lagged inputs, on present ones, grey, and the paper's literal grey recipe."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
+from tagcast.models.online.contract import ScaledModel
 from tagcast.models.online.members.fixed_size import FixedSizeLSSVM
 from tagcast.models.online.members.selection import choose_inputs, dead_time_filters, relational_degrees
 from tagcast.models.online.members.tuning import tune_kernel
@@ -23,7 +24,7 @@ _DEGREE_POWER = 4  # relational degrees lie close together, and a power spreads 
 _EVEN_SHARE = 0.1  # of the relevance, spread over all inputs so that tuning can raise any
 
 
-class _Streaming(ABC):
+class _Streaming(ScaledModel):
     """Learns the gap between the lab and `_base`, from `_features`. For `outlier`, see `FixedSizeLSSVM`."""
 
     def __init__(self, window: TrainingSet, keep: int | None = None, *, outlier: float) -> None:
@@ -32,21 +33,19 @@ class _Streaming(ABC):
         relevance = self._prepare(window, scaled)
         then = self.scaler.labs(window.levels_then)
         target = self.scaler.labs(window.targets()) - self._base(then)
-        samples = beside(*self._features(scaled, then)), window.times.astype(float), target, window.trust
+        samples = self._features(scaled, then), window.times.astype(float), target, window.trust
         self._lssvm = FixedSizeLSSVM(tune_kernel(*samples, relevance), *samples, outlier)
         self._levels = self.scaler.labs(window.levels[-1])
 
     def learn(self, window: TrainingSet, newest: Newest) -> None:
         then = self.scaler.labs(window.levels_then[-1]) if newest.unseen else self._levels
         target = self.scaler.labs(newest.value) - float(self._base(then))
-        self._lssvm.add(self._features(newest.scaled(self.scaler), then), newest.time, target, newest.trust)
-        self._levels = newest.levels(self.scaler)
+        self._lssvm.add(self._features(newest.scaled(self.scaler), then)[0], newest.time, target, newest.trust)
+        self._levels = self.scaler.labs(window.levels[-1])
 
     def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
         gaps = self._lssvm.predict(self._features(profiles.scaled(self.scaler), self._levels), times)
-        gaps *= self.scaler.lab_unit
-        gaps += self.scaler.undo(float(self._base(self._levels)))
-        return gaps
+        return self.scaler.undo(gaps + float(self._base(self._levels)))
 
     @property
     def bias(self) -> float:
@@ -57,8 +56,8 @@ class _Streaming(ABC):
         """Learns what `_features` needs. Returns a first guess of the relevance of each feature."""
 
     @abstractmethod
-    def _features(self, scaled: Floats, levels: Floats) -> list[Floats]:
-        """In parts, as `beside` takes them."""
+    def _features(self, scaled: Floats, levels: Floats) -> Floats:
+        """A row for each profile."""
 
     def _base(self, levels: Floats) -> Any:
         return 0.0
@@ -72,8 +71,8 @@ class StreamingLSSVM(_Streaming):
         relevance = np.tile(1 / np.arange(1.0, bands + 1), inputs)
         return np.append(_INPUTS_RELEVANCE * relevance / (relevance.sum() or 1.0), np.full(GREY, _LAB_RELEVANCE))
 
-    def _features(self, scaled: Floats, levels: Floats) -> list[Floats]:
-        return [flat(coarse(scaled, BANDS)), levels[..., :GREY]]
+    def _features(self, scaled: Floats, levels: Floats) -> Floats:
+        return beside(flat(coarse(scaled, BANDS)), levels[..., :GREY])
 
 
 class PresentLSSVM(_Streaming):
@@ -81,10 +80,11 @@ class PresentLSSVM(_Streaming):
 
     def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
         self.scaler = self.scaler.of_present()
-        return np.full(inputs := len(self.scaler.inputs), _PRESENT_RELEVANCE / max(inputs, 1))
+        inputs = len(self.scaler.inputs)
+        return np.full(inputs, _PRESENT_RELEVANCE / max(inputs, 1))
 
-    def _features(self, scaled: Floats, levels: Floats) -> list[Floats]:
-        return [scaled[:, :, 0]]
+    def _features(self, scaled: Floats, levels: Floats) -> Floats:
+        return scaled[:, :, 0]
 
 
 class StreamingGreyLSSVM(_Streaming):
@@ -99,8 +99,8 @@ class StreamingGreyLSSVM(_Streaming):
         inputs = np.append(degrees / degrees.sum(), shares + _EVEN_SHARE / max(len(shares), 1))
         return np.concatenate([_INPUTS_RELEVANCE / 2 * inputs, np.full(GREY, _LAB_RELEVANCE), [_GREY_RELEVANCE]])
 
-    def _features(self, scaled: Floats, levels: Floats) -> list[Floats]:
-        return [scaled[:, :, 0], np.matvec(scaled.swapaxes(0, 1), self._filters).T, levels]
+    def _features(self, scaled: Floats, levels: Floats) -> Floats:
+        return beside(scaled[:, :, 0], np.vecdot(scaled, self._filters), levels)
 
     def _base(self, levels: Floats) -> Any:
         return levels.T[GREY]
@@ -110,7 +110,7 @@ class StreamingGreyLSSVM(_Streaming):
         return math.nan  # GM(1,1)'s level has taken it up
 
 
-class LiteralGreyLSSVM:
+class LiteralGreyLSSVM(ScaledModel):
     """Accumulates the last samples' inputs and labs, fits an LS-SVM to the sums, and differences its forecast back."""
 
     def __init__(self, window: TrainingSet, keep: int | None = None) -> None:

@@ -1,9 +1,9 @@
-"""Ridge regression that finds, from the evidence, how far to trust each input and each lag."""
+"""Ridge regression that finds, by marginal likelihood, how far to trust each input and each lag."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import cho_factor, cho_solve
 
 from tagcast.models.base import Floats
 
@@ -11,8 +11,8 @@ HUBER = 1.2  # an error beyond this many deviations counts in proportion, and no
 _ROUNDS = 4  # of MacKay's updates; more would fit the priors to the noise
 _LEAST_NOISE = 1e-6  # keeps the system solvable when the labs are exact
 _LEAST_FREEDOM = 0.2  # the share of the rows that is always left to judge the noise by
-_LAB_PRIOR = 0.1  # the variance of a slope on a recent lab, before any evidence
-# By axis (all, each lag, each input, each column): how many slopes' worth of evidence the level above counts for.
+_LAB_PRIOR = 0.1  # the variance of a slope on a recent lab, before any result
+# By axis (all, each lag, each input, each column): how many slopes' worth of data the level above counts for.
 _PULLS = ((None, 0.5), (0, 1.0), (1, 2.0), ((), 3.0))
 _LAB_PULL = 0.1  # the same for the labs' slopes
 
@@ -27,40 +27,26 @@ class Posterior:
 
 
 class RecursiveFit:
-    """A regression's slopes with their covariance, which learn one sample at a time.
-
-    A sample ends with its target, whose slope stays -1. Its product with the slopes is then its forecast's excess.
-    """
+    """A regression's slopes with their covariance, which learn one sample at a time."""
 
     def __init__(self, slopes: Floats, covariance: Floats) -> None:
-        self.slopes = np.append(slopes, -1.0)
-        # One triangle takes half the memory.
-        self._packed: Floats = np.append(lapack.dtrttp(covariance.T)[0], np.zeros(len(self.slopes)))
+        self.slopes, self.covariance = slopes, covariance
 
-    @property
-    def covariance(self) -> Floats:
-        upper: Floats = lapack.dtpttr(len(self.slopes), self._packed)[0]
-        return upper + np.triu(upper, 1).T
-
-    def foresee(self, sample: Floats) -> tuple[float, Floats, float]:
-        """Its error, its gain for `update`, and the variance that the slopes' own doubt gives its forecast."""
-        gain = blas.dspmv(len(sample), 1.0, self._packed, sample)
-        return -blas.ddot(sample, self.slopes), gain, blas.ddot(sample, gain)
+    def innovation(self, row: Floats, target: float) -> tuple[float, Floats, float]:
+        """A sample's error, its gain for `update`, and the variance that the slopes give its forecast."""
+        gain = self.covariance @ row
+        return target - float(row @ self.slopes), gain, float(row @ gain)
 
     def update(self, error: float, gain: Floats, variance: float) -> None:
         """`variance` is that of the error, with the row's noise."""
-        self.slopes = blas.daxpy(gain, self.slopes, len(gain), error / variance)
-        self._packed = blas.dspr(len(gain), -1 / variance, gain, self._packed, overwrite_ap=1)
+        self.slopes += gain * (error / variance)
+        scaled = gain / np.sqrt(variance)
+        self.covariance -= np.einsum("i,j->ij", scaled, scaled)
 
 
 def invert(matrix: Floats) -> Floats:
-    """The inverse of a positive definite matrix, which is overwritten."""
-    factor, failed = lapack.dpotrf(matrix.T, lower=1, overwrite_a=1)
-    if failed:
-        raise np.linalg.LinAlgError("the system is not positive definite")
-    lower: Floats = lapack.dpotri(factor, lower=1, overwrite_c=1)[0]
-    inverse = lower + lower.T
-    np.fill_diagonal(inverse, lower.diagonal())
+    """The inverse of a positive definite matrix."""
+    inverse: Floats = cho_solve(cho_factor(matrix, check_finite=False), np.eye(len(matrix)), check_finite=False)
     return inverse
 
 

@@ -1,4 +1,4 @@
-"""The kernel of the streaming LS-SVMs, and its tuning by the evidence.
+"""The kernel of the streaming LS-SVMs, and its tuning by marginal likelihood.
 
 The kernel has four parts: a curved one, `1 / (1 + distance² / 2)`, and a straight one, both with a relevance per
 feature; one that fades with the time between samples, which acts as a Kalman-filtered bias; and a constant.
@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas
 
 from tagcast.models.base import Floats
 from tagcast.models.online.members.ridge import invert
 
 _RUNS, _RUN = 4, 160  # runs of samples, judged apart since the cost is cubic in their length
-_ROUNDS = 8  # enough for the steps to settle
+_ROUNDS = 8  # enough for the steps to converge
 _START = np.log([0.5, 1.5, 0.07, 30.0, 0.12])  # curved, straight, bias, its memory in samples, noise
 _PULL = np.array([0.3, 0.3, 0.3, 0.5, 0.1])  # towards those values
 _RELEVANCE_PULL = 0.45  # of each relevance towards its first guess
@@ -43,20 +42,21 @@ class CompositeKernel:
 
     def parts(self, rows: Floats, gaps: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The whole kernel without noise, then its curved, straight and fading parts without their sizes."""
-        straight = rows @ rows.T
-        halves = 0.5 + 0.5 * straight.diagonal()
-        curved = np.add.outer(halves, halves)
-        curved -= straight
-        np.divide(1.0, curved, out=curved)
-        fading = self.fading(gaps).astype(float, copy=False)
-        whole = np.full_like(curved, CONSTANT)
-        for size, part in ((self.curved, curved), (self.straight, straight), (self.bias, fading)):
-            blas.daxpy(part.ravel(), whole.ravel(), a=size)
+        curved, straight, fading = closeness(rows, rows), rows @ rows.T, self.fading(gaps).astype(float, copy=False)
+        whole = CONSTANT + self.curved * curved + self.straight * straight + self.bias * fading
         return whole, curved, straight, fading
 
     def fading(self, gaps: Floats) -> Floats:
-        exponents = gaps * (-1 / self.memory)
-        return np.exp(np.maximum(exponents, _FADED, out=exponents), out=exponents)
+        fading: Floats = np.exp(np.maximum(gaps * (-1 / self.memory), _FADED))
+        return fading
+
+
+def closeness(points: Floats, others: Floats) -> Floats:
+    """The kernel's curved part, with a row for each point and a column for each of the others."""
+    near: Floats = points @ -others.T
+    near += 1 + np.vecdot(points, points)[:, None] / 2
+    near += np.vecdot(others, others) / 2
+    return np.reciprocal(near, out=near)
 
 
 def gaps_among(times: Floats) -> Floats:
@@ -65,7 +65,7 @@ def gaps_among(times: Floats) -> Floats:
 
 
 def tune_kernel(rows: Floats, times: Floats, target: Floats, weights: Floats, relevance: Floats) -> CompositeKernel:
-    """Climbs the evidence from a first guess of each feature's `relevance`, by a fixed number of steps."""
+    """Climbs the marginal likelihood from a first guess of each feature's `relevance`, by a fixed number of steps."""
     intervals = np.diff(np.unique(times))
     interval = float(np.median(intervals)) if intervals.size else 1.0  # the memory is tuned in these
     latest, times = np.arange(len(rows))[-_RUNS * _RUN :], (times - times[-1]) / interval
@@ -77,7 +77,7 @@ def tune_kernel(rows: Floats, times: Floats, target: Floats, weights: Floats, re
     start, count = np.append(np.log(relevance), _START), max(len(relevance), 1)
     logs, steps, previous = start.copy(), np.full(len(start), _FIRST_STEP), np.zeros(len(start))
     for turn in range(-_ROUNDS, 0):  # each step goes by one run, and the last by the newest
-        slope = _evidence_slope(CompositeKernel.of(logs), *runs[turn % len(runs)]) * len(runs)
+        slope = _likelihood_slope(CompositeKernel.of(logs), *runs[turn % len(runs)]) * len(runs)
         moved = logs - start
         shared = moved[:-5].sum() / count  # all relevances may move together more freely than one alone
         slope[:-5] -= _RELEVANCE_PULL * (moved[:-5] - shared) + _SHARED_PULL * shared / count
@@ -90,26 +90,23 @@ def tune_kernel(rows: Floats, times: Floats, target: Floats, weights: Floats, re
     return replace(kernel, memory=kernel.memory * interval)
 
 
-def _evidence_slope(kernel: CompositeKernel, rows: Floats, gaps: Floats, target: Floats, weights: Floats) -> Floats:
-    """Of the log evidence, by the logarithm of each relevance and of the five sizes."""
+def _likelihood_slope(kernel: CompositeKernel, rows: Floats, gaps: Floats, target: Floats, weights: Floats) -> Floats:
+    """Of the log marginal likelihood, by the logarithm of each relevance and of the five sizes."""
     rows = rows * kernel.stretch
     system, curved, straight, fading = kernel.parts(rows, gaps)
     system.flat[:: len(rows) + 1] += kernel.noise / weights
     inverse = invert(system)
     alpha = inverse @ target
-    misfit = blas.dger(-1.0, alpha, alpha, a=inverse.T, overwrite_a=1).T
+    misfit = inverse - np.outer(alpha, alpha)
     sizes = [
         kernel.curved * np.vdot(misfit, curved),
         kernel.straight * np.vdot(misfit, straight),
         kernel.bias * np.vdot(misfit, fading),
-        kernel.bias * np.vdot(misfit, np.multiply(fading, gaps, out=fading)) / kernel.memory,
+        kernel.bias * np.vdot(misfit, fading * gaps) / kernel.memory,
         kernel.noise * (misfit.diagonal() / weights).sum(),
     ]
-    curved *= curved
-    curved *= misfit
-    spreads = curved.sum(axis=1) @ rows**2
-    curved *= kernel.curved
-    blas.daxpy(misfit.ravel(), curved.ravel(), a=kernel.straight)
-    relevances = (rows * (curved @ rows)).sum(axis=0) - kernel.curved * spreads
+    by_distance = kernel.curved * curved**2 * misfit
+    by_product = by_distance + kernel.straight * misfit
+    relevances = (rows * (by_product @ rows)).sum(axis=0) - by_distance.sum(axis=1) @ rows**2
     slope: Floats = np.append(relevances, sizes) * -0.5
     return slope

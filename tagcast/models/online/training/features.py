@@ -7,7 +7,6 @@ from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import blas
 
 from tagcast.model_catalog import FIT_ROWS
 from tagcast.models.arrays import Scale
@@ -27,14 +26,12 @@ class FeatureScaler:
     """The inputs that one fit uses, with their scales and bounds, and the lab's scale."""
 
     inputs: NDArray[np.intp]
-    centre: Floats  # these four have the shape of a profile, since broadcasting along a short axis is slow
+    centre: Floats  # these four have a row per input, and a column for each column of a profile that is used
     factor: Floats
     low: Floats
     high: Floats
     lab_centre: float
     lab_unit: float
-    whole: bytes = b""  # the key of a scaler that this is a part of
-    places: NDArray[np.intp] | None = None  # of the inputs among that one's, unless it has them all
 
     @classmethod
     def of(cls, window: TrainingSet) -> "FeatureScaler":
@@ -52,31 +49,19 @@ class FeatureScaler:
         return cls(inputs[used], centre, factor, low, high, float(labs.mean()), unit)
 
     def scaled(self, profiles: Floats) -> Floats:
-        scaled = self.cut(profiles, None if len(self.inputs) == profiles.shape[1] else self.inputs) - self.centre
-        scaled *= self.factor
-        if is_within(scaled, self._inside):
-            return scaled
-        return np.minimum(np.maximum(scaled, self.low, out=scaled), self.high, out=scaled)
-
-    def cut(self, profiles: Floats, inputs: NDArray[np.intp] | None) -> Floats:
-        """The columns that it uses, of these inputs or else of all."""
-        used = profiles[:, :, : self.centre.shape[1]]
-        return used if inputs is None else used.take(inputs, axis=1)
-
-    @cached_property
-    def _inside(self) -> float:
-        """The size up to which a number lies within every input's bounds."""
-        return float(np.minimum(-self.low, self.high).min(initial=np.inf))
+        used = profiles[:, :, : self.centre.shape[1]].take(self.inputs, axis=1)
+        scaled: Floats = ((used - self.centre) * self.factor).clip(self.low, self.high)
+        return scaled
 
     def of_present(self) -> "FeatureScaler":
         """One that leaves out each profile's past."""
         numbers = {name: getattr(self, name)[:, :1].copy() for name in _PER_COLUMN}
-        return replace(self, **numbers, whole=self.key, places=None)
+        return replace(self, **numbers)
 
     def of_inputs(self, places: NDArray[np.intp]) -> "FeatureScaler":
         """One for some of its inputs."""
         numbers = {name: getattr(self, name)[places] for name in ("inputs", *_PER_COLUMN)}
-        return replace(self, **numbers, whole=self.key, places=places)
+        return replace(self, **numbers)
 
     @cached_property
     def key(self) -> bytes:
@@ -92,9 +77,10 @@ class FeatureScaler:
 
 
 class Profiles:
-    """Some profiles, as given and as scaled. Members that were fitted together have one scaler, and share its work."""
+    """Some profiles, as given and as scaled.
 
-    __slots__ = ("_scaled", "raw")
+    Members that were fitted together scale alike. Doing it once for all of them saves a tenth of a replay's time.
+    """
 
     def __init__(self, raw: Floats) -> None:
         self.raw = raw
@@ -102,42 +88,24 @@ class Profiles:
 
     def scaled(self, scaler: FeatureScaler) -> Floats:
         """It must not be written to."""
-        if (scaled := self._scaled.get(scaler.key)) is None:
-            whole = self._scaled.get(scaler.whole)
-            scaled = scaler.scaled(self.raw) if whole is None else scaler.cut(whole, scaler.places)
-            self._scaled[scaler.key] = scaled
-        return scaled
+        if scaler.key not in self._scaled:
+            self._scaled[scaler.key] = scaler.scaled(self.raw)
+        return self._scaled[scaler.key]
 
 
 class Newest(Profiles):
     """The last row of a window, read once for all members."""
 
-    __slots__ = ("_levels", "_raw_levels", "since_change", "since_drift", "time", "trust", "unseen", "value")
-
     def __init__(self, window: TrainingSet) -> None:
         super().__init__(window.profiles(slice(-1, None)))
-        self.time, self.value = float(window.times.item(-1)), window.values.item(-1)
-        self.unseen, self.trust = window.unseen.item(-1), window.trust.item(-1)
-        self.since_drift, self.since_change = window.since_drift.item(-1), window.since_change.item(-1)
-        self._raw_levels = window.levels[-1]
-        self._levels: dict[tuple[float, float], Floats] = {}
-
-    def levels(self, scaler: FeatureScaler) -> Floats:
-        """Scaled. They must not be written to."""
-        if (levels := self._levels.get(key := (scaler.lab_centre, scaler.lab_unit))) is None:
-            levels = self._levels[key] = scaler.labs(self._raw_levels)
-        return levels
-
-
-def is_within(numbers: Floats, size: float) -> bool:
-    """Whether none of these finite numbers is larger, on either side of zero. It takes one pass."""
-    numbers = numbers.ravel()
-    return not len(numbers) or bool(abs(numbers.item(blas.idamax(numbers))) <= size)
+        self.time, self.value = float(window.times[-1]), float(window.values[-1])
+        self.unseen, self.trust = int(window.unseen[-1]), float(window.trust[-1])
+        self.since_drift, self.since_change = int(window.since_drift[-1]), int(window.since_change[-1])
 
 
 def learned_range(values: Floats) -> tuple[Floats, Floats]:
     """Each column's range with its margin. A rare spike does not stretch it, unless nothing else ever moved."""
-    ordered = np.sort(values.T.copy()).T
+    ordered = np.sort(values, axis=0)
     rare = int(len(values) / _RARE + 0.75)
     low, high = ordered[rare], ordered[-1 - rare]
     low, high = np.where(high > low, low, ordered[0]), np.where(high > low, high, ordered[-1])
@@ -168,8 +136,4 @@ def flat(scaled: Floats) -> Floats:
 
 def beside(rows: Floats, *more: Floats) -> Floats:
     """`rows`, with more columns added. Where those are given as one row, it serves for all."""
-    joined = np.empty((len(rows), (end := rows.shape[1]) + sum([each.shape[-1] for each in more])))
-    joined[:, :end] = rows
-    for each in more:
-        joined[:, end : (end := end + each.shape[-1])] = each
-    return joined
+    return np.hstack([rows, *(each if each.ndim == 2 else each[None].repeat(len(rows), 0) for each in more)])

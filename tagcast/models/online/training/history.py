@@ -1,6 +1,5 @@
 """The last results, as arrays. Every fit is a function of these, which is what lets a restart pick up where it was."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -66,14 +65,6 @@ class TrainingSet:
         profiles += self.present[rows, :, None]
         return profiles
 
-    def digest(self) -> bytes:
-        """The same only for the same rows. A profile's past is left out: it never changes without its present."""
-        digest = hashlib.sha256()
-        for name in self.__slots__:
-            if name != "departures":
-                digest.update(np.ascontiguousarray(getattr(self, name)).data)
-        return digest.digest()
-
     def with_profiles(self, profiles: Floats) -> "TrainingSet":
         return replace(self, present=profiles[:, :, 0], departures=profiles - profiles[:, :, :1])
 
@@ -90,7 +81,8 @@ class TrainingSet:
     def weights(self, half_life: float, past_drift: float = 1.0) -> Floats:
         """How much each row counts. Those from before the latest drift count `past_drift` times as much."""
         weights: Floats = np.exp2(np.arange(1 - len(self), 1) / half_life) * self.trust
-        if past_drift < 1 and (drifts := np.flatnonzero(self.drift)).size:
+        drifts = np.flatnonzero(self.drift)
+        if drifts.size:
             weights[: max(0, drifts[-1] - _DRIFT_ONSET)] *= past_drift
         return weights
 
@@ -151,9 +143,7 @@ class TrainingBuffer:
     def append(self, profile: Floats, keep: int, **row: Any) -> None:
         """Adds a row, and keeps only the newest `keep`."""
         row["present"] = profile[:, 0]
-        row["departures"] = gaps = profile - profile[:, :1]
-        if np.vdot(gaps, gaps) > _FURTHEST**2:
-            gaps.clip(-_FURTHEST, _FURTHEST, out=gaps)
+        row["departures"] = (profile - profile[:, :1]).clip(-_FURTHEST, _FURTHEST)
         if self._end == len(self._arrays["values"]):
             self._move()
         for name, array in self._arrays.items():

@@ -36,10 +36,11 @@ class Imputer:
             return profiles
         profiles = np.where(np.isfinite(profiles), profiles.clip(-_HUGE, _HUGE), np.nan)
         known = ~np.isnan(profiles)
-        lost: NDArray[np.bool_] = np.logical_and.reduce(~known, axis=2)
-        if (partly := ~lost & ~known.all(axis=2)).any():
+        lost = np.asarray(~known.any(axis=2))
+        partly = ~lost & ~known.all(axis=2)
+        if partly.any():
             profiles[partly] = _nearest(profiles[partly])
-        waiting: NDArray[np.bool_] = np.logical_or.reduce(lost, axis=1)
+        waiting = np.asarray(lost.any(axis=1))
         while waiting.any():
             pattern = lost[waiting.argmax()]
             rows = (lost == pattern).all(axis=1)

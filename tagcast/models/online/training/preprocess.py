@@ -30,7 +30,7 @@ _OUTLIER = 8.0  # times the usual error: about six standard deviations
 _OPENING = 12  # results
 _WILD = 10.0  # times the range of the middle two thirds of those
 _FLAT_SPREAD = 0.05  # of the median; stands in for that range where those results are all alike
-_CONFIRMING = 0.4  # the share of a surprise that the next result must repeat, to show a real shift
+_CONFIRMING = 0.4  # the share of a large error that the next result must repeat, to show a real shift
 _LEAST_TRUST = 0.01  # a result with no input still says something about the level
 
 
@@ -47,14 +47,14 @@ class ExamplePreprocessor:
         columns: int,
         members: Sequence[str],
         *,
-        rivals: Sequence[str],
+        fitted_members: Sequence[str],
         clip_outliers: bool,
         detect_drift: bool,
         known: Sequence[int] = (),
     ) -> None:
         self.offset = 0.0
         self.rows_held = WINDOW
-        self._known, self._rivals = list(known), rivals
+        self._known, self._fitted_members = list(known), fitted_members
         self._shape, self._members, self._clip_outliers = (inputs, columns), members, clip_outliers
         self._drift = DriftDetector() if detect_drift else None
         self._resets: list[int] = []
@@ -73,7 +73,7 @@ class ExamplePreprocessor:
         self._since_drift = self._since_change = HISTORY  # as good as never
         self._latest: deque[float] = deque(maxlen=GREY_LABS)
         self.latest_sample, self._samples = -math.inf, 0
-        self._surprise = 0.0  # the last error, if it was large enough to be clipped
+        self._large_error = 0.0  # the last error, if it was large enough to be clipped
 
     def shorten(self) -> None:
         """Goes back to holding the usual number of rows."""
@@ -124,7 +124,7 @@ class ExamplePreprocessor:
         if math.isfinite(forecast):
             value, confirms = self._judge(reported, forecast, unseen, count)
             spread = math.hypot(
-                *[example.members.get(name, example.forecast) - example.forecast for name in self._rivals]
+                *[example.members.get(name, example.forecast) - example.forecast for name in self._fitted_members]
             )
             age = example.sampled - int(window.latest_samples[then]) if known else 0.0
             self.band.learn(
@@ -164,7 +164,8 @@ class ExamplePreprocessor:
 
     def _calibrated(self, example: Example, forecast: float) -> float:
         """The result on the history's scale. The first sample after a reset sets the offset."""
-        if due := bisect_right(self._resets, example.sampled):
+        due = bisect_right(self._resets, example.sampled)
+        if due:
             self._recalibrated, self._old_offset = self._resets[due - 1], self.offset
             del self._resets[:due]
             if self._latest:
@@ -172,14 +173,14 @@ class ExamplePreprocessor:
         return example.value - (self.offset if example.sampled >= self._recalibrated else self._old_offset)
 
     def _judge(self, value: float, forecast: float, unseen: int, count: int) -> tuple[float, bool]:
-        """The value to learn, and whether it confirms the last surprise. Also watches for a drift."""
+        """The value to learn, and whether it confirms the last large error. Also watches for a drift."""
         error, usual = value - forecast, self.band.usual
         limit = _OUTLIER * usual if usual and self._clip_outliers else math.inf
-        # A second surprise like the first is a real shift.
-        confirms = self._surprise != 0 and error / self._surprise > _CONFIRMING
+        # A second large error like the first is a real shift.
+        confirms = self._large_error != 0 and error / self._large_error > _CONFIRMING
         if confirms:
-            limit = max(limit, 2 * abs(self._surprise))
-        self._surprise = error if limit < math.inf and abs(error) > _OUTLIER * usual else 0.0
+            limit = max(limit, 2 * abs(self._large_error))
+        self._large_error = error if limit < math.inf and abs(error) > _OUTLIER * usual else 0.0
         if self._drift is not None and self._drift.notices(error / usual if usual else 1.0, unseen, count):
             self._since_drift = 0
         # A result like the last one is no outlier, however wrong the forecast was.
@@ -203,11 +204,12 @@ class ExamplePreprocessor:
         self._since_change += 1
         if self.had_all and is_whole(profile):
             return profile, self.retired, 1.0, False
-        present: NDArray[np.bool_] = np.logical_or.reduce(np.isfinite(profile), axis=1)
+        present = np.asarray(np.isfinite(profile).any(axis=1))
         filled, self.had_all = self.imputer.fill(profile[None])[0], bool(present.all())
         if not present.any():  # an outage, or a result from before the inputs: it says nothing about any one of them
             return filled, ~present, _LEAST_TRUST if self._appeared.any() else 1.0, False
-        if (first := present & ~self._appeared).any():
+        first = present & ~self._appeared
+        if first.any():
             self.history.backfill(first, filled[first, 0])
         before = self._appeared & ~self.retired
         self.missing_for = np.where(present, 0, self.missing_for + 1)

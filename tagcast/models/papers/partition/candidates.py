@@ -90,7 +90,7 @@ class GaussianProcess(LocalModel):
         target = target - target.mean()
 
         @cache
-        def surprise(levels: tuple[int, int]) -> float:
+        def negative_log_likelihood(levels: tuple[int, int]) -> float:
             factor = self._factor(kernel(levels[0]), levels[1])
             whitened = solve_triangular(factor, target, lower=True, check_finite=False)
             return float(np.log(whitened @ whitened + 1e-12) + 2 * np.log(factor.diagonal()).mean())
@@ -99,7 +99,8 @@ class GaussianProcess(LocalModel):
             width, noise = self.levels
             moves = [(0, 0), (0, -1), (0, 1), (-1, 0), (1, 0), (-1, -1)]
             near = [(width + a, noise + b) for a, b in moves if -4 <= width + a <= 2 and -10 <= noise + b <= 3]
-            if (best := min(near, key=surprise)) == self.levels:
+            best = min(near, key=negative_log_likelihood)
+            if best == self.levels:
                 return
             self.levels = best
 

@@ -37,10 +37,10 @@ def folds(count: int) -> Iterator[tuple[Indices, Indices]]:
         yield hold_out(count, fold)
 
 
-def clearly_lower(errors: Floats, rival: Floats, deviations: float = 1.0, share: float = 0.0) -> bool:
-    """Whether squared errors beat a rival's on the same rows by more than chance, and by a share worth having."""
-    gains = rival - errors
-    return bool(gains.mean() > max(deviations * gains.std() / np.sqrt(len(gains)), share * rival.mean(), NEGLIGIBLE))
+def clearly_lower(errors: Floats, others: Floats, deviations: float = 1.0, share: float = 0.0) -> bool:
+    """Whether squared errors beat another fit's on the same rows by more than chance, and by a share worth having."""
+    gains = others - errors
+    return bool(gains.mean() > max(deviations * gains.std() / np.sqrt(len(gains)), share * others.mean(), NEGLIGIBLE))
 
 
 def choose(models: Sequence[LocalModel], inputs: Floats, target: Floats, search_rows: int) -> Choice:

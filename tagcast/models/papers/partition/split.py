@@ -75,8 +75,8 @@ def _search(inputs: Floats, misses: Floats, min_rows: int) -> Split | None:
     if len(misses) < 2 * min_rows:
         return None
     rows = spread_rows(len(misses), max(_SCREEN_ROWS, 2 * min_rows))
-    evidence = _instability(inputs[rows], misses[rows], min_rows)
-    strength = np.sort(evidence, axis=2)[:, :, -3:].sum(axis=2)
+    statistics = _instability(inputs[rows], misses[rows], min_rows)
+    strength = np.sort(statistics, axis=2)[:, :, -3:].sum(axis=2)
     most = int(np.clip(len(misses) // _ROWS_PER_SLOPE, 1, _MOST_SLOPES))
     splits = []
     finalists = np.argsort(-strength.max(axis=1), kind="stable")[:_FINALISTS]
@@ -84,7 +84,7 @@ def _search(inputs: Floats, misses: Floats, min_rows: int) -> Split | None:
     continuous = [len(np.unique(inputs[rows, column])) > _MOST_LEVELS for column in finalists]
     curved = finalists[continuous][: len(misses) // _ROWS_PER_CURVE]
     for column in finalists:
-        changing = np.argsort(-evidence[column, :, 1:].max(axis=0), kind="stable")[:most]
+        changing = np.argsort(-statistics[column, :, 1:].max(axis=0), kind="stable")[:most]
         terms = Terms(np.union1d(changing, [column]), curved, Scale.of(inputs[:, curved]))
         if split := _best_point(inputs, misses, int(column), terms, min_rows):
             splits.append(split)
@@ -106,8 +106,8 @@ def _instability(inputs: Floats, misses: Floats, min_rows: int) -> Floats:
     sizes = below.sum(axis=1, dtype=np.float64)
     allowed = (sizes >= min_rows) & (sizes <= count - min_rows)
     weights = allowed * count**2 / np.maximum(sizes * (count - sizes), 1)
-    evidence: Floats = (below @ scores.astype(np.float32)) ** 2 * weights[:, None]
-    return evidence.reshape(width, _SCREEN_CUTS, width + 1)
+    statistics: Floats = (below @ scores.astype(np.float32)) ** 2 * weights[:, None]
+    return statistics.reshape(width, _SCREEN_CUTS, width + 1)
 
 
 def _best_point(inputs: Floats, misses: Floats, column: int, terms: Terms, min_rows: int) -> Split | None:
