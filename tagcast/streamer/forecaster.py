@@ -27,7 +27,7 @@ class Ticks(Readings):
 
 
 class Forecaster:
-    """Asks a grade's models, and says whether to stand behind their answer."""
+    """Asks a grade's models, and says whether their answer can be acted on."""
 
     def __init__(
         self, name: str, config: SensorConfig, watched: list[str], labs: LabProcessor, doubts: InputDoubts
@@ -54,14 +54,14 @@ class Forecaster:
         faults = faults or self._doubts.weigh(ticks, models, track_record)
         last_lab, value = models.last_lab, prediction.value
         if not models.count:  # a grade with no result of its own starts from the last lab of any
-            last_lab = last.value if (last := self._labs.ledger.last_believed()) else math.nan
+            last = self._labs.ledger.last_believed()
+            last_lab = last.value if last else math.nan
             value = np.full(len(ticks.times), last_lab)
-        calm, finite = ticks.is_calm, math.isfinite(np.vdot(value, value))
-        blind = False if calm else _is_blind(ticks.lost, models)
+        blind = _is_blind(ticks.lost, models)
         failures: list[Condition] = [
             (math.isnan(last_lab), _NO_LAB_YET),
             (blind, _INPUTS_LOST),
-            (False if finite or not models.count else ~np.isfinite(value), _MODEL_FAILED),
+            (~np.isfinite(value) & (models.count > 0), _MODEL_FAILED),
         ]
         doubts: list[Condition] = [
             (track_record.is_overdue(ticks.times), _LABS_OVERDUE),
@@ -70,24 +70,24 @@ class Forecaster:
         ]
         if not math.isnan(last_lab) and not models.is_warm:
             doubts.insert(0, (True, Reason(Cause.WARMING_UP, (), (models.paired, WARM_UP))))
-        named = faults.material if isinstance(blind, bool) else faults.material | blind[:, None]
-        if not calm and not (running := ticks.running).all():
+        named = faults.material | blind[:, None]
+        running = ticks.running
+        if not running.all():
             # Then nothing else matters, unless the stop itself is in doubt.
             failures = [(~running, Reason(Cause.LINE_STOPPED)), *((when & running, why) for when, why in failures)]
             doubts = [(when & running, why) for when, why in doubts]
             named = np.where(running[:, None], named, ticks.decisive)
         status, reasons = assess(faults.flags * named, self._watched, failures, doubts)
         numbers = [value, prediction.lower, prediction.upper, prediction.off_spec]
-        if not (calm and finite):
-            numbers = [np.where(status == BAD, np.nan, each) for each in numbers]
+        value, lower, upper, off_spec = np.where(status == BAD, np.nan, numbers)
         return ForecastBlock(
             sensor=self._name,
             horizon=horizon,
             times=ticks.times,
-            value=numbers[0],
-            lower=numbers[1],
-            upper=numbers[2],
-            off_spec=numbers[3],
+            value=value,
+            lower=lower,
+            upper=upper,
+            off_spec=off_spec,
             status=status,
             reasons=reasons,
             valid_for=self._config.valid_for,

@@ -37,9 +37,11 @@ class SampleBuffer:
         return True
 
     def recover(self) -> None:
-        """The link is back and has sent the tag's standing value, whose stamp may be older than the outage."""
-        good = np.isfinite(self._values) if len(self.waiting()) else slice(None)
-        self._times, self._values, self.bad_stamp = self._times[good], self._values[good], NEVER
+        """The link is back and has sent the tag's present value, whose stamp may be older than the outage."""
+        times = self.waiting()
+        good = np.isfinite(self._values)
+        self._times, self._values = times[good], self._values[good]
+        self.bad_stamp = NEVER
 
     @property
     def newest(self) -> int:
@@ -85,13 +87,13 @@ class SampleBuffer:
         bad_stamps: Times | int = self.bad_stamp
         if not good.all():
             bad = np.maximum(np.concatenate([[NEVER], times[~good]]), self.bad_stamp)
-            bad_stamps, self.bad_stamp = bad[bad.searchsorted(at, "right") - 1], int(bad[-1])
+            bad_stamps = bad[bad.searchsorted(at, "right") - 1]
+            self.bad_stamp = int(bad[-1])
             times, values = times[good], values[good]
         first = times.searchsorted(self.stamp)
-        times, values = np.concatenate([[self.stamp], times[first:]]), np.concatenate([[self.value], values[first:]])
+        times = np.concatenate([[self.stamp], times[first:]])
+        values = np.concatenate([[self.value], values[first:]])
         self.stamp, self.value = int(times[-1]), float(values[-1])
-        # In an export, every row has its own sample.
-        same = len(times) == len(at) + 1 and not np.count_nonzero(times[1:] != at)
-        index = slice(1, None) if same else times.searchsorted(at, "right") - 1
+        index = times.searchsorted(at, "right") - 1
         stamps = times[index]
         return values[index], stamps, bad_stamps > stamps

@@ -25,7 +25,7 @@ _TENFOLD = 10  # unless it is this large
 _NEAR_RANGE = 0.1  # of a tag's range. Within that of its ends, a number on the list of sentinels is a reading
 _ABSURD, _ABSURD_FACTOR = 1e9, 1e5  # a value above both, the second as a multiple of the largest so far
 _NOWHERE = np.array([[np.inf], [-np.inf]])
-_FEW = 1 / 3  # of the tags. When more than that stand still together, the plant may just be at rest
+_FEW = 1 / 3  # of the tags. When more than that stop moving together, the plant may just be at rest
 
 
 class Flag(IntEnum):
@@ -92,7 +92,8 @@ class SignalChecks:
             return CheckedRows(values, stamps, bad.astype(np.uint8), bad, values, values, values, values)
         parts, start = [], 0
         while start < len(times):
-            rows = slice(start, start := start + self._statistics.room)
+            rows = slice(start, start + self._statistics.room)
+            start = rows.stop
             parts.append(self._run(times[rows], values[rows], stamps[rows], bad[rows], running[rows]))
         return parts[0] if len(parts) == 1 else CheckedRows(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -121,7 +122,7 @@ class SignalChecks:
         self._movement.draw_limits()
 
     def recall(self, names: Sequence[str], values: Floats) -> None:
-        """Takes the last rows from before a restart, so that a tag that was standing still is not let off."""
+        """Takes the last rows from before a restart, so that a tag that was frozen is still seen to be."""
         self._movement.recall(by_name(values, names, self._names, np.nan))
 
     def _saved(self) -> dict[str, NDArray[Any]]:
@@ -214,7 +215,8 @@ class SignalChecks:
         values = _hold(raw, taken, self.value)
         unusual = (values < self._usual[0]) | (values > self._usual[1])
         jumps = (abs(values - _before(values, self.value)) > self._jump) & unusual
-        if (suspects := np.flatnonzero(jumps.any(axis=0) | (self._suspect_since > NEVER))).size:
+        suspects = np.flatnonzero(jumps.any(axis=0) | (self._suspect_since > NEVER))
+        if suspects.size:
             for column in suspects.tolist():
                 spikes = self._find_spikes(column, times, raw[:, column], taken[:, column], steered[:, column])
                 flags[spikes, column], taken[spikes, column] = Flag.SPIKE, False

@@ -11,7 +11,7 @@ STEP = 1.6  # times the usual largest step. For normal steps that is 4.7 standar
 _BATCH = 200  # changes. The largest of that many is about their 99.5th percentile
 _LEAST_CHANGES = 20
 _BATCH_WEIGHT = 0.2
-_MOST_OF_RANGE = 0.5  # a step of this share of the range is a surprise even after a long silence
+_MOST_OF_RANGE = 0.5  # a step of this share of the range is unusual even after a long silence
 
 STILL = 0.3  # of the range that a tag covers in its quiet spells
 # Rows over which the range is taken. Each is at most twice the one before, which it is built from.
@@ -41,7 +41,7 @@ class MovementHabits:
         self.draw_limits()
 
     def steps(self, changes: Floats, intervals: Floats, span: Floats) -> Floats:
-        """The changes that are surprises, and 0 for the others. `intervals` are in the tags' usual ones."""
+        """The changes that are unusual, and 0 for the others. `intervals` are in the tags' usual ones."""
         sizes = abs(changes)
         self._period_largest = np.maximum(self._period_largest, sizes.max(axis=0))
         self._period_changes += (sizes > 0).sum(axis=0)

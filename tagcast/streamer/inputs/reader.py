@@ -64,7 +64,8 @@ class InputReader:
 
     def add(self, sample: Sample, now: int) -> tuple[int, float] | None:
         """Gives the time and the number that it is filed under. None if it is dropped, because too many wait."""
-        tag, buffer, time = sample.tag, self.tags[sample.tag], now if sample.time is None else sample.time
+        tag, buffer = sample.tag, self.tags[sample.tag]
+        time = now if sample.time is None else sample.time
         value = self._modes.code_of(sample.value) if tag == self._grade else float(sample.value)
         if tag in self._newest_labs:
             if sample.time is not None and sample.time < self._newest_labs[tag] + (sample.kind == "historical"):
@@ -93,13 +94,17 @@ class InputReader:
 
     def first_stamp(self) -> int | None:
         """That of the oldest sample that waits to be read."""
-        return min((int(times[0]) for each in self.tags.values() if len(times := each.waiting())), default=None)
+        waiting = [buffer.waiting() for buffer in self.tags.values()]
+        return min((int(times[0]) for times in waiting if len(times)), default=None)
 
     def file_late(self) -> None:
         """Files the samples whose rows have been read already, so that they still serve for pairing."""
         for column, name in enumerate(self._measured):
             times, values = self.tags[name].late(self.window.end)
-            if len(times) and name in self.names and (sound := self._checks.believable(column, values)).any():
+            if not len(times) or name not in self.names:
+                continue
+            sound = self._checks.believable(column, values)
+            if sound.any():
                 silence = self._checks.longest_silence(column)
                 self.window.revise(self.names.index(name), times[sound], values[sound], silence)
 
@@ -116,7 +121,8 @@ class InputReader:
             checked = self._with_calcs(times, checked, running)
         flags[:, self._places] = checked.flags
         for column, name in enumerate(self.watched):
-            if name in self._clocks and (since := self._clocks[name].doubted_from) is not None:
+            since = self._clocks[name].doubted_from if name in self._clocks else None
+            if since is not None:
                 flags[times >= since, column] = Flag.CLOCK_SET_BACK
         if self._modes.names:
             mode_flags = np.where(modes.flags != Flag.OK, modes.flags, flags[:, self._mode_places])
@@ -150,7 +156,7 @@ class InputReader:
         )
 
     def restore(self, state: InputsState, now: float) -> None:
-        """A tag that is sent on change may have changed unseen, so it is bad until its standing value comes."""
+        """A tag that is sent on change may have changed unseen, so it is bad until its present value comes."""
         for checks in (self._checks, self._calc_checks):
             checks.restore(state.statistics, state.rows)
         self._modes.checks.restore(state.mode_statistics, state.rows)

@@ -8,7 +8,7 @@ _CONVINCING = 3  # samples with one lag
 
 
 class SourceClock:
-    """One tag's. Values stamped before the newest would never be used, and the old value would stand."""
+    """Follows one tag's stamps. Once they go back, its new values would seem older than the one in use."""
 
     def __init__(self) -> None:
         self.doubted_from: int | None = None  # since this arrival, it is not known which value is the present one

@@ -1,10 +1,8 @@
 """The recent inputs, and the profiles that models read from them."""
 
-from functools import lru_cache
-
 import numpy as np
 
-from tagcast.arrays import Floats, Mask, Times
+from tagcast.arrays import Floats, Times
 from tagcast.snapshot import InputRows
 from tagcast.streamer.table import Columns, RollingTable
 from tagcast.times import NEVER
@@ -24,13 +22,12 @@ class InputWindow(RollingTable):
         self.end = NEVER  # the newest row's time
         self._first = np.full(len(names), np.nan)  # integrals are of the gap to this, which keeps them small
         self._unsaved_from: int | None = None
-        self._step, self._even_from = 0, NEVER  # the time between the newest rows, and since when it has been that
 
     def extend(self, new: Columns) -> None:
         self._note_firsts(new["value"])
         start = len(self)
         self.append(new | {"total": np.zeros_like(new["value"])})
-        self._note_spacing(self._integrate(max(start - 1, 0)))
+        self._integrate(max(start - 1, 0))
         self._touch(int(new["time"][0]))
         self.end = int(new["time"][-1])
 
@@ -53,20 +50,13 @@ class InputWindow(RollingTable):
     def profiles(self, rows: Times, lags: Times) -> Floats:
         """Per rising row and input: the value now, then its mean over each ever wider and older stretch of `lags`."""
         times, values = self["time"], self["value"]
-        ages, to_profile = _stretches(lags.tobytes())
-        parts, back = np.empty((len(to_profile), len(rows), values.shape[1])), _rows_back(lags.tobytes(), self._step)
-        if back is not None and times.item(rows.item(0)) - ages.item(-1) >= max(self._even_from, times.item(0)):
-            self["total"].take(rows - back, axis=0, out=parts[:-2], mode="wrap")
-        else:
-            edges = times[rows] - ages
-            index = times[1:].searchsorted(edges, "right")  # the row in force at each edge, or else the first
-            since = self._gaps(values.take(index, axis=0)) * (edges - times.take(index))[..., None]
-            np.add(self["total"].take(index, axis=0), since, out=parts[:-2])
-        parts[-2], parts[-1] = values.take(rows, axis=0), self._first
-        profiles: Floats = parts.reshape(len(parts), -1).T.dot(to_profile).reshape(*parts.shape[1:], len(ages))
-        lost: Mask = self["lost"].take(rows, axis=0)
-        if np.count_nonzero(lost):
-            profiles[lost] = np.nan
+        ages = lags[1:] - lags[1]  # a value holds for one cadence from its stamp
+        edges = times[rows] - ages[:, None]
+        in_force = times[1:].searchsorted(edges, "right")  # the row at each edge, or else the first
+        integrals = self["total"][in_force] + self._gaps(values[in_force]) * (edges - times[in_force])[..., None]
+        means = self._first - np.diff(integrals, axis=0) / np.diff(ages)[:, None, None]
+        profiles: Floats = np.concatenate([values[rows][..., None], np.moveaxis(means, 0, -1)], axis=2)
+        profiles[self["lost"][rows]] = np.nan
         return profiles
 
     def snapshot(self) -> InputRows | None:
@@ -78,18 +68,16 @@ class InputWindow(RollingTable):
 
     @property
     def saved_until(self) -> int:
-        """The rows before this time have been given to a snapshot as they stand."""
+        """The rows before this time have been given to a snapshot in their present form."""
         return self.end if self._unsaved_from is None else self._unsaved_from
 
     def prepend(self, rows: InputRows, until: int) -> None:
         """Takes stored rows up to `until`."""
         rows = rows.arranged(self.names)
-        if self.prepend_rows(
-            {name: getattr(rows, name) for name in _SAVED} | {"total": np.zeros_like(rows.value)}, until
-        ):
+        columns = {name: getattr(rows, name) for name in _SAVED} | {"total": np.zeros_like(rows.value)}
+        if self.prepend_rows(columns, until):
             self._note_firsts(self["value"])
-            self._step = 0
-            self._note_spacing(self._integrate(0))
+            self._integrate(0)
             self.end = int(self["time"][-1])
 
     def _note_firsts(self, values: Floats) -> None:
@@ -102,47 +90,20 @@ class InputWindow(RollingTable):
         gaps[np.isnan(gaps)] = 0
         return gaps
 
-    def _integrate(self, start: int) -> Times:
-        """Gives the steps of time that it took."""
+    def _integrate(self, start: int) -> None:
         totals, times = self["total"][start:], self["time"][start:]
-        steps: Times = times[1:] - times[:-1]
-        totals[1:] = self._gaps(self["value"][start:-1]) * steps[:, None]
+        totals[1:] = self._gaps(self["value"][start:-1]) * np.diff(times)[:, None]
         np.cumsum(totals, axis=0, out=totals)
-        return steps
-
-    def _note_spacing(self, steps: Times) -> None:
-        """Takes the steps that led to the newest rows."""
-        if np.count_nonzero(steps != self._step):
-            self._step = int(steps[-1])
-            even = np.logical_and.accumulate(steps[::-1] == self._step).sum()
-            self._even_from = int(self["time"][-1 - even])
 
     def _touch(self, time: int) -> None:
         self._unsaved_from = time if self._unsaved_from is None else min(time, self._unsaved_from)
-
-
-@lru_cache
-def _stretches(lags: bytes) -> tuple[Times, Floats]:
-    """How far back each stretch ends, and what makes a profile of the integrals there, the value and the first one."""
-    edges = np.frombuffer(lags, np.int64)[1:]
-    to_profile, means = np.zeros((len(edges) + 2, len(edges))), np.arange(1, len(edges))
-    to_profile[means - 1, means], to_profile[means, means] = 1 / np.diff(edges), -1 / np.diff(edges)
-    to_profile[-2, 0] = to_profile[-1, 1:] = 1
-    return (edges - edges[0])[:, None], to_profile  # a value stands for one cadence from its stamp
-
-
-@lru_cache
-def _rows_back(lags: bytes, step: int) -> Times | None:
-    """How many evenly spaced rows back each stretch ends. None unless all end at a row."""
-    ages = _stretches(lags)[0]
-    return None if not step or (ages % step).any() else ages // step
 
 
 def refit(profile: Floats, lags: Times, new_lags: Times, earlier: int = 0) -> Floats:
     """A profile taken over `lags`, as near as it can be given over `new_lags` and as of `earlier` before."""
     if not earlier and np.array_equal(lags, new_lags):
         return profile
-    # Column 0 is an instant: it stands for the last moment before time 0. The oldest column goes on for ever.
+    # Column 0 is an instant: it takes the place of the last moment before time 0. The oldest column goes on for ever.
     old, new = np.append(-1.0, lags[1:] - lags[1]), np.append(-1, new_lags[1:] - new_lags[1]) + earlier
     old[-1] = np.inf
     overlap = (np.minimum(old[1:, None], new[1:]) - np.maximum(old[:-1, None], new[:-1])).clip(0)

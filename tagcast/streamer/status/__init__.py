@@ -1,4 +1,4 @@
-"""Whether tagcast stands behind a forecast, and if not, why.
+"""Whether you can act on a forecast, and if not, why.
 
 `good` has to be earned twice over: no fault of an input can move the forecast by much (`doubts`), and the lab's
 results bear the forecasts out (`track_record`).

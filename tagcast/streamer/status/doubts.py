@@ -143,8 +143,6 @@ class InputDoubts:
     def _with_novelty(self, readings: Readings, models: GradeModels, track_record: TrackRecord) -> tuple[Flags, Floats]:
         count, novelty = len(self._names), self._novelty_of(models)
         flags, sizes = readings.flags, readings.sizes
-        if models.learners[0].has_all_inputs and readings.is_calm and novelty.is_usual(readings.current):
-            return flags, sizes
         values = models.filled(np.where(readings.lost, np.nan, readings.current))
         steered = (values >= self._steered[0]) & (values <= self._steered[1])
         for flag, measure in (
@@ -171,10 +169,7 @@ class InputDoubts:
         seen = models.learners[0].training_set.present
         spare = models.count % next(every for every in _NOVELTY_EVERY if len(seen) >= every * LEAST_RESULTS)
         if not self._novelty or self._novelty[:2] != (models, models.count - spare):
-            seen, before = seen[: len(seen) - spare], self._novelty
-            # A corrected result gives new models, but leaves the inputs as they were.
-            novelty = before[2] if before and before[0] is not models and before[2].is_of(seen) else Novelty(seen)
-            self._novelty = models, models.count - spare, novelty
+            self._novelty = models, models.count - spare, Novelty(seen[: len(seen) - spare])
         return self._novelty[2]
 
 

@@ -1,6 +1,4 @@
-"""Notices inputs that stand where no lab result has seen them: outside their range, or out of line with the others."""
-
-import zlib
+"""Notices input values that no lab result has met: outside their range, or out of line with the others."""
 
 import numpy as np
 
@@ -14,8 +12,6 @@ _FEW_RESULTS = 10  # over their number, adds to the margin: a few results show o
 _RESIDUAL_FACTOR = 2.0  # times the largest residuals among the results
 _RESULTS_PER_INPUT = 5  # with fewer, what the inputs say of each other is mostly chance
 _RIDGE = 0.002  # keeps twins apart by no less than about 5% of their spread
-_NEARLY = 0.999  # of a limit, which leaves room for rounding
-_NO_RANGE = 1e-150  # stands in for that of an input that never moved
 _TELLING = 0.5  # an input whose residuals are no smaller than this share of its spread has no line to be out of
 
 
@@ -23,9 +19,8 @@ class Novelty:
     """Learned from the inputs' values at the results, a row per result."""
 
     def __init__(self, seen: Floats) -> None:
-        self._checksum = _checksum(seen)
-        seen = np.asfortranarray(seen[-_RECENT:])  # numpy is quick along a column that lies together
-        ordered = np.sort(seen.T).T
+        seen = seen[-_RECENT:]
+        ordered = np.sort(seen, axis=0)
         low, high = ordered[[_TRIMMED, -1 - _TRIMMED]]
         margin = (_RANGE_MARGIN + _FEW_RESULTS / len(seen)) * (high - low)
         self._low, self._high = low - margin, high + margin
@@ -33,7 +28,7 @@ class Novelty:
         count, inputs = seen.shape
         self._mean = seen.mean(axis=0)
         centred = seen - self._mean
-        spread = np.sqrt(np.vecdot(centred.T, centred.T) / count)
+        spread = seen.std(axis=0)
         self._spread = np.where(spread > 0, spread, 1.0)
         self._weights = np.zeros((inputs, inputs))  # from standardised values to each one's residual
         self._limits = np.full(inputs, np.inf)
@@ -43,20 +38,6 @@ class Novelty:
             self._weights, floor = precision / precision.diagonal(), precision.diagonal() ** -0.5
             largest = np.partition(abs(self._weights.T @ scaled.T), -1 - _TRIMMED)[:, -1 - _TRIMMED]
             self._limits = np.where(floor < _TELLING, _RESIDUAL_FACTOR * np.maximum(largest, 2 * floor), np.inf)
-        # From the gaps to the middle of the range, to each input's place in its range and each residual over its limit.
-        self._middle = (low + high) / 2
-        to_residuals = self._weights / np.outer(self._spread, self._limits)
-        self._to_shares = np.hstack([np.diag(1 / np.maximum(self._high - self._middle, _NO_RANGE)), to_residuals])
-        self._shares_at_middle = np.append(np.zeros(inputs), (self._middle - self._mean) @ to_residuals)
-
-    def is_of(self, seen: Floats) -> bool:
-        return _checksum(seen) == self._checksum
-
-    def is_usual(self, values: Floats) -> bool:
-        """A quick look. If it says so, `outside` and `out_of_line` would find nothing."""
-        shares = (values - self._middle).dot(self._to_shares)
-        shares += self._shares_at_middle
-        return bool((np.abs(shares) <= _NEARLY).all())
 
     def outside(self, values: Floats) -> Floats:
         """For each value that is well outside its input's range, by how much. Otherwise 0."""
@@ -67,7 +48,3 @@ class Novelty:
         """For each value that is far from what the other inputs say of it, by how much. Otherwise 0."""
         residuals = (values - self._mean) / self._spread @ self._weights
         return np.where(abs(residuals) > self._limits, residuals * self._spread, 0.0)
-
-
-def _checksum(seen: Floats) -> int:
-    return zlib.crc32(seen[-_RECENT:].tobytes())
