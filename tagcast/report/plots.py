@@ -14,6 +14,7 @@ from tagcast.report.episodes import Episode
 from tagcast.report.plant_time import PlantTime
 from tagcast.report.thinning import Columns, Times, mark_gaps, pin, rows_of, thin, uneven_step
 from tagcast.report.verdict import scored
+from tagcast.streamer import schedule_for
 from tagcast.times import NEVER
 
 DRAWN = 2400  # points in a chart at one time
@@ -62,7 +63,7 @@ def target_line(sensor: SensorHistory, clock: PlantTime) -> Packed | None:
 
 
 def _with_gaps(trend: Columns, sensor: SensorHistory) -> Columns:
-    if len(trend["time"]) < 2 or sensor.config.heat:
+    if len(trend["time"]) < 2 or schedule_for(sensor.config).holds_forecast:
         return trend
     return mark_gaps(trend, sensor.config.every or uneven_step(trend["time"]))
 

@@ -18,7 +18,7 @@ from tagcast.report.episodes import Uncoded, find_outages
 from tagcast.report.plant_time import PlantTime
 from tagcast.report.thinning import Columns, rows_of
 from tagcast.store import StoreReader, Table
-from tagcast.streamer import GradeGains, Sensor
+from tagcast.streamer import GradeGains, Sensor, schedule_for
 from tagcast.times import MINUTE, NEVER, format_duration
 from tagcast.wording import reason_from
 
@@ -95,7 +95,7 @@ def _history(store: StoreReader, plant: Plant, name: str, start: int, end: int) 
             for move in config.moves
         },
         faults=[],  # the store keeps those that lowered the status, among the reasons
-        outages=[] if config.heat else find_outages(forecasts[0]["time"]),
+        outages=[] if schedule_for(config).holds_forecast else find_outages(forecasts[0]["time"]),
     )
 
 

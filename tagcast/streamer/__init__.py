@@ -9,7 +9,7 @@ from tagcast.streamer.explain import Curve, GradeGains, InputGain, Movement, Par
 from tagcast.streamer.inputs import grade_code, refit
 from tagcast.streamer.labs import RESULTS_KEPT, WARM_UP
 from tagcast.streamer.outcome import Outcome
-from tagcast.streamer.schedule import Heat
+from tagcast.streamer.schedule import Heat, schedule_for
 from tagcast.streamer.scoring import Score, score
 from tagcast.streamer.sensor import Sensor
 from tagcast.streamer.view import InputView, SensorView
@@ -34,5 +34,6 @@ __all__ = [
     "grade_code",
     "place",
     "refit",
+    "schedule_for",
     "score",
 ]

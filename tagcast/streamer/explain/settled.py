@@ -20,6 +20,7 @@ from tagcast.reasons import InputFault, Reason
 from tagcast.reasons.insight import WhatIfCause
 from tagcast.streamer.forecaster import Ticks
 from tagcast.streamer.inputs import Flag
+from tagcast.streamer.schedule import schedule_for
 
 _SMALL_MOVE = 0.25  # deviations of an input; within them, an effect that is not known can do little
 _BEYOND_SEEN = 0.25  # of the range that an input has been seen in
@@ -34,9 +35,8 @@ class HeldMove:
         self._columns = {tag: column for column, tag in enumerate(config.model_inputs) if tag in values}
         self._effects = learner.summary().effects
         self._present = learner.filled(now.profiles)[0]
-        self._measured = [
-            tag for tag, column in self._columns.items() if self._effects[column].gain and not config.heat
-        ]
+        has_lags = schedule_for(config).has_lags
+        self._measured = [tag for tag, column in self._columns.items() if self._effects[column].gain and has_lags]
 
     def ticks(self, watched: Sequence[str]) -> Ticks:
         """What the models are asked: the line runs, and the given tags are healthy."""

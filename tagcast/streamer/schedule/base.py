@@ -6,7 +6,6 @@ from typing import ClassVar, NamedTuple
 
 from tagcast.arrays import Floats, Mask, Times
 from tagcast.events import Action, LabResult, Series
-from tagcast.reasons import Cause
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.schedule.heats import Heat
 
@@ -27,9 +26,8 @@ class Schedule(ABC):
     The methods that take in tags do nothing by default, as suits a schedule that follows the clock alone.
     """
 
-    holds_forecast: ClassVar[bool]  # no tick is sure to follow soon, so the last forecast outlasts a restart or outage
+    holds_forecast: ClassVar[bool]  # no tick is sure to follow soon, so the time until the next one is no outage
     has_lags: ClassVar[bool]  # an input's effect takes time to show in the forecast
-    awaited: ClassVar[Cause]  # why there is no forecast before the first tick
 
     step = 0  # between rows; 0 if they are not evenly spaced
     tags: tuple[str, ...] = ()  # what it reads besides the inputs

@@ -10,7 +10,6 @@ from tagcast.arrays import Floats, Mask, Times
 from tagcast.config import SensorConfig
 from tagcast.errors import UserError
 from tagcast.events import Action, LabResult, Series
-from tagcast.reasons import Cause
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.labels import label, labels_of
 from tagcast.streamer.schedule.base import BLOCK, Placement, Schedule
@@ -25,7 +24,6 @@ class ByHeat(Schedule):
 
     holds_forecast = True
     has_lags = False
-    awaited = Cause.NO_HEAT_YET
 
     def __init__(self, config: SensorConfig, tag: str) -> None:
         self.tags = (tag,)

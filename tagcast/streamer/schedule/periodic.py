@@ -8,7 +8,6 @@ from tagcast.arrays import Mask, Times
 from tagcast.config import SensorConfig
 from tagcast.events import Action, LabResult
 from tagcast.models.online import lag_edges
-from tagcast.reasons import Cause
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.schedule.base import BLOCK, Placement, Schedule
 from tagcast.streamer.schedule.heats import Heat
@@ -24,7 +23,6 @@ class Periodic(Schedule):
 
     holds_forecast = False
     has_lags = True
-    awaited = Cause.NO_FORECAST_YET
 
     def __init__(self, config: SensorConfig) -> None:
         self._config = config
