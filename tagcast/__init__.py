@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tagcast.evaluation import Evaluation, evaluate
+    from tagcast.evaluation import Evaluation, Evaluations, evaluate
 
-__all__ = ["Evaluation", "evaluate"]
+__all__ = ["Evaluation", "Evaluations", "evaluate"]
 
 
 def __getattr__(name: str) -> Any:

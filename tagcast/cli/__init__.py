@@ -9,6 +9,7 @@ import typer
 
 from tagcast.cli.browse import browse
 from tagcast.cli.check import check
+from tagcast.cli.common import StrictCommand
 from tagcast.cli.compare import compare
 from tagcast.cli.demo import demo
 from tagcast.cli.init import init
@@ -31,7 +32,7 @@ _STUDYING = (demo, simulate, replay, compare)
 _COMMISSIONING = (init, browse, check, run)
 _MAINTAINING = (what_if, report, reload, import_files, train, configs, backup)
 for command in (*_STUDYING, *_COMMISSIONING, *_MAINTAINING):
-    app.command("import" if command is import_files else None)(command)
+    app.command("import" if command is import_files else None, cls=StrictCommand)(command)
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ import inspect
 import logging
 import signal
 import sys
+from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from tagcast.errors import UserError
 from tagcast.read_options import ReadOptions
@@ -20,6 +22,17 @@ from tagcast.times import parse_duration
 
 if TYPE_CHECKING:
     from tagcast.config import Plant
+
+
+class StrictCommand(TyperCommand):
+    """Refuses an option that is given twice and is not meant to repeat. By default the last would silently win."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for parameter, count in Counter(given).items():
+            if count > 1 and not parameter.multiple:
+                raise UserError(f"{parameter.opts[0]} is given more than once; give it once")
+        return super().parse_args(ctx, args)
 
 
 def option(text: str, panel: str | None = None, metavar: str | None = None, *names: str) -> Any:

@@ -16,10 +16,8 @@ from tagcast.cli.replay import (
     Heat,
     Horizons,
     Inputs,
-    LabDelay,
     Report,
     Start,
-    Target,
     check_outputs,
     executor_for,
 )
@@ -35,8 +33,8 @@ if TYPE_CHECKING:
 @common.reads_files
 def compare(
     files: Files,
-    target: Target = None,
-    lab_delay: LabDelay = None,
+    target: Annotated[str | None, option("The lab value to forecast.", ONE, "COLUMN")] = None,
+    lab_delay: Annotated[str | None, option("From sample to result, such as 2h.", ONE, "DURATION")] = None,
     model: Annotated[list[str] | None, option(f"Give two or more. {MODELS}", ONE, "NAME")] = None,
     horizon: Horizons = None,
     inputs: Inputs = None,
@@ -44,7 +42,7 @@ def compare(
     heat: Heat = None,
     config: Annotated[list[Path] | None, option("Give two or more.", PLANT, "PLANT.TOML")] = None,
     sensors: Sensors = None,
-    jobs: Annotated[int | None, option("Spread the runs over this many cores.", metavar="N")] = None,
+    jobs: Annotated[int | None, option("Spread the runs over this many cores. Default: all.", metavar="N")] = None,
     start: Start = None,
     end: End = None,
     report: Report = None,
@@ -61,7 +59,7 @@ def compare(
 
     from tagcast.cli.scores import print_comparisons, say_what_was_read
     from tagcast.replay import Job, compare_backtests, run_jobs
-    from tagcast.replay.reading import Exports, read_for_target, sensor_from
+    from tagcast.replay.reading import Exports, read_for_targets, sensor_from
 
     exports = Exports(files, reading, start, end)
     if config:
@@ -74,10 +72,10 @@ def compare(
         common.find_own_models(model or (), Path.cwd())
         for name in model or ():  # a mistyped one should not wait for the files
             sensor_from(settings, lab_delay="0s", inputs=(), model=name)
-        sensor, record = read_for_target(exports, settings, names(inputs), names(exclude))
+        (sensor,), record = read_for_targets(exports, [settings], names(inputs), names(exclude))
         work = [Job(name, sensor.model_copy(update={"model": name}), record, {}) for name in model or ()]
-    say_what_was_read(record, list(dict.fromkeys(job.config.lab for job in work)))
-    with executor_for(jobs, None) as executor, common.progress_bar("Replaying") as progress:
+    say_what_was_read(record, [job.config for job in work])
+    with executor_for(work, jobs, None) as executor, common.progress_bar("Replaying") as progress:
         backtests = run_jobs(work, executor, progress)
     comparisons = compare_backtests(backtests)
     if report:

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
-
 from tagcast.cli.common import (
     duration,
     names,
@@ -12,7 +10,7 @@ from tagcast.cli.common import (
     reads_files,
     say,
 )
-from tagcast.cli.replay import read_sensor
+from tagcast.cli.replay import ONE, Exclude, Files, Heat, Inputs, LabDelays, Specs, target_settings
 from tagcast.errors import UserError
 from tagcast.read_options import ReadOptions
 
@@ -22,12 +20,13 @@ _CONNECT = "Matching columns to live tags"
 
 @reads_files
 def init(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Historian and lab exports: CSV, xlsx or Parquet.")],
-    target: Annotated[str, option("The lab value to forecast.", None, "COLUMN")],
-    lab_delay: Annotated[str | None, option("From sample to result, such as 2h.", None, "DURATION")] = None,
-    inputs: Annotated[list[str] | None, option("Use only these. Repeat it, or use commas.", None, "COLUMNS")] = None,
-    exclude: Annotated[list[str] | None, option("Leave these out.", None, "COLUMNS")] = None,
-    heat: Annotated[str | None, option("Forecast once per value of this heat id.", None, "COLUMN")] = None,
+    files: Files,
+    target: Annotated[list[str], option("A lab value to forecast. Repeatable.", ONE, "COLUMN")],
+    lab_delay: LabDelays = None,
+    spec: Specs = None,
+    inputs: Inputs = None,
+    exclude: Exclude = None,
+    heat: Heat = None,
     out: Annotated[Path, option("The new config. Default: plant.toml.", None, "FILE")] = Path("plant.toml"),
     opcua: Annotated[str | None, option("A server, such as opc.tcp://127.0.0.1:4840.", _CONNECT, "URL")] = None,
     mqtt: Annotated[str | None, option("A broker, such as mqtt://127.0.0.1:1883.", _CONNECT, "URL")] = None,
@@ -35,7 +34,7 @@ def init(
     *,
     reading: ReadOptions,
 ) -> None:
-    """Write a commented plant.toml for the sensor that an export makes."""
+    """Write a commented plant.toml for the sensors that an export makes."""
     if opcua and mqtt:
         raise UserError("give --opcua or --mqtt, not both; `tagcast browse` lists the other's tags, ready to paste")
     if out.exists():
@@ -44,15 +43,18 @@ def init(
     import asyncio
 
     from tagcast.adapters.offers import Listing, Search
+    from tagcast.cli.scores import say_what_was_read
     from tagcast.commissioning.draft import Draft
     from tagcast.commissioning.listing import bare_connection, survey
     from tagcast.config.write import printable, write_config
+    from tagcast.replay.reading import Exports, read_for_targets
 
     listen = duration("--wait", wait)
     url = opcua or mqtt
     connection = bare_connection(url) if url else None
-    settings = {"lab": target, "lab_delay": lab_delay, "heat": heat}
-    sensor, record = read_sensor(files, settings, names(inputs), names(exclude), reading)
+    targets = target_settings(target, lab_delay, spec, heat=heat)
+    sensors, record = read_for_targets(Exports(files, reading), targets, names(inputs), names(exclude))
+    say_what_was_read(record, sensors)
     listing = Listing()
     state_dir = "state" if out.stem == "plant" else f"state-{out.stem}"  # two configs in a folder must not share one
     if connection:
@@ -66,7 +68,7 @@ def init(
             say(f"No addresses were filled in: there are over {_MOST_OFFERS:,} to choose from.")
             listing = Listing()
         listing.needed = {name: table} | listing.needed
-    draft = Draft(sensor, record, listing, state_dir)
+    draft = Draft(sensors, record, listing, state_dir)
     write_config(draft.text(), out)
     say(f"Wrote {out}. Left to do there, before it can run live:")
     for number, step in enumerate(draft.to_do(), 1):

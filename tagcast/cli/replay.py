@@ -17,17 +17,22 @@ from tagcast.read_options import ReadOptions
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from tagcast.config import SensorConfig
-    from tagcast.events import Record
-    from tagcast.replay import Backtest
+    from tagcast.replay import Backtest, Job
 
-ONE, PLANT, RESULTS, _PERIOD = "One sensor, from the file alone", "The sensors of a config", "Results", "The period"
+ONE, PLANT, RESULTS, _PERIOD = "Sensors from the files alone", "The sensors of a config", "Results", "The period"
 MODELS = f"One of {', '.join(MODEL_NAMES)}, or package.module:factory."
 
-# `compare` shares these.
+# `compare` and `init` share these.
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Historian and lab exports: CSV, xlsx or Parquet.")]
-Target = Annotated[str | None, option("The lab value to forecast.", ONE, "COLUMN")]
-LabDelay = Annotated[str | None, option("From sample to result, such as 2h.", ONE, "DURATION")]
+Targets = Annotated[list[str] | None, option("A lab value to forecast. Repeatable.", ONE, "COLUMN")]
+LabDelays = Annotated[
+    list[str] | None,
+    option("From sample to result, such as 2h. One for all targets, or one for each.", ONE, "DURATION"),
+]
+Specs = Annotated[
+    list[str] | None,
+    option("The product's limits, such as 1.9:2.1, 76: or :0.5. One for each target.", ONE, "LOW:HIGH"),
+]
 Horizons = Annotated[list[str] | None, option("Also forecast this far ahead. Repeatable.", ONE, "DURATION")]
 Inputs = Annotated[list[str] | None, option("Use only these. Repeat it, or use commas.", ONE, "COLUMNS")]
 Exclude = Annotated[list[str] | None, option("Leave these out.", ONE, "COLUMNS")]
@@ -42,9 +47,10 @@ Report = Annotated[Path | None, option("Write a report to this HTML file.", RESU
 @common.reads_files
 def replay(
     files: Files,
-    target: Target = None,
-    lab_delay: LabDelay = None,
-    model: Annotated[list[str] | None, option(f"{MODELS} Default: auto.", ONE, "NAME")] = None,
+    target: Targets = None,
+    lab_delay: LabDelays = None,
+    spec: Specs = None,
+    model: Annotated[str | None, option(f"{MODELS} Default: auto.", ONE, "NAME")] = None,
     horizon: Horizons = None,
     inputs: Inputs = None,
     exclude: Exclude = None,
@@ -52,8 +58,8 @@ def replay(
     config: Annotated[Path | None, option("Its tags are matched to columns by name.", PLANT, "PLANT.TOML")] = None,
     sensors: Sensors = None,
     prime: Annotated[bool, option("Fill the state, for a live run to start from.", PLANT, None, "--prime")] = False,
-    jobs: Annotated[int | None, option("Spread the sensors over this many cores.", PLANT, "N")] = None,
-    dask: Annotated[str | None, option("Spread them over this Dask cluster.", PLANT, "ADDRESS")] = None,
+    jobs: Annotated[int | None, option("Spread the sensors over this many cores. Default: all.", metavar="N")] = None,
+    dask: Annotated[str | None, option("Spread them over this Dask cluster.", metavar="ADDRESS")] = None,
     start: Start = None,
     end: End = None,
     out: Annotated[Path | None, option("Write the forecasts to this CSV file.", RESULTS, "FILE")] = None,
@@ -66,19 +72,17 @@ def replay(
 ) -> None:
     """Run sensors on recorded history, just as they would have run live."""
     check_outputs([*files, *filter(None, [config])], [path for path in (out, advice, report, summary, explain) if path])
-    if model and len(model) > 1:
-        raise UserError("--model is given more than once; a replay runs one model, and `tagcast compare` runs several")
 
     from tagcast.adapters.files import require_true_times
     from tagcast.cli.scores import print_scores, say_what_was_read
-    from tagcast.replay import Job, output, plant_jobs, run_jobs
-    from tagcast.replay.reading import Exports, read_for_plant, read_for_target
+    from tagcast.replay import output, plant_jobs, run_jobs, target_jobs
+    from tagcast.replay.reading import Exports, read_for_plant, read_for_targets
 
     exports, store = Exports(files, reading, start, end), None
     with ExitStack() as held:
         if config:
             one = {"lab_delay": lab_delay, "model": model, "horizon": horizon, "inputs": inputs, "exclude": exclude}
-            common.refuse("a replay without --config", target=target, heat=heat, **one)
+            common.refuse("a replay without --config", target=target, spec=spec, heat=heat, **one)
             plant = common.load_plant(config, sensors)
             if prime:
                 from tagcast.live.changes import adopt
@@ -92,16 +96,15 @@ def replay(
                 require_true_times(record)
             work = plant_jobs(plant, record)
         elif target:
-            common.refuse("a replay with --config", sensors=sensors, prime=prime, jobs=jobs, dask=dask)
-            settings: dict[str, Any] = {"lab": target, "lab_delay": lab_delay, "horizons": horizon, "heat": heat}
-            settings["model"] = model[0] if model else None
-            common.find_own_models(model or (), Path.cwd())
-            sensor, record = read_for_target(exports, settings, names(inputs), names(exclude))
-            work = [Job(target, sensor, record, {})]
+            common.refuse("a replay with --config", sensors=sensors, prime=prime)
+            targets = target_settings(target, lab_delay, spec, horizons=horizon, heat=heat, model=model)
+            common.find_own_models([model] if model else [], Path.cwd())
+            found, record = read_for_targets(exports, targets, names(inputs), names(exclude))
+            work = target_jobs(found, record)
         else:
             raise UserError("say what to forecast: --target COLUMN, or --config plant.toml")
-        say_what_was_read(record, list(dict.fromkeys(job.config.lab for job in work)))
-        with executor_for(jobs, dask) as executor, common.progress_bar("Replaying") as progress:
+        say_what_was_read(record, [job.config for job in work])
+        with executor_for(work, jobs, dask) as executor, common.progress_bar("Replaying") as progress:
             backtests = run_jobs(work, executor, progress, keep=prime, explain=bool(explain), study=bool(report))
         if store:
             output.prime(store, backtests, plant.retention)
@@ -133,20 +136,29 @@ def _write_tables(
             write(backtests, path)
 
 
-def read_sensor(
-    files: list[Path],
-    settings: dict[str, Any],
-    inputs: list[str] | None,
-    exclude: list[str] | None,
-    reading: ReadOptions,
-) -> tuple["SensorConfig", "Record"]:
-    """A sensor on the files' own columns, telling the user what was read."""
-    from tagcast.cli.scores import say_what_was_read
-    from tagcast.replay.reading import Exports, read_for_target
+def target_settings(
+    targets: list[str], lab_delays: list[str] | None, specs: list[str] | None, **shared: Any
+) -> list[dict[str, Any]]:
+    """Each target's sensor keys, from the options."""
+    from tagcast.replay.reading import one_for_each
 
-    config, record = read_for_target(Exports(files, reading), settings, inputs, exclude)
-    say_what_was_read(record, [config.lab])
-    return config, record
+    if specs and len(specs) != len(targets):
+        raise UserError("give one --spec for each --target, in their order; a colon alone means that it has none")
+    delays, limits = one_for_each("--lab-delay", lab_delays, targets), one_for_each("--spec", specs, targets)
+    return [
+        {"lab": target, "lab_delay": delay, "spec": _read_spec(spec)} | shared
+        for target, delay, spec in zip(targets, delays, limits, strict=True)
+    ]
+
+
+def _read_spec(text: str | None) -> tuple[float, float] | None:
+    if text is None or text.strip() == ":":
+        return None
+    try:
+        low, high = text.split(":")
+        return float(low.strip() or "-inf"), float(high.strip() or "inf")
+    except ValueError:
+        raise UserError(f"--spec: expected LOW:HIGH, such as 1.9:2.1, 76: or :0.5, got {text!r}") from None
 
 
 def check_outputs(sources: list[Path], outputs: list[Path]) -> None:
@@ -159,11 +171,15 @@ def check_outputs(sources: list[Path], outputs: list[Path]) -> None:
 
 
 @contextmanager
-def executor_for(jobs: int | None, dask: str | None) -> Iterator["Executor | None"]:
+def executor_for(work: list["Job"], jobs: int | None, dask: str | None) -> Iterator["Executor | None"]:
+    """What runs the work, by the options. None is this process."""
+    from tagcast.replay.jobs import MOST_WORKERS, useful_workers
+
     if dask and jobs:
         raise UserError("give --jobs or --dask, not both")
-    if jobs is not None and not 1 <= jobs <= 61:
-        raise UserError(f"--jobs: expected 1 to 61, got {jobs}")
+    if jobs is not None and not 1 <= jobs <= MOST_WORKERS:
+        raise UserError(f"--jobs: expected 1 to {MOST_WORKERS}, got {jobs}")
+    workers = jobs or useful_workers(work)
     if dask:
         try:
             from distributed import Client
@@ -175,10 +191,10 @@ def executor_for(jobs: int | None, dask: str | None) -> Iterator["Executor | Non
             raise UserError(f"--dask: cannot reach a scheduler at {dask}: {error}") from None
         with client:
             yield client.get_executor(pure=False)
-    elif jobs and jobs > 1:
+    elif workers > 1:
         from tagcast.live.engine.fitter import worker_pool
 
-        with worker_pool(jobs) as pool:
+        with worker_pool(workers) as pool:
             yield pool
     else:
         yield None

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from rich import box
@@ -10,11 +10,13 @@ from rich.console import Console
 from rich.table import Table
 
 from tagcast.cli.common import say
+from tagcast.config import SensorConfig
 from tagcast.events import STATUSES, Record
 from tagcast.reasons import Cause
 from tagcast.reasons.insight import GainNote
 from tagcast.replay import Backtest, Comparison
 from tagcast.report.episodes import find_episodes, find_outages, group_episodes
+from tagcast.report.ranking import main_drivers, ranked
 from tagcast.report.verdict import Verdict, judge
 from tagcast.streamer import GradeGains, InputGain
 from tagcast.times import format_duration, format_time
@@ -27,33 +29,51 @@ _LEAST_WEIGHT = 0.005  # which would be shown as 0%
 _LONG_OUTAGE = 10  # ticks without inputs, from which they are named with their times
 
 
-def say_what_was_read(record: Record, labs: Collection[str]) -> None:
+def say_what_was_read(record: Record, sensors: Sequence[SensorConfig]) -> None:
     if len(record.rows):
         say(f"Read {len(record.rows):,} rows, {format_time(record.rows[0])} to {format_time(record.rows[-1])}.")
-    inputs = [name for name in record.series if name not in labs]
+    labs = list(dict.fromkeys(each.lab for each in sensors))
+    labels = list(dict.fromkeys(tag for each in sensors for tag in each.label_tags if tag in record.series))
+    others = {*labels, *(tag for each in sensors for tag in each.lab_tags)}
+    used = {tag for each in sensors for tag in each.inputs}
+    inputs = [name for name in record.series if name in used or name not in others]
     say(f"Inputs ({len(inputs)}): {_listed(inputs, 40) or 'none'}")
+    if labels:
+        say(f"Ids of heats or grades: {_listed(labels)}")
     say("Labs: " + _listed([f"{lab} ({len(record.series[lab].times):,} results)" for lab in labs]))
     for note in record.notes:
         say(note)
 
 
 def print_scores(backtests: Sequence[Backtest], record: Record) -> None:
-    """Past the first few sensors, each gets only its verdict and what contradicts the config."""
-    table = _table("sensor", "horizon", "samples", "error", "labs alone", "last lab's error", "coverage")
-    verdicts = [{horizon: judge(each.results, horizon) for horizon in each.config.all_horizons} for each in backtests]
-    for each, by_horizon in zip(backtests, verdicts, strict=True):
-        for horizon, verdict in by_horizon.items():
-            score = verdict.score
-            errors = map(_number, (score.error, verdict.labs_only_error, score.last_lab_error))
-            coverage = _number(score.coverage, ".0%")
-            table.add_row(each.name, format_duration(horizon), f"{score.samples:,}", *errors, coverage)
+    """The best sensor first. Past the first few, each gets only its verdict and what contradicts the config."""
+    judged = [(each, {h: judge(each.results, h) for h in each.config.all_horizons}) for each in ranked(backtests)]
     console = _console()
-    console.print(table)
-    for place, (each, by_horizon) in enumerate(zip(backtests, verdicts, strict=True)):
+    console.print(_score_table(judged))
+    for place, (each, by_horizon) in enumerate(judged):
         lines = [*_verdicts(by_horizon), *_disagreements(each)]
         if place < _LISTED:
             lines += [*_statuses(each, record), *_models(each)]
         console.print(f"{each.name}: " + "\n  ".join(lines), soft_wrap=True)
+
+
+def _score_table(judged: Sequence[tuple[Backtest, dict[int, Verdict]]]) -> Table:
+    """Several sensors get two more columns, to choose among them by."""
+    several = len(judged) > 1
+    table = _table("sensor", "horizon", "samples", "error", "labs alone", "last lab's error", "coverage")
+    if several:
+        table.add_column("inputs help", justify="right", no_wrap=True)
+        table.add_column("main drivers", overflow="fold")
+    for each, by_horizon in judged:
+        for horizon, verdict in by_horizon.items():
+            score = verdict.score
+            errors = map(_number, (score.error, verdict.labs_only_error, score.last_lab_error))
+            cells = [each.name, format_duration(horizon), f"{score.samples:,}", *errors, _number(score.coverage, ".0%")]
+            if several:
+                drivers = [] if horizon else main_drivers(each.gains)
+                cells += [verdict.help_text, ", ".join(driver.tag for driver in drivers)]
+            table.add_row(*cells)
+    return table
 
 
 def print_comparisons(comparisons: Sequence[Comparison]) -> None:
@@ -123,11 +143,11 @@ def _models(backtest: Backtest) -> Iterator[str]:
     if weights:
         yield f"weights: {_listed(weights, 5)}"
     for grade in backtest.gains[:_LISTED]:
-        ranked = [each for each in grade.inputs if each.rank]
+        clear = [each for each in grade.inputs if each.rank]
         if grade.inputs:
             yield f"influence{_for(grade)}:"
-        yield from (f"  {_gain(each)}" for each in ranked[:_RANKED])
-        weaker = [each.tag for each in ranked[_RANKED:]]
+        yield from (f"  {_gain(each)}" for each in clear[:_RANKED])
+        weaker = [each.tag for each in clear[_RANKED:]]
         if weaker:
             yield f"  weaker: {_listed(weaker)}"
         for code in (GainNote.NO_CLEAR_EFFECT, GainNote.NEVER_MOVED, GainNote.TOO_FEW_RESULTS):
@@ -163,7 +183,10 @@ def _table(first: str, *others: str) -> Table:
 
 
 def _console() -> Console:
-    return Console(markup=False, highlight=False, emoji=False)
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 1000  # a log keeps each row on one line
+    return console
 
 
 def _number(number: float, style: str = ".4g") -> str:

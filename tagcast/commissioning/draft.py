@@ -1,7 +1,7 @@
-"""A first plant.toml, from the sensor that an export makes."""
+"""A first plant.toml, from the sensors that an export makes."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,29 +50,35 @@ class Draft:
     `listing.needed` holds the connections to write, and its offers are matched to the columns by name.
     """
 
-    sensor: SensorConfig
+    sensors: Sequence[SensorConfig]
     record: Record
     listing: Listing
     state_dir: str
 
     def __post_init__(self) -> None:
-        sensor = self.sensor
-        tags = dict.fromkeys([*sensor.inputs, *filter(None, [sensor.heat]), sensor.lab])
+        self._labs = [sensor.lab for sensor in self.sensors]
+        inputs = dict.fromkeys(tag for sensor in self.sensors for tag in sensor.inputs if tag not in self._labs)
+        self._heats = list(dict.fromkeys(sensor.heat for sensor in self.sensors if sensor.heat))
+        tags = [*inputs, *self._heats, *self._labs]
         self._candidates = matches(tags, self.listing.offers)
         claims = Counter(id(offer) for offers in self._candidates.values() for offer in offers)
         self.found: dict[str, Offer] = {
             tag: offers[0] for tag, offers in self._candidates.items() if len(offers) == 1 == claims[id(offers[0])]
         }
-        most = min(len(self.record.rows) // _ROWS_PER_LAB, _LAB_RATE_RATIO * len(self.record.series[sensor.lab].times))
-        self._sparse = [tag for tag in sensor.inputs if len(self.record.series[tag].times) <= most]
+        results = max(len(self.record.series[lab].times) for lab in self._labs)
+        most = min(len(self.record.rows) // _ROWS_PER_LAB, _LAB_RATE_RATIO * results)
+        self._sparse = [tag for tag in inputs if len(self.record.series[tag].times) <= most]
         self.open = [tag for tag in tags if tag not in self.found]
 
     def text(self) -> str:
-        parts = [self._head(), self._connections(), self._tags(), self._sensor(), self._outputs(), self._advice()]
+        parts = [self._head(), self._connections(), self._tags()]
+        for sensor in self.sensors:
+            parts += [self._sensor(sensor), self._outputs()]
+        parts.append(self._advice())
         return "\n".join("".join(f"{line}\n" for line in part) for part in parts)
 
     def to_do(self) -> Iterator[str]:
-        lab, inputs = self.sensor.lab, [tag for tag in self.open if tag != self.sensor.lab]
+        inputs = [tag for tag in self.open if tag not in self._labs]
         if not self.listing.needed:
             yield "Add your OPC UA server or MQTT broker under [connections]."
         if inputs:
@@ -80,11 +86,12 @@ class Draft:
             yield "Find their addresses with `tagcast browse URL`."
         if self.found:
             yield f"Look over the addresses under [tags]: {len(self.found)} matched by name alone."
-        if lab in self.open:
-            yield f"Say where the lab {lab} comes from, or leave it so and enter its results on the page."
+        for lab in self._labs:
+            if lab in self.open:
+                yield f"Say where the lab {lab} comes from, or leave it so and enter its results on the page."
         if self._sparse:
             yield f"Take any lab results out of inputs, since they come late. As rare as one: {_some(self._sparse)}."
-        if self.sensor.heat:
+        if self._heats:
             yield "If live lab results name their heat in a tag of its own, add that tag and set lab_heat."
         yield "Confirm lab_stamp: does a live lab result carry the time of its sample, or of its report?"
         yield "Set publish, if the forecast should go anywhere but the page."
@@ -122,8 +129,7 @@ class Draft:
             yield toml_line(tag, words, "TO DO: its address" + (", perhaps one of these:" if offers else ""))
             yield from (comment(f"  {toml_value(offer.keys)[2:-2]}") for offer in offers[:5])
 
-    def _sensor(self) -> Iterator[str]:
-        sensor = self.sensor
+    def _sensor(self, sensor: SensorConfig) -> Iterator[str]:
         yield f"[sensors.{toml_key(sensor.lab)}]"
         yield toml_line("lab", sensor.lab)
         yield toml_line("lab_stamp", "sampled", 'TO DO: "reported" if a live result is stamped when the lab reports it')
@@ -138,6 +144,10 @@ class Draft:
                 "every", toml_duration(cadence(self.record)), "the time between forecasts; the export's own pace"
             )
             yield '# horizons = ["1h"]  # also forecast this far ahead'
+        if sensor.spec:
+            yield toml_line("spec", sensor.spec, "the product's limits")
+        else:
+            yield "# spec = [1.9, 2.1]  # the product's limits; either may be -inf or inf"
         yield toml_line("model", sensor.model, "auto weights several models by their recent errors")
         yield '# running = "speed > 0.5"  # while this is false, the line counts as stopped'
 
@@ -150,7 +160,7 @@ class Draft:
 
     def _advice(self) -> Iterator[str]:
         yield "# For setpoint advice, fill in this table from what you know of the process:"
-        yield comment(f"[sensors.{toml_key(self.sensor.lab)}.advice]")
+        yield comment(f"[sensors.{toml_key(self._labs[0])}.advice]")
         yield "# tag = ...        # the setpoint, one of the tags above"
         yield "# target = ...     # the quality to aim at"
         yield "# limits = ...     # [low, high] for the setpoint"

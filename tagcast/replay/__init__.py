@@ -1,7 +1,8 @@
 """Runs the core on a recorded history."""
 
-from tagcast.replay.backtest import Backtest, Job, backtest, backtest_plant, plant_jobs, run_jobs
+from tagcast.replay.backtest import Backtest, backtest
 from tagcast.replay.comparison import Comparison, compare_backtests
+from tagcast.replay.jobs import Job, backtest_plant, plant_jobs, run_jobs, target_jobs
 from tagcast.replay.suggestion import Suggestion
 
 __all__ = [
@@ -14,4 +15,5 @@ __all__ = [
     "compare_backtests",
     "plant_jobs",
     "run_jobs",
+    "target_jobs",
 ]

@@ -1,21 +1,20 @@
-"""One sensor, or all of a plant's, through a record."""
+"""One sensor through a record."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Executor, as_completed
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from tagcast.config import Plant, SensorConfig, Tag
+from tagcast.config import SensorConfig, Tag
 from tagcast.control import AdviceBlock, MoveFinding
 from tagcast.errors import UserError
 from tagcast.events import HealthChange, LabResult, Record
 from tagcast.models.online import Summary
 from tagcast.reasons import InputFault
-from tagcast.replay.messages import arrivals, lab_messages
+from tagcast.replay.messages import lab_messages
 from tagcast.replay.suggestion import Suggestion, few_inputs, suggest, with_inputs
 from tagcast.snapshot import Fitted, SensorSnapshot
 from tagcast.streamer import (
@@ -133,7 +132,7 @@ def backtest(
     view = sensor.view(0)
     results, suggestion = list(dict.fromkeys(outcome.results)), None
     if few:
-        rest = _part_of(report, share, 1 - share)
+        rest = part_of(report, share, 1 - share)
         trial = backtest(name, with_inputs(config, few), record, tags, model=model, progress=rest)
         suggestion = suggest(few, halfway, results, trial.results)
     report(1.0)
@@ -167,54 +166,8 @@ def feed(sensor: Sensor, record: Record) -> None:
         sensor.add(sample, arrived)
 
 
-class Job(NamedTuple):
-    """The first arguments of `backtest`, for one sensor of a plant."""
-
-    name: str
-    config: SensorConfig
-    record: Record
-    tags: Mapping[str, Tag]
-
-
-def plant_jobs(plant: Plant, record: Record) -> list[Job]:
-    """Gives each sensor its own part of the record."""
-    jobs, effective = [], plant.effective_tags()
-    owners = {sensor.lab: sensor for sensor in plant.sensors.values()}
-    for name, config in plant.sensors.items():
-        used = [tag for tag in (*plant.process_tags(name), *config.lab_tags) if tag in record.series]
-        tags = {tag: effective[tag] for tag in (*used, *config.model_inputs)}
-        series = {tag: record.series[tag] for tag in used}
-        for lab in (owners.keys() & series.keys()) - {config.lab}:
-            series[lab] = replace(series[lab], arrived=arrivals(owners[lab], record))
-        jobs.append(Job(name, config, Record(series, record.rows), tags))
-    return jobs
-
-
-def backtest_plant(
-    plant: Plant, record: Record, executor: Executor | None = None, keep: bool = False, progress: Progress | None = None
-) -> list[Backtest]:
-    return run_jobs(plant_jobs(plant, record), executor, progress, keep=keep)
-
-
-def run_jobs(
-    jobs: Sequence[Job], executor: Executor | None = None, progress: Progress | None = None, **options: bool
-) -> list[Backtest]:
-    """`options` are those of `backtest`. Sensors share nothing, so any executor may run them, with the same results."""
-    report = progress or (lambda _: None)
-    if executor is None:
-        return [_run(job, options, _part_of(report, done / len(jobs), 1 / len(jobs))) for done, job in enumerate(jobs)]
-    futures = [executor.submit(_run, job, options) for job in jobs]
-    for done, _ in enumerate(as_completed(futures), 1):
-        report(done / len(jobs))
-    return [future.result() for future in futures]
-
-
-def _run(job: Job, options: Mapping[str, Any], progress: Progress | None = None) -> Backtest:
-    """Lets go of the sensor, which is large, and cannot leave a worker."""
-    return replace(backtest(*job, progress=progress, **options), sensor=None)
-
-
-def _part_of(progress: Progress, start: float, length: float) -> Progress:
+def part_of(progress: Progress, start: float, length: float) -> Progress:
+    """Reports one step's progress as a stretch of the whole."""
     return lambda share: progress(start + share * length)
 
 

@@ -1,9 +1,9 @@
-"""From files or a table to what a replay runs on: a record, and for a lone target the sensor too."""
+"""From files or a table to what a replay runs on: a record, and without a config the sensors too."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,8 @@ from tagcast.events import Record, Series
 from tagcast.read_options import ReadOptions
 from tagcast.replay.lab_columns import delay_lab_columns
 from tagcast.times import NEVER, format_time
+
+T = TypeVar("T")
 
 _DELAY_WITHOUT_TIMES = "10min"  # heats without times are read an hour apart, so each result is in before the next
 
@@ -52,27 +54,62 @@ def sensor_from(settings: Mapping[str, Any], **found: Any) -> SensorConfig:
         raise UserError(f"{name}: {what}" if colon else key) from None
 
 
-def read_for_target(
-    exports: Exports, settings: Mapping[str, Any], inputs: Sequence[str] | None, exclude: Sequence[str] | None
-) -> tuple[SensorConfig, Record]:
-    """A sensor on the columns of the exports themselves."""
-    # A mistyped option should not wait for the files.
-    sensor_from(settings, lab_delay="0s", inputs=inputs or list(settings.get("known") or ()))
-    target = settings["lab"]
-    labels = [settings[key] for key in ("heat", "grade") if settings.get(key)]
-    by_heat = bool(settings.get("heat"))
-    record = exports.read([target], inputs=inputs, exclude=exclude or (), labels=labels, by_heat=by_heat)
-    lab = record.series[target]
+def read_for_targets(
+    exports: Exports, targets: Sequence[Mapping[str, Any]], inputs: Sequence[str] | None, exclude: Sequence[str] | None
+) -> tuple[list[SensorConfig], Record]:
+    """A sensor for each of `targets`, on the columns of the exports themselves. Each is a sensor's settings.
+
+    One target is an input of another only if `inputs` names it.
+    """
+    labs = [each["lab"] for each in targets]
+    for settings in targets:  # a mistyped option should not wait for the files
+        if labs.count(settings["lab"]) > 1:
+            raise UserError(f"--target names {settings['lab']} twice")
+        named = [tag for tag in inputs or settings.get("known") or () if len(labs) == 1 or tag != settings["lab"]]
+        sensor_from(settings, lab_delay="0s", inputs=named)
+    labels = list(dict.fromkeys(each[key] for each in targets for key in ("heat", "grade") if each.get(key)))
+    by_heat = all(each.get("heat") for each in targets)
+    record = exports.read(labs, inputs=inputs, exclude=exclude or (), labels=labels, by_heat=by_heat)
+    usable = [tag for tag in record.series if tag not in labels and (tag not in labs or tag in (inputs or ()))]
+    sensors = [
+        sensor_from(each, lab_delay=_usual_delay(each, record), inputs=[tag for tag in usable if tag != each["lab"]])
+        for each in targets
+    ]
+    return sensors, _with_labs_delayed(record, sensors)
+
+
+def one_for_each(option: str, given: Sequence[T] | None, targets: Sequence[str]) -> Sequence[T | None]:
+    """An option's value for each target: it is given once for all, or once for each, in their order.
+
+    >>> one_for_each("--lab-delay", ["1h"], ["a", "b"])
+    ['1h', '1h']
+    """
+    if not given:
+        return [None] * len(targets)
+    if len(given) == 1:
+        return [given[0]] * len(targets)
+    if len(given) != len(targets):
+        counted = f"{len(targets)} target{'s' * (len(targets) > 1)}"
+        raise UserError(f"{option} is given {len(given)} times for {counted}; give one for all, or one for each")
+    return given
+
+
+def _usual_delay(settings: Mapping[str, Any], record: Record) -> str:
+    """The lab delay to use where the settings state none."""
+    lab = record.series[settings["lab"]]
     if lab.arrived is not None:
-        usual = f"{max(int(np.median(lab.arrived - lab.times)), 0)}ms"
-    elif record.time_source == "row-order" or settings.get("lab_delay") is not None:
-        usual = _DELAY_WITHOUT_TIMES
-    else:
-        raise UserError("--lab-delay is needed, such as --lab-delay 2h: the file does not say when results were known")
-    config = sensor_from(
-        settings, lab_delay=usual, inputs=[tag for tag in record.series if tag not in (target, *labels)]
+        return f"{max(int(np.median(lab.arrived - lab.times)), 0)}ms"
+    if record.time_source == "row-order" or settings.get("lab_delay") is not None:
+        return _DELAY_WITHOUT_TIMES
+    raise UserError(
+        f"--lab-delay is needed, such as --lab-delay 2h: the file does not say when results of {settings['lab']} "
+        "were known"
     )
-    return config, delay_lab_columns(record, [config])
+
+
+def _with_labs_delayed(record: Record, sensors: Sequence[SensorConfig]) -> Record:
+    """A column that is measured on the samples of several labs may belong to any, so it waits for the slowest."""
+    return delay_lab_columns(record, sorted(sensors, key=lambda each: -each.lab_delay))
 
 
 def read_for_plant(exports: Exports, plant: Plant) -> Record:
@@ -92,7 +129,7 @@ def read_for_plant(exports: Exports, plant: Plant) -> Record:
         # Many exports file each result under its sample time already, and leave the companion tags out.
         record = exports.read(labs, labels=labels, **wanted)
         record.notes.append(f"Without {', '.join(companions)}, each result counts as sampled at its row's time.")
-    return delay_lab_columns(record, sensors)
+    return _with_labs_delayed(record, sensors)
 
 
 def _between(record: Record, start: int, end: int, labs: Collection[str], companions: Collection[str]) -> Record:

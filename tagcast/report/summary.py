@@ -8,6 +8,7 @@ from typing import Any
 
 from tagcast.errors import UserError
 from tagcast.replay import Backtest
+from tagcast.report.ranking import main_drivers, ranked
 from tagcast.report.verdict import judge
 from tagcast.streamer import GradeGains, InputGain
 from tagcast.times import SECOND
@@ -15,7 +16,8 @@ from tagcast.wording import describe
 
 
 def write_summary(backtests: Sequence[Backtest], path: Path) -> None:
-    text = json.dumps({"sensors": {each.name: sensor_summary(each) for each in backtests}}, indent=2, allow_nan=False)
+    sensors = {each.name: sensor_summary(each) for each in ranked(backtests)}
+    text = json.dumps({"sensors": sensors}, indent=2, allow_nan=False)
     try:
         path.write_text(text + "\n", "utf-8")
     except OSError as error:
@@ -24,7 +26,8 @@ def write_summary(backtests: Sequence[Backtest], path: Path) -> None:
 
 def sensor_summary(backtest: Backtest) -> dict[str, Any]:
     """Its top is about horizon 0 and the last grade. Durations are in seconds, and what is not known is None."""
-    summary = _verdict(backtest, 0) | _grade(backtest.gains[0])
+    summary = _verdict(backtest, 0) | {"drivers": [each.tag for each in main_drivers(backtest.gains)]}
+    summary |= _grade(backtest.gains[0])
     ahead = backtest.config.all_horizons[1:]
     if ahead:
         summary["horizons"] = {f"{_seconds(horizon)}": _verdict(backtest, horizon) for horizon in ahead}

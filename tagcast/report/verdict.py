@@ -49,6 +49,13 @@ class Verdict:
         return HEADLINES[self.kind]
 
     @property
+    def help_text(self) -> str:
+        """How much the inputs help, for a cell of a table."""
+        if self.kind == "inputs-help":
+            return f"{1 - self.ratio:.0%} less error"
+        return {"labs-only": "not clearly", "worse": "no, worse", "too-few": "too few results"}[self.kind]
+
+    @property
     def sentence(self) -> str:
         samples, ratio = self.score.samples, self.ratio
         counted = f"{samples:,} lab result{'s' * (samples != 1)}"

@@ -1,0 +1,84 @@
+"""Several sensors through one record, here or in other processes."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor, as_completed
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from tagcast.config import Plant, SensorConfig, Tag
+from tagcast.events import Record
+from tagcast.replay.backtest import Backtest, Progress, backtest, part_of
+from tagcast.replay.messages import arrivals
+
+MOST_WORKERS = 61  # Windows allows no more
+_WORTH_WORKERS = 1000  # lab results in all. Fewer are replayed in less time than workers take to start
+
+
+class Job(NamedTuple):
+    """The first arguments of `backtest`, for one sensor of several."""
+
+    name: str
+    config: SensorConfig
+    record: Record
+    tags: Mapping[str, Tag]
+
+
+def plant_jobs(plant: Plant, record: Record) -> list[Job]:
+    """Gives each sensor of a config its own part of the record."""
+    jobs, effective, sensors = [], plant.effective_tags(), list(plant.sensors.values())
+    for name, config in plant.sensors.items():
+        own = _part_for(config, plant.process_tags(name), sensors, record)
+        tags = {tag: effective[tag] for tag in (*own.series, *config.model_inputs)}
+        jobs.append(Job(name, config, own, tags))
+    return jobs
+
+
+def target_jobs(sensors: Sequence[SensorConfig], record: Record) -> list[Job]:
+    """The same for sensors without a config, which are named after their labs."""
+    return [
+        Job(each.lab, each, _part_for(each, (*each.inputs, *each.label_tags), sensors, record), {}) for each in sensors
+    ]
+
+
+def _part_for(config: SensorConfig, tags: Sequence[str], sensors: Sequence[SensorConfig], record: Record) -> Record:
+    """Another sensor's lab is an input only from each result's arrival."""
+    series = {tag: record.series[tag] for tag in (*tags, *config.lab_tags) if tag in record.series}
+    for other in sensors:
+        if other.lab in series and other.lab != config.lab:
+            series[other.lab] = replace(record.series[other.lab], arrived=arrivals(other, record))
+    return Record(series, record.rows)
+
+
+def backtest_plant(
+    plant: Plant, record: Record, executor: Executor | None = None, keep: bool = False, progress: Progress | None = None
+) -> list[Backtest]:
+    return run_jobs(plant_jobs(plant, record), executor, progress, keep=keep)
+
+
+def useful_workers(jobs: Sequence[Job]) -> int:
+    """How many processes finish these jobs soonest. 1 means this process alone."""
+    results = sum(len(job.record.series[job.config.lab].times) for job in jobs)
+    if len(jobs) < 2 or results < _WORTH_WORKERS:
+        return 1
+    from joblib import cpu_count  # it heeds a container's quota
+
+    return min(len(jobs), int(cpu_count()), MOST_WORKERS)
+
+
+def run_jobs(
+    jobs: Sequence[Job], executor: Executor | None = None, progress: Progress | None = None, **options: bool
+) -> list[Backtest]:
+    """`options` are those of `backtest`. Sensors share nothing, so any executor may run them, with the same results."""
+    report = progress or (lambda _: None)
+    if executor is None:
+        share = 1 / max(len(jobs), 1)
+        return [run_job(job, options, part_of(report, done * share, share)) for done, job in enumerate(jobs)]
+    futures = [executor.submit(run_job, job, options) for job in jobs]
+    for done, _ in enumerate(as_completed(futures), 1):
+        report(done / len(jobs))
+    return [future.result() for future in futures]
+
+
+def run_job(job: Job, options: Mapping[str, Any], progress: Progress | None = None) -> Backtest:
+    """A backtest without its sensor, which is large and cannot leave a worker."""
+    return replace(backtest(*job, progress=progress, **options), sensor=None)

@@ -1,0 +1,28 @@
+"""Several qualities in order of how much their inputs help, each with its main drivers."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from tagcast.replay import Backtest
+from tagcast.report.verdict import Verdict, judge
+from tagcast.streamer import GradeGains, InputGain
+
+_MOST_DRIVERS = 3
+_LEAST_INFLUENCE = 0.05  # of a driver
+_KINDS = ("inputs-help", "labs-only", "worse", "too-few")  # the best first
+
+
+def merit(verdict: Verdict) -> tuple[int, float]:
+    """Sorts the sensor whose inputs help most first. A lower error that could be chance comes after a clear one."""
+    return _KINDS.index(verdict.kind), verdict.ratio if math.isfinite(verdict.ratio) else math.inf
+
+
+def ranked(backtests: Iterable[Backtest]) -> list[Backtest]:
+    """By the merit of the forecast for now."""
+    return sorted(backtests, key=lambda each: merit(judge(each.results)))
+
+
+def main_drivers(gains: Sequence[GradeGains]) -> list[InputGain]:
+    """The few inputs that move the present grade most, the strongest first."""
+    inputs = gains[0].inputs if gains else ()
+    return [each for each in inputs if each.rank and each.influence >= _LEAST_INFLUENCE][:_MOST_DRIVERS]
