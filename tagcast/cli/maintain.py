@@ -63,9 +63,11 @@ def import_files(
     record = read_record(files, labs, inputs=wanted, labels=labels, partial=True, reading=reading)
     require_true_times(record)
     labs = [lab for lab in labs if lab in record.series and len(record.series[lab].times)]
-    record = delay_lab_columns(record, [each for each in configs if each.lab in labs])
-    say_what_was_read(record, labs)
-    if absent := [tag for tag in wanted if tag not in record.series]:
+    with_results = [each for each in configs if each.lab in labs]
+    record = delay_lab_columns(record, with_results)
+    say_what_was_read(record, with_results)
+    absent = [tag for tag in wanted if tag not in record.series]
+    if absent:
         say(f"Not in the files: {', '.join(absent)}")
     _take(plant, config, record, ", ".join(file.name for file in files), whole=not sensors)
 

@@ -68,7 +68,7 @@ class LiveViews:
 
     def _brief(self, runner: SensorRunner, view: SensorView, clock_stopped: bool) -> View:
         config, tags, recent = runner.config, self._engine.plant.tags, list(view.results)
-        # A heat's forecast stands while the next charge is coming in.
+        # A heat's forecast stays current while the next charge is coming in.
         now = self._engine.now if runner.pace.repeats else self._engine.clock.complete_until
         current = partial(_current, now=now, cut_off=self._cut_off(runner, clock_stopped))
         learned = [each for each in recent if each.state == "learned"]

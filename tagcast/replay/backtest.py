@@ -160,7 +160,7 @@ def feed(sensor: Sensor, record: Record) -> None:
     config = sensor.config
     for tag in sensor.process_tags:
         sensor.add_series(tag, record.series[tag])
-    if not config.every and not config.heat:
+    if not config.every:
         sensor.add_ticks(record.rows)
     for sample, arrived in lab_messages(config, record):
         sensor.add(sample, arrived)

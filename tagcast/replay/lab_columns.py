@@ -35,7 +35,8 @@ def delay_lab_columns(record: Record, sensors: Collection[SensorConfig]) -> Reco
     """
     known_tags = {tag for each in sensors for tag in (*each.lab_tags, *each.label_tags, *(m.tag for m in each.moves))}
     series, notes = dict(record.series), list(record.notes)
-    for sensor in sensors:
+    # A column that is measured on the samples of several labs may belong to any, so it waits for the slowest.
+    for sensor in sorted(sensors, key=lambda each: -each.lab_delay):
         lab = record.series[sensor.lab]
         delays = _delays(sensor, record)
         if not delays.any():

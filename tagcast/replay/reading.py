@@ -75,7 +75,7 @@ def read_for_targets(
         sensor_from(each, lab_delay=_usual_delay(each, record), inputs=[tag for tag in usable if tag != each["lab"]])
         for each in targets
     ]
-    return sensors, _with_labs_delayed(record, sensors)
+    return sensors, delay_lab_columns(record, sensors)
 
 
 def one_for_each(option: str, given: Sequence[T] | None, targets: Sequence[str]) -> Sequence[T | None]:
@@ -107,11 +107,6 @@ def _usual_delay(settings: Mapping[str, Any], record: Record) -> str:
     )
 
 
-def _with_labs_delayed(record: Record, sensors: Sequence[SensorConfig]) -> Record:
-    """A column that is measured on the samples of several labs may belong to any, so it waits for the slowest."""
-    return delay_lab_columns(record, sorted(sensors, key=lambda each: -each.lab_delay))
-
-
 def read_for_plant(exports: Exports, plant: Plant) -> Record:
     """The columns that a config's sensors need."""
     sensors = list(plant.sensors.values())
@@ -129,7 +124,7 @@ def read_for_plant(exports: Exports, plant: Plant) -> Record:
         # Many exports file each result under its sample time already, and leave the companion tags out.
         record = exports.read(labs, labels=labels, **wanted)
         record.notes.append(f"Without {', '.join(companions)}, each result counts as sampled at its row's time.")
-    return _with_labs_delayed(record, sensors)
+    return delay_lab_columns(record, sensors)
 
 
 def _between(record: Record, start: int, end: int, labs: Collection[str], companions: Collection[str]) -> Record:

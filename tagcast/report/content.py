@@ -38,7 +38,7 @@ class SensorHistory:
     summary: Summary | None = None  # what the models had learned at the end
     gains: Sequence[GradeGains] = ()  # likewise
     moves: Sequence[MoveFinding] = ()  # likewise, what the advice had learned of each setpoint
-    earlier: Sequence[LabResult] = ()  # results from before the period, for the verdict's rival to start from
+    earlier: Sequence[LabResult] = ()  # results from before the period, for the verdict's baseline to start from
     suggestion: str = ""  # on the few inputs that do as well as all
     counts: Mapping[str, int] = field(default_factory=dict)  # of what was set aside, such as repeated labs
 
