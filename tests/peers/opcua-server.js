@@ -29,6 +29,7 @@ const server = new opcua.OPCUAServer({
     maxSessions: 100,
     minSupportedSampleRate: 0,
     operationLimits: { maxMonitoredItemsPerCall: 10, maxNodesPerRead: 10, maxNodesPerWrite: 10 },
+    ...settings.limits,
   },
 });
 

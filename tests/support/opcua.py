@@ -99,12 +99,12 @@ class Watched(OpcUaClient):
 class Plc:
     """tests/peers/opcua-server.js. Its commands are methods: `plc.add(name="a")`."""
 
-    def __init__(self, folder, port=None, namespaces=("urn:plant",), password=None):
+    def __init__(self, folder, port=None, namespaces=("urn:plant",), password=None, **limits):
         need((PEERS / "node_modules" / "node-opcua").exists(), "node-opcua (`npm install` in tests/peers)")
         self.port = port or free_port()
         self.url = f"opc.tcp://127.0.0.1:{self.port}"
         settings = {"folder": str(folder), "port": self.port, "namespaces": namespaces, "password": password}
-        command = [find_program("node"), PEERS / "opcua-server.js", json.dumps(settings)]
+        command = [find_program("node"), PEERS / "opcua-server.js", json.dumps(settings | {"limits": limits})]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8")
         self._answer()
 

@@ -206,8 +206,8 @@ class OpcUaClient:
     def _note_state(self, session: Session, subscriber: Subscriber) -> None:
         if session.sources_failing:
             self.health.state = Reason(LinkState.SOURCES_FAILING)
-        elif subscriber.granted > self._wiring.interval:
-            self.health.state = Reason(LinkState.SLOW, numbers=(subscriber.granted,))
+        elif subscriber.subscriptions.granted > self._wiring.interval:
+            self.health.state = Reason(LinkState.SLOW, numbers=(subscriber.subscriptions.granted,))
         else:
             self.health.state = Reason(LinkState.CONNECTED)
         self.health.skew = None if self._wiring.data_clock else session.skew
@@ -233,8 +233,9 @@ class OpcUaClient:
             await asyncio.sleep(_PROBE)
             await session.refresh()
             # The probe waits in the same lines as the values do: in the server, on the wire and in our own loop.
-            if max(time.monotonic() - due, subscriber.backlog()) > most_lag and not self._wiring.data_clock:
+            lag = max(time.monotonic() - due, subscriber.subscriptions.backlog())
+            if lag > most_lag and not self._wiring.data_clock:
                 self.health.swamped_at = wall_time()
-            subscriber.check_alive()
+            subscriber.subscriptions.check_alive()
             subscriber.release_repeats()
             self._note_state(session, subscriber)

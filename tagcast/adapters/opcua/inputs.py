@@ -1,11 +1,9 @@
-"""The subscription of one session."""
+"""The input nodes of one session."""
 
 import asyncio
-import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
 
 from asyncua import ua
 from asyncua.ua.attribute_ids import AttributeIds
@@ -16,15 +14,13 @@ from tagcast.adapters.opcua.gaps import GapReader
 from tagcast.adapters.opcua.monitored import MonitoredNode
 from tagcast.adapters.opcua.outputs import RETRY
 from tagcast.adapters.opcua.session import Session
-from tagcast.adapters.opcua.values import NOT_GOOD, code_of
+from tagcast.adapters.opcua.subscriptions import Subscriptions
 from tagcast.config.kinds.opcua import OpcUaConnection
 from tagcast.events import Sample
 from tagcast.times import SECOND
 
 DEEP_QUEUE = 100_000  # servers cut this down to their own limit
 _DATA_CLOCK_INTERVAL = 50  # ms; a sped-up server may wait for each delivery
-_KEEP_ALIVE = 2 * SECOND
-_LIFETIME = 30  # keep-alives that we may miss before the server ends the subscription
 _MOST_HELD = 200_000  # samples that wait to be put in time order
 _GAP_POLL = 0.25  # seconds
 
@@ -65,22 +61,16 @@ class Subscriber:
         self._wiring = wiring
         self._nodes = list(nodes)  # a node's place here is its client handle
         self._health = health
-        self._services = session.client.uaclient
         self._rewired = asyncio.Event()
-        self._asked_interval: int | None = None  # None until there is a subscription
-        self.granted = 0.0  # the publishing interval that the server chose
-        self._subscription = ua.UInt32(0)
-        self._items: dict[int, ua.UInt32] = {}  # the server's id for each handle
+        # The server's own stamp replaces a missing source stamp, but is not data time.
+        stamps = ua.TimestampsToReturn.Source if wiring.data_clock else ua.TimestampsToReturn.Both
+        self.subscriptions = Subscriptions(session, self.interval, stamps, self._on_publish)
         self._missing: set[int] = set()
         self._held: list[Sample] = []
         self._closed = False
-        self._sequence: int | None = None
-        self._heard = time.monotonic()
-        self._patience = math.inf
         self._gaps = GapReader(session, wiring, nodes, health)
         # The present values would carry the data clock past the gap, so they wait until its history is read.
         self._catching_up = wiring.data_clock and self.now() is not None
-        self._backlog_since: float | None = None  # since when the server has had more for us than it could send
 
     @property
     def interval(self) -> int:
@@ -93,12 +83,7 @@ class Subscriber:
         stamps = (node.time for node in self._nodes if node.time is not None and not node.stamped)
         return max(stamps, default=self._wiring.stopped_at)
 
-    def backlog(self) -> float:
-        """For how many seconds the server has been unable to hand over all that it has."""
-        return 0 if self._backlog_since is None else time.monotonic() - self._backlog_since
-
     async def start(self) -> None:
-        await self._keep_subscription()
         await self._subscribe_missing()
 
     def rewire(self, wiring: Wiring, nodes: Sequence[MonitoredNode]) -> None:
@@ -109,45 +94,15 @@ class Subscriber:
         self._missing.clear()
         self._rewired.set()
 
-    async def _keep_subscription(self) -> None:
-        """Creates the subscription once there is a node for it, and changes its pace when the config does."""
-        interval = self.interval
-        if not self._nodes or interval == self._asked_interval:
-            return
-        keep_alive = max(1, _KEEP_ALIVE // interval)
-        pace: dict[str, Any] = {
-            "RequestedPublishingInterval": interval,
-            "RequestedMaxKeepAliveCount": keep_alive,
-            "RequestedLifetimeCount": _LIFETIME * keep_alive,
-            "MaxNotificationsPerPublish": 0,
-        }
-        granted: ua.CreateSubscriptionResult | ua.ModifySubscriptionResult
-        if self._asked_interval is None:
-            wanted = ua.CreateSubscriptionParameters(PublishingEnabled=True, **pace)
-            granted = await self._services.create_subscription(wanted, self._on_publish)
-            self._subscription = granted.SubscriptionId
-        else:
-            granted = await self._services.update_subscription(
-                ua.ModifySubscriptionParameters(self._subscription, **pace)
-            )
-        self._asked_interval, self.granted = interval, granted.RevisedPublishingInterval
-        self._patience = 2 * self.granted * max(1, granted.RevisedMaxKeepAliveCount) / SECOND + self._session.timeout
-        self._heard = time.monotonic()
-
-    def check_alive(self) -> None:
-        """Silence means unchanged only while the keep-alives come."""
-        if time.monotonic() - self._heard > self._patience:
-            raise Fault("the server answers, but has stopped sending values; subscribing again")
-
     async def retry_missing(self) -> None:
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(RETRY):
                     await self._rewired.wait()
             self._rewired.clear()
-            await self._keep_subscription()
-            gone = [handle for handle in self._items if self._nodes[handle].gone or self._nodes[handle].outdated]
-            await self._session.batched("monitor", self._delete, [self._items.pop(handle) for handle in gone])
+            await self.subscriptions.set_interval(self.interval)
+            gone = [each for each in self.subscriptions.handles if self._nodes[each].gone or self._nodes[each].outdated]
+            await self.subscriptions.remove(gone)
             for handle in gone:
                 self._nodes[handle].lose(self.now())
             await self._subscribe_missing()
@@ -163,7 +118,7 @@ class Subscriber:
         `filled` is called once, when all that was missed before this session has been delivered.
         """
         deadline = time.monotonic() + self._session.timeout
-        while any(self._nodes[handle].fresh for handle in self._items) and time.monotonic() < deadline:
+        while any(node.fresh for node in self._monitored()) and time.monotonic() < deadline:
             await asyncio.sleep(self.interval / SECOND)
         if self._catching_up:
             missed = await self._gaps.replay()
@@ -172,7 +127,7 @@ class Subscriber:
         done = False
         while True:
             await self._gaps.fill(self._deliver)
-            if not done and not any(self._nodes[handle].fresh or self._nodes[handle].gap for handle in self._items):
+            if not done and not any(node.fresh or node.gap for node in self._monitored()):
                 done = True
                 filled()
             await asyncio.sleep(_GAP_POLL)
@@ -182,6 +137,9 @@ class Subscriber:
         if not self._catching_up:  # else the next session reads these from the history, with the rest of the gap
             self._flush()
         self._closed = True
+
+    def _monitored(self) -> list[MonitoredNode]:
+        return [self._nodes[handle] for handle in self.subscriptions.handles]
 
     def _flush(self) -> None:
         samples, self._held = self._held, []
@@ -203,24 +161,13 @@ class Subscriber:
             self._session.fail(error)
 
     def _take(self, result: ua.PublishResult) -> None:
-        self._heard = time.monotonic()
-        message, now = result.NotificationMessage, self._session.now()
-        notices = message.NotificationData or []
-        for notice in notices:
-            if isinstance(notice, ua.StatusChangeNotification):
-                raise Fault(f"the subscription has ended ({notice.Status.name}); connecting again")
-        if notices:
-            # A missed change would otherwise let an old value pass for current.
-            if self._sequence is not None and message.SequenceNumber > self._sequence + 1:
-                raise Fault("a delivery from the server went missing; subscribing again")
-            self._sequence = message.SequenceNumber
-        nodes, held = self._nodes, self._held
-        for notice in notices:
+        self.subscriptions.check(result)
+        nodes, held, now = self._nodes, self._held, self._session.now()
+        for notice in result.NotificationMessage.NotificationData or []:
             if isinstance(notice, ua.DataChangeNotification):
                 self._health.counts["received"] += len(notice.MonitoredItems or [])
                 for item in notice.MonitoredItems or []:
                     nodes[item.ClientHandle].take(item.Value, now, held)
-        self._backlog_since = (self._backlog_since or self._heard) if result.MoreNotifications else None
         # A server splits a long delivery by node, so only the whole of it can be put in time order.
         incomplete = self._catching_up or (result.MoreNotifications and self._wiring.data_clock)
         if not incomplete or len(held) >= _MOST_HELD:
@@ -228,8 +175,10 @@ class Subscriber:
 
     async def _subscribe_missing(self) -> None:
         nodes: dict[int, ua.NodeId] = {}
-        for handle, node in enumerate(self._nodes):
-            if node.tags and handle not in self._items:
+        monitored = self.subscriptions.handles
+        # Labs come first, in case the server has no room for all: a missed result cannot be estimated.
+        for handle, node in sorted(enumerate(self._nodes), key=lambda entry: not entry[1].stamped):
+            if node.tags and handle not in monitored:
                 node.outdated = False
                 try:
                     nodes[handle] = self._session.resolve(node.address)
@@ -254,16 +203,11 @@ class Subscriber:
 
     async def _monitor(self, nodes: dict[int, ua.NodeId], by_stamp: bool) -> dict[int, int]:
         """Returns the status code of each handle that was refused."""
-        requests = [self._request(handle, node, by_stamp) for handle, node in nodes.items()]
-        refused = {}
-        for handle, result in zip(nodes, await self._session.batched("monitor", self._create, requests), strict=True):
-            code = code_of(result.StatusCode)
-            if code & NOT_GOOD:
-                refused[handle] = code
-            else:
-                self._items[handle] = result.MonitoredItemId
-                self._missing.discard(handle)
-                self._session.confirm(self._nodes[handle].address)
+        requests = {handle: self._request(handle, node, by_stamp) for handle, node in nodes.items()}
+        refused = await self.subscriptions.add(requests)
+        for handle in nodes.keys() - refused.keys():
+            self._missing.discard(handle)
+            self._session.confirm(self._nodes[handle].address)
         return refused
 
     def _request(self, handle: int, node: ua.NodeId, by_stamp: bool) -> ua.MonitoredItemCreateRequest:
@@ -278,13 +222,3 @@ class Subscriber:
             wanted.Filter = ua.DataChangeFilter(Trigger=ua.DataChangeTrigger.StatusValueTimestamp)
         item = ua.ReadValueId(NodeId=node, AttributeId=AttributeIds.Value)
         return ua.MonitoredItemCreateRequest(item, ua.MonitoringMode.Reporting, wanted)
-
-    async def _create(self, batch: list[ua.MonitoredItemCreateRequest]) -> list[ua.MonitoredItemCreateResult]:
-        # The server's own stamp stands in for a missing source stamp, but is not data time.
-        stamps = ua.TimestampsToReturn.Source if self._wiring.data_clock else ua.TimestampsToReturn.Both
-        return await self._services.create_monitored_items(
-            ua.CreateMonitoredItemsParameters(self._subscription, stamps, batch)
-        )
-
-    async def _delete(self, batch: list[ua.UInt32]) -> list[ua.StatusCode]:
-        return await self._services.delete_monitored_items(ua.DeleteMonitoredItemsParameters(self._subscription, batch))

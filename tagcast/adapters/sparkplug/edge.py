@@ -43,6 +43,7 @@ class EdgeNode(BrokerLink):
         self._current: dict[str, Forecast | Advice] = {}
         self._bd_seq, self._seq = -1, 0
         self._primary_state: HostState | None = None
+        self._primary_since = -math.inf  # the stamp of its newest session, which outlasts our own connections
         self._listening = self._born = self._asked_again = self._asked_for_2_2 = False
         self._next_birth = self._state_due = 0.0
 
@@ -130,9 +131,12 @@ class EdgeNode(BrokerLink):
             self.report(self._waiting())
 
     def _hear_primary(self, state: HostState | None) -> None:
-        known = self._primary_state
-        if state is None or (known and known.online and (state.since or 0) < (known.since or 0)):
-            return  # the late will of an earlier session
+        if state is None:
+            return
+        if state.since is not None:
+            if state.since < self._primary_since:
+                return  # of an earlier session of that host, such as its late will
+            self._primary_since = state.since
         self._primary_state = state
         if state.online:
             self._begin()

@@ -51,6 +51,27 @@ async def test_a_number_with_a_bad_status_is_no_number(plc, tmp_path, status):
         assert not client.health.problems
 
 
+@pytest.mark.parametrize(
+    ("limits", "unread"), [({}, 0), ({"maxSubscriptionsPerSession": 2}, 7), ({"maxMonitoredItems": 28}, 3)]
+)
+@in_loop
+async def test_tags_that_do_not_fit_one_subscription_go_into_others(plc_folder, tmp_path, limits, unread):
+    tags = [*(f"tag{number}" for number in range(30)), "lab"]
+    with Plc(plc_folder, maxMonitoredItemsPerSubscription=12, **limits) as plc:
+        for name in tags:
+            plc.add(name, value=7)
+        async with Watched(connection(plc.url), tmp_path, tags, stamped=frozenset({"lab"})) as client:
+            await client.up()
+            read = [name for name in tags if name not in client.health.problems]
+            assert (len(read), "lab" in read) == (len(tags) - unread, True)
+            assert all("cannot watch more" in describe(why) for why in client.health.problems.values())
+            for value in (8, 9):
+                for name in read:
+                    plc.set(name, value)
+                await until(lambda value=value: all(client.values(name)[-1:] == [value] for name in read))
+            assert client.health.counts["reconnects"] == 0
+
+
 @in_loop
 async def test_many_tags_go_in_batches_and_missing_ones_are_named_and_retried(plc, tmp_path):
     tags = {f"many{i}": node(f"many{i}") for i in range(25)}

@@ -1,12 +1,14 @@
 """The host and the edge node on real brokers."""
 
 import asyncio
+import time
 
 import pytest
 
 from tagcast.adapters.base import Outlet, wall_time
 from tagcast.adapters.mqtt import browse
 from tagcast.adapters.sparkplug import SparkplugClient
+from tagcast.adapters.sparkplug.edge import STATE_SECONDS
 from tagcast.config.kinds.sparkplug import SparkplugConnection
 from tagcast.config.tags import Output
 from tagcast.errors import UserError
@@ -140,7 +142,14 @@ def test_an_edge_node_follows_its_primary_host(plant):
         assert not peer.on(DEATH)
         scada(False, 20)
         until(lambda: peer.on(DEATH) and not edge.health.up)
-    assert (len(peer.on(BIRTH)), len(peer.on(DATA))) == (1, 1)
+        scada(True, 10)  # late too, and still there when we connect again
+        until(lambda: edge.health.counts["reconnects"])
+        scada(True, 15)
+        time.sleep(2 * STATE_SECONDS)
+        assert not edge.health.up
+        scada(True, 30)
+        until(lambda: len(peer.on(BIRTH)) == 2)
+    assert (len(peer.on(BIRTH)), len(peer.on(DATA))) == (2, 1)
 
 
 @pytest.mark.parametrize("kind", ["mosquitto", "amqtt"])
