@@ -1,7 +1,8 @@
 """What flows between the adapters and the core. Times and durations are whole milliseconds."""
 
 import math
-from collections.abc import Callable, Mapping
+import zlib
+from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
@@ -32,9 +33,10 @@ class Sample(NamedTuple):
     late: bool = False  # it has no stamp, and waited at the source for a long or unknown time
     cancelled: bool = False  # the lab has no valid value for this sample now
     sample_id: str | None = None  # the LIMS's own id of the sample
-    stamp: str | None = None  # the stamp as the source wrote it, where `time` depends on a setting such as the zone
+    stamp: int | None = None  # a stamp that names no zone, as the source wrote it: its clock time, taken as UTC
     revised: int | None = None  # when the source wrote this version of the row, such as when its file was saved
     held: bool = False  # from a column that holds its value between results, so only a change is a result
+    quality: str | None = None  # the word for a result's quality, where that is not known to mean good or bad
 
     @property
     def is_current(self) -> bool:
@@ -55,7 +57,7 @@ class Series:
     # Of a lab's results. Each list has a text for each of `times`, which is empty where that row has none.
     sample_ids: list[str] | None = None
     heats: list[str] | None = None
-    stamps: list[str] | None = None  # as the source wrote them, where `times` depends on a setting
+    stamps: NDArray[np.int64] | None = None  # as `Sample.stamp`
     held: bool = False  # the column holds its value between results
     is_table: bool = False  # each row is a result, also when it equals the last
     cancelled: tuple[Sample, ...] = ()  # the rows that the lab has taken back
@@ -162,7 +164,6 @@ class Issued(NamedTuple):
     lower: float = math.nan
     upper: float = math.nan
     last_lab: float = math.nan  # the newest result known then
-    members: Mapping[str, float] = {}
     off_spec: float = math.nan
 
     @property
@@ -171,9 +172,25 @@ class Issued(NamedTuple):
         return (self.upper - self.lower) / 2
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Pairing:
+    """The inputs of a result's sample time, and what each member made of them. The mappings go by horizon."""
+
+    inputs: tuple[str, ...]  # the rows of the profiles
+    lags: tuple[int, ...]  # the edges of their columns
+    profiles: Mapping[int, NDArray[np.float64]]
+    members: Mapping[int, Mapping[str, float]] = field(default_factory=dict)
+
+    def checksum(self) -> int:
+        return zlib.crc32(b"".join(profile.tobytes() for profile in self.profiles.values()))
+
+
 @dataclass(slots=True, eq=False)
 class LabResult:
-    """A lab result, with the facts that a model can be rebuilt from. The mappings go by horizon."""
+    """A lab result as one sensor has judged it.
+
+    The pairing is most of its size, so a live sensor keeps only the `checksum` of an older one in memory.
+    """
 
     sampled: int
     arrived: int
@@ -185,13 +202,14 @@ class LabResult:
     accepted: bool = False  # an operator, or later results, vouch for it
     earlier: tuple[float, ...] = ()  # values that corrections have replaced
     grade: float = 0.0
-    inputs: tuple[str, ...] = ()  # the rows of the profiles
-    lags: tuple[int, ...] = ()  # the edges of their columns
-    profiles: Mapping[int, NDArray[np.float64]] = field(default_factory=dict)
-    issued: Mapping[int, Issued] = field(default_factory=dict)
-    # For a store that keeps those two on disk: what reads them back, and meanwhile the CRC-32 of the profiles' bytes.
-    fetch: "Callable[[LabResult], None] | None" = field(default=None, repr=False)
-    profiles_checksum: int | None = field(default=None, repr=False)
+    issued: Mapping[int, Issued] = field(default_factory=dict)  # by horizon
+    inputs: tuple[str, ...] = ()  # those that it was paired with
+    checksum: int | None = None  # of its pairing; None if the inputs of its time are not known
+    pairing: Pairing | None = field(default=None, repr=False)
+
+    @property
+    def is_paired(self) -> bool:
+        return self.checksum is not None
 
     @property
     def key(self) -> str:
@@ -201,6 +219,9 @@ class LabResult:
     @property
     def is_cancelled(self) -> bool:
         return self.note is not None and self.note.code is LabNote.CANCELLED and self.state in ("received", "rejected")
+
+    def pair(self, pairing: Pairing) -> None:
+        self.pairing, self.inputs, self.checksum = pairing, pairing.inputs, pairing.checksum()
 
     def correct(self, value: float) -> None:
         """Nobody has vouched for the new value yet."""

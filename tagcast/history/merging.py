@@ -118,18 +118,18 @@ class Merge:
         self._counts["without inputs"] += not has_inputs(result)
 
     def _complete(self, old: LabResult, new: LabResult, imported: tuple[str, ...]) -> None:
-        if not has_inputs(new):
+        if new.pairing is None or not has_inputs(new):
             return
-        if has_inputs(old):
+        if old.pairing and has_inputs(old):
             # Close to the record's start, the lags reach back to before it, so its profiles are only better than none.
-            sound = new.sampled - new.lags[-1] - max(new.profiles) >= self._history.start
-            weak = {*imported, *self._begun_lately(old)} if sound else set()
+            sound = new.sampled - new.pairing.lags[-1] - max(new.pairing.profiles) >= self._history.start
+            weak = {*imported, *self._begun_lately(old.sampled, old.pairing.lags[-1])} if sound else set()
             filled = [name for name in self._history.given if fill_input(old, new, name, replace_it=name in weak)]
             if not filled:
                 return
-            # What was issued stands. The members' forecasts only set their weights, which go with the inputs.
-            for horizon in old.issued.keys() & new.issued.keys():
-                old.issued = {**old.issued, horizon: old.issued[horizon]._replace(members=new.issued[horizon].members)}
+            # What was issued stays. The members' forecasts only set their weights, which go with the inputs.
+            members = {h: new.pairing.members.get(h, before) for h, before in old.pairing.members.items()}
+            old.pair(replace(old.pairing, members=members))
         else:
             filled, facts = self._history.given, {name: getattr(old, name) for name in _STANDING}
             if old.accepted or old.state in _DECIDED:
@@ -138,11 +138,11 @@ class Merge:
         self._store.save_imported(self._history.sensor, self._history.lab, old, tuple(sorted({*imported, *filled})))
         self._counts["completed"] += 1
 
-    def _begun_lately(self, result: LabResult) -> list[str]:
+    def _begun_lately(self, sampled: int, reach: int) -> list[str]:
         """The inputs that the sensor began to read so shortly before a sample that its lags found nothing."""
         if (rows := self._before.inputs) is None:
             return []
-        first, last = rows.time.searchsorted([result.sampled - result.lags[-1], result.sampled], "right")
+        first, last = rows.time.searchsorted([sampled - reach, sampled], "right")
         gaps = np.logical_or.reduce(np.isnan(rows.value[first:last]), axis=0)
         return [name for name, gap in zip(rows.names, gaps, strict=True) if gap]
 
@@ -215,26 +215,25 @@ def _is_same(one: LabResult, other: LabResult) -> bool:
 
 
 def has_inputs(result: LabResult) -> bool:
-    return any(np.isfinite(profile).any() for profile in result.profiles.values())
+    return result.pairing is not None and any(np.isfinite(each).any() for each in result.pairing.profiles.values())
 
 
-def fill_input(old: LabResult, new: LabResult, name: str, replace_it: bool) -> bool:
-    """Gives `old` the profiles that `new` has for one input, where it lacks them. True if that changed anything."""
-    found = {}
-    for horizon in old.profiles:
-        nearest = max(each for each in new.profiles if each <= horizon) if 0 in new.profiles else None
-        if nearest is not None:
-            row = new.profiles[nearest][new.inputs.index(name)]
-            found[horizon] = refit(row, np.array(new.lags), np.array(old.lags), horizon - nearest)
-    if not (found := {horizon: row for horizon, row in found.items() if np.isfinite(row).all()}):
+def fill_input(result: LabResult, source: LabResult, name: str, replace_it: bool) -> bool:
+    """Gives `result` the profiles that `source` has for one input, where it lacks them. True if that changed it."""
+    old, new = result.pairing, source.pairing
+    if old is None or new is None:
         return False
-    if name not in old.inputs:
-        old.inputs = (*old.inputs, name)
-        old.profiles = {h: np.vstack([grid, np.full(grid.shape[1], np.nan)]) for h, grid in old.profiles.items()}
-    place, changed = old.inputs.index(name), False
-    for horizon, row in found.items():
-        known = old.profiles[horizon][place]
-        if np.isnan(known).any() or (replace_it and not np.allclose(known, row, rtol=_SAME_PROFILE, atol=0)):
-            old.profiles = {**old.profiles, horizon: old.profiles[horizon].copy()}
-            old.profiles[horizon][place], changed = row, True
+    inputs = old.inputs if name in old.inputs else (*old.inputs, name)
+    place, profiles, changed = inputs.index(name), {}, False
+    for horizon, grid in old.profiles.items():
+        profiles[horizon] = np.vstack([grid, np.full((len(inputs) - len(grid), grid.shape[1]), np.nan)])
+        nearest = max(each for each in new.profiles if each <= horizon)
+        given = new.profiles[nearest][new.inputs.index(name)]
+        row = refit(given, np.array(new.lags), np.array(old.lags), horizon - nearest)
+        known = profiles[horizon][place]
+        differs = replace_it and not np.allclose(known, row, rtol=_SAME_PROFILE, atol=0)
+        if np.isfinite(row).all() and (np.isnan(known).any() or differs):
+            profiles[horizon][place], changed = row, True
+    if changed:
+        result.pair(replace(old, inputs=inputs, profiles=profiles))
     return changed

@@ -89,7 +89,8 @@ class Rehearsal:
                 fill_input(old, new, name, replace_it=True)
         sensor.reissue([old for old, _ in twins])
         for old, new in twins:
-            new.issued = old.issued
+            if old.pairing and new.pairing:
+                new.pair(replace(new.pairing, members=old.pairing.members))
 
     def _offered(self) -> list[LabResult]:
         """The record's results, with the sample times that a live sensor would give them."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -74,11 +74,11 @@ def members(sensor: SensorHistory) -> list[MemberScore]:
     """The heaviest at the end first."""
     results, rows = scored(sensor.results, 0), []
     final = {each.name: each for each in sensor.summary.members} if sensor.summary else {}
-    for name in final or dict.fromkeys(name for each in results for name in each.issued[0].members):
+    for name in final or dict.fromkeys(name for each in results for name in _forecasts_of_members(each)):
         misses = [
-            (each.value - each.issued[0].members[name], each.value - each.issued[0].last_lab)
+            (each.value - _forecasts_of_members(each)[name], each.value - each.issued[0].last_lab)
             for each in results
-            if name in each.issued[0].members
+            if name in _forecasts_of_members(each)
         ]
         error, last_lab = np.sqrt(np.mean(np.square(misses), axis=0)) if misses else (math.nan, math.nan)
         rows.append(MemberScore(name, len(misses), error, error / last_lab if last_lab else math.nan, final.get(name)))
@@ -108,3 +108,7 @@ def set_aside(sensor: SensorHistory) -> Counter[str]:
 
 def held(sensor: SensorHistory) -> list[LabResult]:
     return sorted((each for each in sensor.results if each.state == "held"), key=lambda each: each.sampled)
+
+
+def _forecasts_of_members(result: LabResult) -> Mapping[str, float]:
+    return result.pairing.members.get(0, {}) if result.pairing else {}

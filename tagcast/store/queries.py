@@ -4,13 +4,13 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from tagcast.events import Advice, Forecast, LabResult
 from tagcast.snapshot import SensorSnapshot, StoredRows
 from tagcast.store import rows
 from tagcast.store.database import damaged, explained
-from tagcast.store.details import ResultDetails
 from tagcast.times import NEVER
 
 
@@ -42,10 +42,8 @@ def read_snapshot(db: sqlite3.Connection, sensor: str, lab: str, count: int) -> 
     return snapshot
 
 
-def read_without_rows(
-    db: sqlite3.Connection, sensor: str, lab: str, count: int, details: ResultDetails | None = None
-) -> SensorSnapshot:
-    """With `details`, those of the older results are left on disk."""
+def read_without_rows(db: sqlite3.Connection, sensor: str, lab: str, count: int) -> SensorSnapshot:
+    """The same without the rows of inputs and forecasts."""
     snapshot, named = SensorSnapshot(), {"sensor": sensor, "lab": lab, "count": count}
 
     def select(what: str, rest: str = "", **more: object) -> list[sqlite3.Row]:
@@ -58,9 +56,7 @@ def read_without_rows(
         snapshot.older[grade] = learned - sum(row["state"] == "learned" for row in newest)
         results += newest
     results.sort(key=lambda row: (row["arrived"], row["id"]))
-    snapshot.results = (
-        details.load(results, layouts) if details else [rows.result_from(row, layouts) for row in results]
-    )
+    snapshot.results = [rows.result_from(row, layouts) for row in results]
     snapshot.waiting = [rows.waiting_from(row) for row in select("* FROM inbox", "AND lab = :lab ORDER BY rowid")]
     for (text,) in select("state FROM sensors"):
         snapshot.state = rows.state_from(text)
@@ -93,9 +89,10 @@ def read_results(
         "SELECT * FROM results WHERE sensor = ? AND lab = ? AND sampled BETWEEN ? AND ? ORDER BY sampled",
         [sensor, lab, start, end],
     ):
-        results.append(result := rows.result_from(row, layouts))
-        if not profiles:
-            result.inputs, result.profiles = result.inputs if result.profiles else (), {}
+        result = rows.result_from(row, layouts)
+        results.append(result)
+        if result.pairing and not profiles:
+            result.pairing = replace(result.pairing, profiles={})
     return results
 
 

@@ -42,7 +42,7 @@ class StoreReader:
             return read_snapshot(db, sensor, lab, results)
 
     def lab_results(self, sensor: str, lab: str, start: int, end: int, profiles: bool = False) -> list[LabResult]:
-        """By sample time. Unless the profiles are asked for, `inputs` is empty for a result that has none."""
+        """By sample time. Their pairings have no profiles, unless those are asked for."""
         with reading(self._path, sensor), self._connection() as db:
             return read_results(db, sensor, lab, start, end, profiles)
 

@@ -18,7 +18,7 @@ _LAYOUT_COLUMNS = (("results", "inputs"), ("results", "imported"), ("inputs", "l
 
 
 def rename_sensor(db: sqlite3.Connection, old: str, new: str) -> None:
-    """Where both have a row for the same moment, that of `new` stands."""
+    """Where both have a row for the same moment, that of `new` is kept."""
     for table in _BY_SENSOR:
         db.execute(f"UPDATE OR IGNORE {table} SET sensor = ? WHERE sensor = ?", [new, old])
     for table in ("sensors", "identities"):
@@ -42,7 +42,8 @@ def rename_tags(
 def rename_in_snapshot(snapshot: SensorSnapshot, renames: Renames) -> None:
     """What `rename_tags` would do to the store, for those who may only read it."""
     for result in snapshot.results:
-        result.inputs = _names(result.inputs, renames)
+        if result.pairing:
+            result.pair(replace(result.pairing, inputs=_names(result.inputs, renames)))
     if snapshot.inputs:
         snapshot.inputs.names = _names(snapshot.inputs.names, renames)
     if snapshot.state:

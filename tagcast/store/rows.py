@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 from sqlite3 import Row
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 
-from tagcast.events import Advice, Forecast, Issued, LabResult
+from tagcast.events import Advice, Forecast, Issued, LabResult, Pairing
 from tagcast.snapshot import InputRows, IssuedRows, SensorState, by_name
 from tagcast.wording import describe, reason_from
 
@@ -74,14 +73,15 @@ def waiting_from(row: Row) -> LabResult:
 
 def result_row(result: LabResult) -> dict[str, Any]:
     """All but `inputs`, which is the id of a layout."""
-    profiles = dict(result.profiles)
+    pairing = result.pairing or Pairing((), (), {})
+    by_horizon = result.issued.items()
     facts = {
         "accepted": result.accepted,
         "earlier": result.earlier,
         "note": result.note and result.note.message(),
-        "lags": result.lags,
-        "horizons": list(profiles),
-        "issued": [(horizon, issued._asdict()) for horizon, issued in result.issued.items()],
+        "lags": pairing.lags,
+        "horizons": list(pairing.profiles),
+        "issued": [(h, issued._asdict() | {"members": pairing.members.get(h, {})}) for h, issued in by_horizon],
     }
     now = result.issued.get(0, Issued())
     return {name: getattr(result, name) for name in (*_RESULT_COLUMNS, "key", "state", "grade")} | {
@@ -91,39 +91,30 @@ def result_row(result: LabResult) -> dict[str, Any]:
         "upper": now.upper,
         "last_lab": now.last_lab,
         "facts": json.dumps(facts),
-        "profiles": np.array(list(profiles.values()), FLOAT).tobytes(),
+        "profiles": np.array(list(pairing.profiles.values()), FLOAT).tobytes(),
     }
 
 
-def result_from(row: Row, layouts: Layouts, details: bool = True) -> LabResult:
-    """The details are its profiles, and what was issued for it."""
+def result_from(row: Row, layouts: Layouts) -> LabResult:
     facts = from_json(row["facts"])
+    members = {horizon: issued.pop("members") for horizon, issued in facts["issued"]}
     result = LabResult(
         sampled=row["sampled"],
         arrived=row["arrived"],
         value=row["value"],
         heat=row["heat"],
-        state=_shared(row["state"]),
-        grade=_shared(row["grade"]),
+        state=row["state"],
+        grade=row["grade"],
         note=facts["note"] and reason_from(facts["note"]),
         accepted=facts["accepted"],
         earlier=tuple(facts["earlier"]),
-        inputs=layouts[row["inputs"]],
-        lags=_shared(tuple(facts["lags"])),
+        issued={horizon: Issued(**issued) for horizon, issued in facts["issued"]},
     )
-    if not details:
-        return result
-    result.issued = {horizon: Issued(**issued) for horizon, issued in facts["issued"]}
-    if horizons := facts["horizons"]:
-        grids = np.frombuffer(row["profiles"], FLOAT).reshape(len(horizons), len(result.inputs), len(result.lags) - 1)
-        result.profiles = dict(zip(horizons, grids, strict=True))
+    horizons, inputs, lags = facts["horizons"], layouts[row["inputs"]], tuple(facts["lags"])
+    if horizons:
+        grids = np.frombuffer(row["profiles"], FLOAT).reshape(len(horizons), len(inputs), len(lags) - 1)
+        result.pair(Pairing(inputs, lags, dict(zip(horizons, grids, strict=True)), members))
     return result
-
-
-@lru_cache(maxsize=1024, typed=True)
-def _shared(value: Any) -> Any:
-    """One copy of what thousands of results have in common."""
-    return value
 
 
 def input_numbers(rows: InputRows) -> NDArray[np.float64]:

@@ -2,35 +2,28 @@
 
 import json
 import sqlite3
-import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from numpy.typing import NDArray
 
 from tagcast.events import Action, Advice, Forecast, LabResult
-from tagcast.snapshot import SensorSnapshot, StoredRows
+from tagcast.snapshot import SensorSnapshot
 from tagcast.store import rows
+from tagcast.store.archive import StoredArchive
 from tagcast.store.cache import FittedCache
 from tagcast.store.database import FILE_NAME, connect, explained, lock
-from tagcast.store.details import ResultDetails
 from tagcast.store.queries import (
-    StoredLayouts,
     read_last_messages,
-    read_results,
-    read_rows,
     read_snapshot,
     read_without_rows,
     reading,
 )
 from tagcast.store.renaming import Renames, rename_sensor, rename_tags
-from tagcast.times import DAY, NEVER
-
-SAME_HEAT_WITHIN = DAY  # heat counters wrap, so an id names the same heat only for so long
+from tagcast.times import NEVER
 
 
 class Store:
@@ -41,11 +34,9 @@ class Store:
         self.cache = FittedCache(folder)
         self.holds_all = sensors is None
         self._layouts: dict[tuple[str, ...], int] = {}
-        self._reading_details = threading.Lock()  # models are also rebuilt off the engine's thread
         with explained(self.path), lock(folder, sensors) as held:
             self._db = connect(self.path)
             self._db.row_factory = sqlite3.Row
-            self._names = StoredLayouts(self._db)
             held.callback(self._db.close)
             self._held = held.pop_all()
 
@@ -65,7 +56,6 @@ class Store:
                     yield
             except BaseException:
                 self._layouts.clear()
-                self._names.clear()
                 raise
 
     def save_snapshot(self, sensor: str, snapshot: SensorSnapshot) -> None:
@@ -159,41 +149,22 @@ class Store:
                 self._db.execute("SELECT 1 FROM results WHERE sensor = ? AND lab = ?", [sensor, lab]).fetchone()
             )
 
-    def load(self, sensor: str, lab: str, results: int, details: ResultDetails | None = None) -> SensorSnapshot:
+    def load(self, sensor: str, lab: str, results: int, with_rows: bool = True) -> SensorSnapshot:
         """With the newest `results` results of each grade. What is stored for another lab is kept, and not used.
 
-        With `details`, the bulk stays on disk: that of the older results, and the rows for `load_rows`.
+        A sensor that has an `archive` needs no rows of inputs and forecasts: it reads those that it wants.
         """
         with reading(self.path, sensor):
-            if details:
-                return read_without_rows(self._db, sensor, lab, results, details)
-            return read_snapshot(self._db, sensor, lab, results)
+            read = read_snapshot if with_rows else read_without_rows
+            return read(self._db, sensor, lab, results)
 
-    def details(self, sensor: str, lab: str) -> ResultDetails:
-        return ResultDetails(partial(self._results_from, sensor, lab))
-
-    def load_rows(self, sensor: str, start: int, end: int) -> StoredRows:
-        """The inputs and forecasts from those in force at `start` up to `end`."""
-        with reading(self.path, sensor):
-            return read_rows(self._db, sensor, start, end)
-
-    def has_result(self, sensor: str, lab: str, result: LabResult) -> bool:
-        """Whether this very result is stored, with its value or with a correction of it."""
-        slack = 0 if result.heat is None else SAME_HEAT_WITHIN
-        with reading(self.path, sensor):
-            near = read_results(self._db, sensor, lab, result.sampled - slack, result.sampled + slack, profiles=False)
-        return any(each.key == result.key and result.value in (each.value, *each.earlier) for each in near)
+    def archive(self, sensor: str, lab: str) -> StoredArchive:
+        return StoredArchive(self._db, self.path, sensor, lab)
 
     def last_messages(self, sensor: str) -> list[Forecast | Advice]:
         """The forecasts and the advice of the newest tick."""
         with reading(self.path, sensor):
             return read_last_messages(self._db, sensor)
-
-    def _results_from(self, sensor: str, lab: str, first: LabResult, count: int) -> list[LabResult]:
-        query = "SELECT * FROM results WHERE sensor = ? AND lab = ? AND (sampled, key) >= (?, ?) ORDER BY sampled, key"
-        with reading(self.path, sensor), self._reading_details:
-            found = self._db.execute(f"{query} LIMIT ?", [sensor, lab, first.sampled, first.key, count]).fetchall()
-            return [rows.result_from(row, self._names) for row in found]
 
     def _insert(self, table: str, row: Mapping[str, Any], on_conflict: str = "") -> None:
         self._db.execute(f"{_insertion(table, row)} {on_conflict}", tuple(row.values()))

@@ -7,7 +7,7 @@ from tagcast.control.moves import place
 from tagcast.streamer.blocks import NUMBERS, ForecastBlock
 from tagcast.streamer.explain import Curve, GradeGains, InputGain, Movement, PartsBlock, WhatIf
 from tagcast.streamer.inputs import grade_code, refit
-from tagcast.streamer.labs import RESULTS_KEPT, WARM_UP
+from tagcast.streamer.labs import RESULTS_KEPT, WARM_UP, Archive
 from tagcast.streamer.outcome import Outcome
 from tagcast.streamer.schedule import Heat, schedule_for
 from tagcast.streamer.scoring import Score, score
@@ -18,6 +18,7 @@ __all__ = [
     "NUMBERS",
     "RESULTS_KEPT",
     "WARM_UP",
+    "Archive",
     "Curve",
     "ForecastBlock",
     "GradeGains",

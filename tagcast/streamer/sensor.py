@@ -3,7 +3,7 @@
 import bisect
 import math
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -20,7 +20,7 @@ from tagcast.snapshot import Fitted, SensorSnapshot, SensorState
 from tagcast.streamer.explain import GradeGains, Inspector, Movement, WhatIf
 from tagcast.streamer.inputs import Flag, InputReader
 from tagcast.streamer.issuer import Issuer
-from tagcast.streamer.labs import RESULTS_KEPT, LabAssembler, LabProcessor, OperatorActions, RowReader
+from tagcast.streamer.labs import RESULTS_KEPT, Archive, LabAssembler, LabProcessor, OperatorActions
 from tagcast.streamer.outcome import Outcome
 from tagcast.streamer.schedule import schedule_for
 from tagcast.streamer.view import InputView, SensorView
@@ -33,9 +33,8 @@ class Sensor:
     """The one way into the core, for live runs, replays and your own programs.
 
     `model` overrides the config's with any river or scikit-learn regressor. `other_labs` names the inputs that are
-    other sensors' lab results, which count from their arrival. `is_stored` says whether a result that is older than
-    all that the sensor remembers has been taken before. With `stored_rows`, which reads back the rows of its snapshots,
-    it keeps only the newest ones in memory.
+    other sensors' lab results, which count from their arrival. With an `archive`, which reads back its
+    snapshots, it keeps only its newest facts in memory.
 
     >>> config = SensorConfig(lab="y", lab_stamp="sampled", lab_delay="1min", inputs=["x"], every="1min")
     >>> sensor = Sensor("quality", config)
@@ -52,8 +51,7 @@ class Sensor:
         fitter: Fitter | None = None,
         model: Any = None,
         other_labs: Collection[str] = (),
-        is_stored: Callable[[LabResult], bool] | None = None,
-        stored_rows: RowReader | None = None,
+        archive: Archive | None = None,
     ) -> None:
         self.name, self.config = name, config
         tags, model = tags or {}, config.model if model is None else model
@@ -65,9 +63,7 @@ class Sensor:
         self._waiting: deque[LabResult] = deque()  # by arrival
         lab = tags.get(config.lab) or Tag()
         fitter = fitter or InlineFitter()
-        self._labs = LabProcessor(
-            config, lab, self._inputs.window, self.schedule, model, fitter, self._counts, is_stored, stored_rows
-        )
+        self._labs = LabProcessor(config, lab, self._inputs.window, self.schedule, model, fitter, self._counts, archive)
         self._actions = OperatorActions(self._labs, self.schedule)
         self._issuer = issuer = Issuer(name, config, self._inputs, self._labs, self.schedule)
         self._inspector = Inspector(config, tags, self._inputs, self._labs, issuer.forecaster, issuer.newest_ticks)
@@ -164,11 +160,11 @@ class Sensor:
 
         What `fitted` gave before a restart makes that quick, and changes nothing else.
         """
-        self._labs.shelf.get(self._inputs.grade, fitted)
+        self._labs.model_cache.get(self._inputs.grade, fitted)
 
     def fitted(self) -> Fitted:
         """What the present grade's models have worked out. Empty if that cannot be saved just now."""
-        models = self._labs.shelf.built(self._inputs.grade)
+        models = self._labs.model_cache.built(self._inputs.grade)
         return models.fitted() if models and models.is_warm else {}
 
     def reissue(self, results: Sequence[LabResult]) -> None:
@@ -182,7 +178,7 @@ class Sensor:
 
     def view(self, recent: int = 100) -> SensorView:
         """Quick, and rebuilds nothing. It lists at most `recent` results and heats."""
-        ledger, models = self._labs.ledger, self._labs.shelf.built(self._inputs.grade)
+        ledger, models = self._labs.ledger, self._labs.model_cache.built(self._inputs.grade)
         reset = ledger.resets[-1] if ledger.resets else None
         is_set = reset is None or any(
             each.state == "learned" and each.sampled >= reset for each in ledger.newest_first()

@@ -99,7 +99,7 @@ def test_an_input_that_takes_another_ones_address_sets_its_own_history_aside_unt
         ROWS - 1,
     ) as rig:
         result = rig.sensor.view().results[0]
-        assert result.profiles[0][result.inputs.index("a"), 0] == RECORD.series["b"].values[390]
+        assert result.pairing.profiles[0][result.inputs.index("a"), 0] == RECORD.series["b"].values[390]
     assert next_forecast(folder, TEXT) == pytest.approx(before)
 
 

@@ -119,7 +119,7 @@ def test_an_input_that_was_imported_wrongly_is_mended_by_another_import(tmp_path
     site.give(part("a"))
     for result in site.reader.lab_results("y", "y", at(300), at(PAST), profiles=True):
         row = (result.sampled - at(0)) // MINUTE
-        assert result.profiles[0][result.inputs.index("a"), 0] == pytest.approx(RECORD.series["a"].values[row])
+        assert result.pairing.profiles[0][result.inputs.index("a"), 0] == pytest.approx(RECORD.series["a"].values[row])
 
 
 def test_results_that_came_without_inputs_teach_as_much_as_priming_once_those_are_imported(tmp_path, primed):
@@ -176,7 +176,7 @@ def test_the_heats_of_a_sensor_by_heat_are_matched_by_their_ids(tmp_path):
     assert "inputs filled in for 60 stored results" in site.give(Record({"a": record.series["a"]}, times))
     assert "results added" not in site.give(record)
     last = site.reader.lab_results("y", "y", 0, at(PAST), profiles=True)[-1]
-    assert (last.heat, last.profiles[0][-1, 0]) == ("H59", pytest.approx(RECORD.series["a"].values[590]))
+    assert (last.heat, last.pairing.profiles[0][-1, 0]) == ("H59", pytest.approx(RECORD.series["a"].values[590]))
 
 
 @pytest.mark.parametrize(

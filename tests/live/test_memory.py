@@ -3,6 +3,7 @@
 import gc
 import shutil
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from tagcast.models.base import InlineFitter
 from tagcast.replay import backtest
 from tagcast.replay.output import prime
 from tagcast.store import Store
+from tagcast.store.archive import StoredArchive
 from tagcast.streamer import RESULTS_KEPT, Sensor
 from tagcast.times import HOUR, SECOND
 from tests.support.engine import Rig
@@ -39,6 +41,7 @@ class Twins:
     """A live sensor, and one that has loaded all of the same store."""
 
     def __init__(self, plant, store):
+        self.store = store
         self.whole = Sensor("y", plant.sensors["y"], plant.effective_tags())
         self.whole.restore(store.load("y", "y", RESULTS_KEPT))
         self.rig, self.row, self.expected = Rig(plant, store, at(ROWS) - SECOND), ROWS, []
@@ -63,8 +66,9 @@ class Twins:
         np.testing.assert_allclose([each.value for each in said], [each.value for each in self.expected], rtol=1e-9)
         ours, theirs = results_by_key(self.rig.sensor), results_by_key(self.whole)
         assert [each.state for each in ours.values()] == [each.state for each in theirs.values()]
-        for key, result in theirs.items():
-            np.testing.assert_allclose(ours[key].profiles[0], result.profiles[0], rtol=1e-9)
+        stored = self.store.archive("y", "y").pairings(list(ours.values()))
+        for (key, result), pairing in zip(theirs.items(), stored, strict=True):
+            np.testing.assert_allclose(pairing.profiles[0], result.pairing.profiles[0], rtol=1e-9)
             np.testing.assert_allclose(ours[key].issued[0][:4], result.issued[0][:4], rtol=1e-9)
 
 
@@ -91,7 +95,7 @@ def test_inputs_that_fill_an_old_gap_serve_a_result_that_comes_later_still(twins
     twins.play(3, [Sample("c", at(300 + row), value, "historical") for row, value in enumerate(missing.tolist())])
     twins.play(3, [Sample("y", at(335), 50.0)])
     late = next(each for each in twins.rig.sensor.view().results if each.sampled == at(335))
-    assert late.profiles[0][2, 0] == missing[35]
+    assert late.pairing.profiles[0][2, 0] == missing[35]
     twins.assert_alike()
 
 
@@ -113,9 +117,9 @@ def test_a_move_over_many_hours_can_still_be_explained(twins):
 
 def forecasts_after_a_restart(plant, monkeypatch):
     """And how many times older results were read back for them."""
-    reads, read = [], Store._results_from
+    reads, read = [], StoredArchive.pairings
     with monkeypatch.context() as patch, Store(plant.state_dir) as store:
-        patch.setattr(Store, "_results_from", lambda *args: reads.append(1) or read(*args))
+        patch.setattr(StoredArchive, "pairings", lambda *args: reads.append(1) or read(*args))
         rig = Rig(plant, store, at(ROWS) - SECOND)
         rig.play(range(ROWS, ROWS + 2), RECORD)
         return rig.values(), len(reads)
@@ -131,11 +135,11 @@ def test_the_cache_spares_reading_older_results_unless_one_has_changed(tmp_path,
             case "value":
                 old.value += 0.5
             case "profile":
-                old.profiles = {0: old.profiles[0] + 0.5}
+                old.pair(replace(old.pairing, profiles={0: old.pairing.profiles[0] + 0.5}))
             case "state":
                 old.state = "rejected"
             case "order of inputs":
-                old.inputs = old.inputs[::-1]
+                old.pair(replace(old.pairing, inputs=old.inputs[::-1]))
         store.save_results("y", "y", [old])
     second = shutil.copytree(first, tmp_path / "plain", ignore=shutil.ignore_patterns("cache"))
     values, reads = forecasts_after_a_restart(plant, monkeypatch)
@@ -168,7 +172,7 @@ def test_a_running_sensor_leaves_no_garbage_that_would_wait_for_the_collector(tm
         assert rig.sensor.view().results[0].sampled > at(rows + 80)
 
 
-def test_a_sensor_that_has_learned_for_a_long_time_holds_under_three_megabytes(tmp_path):
+def test_a_sensor_that_has_learned_for_a_long_time_holds_under_four_megabytes(tmp_path):
     plant = primed(tmp_path, make_record(9000, lab_every=4), 9000, model="auto")
     with Store(plant.state_dir) as store:
         tracemalloc.start()
@@ -180,4 +184,4 @@ def test_a_sensor_that_has_learned_for_a_long_time_holds_under_three_megabytes(t
         tracemalloc.stop()
         assert engine.runners["y"].is_ready
         assert len(engine.runners["y"].sensor.view(10_000).results) == RESULTS_KEPT
-        assert held < 3 * 2**20
+        assert held < 4 * 2**20

@@ -111,7 +111,8 @@ def test_a_released_store_is_copied_and_then_migrated_with_every_row(tmp_path):
         assert set(query(path, kept)) == set(query(RELEASED, kept))
     (facts,) = query(RELEASED, "SELECT facts FROM results ORDER BY id DESC LIMIT 1")[0]
     value, margin, last_lab, members = dict(json.loads(facts)["issued"])[0]
-    assert snapshot.results[-1].issued[0][:5] == (value, value - margin, value + margin, last_lab, members)
+    assert snapshot.results[-1].issued[0][:4] == (value, value - margin, value + margin, last_lab)
+    assert snapshot.results[-1].pairing.members[0] == members
     (blob,) = query(RELEASED, "SELECT numbers FROM issued ORDER BY time DESC LIMIT 1")[0]
     value, margin, *rest = np.frombuffer(blob)
     assert snapshot.issued[0].numbers[-1].tolist() == [value, value - margin, value + margin, *rest]

@@ -34,7 +34,7 @@ def test_a_change_of_the_charge_before_the_blow_gives_a_new_forecast_and_is_what
     assert [each.value for each in issued] == pytest.approx([210, 190], abs=1)
     sensor.add(Sample("y", start + 20 * MINUTE, 190.0, heat="60"), start + 30 * MINUTE)
     (result,) = sensor.advance(start + 30 * MINUTE).results
-    assert (result.state, result.profiles[0][0, 0]) == ("learned", 95.0)
+    assert (result.state, result.pairing.profiles[0][0, 0]) == ("learned", 95.0)
 
 
 def test_an_id_that_returns_after_a_long_time_is_a_new_heat():

@@ -54,7 +54,7 @@ def test_a_result_is_paired_with_the_inputs_of_its_sample_time_and_scores_what_w
 def test_a_sample_between_ticks_finds_its_own_inputs():
     sensor = loaded(every="7min")
     sensor.advance(at(899))
-    paired = [result.profiles[0][0, 0] for result in results_by_key(sensor).values()]
+    paired = [result.pairing.profiles[0][0, 0] for result in results_by_key(sensor).values()]
     assert paired == RECORD.series["a"].values[::10].tolist()
 
 
@@ -62,7 +62,7 @@ def test_a_composite_sample_is_paired_with_the_average():
     sensor = loaded(sample_window="10min", lab_delay="30min")
     sensor.advance(at(899))
     result = results_by_key(sensor)[format_time(at(500))]
-    assert result.profiles[0][0, 0] == pytest.approx(RECORD.series["a"].values[491:501].mean())
+    assert result.pairing.profiles[0][0, 0] == pytest.approx(RECORD.series["a"].values[491:501].mean())
 
 
 def test_a_late_sample_serves_for_pairing():
@@ -71,7 +71,7 @@ def test_a_late_sample_serves_for_pairing():
     for row in range(490, 503):
         sensor.add(Sample("a", at(row), RECORD.series["a"].values[row], "historical"), at(502))
     assert forecast(sensor, 505).status == "good"
-    assert results_by_key(sensor)[format_time(at(500))].profiles[0][0, 0] == RECORD.series["a"].values[500]
+    assert results_by_key(sensor)[format_time(at(500))].pairing.profiles[0][0, 0] == RECORD.series["a"].values[500]
 
 
 def test_the_sample_time_comes_from_the_stamp_the_delay_or_a_companion():
@@ -201,7 +201,7 @@ def test_heats_are_forecast_once_and_matched_by_id_out_of_order():
     sensor.add(Sample("y", at(75), 6.0, heat="H1"), at(75))
     forecasts = sensor.advance(at(100)).messages()
     assert [(each.heat, each.value) for each in forecasts] == [("H1", None), ("102", None), ("H3", 7.0)]
-    paired = {key: (each.sampled, each.profiles[0][0, 0]) for key, each in results_by_key(sensor).items()}
+    paired = {key: (each.sampled, each.pairing.profiles[0][0, 0]) for key, each in results_by_key(sensor).items()}
     assert paired == {"102": (at(40), 40.0), "H1": (at(0), 0.0)}
 
 

@@ -60,11 +60,9 @@ class SensorRunner:
             tags,
             fitter,
             other_labs=other_labs(plant, name),
-            is_stored=partial(store.has_result, name, self.config.lab),
-            stored_rows=partial(store.load_rows, name),
+            archive=store.archive(name, self.config.lab),
         )
         self.sensor = self._new_sensor()
-        self._details = store.details(name, self.config.lab)
         self._state = State.LOADED
         self._issue_from = NEVER
         self._failure = Reason(Cause.SENSOR_FAILED)  # the latest
@@ -119,7 +117,6 @@ class SensorRunner:
             self.sensor.prepare(self._store.cache.read(self.name, self.config.all_horizons))
         except Exception:
             log.debug("%s: rebuilding failed", self.name, exc_info=True)
-        self._details.release()
         self._uncached = _CACHE_EVERY - 1
         self._change(Event.REBUILD)
 
@@ -194,7 +191,6 @@ class SensorRunner:
         store, sensor, now = self._store, self.sensor, self.sensor.now
         snapshot = sensor.snapshot()
         store.save_snapshot(self.name, snapshot)
-        self._details.hold(snapshot.results)
         store.save_messages(self._messages)
         if self.has_run and abs(now - self._pruned_at) >= _PRUNE_EVERY:
             store.prune(self.name, now - sensor.input_retention_ms, now - retention, _PRUNE_AT_MOST)
@@ -207,7 +203,6 @@ class SensorRunner:
 
     def saved(self) -> None:
         """Call it once the transaction has ended: a result is logged as received only when it is on disk."""
-        self._details.release()
         for result in self._received:
             if not result.is_cancelled:
                 sampled = format_time(result.sampled)
@@ -227,9 +222,7 @@ class SensorRunner:
     def _restore(self, now: int | None, cutoff: int | None) -> None:
         self._counts = Counter(self.counts)
         self.sensor = self._new_sensor()
-        self._details = self._store.details(self.name, self.config.lab)
-        self.sensor.restore(self._store.load(self.name, self.config.lab, RESULTS_KEPT, self._details), cutoff)
-        self._details.release()
+        self.sensor.restore(self._store.load(self.name, self.config.lab, RESULTS_KEPT, with_rows=False), cutoff)
         if now is not None:
             # The subscriptions have gone on meanwhile, so they will not send a steady tag's value again.
             for sample in self._router.current_values(self.sensor.process_tags, now):

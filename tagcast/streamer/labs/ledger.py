@@ -1,23 +1,28 @@
 """A sensor's lab results, and what operators have said of them."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from tagcast.events import LabResult
 from tagcast.models.online import HISTORY
 from tagcast.reasons import LabNote
 from tagcast.snapshot import LedgerState
+from tagcast.streamer.labs.archive import Archive
 from tagcast.streamer.labs.plausibility import RANGE_OF
 from tagcast.times import DAY, MINUTE
 
 RESULTS_KEPT = HISTORY + HISTORY // 6  # of each grade, with room for those that are not learned
 _RESETS_KEPT = 100
+_PAIRINGS_KEPT = 32  # of the newest results, where there is an archive
 
 
 class Ledger:
-    """The recent lab results of each grade in order of arrival, with the operators' standing decisions."""
+    """The recent lab results of each grade in order of arrival, with the operators' decisions."""
 
-    def __init__(self) -> None:
+    def __init__(self, archive: Archive | None = None) -> None:
+        self._archive = archive
+        self._with_pairing: dict[LabResult, None] = {}  # those whose pairing is in memory, in order of arrival
         self.results: dict[tuple[int, str | None], LabResult] = {}  # by sample time and heat
         self.paused = False
         self.exclusions: list[tuple[int, int]] = []
@@ -29,6 +34,8 @@ class Ledger:
 
     def add(self, result: LabResult) -> None:
         self.results[result.sampled, result.heat] = result
+        if self._archive:
+            self._with_pairing[result] = None
         if result.heat is not None:
             self._by_heat.setdefault(result.heat, []).append(result)
         of_grade = self._by_grade[result.grade]
@@ -80,7 +87,7 @@ class Ledger:
         return results[-HISTORY:], self._older[grade] + len(results)
 
     def last_believed(self) -> LabResult | None:
-        """The latest sample among the recent results that could stand for the lab's level."""
+        """The latest sample among the recent results that could serve as the lab's level."""
         believed = (each for each in self.newest_first() if each.state in ("learned", "without-inputs"))
         return max(believed, key=lambda each: each.sampled, default=None)
 
@@ -95,7 +102,7 @@ class Ledger:
         self.resets = sorted([*self.resets, time])[-_RESETS_KEPT:]
 
     def all_resets(self, grade: float) -> list[int]:
-        """The operators', and one for each confirmed shift that still stands."""
+        """The operators', and one for each confirmed shift that is still learned."""
         learned = (each for each in self._by_grade.get(grade, ()) if each.state == "learned")
         shifts = [each.sampled for each in learned if each.note and each.note.code is LabNote.SHIFT]
         return sorted([*self.resets, *shifts])
@@ -106,8 +113,24 @@ class Ledger:
 
     def take_changed(self) -> list[LabResult]:
         """The results that are new or changed since the last call."""
+        self._release_pairings()
         changed, self._changed = list(self._changed), {}
-        return changed
+        return self.with_pairings(changed)
+
+    def with_pairings(self, results: Sequence[LabResult]) -> list[LabResult]:
+        """The same results, but a copy of each one whose pairing has to be read from the archive."""
+        lacking = [each for each in results if each.is_paired and each.pairing is None]
+        if not lacking or self._archive is None:
+            return list(results)
+        pairings = dict(zip(lacking, self._archive.pairings(lacking), strict=True))
+        return [replace(each, pairing=pairings[each]) if each in pairings else each for each in results]
+
+    def _release_pairings(self) -> None:
+        """Leaves those of older results to the archive, once they have been saved."""
+        for result in list(self._with_pairing)[:-_PAIRINGS_KEPT]:
+            if result not in self._changed:
+                result.pairing = None
+                del self._with_pairing[result]
 
     def snapshot(self) -> LedgerState:
         return LedgerState(self.paused, list(self.exclusions), list(self.resets))
@@ -116,5 +139,6 @@ class Ledger:
         self._older = Counter(older)
         for result in results:
             self.add(result)
+        self._release_pairings()
         if state:
             self.paused, self.exclusions, self.resets = state.paused, list(state.exclusions), list(state.resets)

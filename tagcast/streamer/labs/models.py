@@ -2,9 +2,12 @@
 
 import copy
 import math
+import struct
+import zlib
 from array import array
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, Self
 
@@ -13,12 +16,11 @@ import numpy as np
 from tagcast.arrays import Floats, Times
 from tagcast.config import SensorConfig
 from tagcast.control import Adviser
-from tagcast.events import Issued, LabResult
+from tagcast.events import Issued, LabResult, Pairing
 from tagcast.models.base import Example, Fitter
 from tagcast.models.online import HISTORY, KnownEffect, Learner
 from tagcast.snapshot import Fitted
 from tagcast.streamer.inputs import refit
-from tagcast.streamer.labs.fingerprint import fingerprint
 from tagcast.streamer.labs.plausibility import RANGE_OF
 from tagcast.times import NEVER
 
@@ -27,6 +29,8 @@ CLEARLY_WORSE = 1.5  # times the last lab's error, over the recent results
 _RECENT = 40  # results
 _ROUNDING = 1e-6  # of the lab's value: an error this small is none
 _NOTHING = Issued()
+
+WithPairings = Callable[[Sequence[LabResult]], list[LabResult]]
 
 
 class GradeModels:
@@ -89,23 +93,30 @@ class GradeModels:
         for result in results:
             if self.adviser:
                 self.adviser.learn(self._example(result, 0))
-            self._fingerprints.append(fingerprint(result, self._names))
+            self._fingerprints.append(_fingerprint(result, self._names))
             self.paired += self._is_paired(result)
             self._note_value(result)
         del self._fingerprints[:-HISTORY]
 
-    def rebuild(self, results: Sequence[LabResult], count: int, resets: Sequence[int], fitted: Fitted) -> None:
-        """`fitted` only saves time, and is ignored unless it belongs to these results."""
-        self._fingerprints = array("I", [fingerprint(result, self._names) for result in results])
+    def rebuild(
+        self,
+        results: Sequence[LabResult],
+        count: int,
+        resets: Sequence[int],
+        fitted: Fitted,
+        with_pairings: WithPairings,
+    ) -> None:
+        """`fitted` spares the fits and the reading of older pairings. It is ignored unless it is of these results."""
+        self._fingerprints = array("I", [_fingerprint(result, self._names) for result in results])
         for horizon, learner in self.learners.items():
             if horizon in fitted and learner.resume(fitted[horizon], self._fingerprints, count, resets):
-                since = results[len(results) - (count - learner.count) :]
+                since = with_pairings(results[len(results) - (count - learner.count) :])
                 learner.learn(*[self._example(result, horizon) for result in since])
             else:
+                results = with_pairings(results)
                 learner.rebuild([self._example(result, horizon) for result in results], count, resets)
         if self.adviser:
-            self.adviser.rebuild([self._example(result, 0) for result in results], resets)
-        # Only the newest results' details are looked at, since the others' may be on disk.
+            self.adviser.rebuild([self._example(result, 0) for result in with_pairings(results)], resets)
         self.paired = len(list(islice(filter(self._is_paired, reversed(results)), WARM_UP)))
         for horizon, excesses in self._excesses.items():
             found = (_excess(result, horizon) for result in reversed(results))
@@ -121,10 +132,10 @@ class GradeModels:
                 example = self._example(result, horizon)
                 while unknown and unknown[0].arrived < example.issued:
                     learner.learn(self._example(unknown.popleft(), horizon))
-                if horizon in result.issued:
+                if result.pairing and horizon in result.issued:
                     (values,) = learner.predict(np.array([example.issued]), example.profile[None]).members.tolist()
                     members = {name: v for name, v in zip(learner.members, values, strict=True) if math.isfinite(v)}
-                    result.issued = {**result.issued, horizon: result.issued[horizon]._replace(members=members)}
+                    result.pair(replace(result.pairing, members={**result.pairing.members, horizon: members}))
 
     def fitted(self) -> Fitted:
         """Empty while a fit is under way, and for a user's own regressor."""
@@ -154,7 +165,7 @@ class GradeModels:
         return len(excesses) >= WARM_UP and sum(excesses) > (_ROUNDING * self.last_lab) ** 2
 
     def _is_paired(self, result: LabResult) -> bool:
-        return bool(result.profiles) or not self._names
+        return result.is_paired or not self._names
 
     def _note_value(self, result: LabResult) -> None:
         self.values.append(result.value)
@@ -162,23 +173,33 @@ class GradeModels:
             self.last_lab, self.last_sampled = result.value, result.sampled
 
     def _example(self, result: LabResult, horizon: int) -> Example:
-        issued, profile = result.issued.get(horizon, _NOTHING), result.profiles.get(horizon)
-        if profile is None or result.inputs != self._names or result.lags != self._edges:
-            profile = self._adapt(result, horizon)
-        sampled = result.sampled
-        forecast = issued.value, issued.members, issued.lower, issued.upper
-        return Example(sampled, result.arrived, sampled - horizon, result.value, profile, *forecast)
+        issued = result.issued.get(horizon, _NOTHING)
+        members = result.pairing.members.get(horizon, {}) if result.pairing else {}
+        forecast = issued.value, members, issued.lower, issued.upper
+        profile = self._profile(result.pairing, horizon)
+        return Example(result.sampled, result.arrived, result.sampled - horizon, result.value, profile, *forecast)
 
-    def _adapt(self, result: LabResult, horizon: int) -> Any:
-        """The profile of a result that was stored under other inputs, lags or horizons."""
+    def _profile(self, pairing: Pairing | None, horizon: int) -> Floats:
+        """For today's inputs, lags and horizon, whichever the result was paired under."""
+        if pairing and horizon in pairing.profiles and (pairing.inputs, pairing.lags) == (self._names, self._edges):
+            return pairing.profiles[horizon]
         profile = np.full((len(self._names), len(self._lags) - 1), np.nan)
-        if result.profiles:
-            stored = max(known for known in result.profiles if known <= horizon)
-            fitted = refit(result.profiles[stored], np.array(result.lags), self._lags, horizon - stored)
+        if pairing:
+            stored = max(known for known in pairing.profiles if known <= horizon)
+            fitted = refit(pairing.profiles[stored], np.array(pairing.lags), self._lags, horizon - stored)
             for row, name in enumerate(self._names):
-                if name in result.inputs:
-                    profile[row] = fitted[result.inputs.index(name)]
+                if name in pairing.inputs:
+                    profile[row] = fitted[pairing.inputs.index(name)]
         return profile
+
+
+def _fingerprint(result: LabResult, inputs: tuple[str, ...]) -> int:
+    """Changes with whatever a model of these `inputs` sees of the result, so it tells whether a cache is current."""
+    checksum = result.checksum or 0
+    if result.inputs != inputs:
+        places = [result.inputs.index(name) if name in result.inputs else None for name in inputs]
+        checksum = zlib.crc32(repr(places).encode(), checksum)
+    return zlib.crc32(struct.pack("qqd", result.sampled, result.arrived, result.value), checksum)
 
 
 def _excess(result: LabResult, horizon: int) -> float:

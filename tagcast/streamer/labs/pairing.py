@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Mapping
-from functools import lru_cache
 
 import numpy as np
 
 from tagcast.arrays import Floats, Times
 from tagcast.config import SensorConfig
-from tagcast.events import Issued, LabResult
+from tagcast.events import Issued, LabResult, Pairing
 from tagcast.snapshot import IssuedRows, by_name
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.inputs import InputWindow
 from tagcast.streamer.table import RollingTable
 from tagcast.times import NEVER
 
-_NUMBERS = tuple(name for name in Issued._fields if name != "members")
+_NUMBERS = Issued._fields
+
+Members = dict[str, float]  # each member's own forecast
 
 
 class IssuedForecasts:
@@ -32,11 +33,10 @@ class IssuedForecasts:
         for column, name in enumerate(_NUMBERS):
             numbers[:, column] = getattr(block, name)
         numbers[:, len(_NUMBERS) :] = block.members
-        if math.isnan(np.vdot(block.value, block.value)):
-            numbers[np.isnan(block.value)] = np.nan
+        numbers[np.isnan(block.value)] = np.nan
         self._tables[block.horizon].append({"time": block.times, "numbers": numbers})
 
-    def for_sample(self, sampled: int) -> dict[int, Issued]:
+    def for_sample(self, sampled: int) -> dict[int, tuple[Issued, Members]]:
         """By horizon. One that had no tick for the sample is absent."""
         found = {}
         for horizon, table in self._tables.items():
@@ -45,7 +45,7 @@ class IssuedForecasts:
                 numbers = _mean(table["numbers"][rows.start : rows.stop]).tolist()
                 by_member = zip(self._members, numbers[len(_NUMBERS) :], strict=True)
                 members = {name: number for name, number in by_member if not math.isnan(number)}
-                found[horizon] = Issued(**dict(zip(_NUMBERS, numbers, strict=False)), members=members)
+                found[horizon] = Issued(*numbers[: len(_NUMBERS)]), members
         return found
 
     def last_tick(self, start: int, until: int) -> int | None:
@@ -77,20 +77,19 @@ class IssuedForecasts:
             self._tables[horizon].prepend_rows({"time": rows.time[wanted], "numbers": numbers}, until)
 
 
-def pair_inputs(result: LabResult, time: int, window: InputWindow, lags: Times, config: SensorConfig) -> None:
-    """Gives a result the profile that each horizon's forecast for its sample was made from."""
-    result.inputs, result.lags = window.names, _edges(tuple(lags.tolist()))
-    result.profiles = {
-        horizon: _mean(window.profiles(np.arange(rows.start, rows.stop), lags))
-        for horizon in config.all_horizons
-        if (rows := _rows_of_sample(window, time - horizon, config.sample_window))
-    }
-
-
-@lru_cache
-def _edges(lags: tuple[int, ...]) -> tuple[int, ...]:
-    """One copy for all results."""
-    return lags
+def pair(
+    result: LabResult, time: int, window: InputWindow, lags: Times, issued: IssuedForecasts, config: SensorConfig
+) -> None:
+    """Gives a result each horizon's forecast for its sample, and the profile that this was made from."""
+    profiles = {}
+    for horizon in config.all_horizons:
+        rows = _rows_of_sample(window, time - horizon, config.sample_window)
+        if rows:
+            profiles[horizon] = _mean(window.profiles(np.arange(rows.start, rows.stop), lags))
+    forecasts = issued.for_sample(time)
+    result.issued = {horizon: forecast for horizon, (forecast, _) in forecasts.items()}
+    members = {horizon: members for horizon, (_, members) in forecasts.items()}
+    result.pair(Pairing(window.names, tuple(lags.tolist()), profiles, members))
 
 
 def _rows_of_sample(table: RollingTable, end: int, length: int) -> range:

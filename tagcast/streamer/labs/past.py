@@ -1,15 +1,13 @@
-"""How long the rows of inputs and forecasts are kept, and where: in memory, or in the caller's store."""
+"""How long the rows of inputs and forecasts are kept, and where: in memory, or in the archive."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from tagcast.config import SensorConfig
 from tagcast.snapshot import StoredRows
 from tagcast.streamer.inputs import InputWindow
+from tagcast.streamer.labs.archive import Archive
 from tagcast.streamer.labs.pairing import IssuedForecasts
 from tagcast.times import DAY, NEVER
-
-RowReader = Callable[[int, int], StoredRows]  # gives what was saved, from the rows in force at one time up to another
 
 # A result can be paired for this many lab delays after its sample, and for this many rows if that is longer.
 _LATE_LAB_DELAYS, _LATE_ROWS = 4, 8640
@@ -18,15 +16,15 @@ _LAB_DELAYS_AT_HAND, _ROWS_AT_HAND = 2, 200  # the same for what stays in memory
 
 
 class PastRows:
-    """Few results come days late. So where there is a store to `read`, the older rows wait there until one does."""
+    """Few results come days late. So where there is an archive, the older rows wait there until one does."""
 
     def __init__(
-        self, config: SensorConfig, step: int, window: InputWindow, issued: IssuedForecasts, read: RowReader | None
+        self, config: SensorConfig, step: int, window: InputWindow, issued: IssuedForecasts, archive: Archive | None
     ) -> None:
-        self._config, self._window, self._issued, self._read = config, window, issued, read
+        self._config, self._window, self._issued, self._archive = config, window, issued, archive
         by_rows = min(_MOST_FOR_LATE_ROWS, _LATE_ROWS * step) if step else _KEPT_WITHOUT_STEP
         self._kept = self._at_hand = max(_LATE_LAB_DELAYS * config.lab_delay, by_rows)
-        if read and step:
+        if archive and step:
             self._at_hand = min(self._kept, max(_LAB_DELAYS_AT_HAND * config.lab_delay, _ROWS_AT_HAND * step))
         self.reach = 0  # how far before its sample a result looks; it follows the lags
         self._whole_from = self._kept_from = self._issued_from = NEVER
@@ -37,8 +35,9 @@ class PastRows:
 
     def recall(self, time: int) -> None:
         """Brings back the rows from `time` on, as far as they are kept. Rows counted from the end keep their place."""
-        if self._read and (start := max(time, self._kept_from)) < self._whole_from:
-            self._prepend(self._read(start, self._whole_from), self._whole_from)
+        start = max(time, self._kept_from)
+        if self._archive and start < self._whole_from:
+            self._prepend(self._archive.rows(start, self._whole_from), self._whole_from)
             self._whole_from = start
 
     def forget(self, now: int) -> None:
@@ -51,7 +50,7 @@ class PastRows:
         self._whole_from = max(self._whole_from, start)
 
     def restore(self, rows: StoredRows, now: int, same_lab: bool) -> None:
-        """`rows` may be left empty where there is a store. Forecasts of another lab count for nothing."""
+        """`rows` may be left empty where there is an archive. Forecasts of another lab count for nothing."""
         self._issued_from = NEVER if same_lab else now + 1
         self._issued.saved_until = now
         self._prepend(rows, now)

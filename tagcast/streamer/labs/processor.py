@@ -3,7 +3,6 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Callable
 from itertools import islice, pairwise, takewhile
 from typing import Any
 
@@ -14,12 +13,13 @@ from tagcast.models.base import Fitter
 from tagcast.models.online import member_names
 from tagcast.reasons import LabNote, Reason
 from tagcast.streamer.inputs import InputWindow
+from tagcast.streamer.labs.archive import Archive
 from tagcast.streamer.labs.ledger import Ledger
+from tagcast.streamer.labs.model_cache import GradeModelCache
 from tagcast.streamer.labs.models import WARM_UP, GradeModels
-from tagcast.streamer.labs.pairing import IssuedForecasts, pair_inputs
-from tagcast.streamer.labs.past import PastRows, RowReader
+from tagcast.streamer.labs.pairing import IssuedForecasts, pair
+from tagcast.streamer.labs.past import PastRows
 from tagcast.streamer.labs.plausibility import confirmed_shift, objection
-from tagcast.streamer.labs.shelf import ModelShelf
 from tagcast.streamer.schedule import Schedule
 from tagcast.times import MINUTE
 
@@ -31,10 +31,7 @@ _SELDOM = 10 * MINUTE  # a lab that samples no more often than this never takes 
 
 
 class LabProcessor:
-    """Takes each result from its arrival to the models, and keeps those in step with the ledger.
-
-    `is_stored` says whether a result that is too old for the ledger has been taken before.
-    """
+    """Takes each result from its arrival to the models, and keeps those in step with the ledger."""
 
     def __init__(
         self,
@@ -45,26 +42,25 @@ class LabProcessor:
         model: Any,
         fitter: Fitter,
         counts: Counter[str],
-        is_stored: Callable[[LabResult], bool] | None,
-        stored_rows: RowReader | None,
+        archive: Archive | None,
     ) -> None:
         self._config, self._limits, self._window, self._schedule = config, lab.limits, window, schedule
-        self._model, self._fitter, self._counts, self._is_stored = model, fitter, counts, is_stored
-        self.ledger = Ledger()
+        self._model, self._fitter, self._counts, self._archive = model, fitter, counts, archive
+        self.ledger = Ledger(archive)
         self.revision = 0  # rises whenever the ledger changes
-        self.shelf = ModelShelf(self.ledger, self.blank_models)
+        self.model_cache = GradeModelCache(self.ledger, self.blank_models)
         self.issued = IssuedForecasts(config, member_names(model))
-        self.past = PastRows(config, schedule.step, window, self.issued, stored_rows)
+        self.past = PastRows(config, schedule.step, window, self.issued, archive)
         self.set_cadence(max(schedule.step, config.lab_delay // _FIRST_CADENCES_PER_DELAY, 1))
 
     def set_cadence(self, cadence: int) -> None:
         self.cadence, config = cadence, self._config
         self.lags: Times = self._schedule.lag_edges(cadence)
         self.past.reach = int(self.lags[-1]) + config.all_horizons[-1] + config.sample_window
-        self.shelf.clear()
+        self.model_cache.clear()
 
     def models(self, grade: float) -> GradeModels:
-        return self.shelf.get(grade)
+        return self.model_cache.get(grade)
 
     def take(self, result: LabResult) -> list[LabResult]:
         """Gives the results that are new or changed."""
@@ -101,7 +97,7 @@ class LabProcessor:
             was_learned = result.state == "learned"
             result.state = state or self._judge(result, None)
             if was_learned or result.state == "learned":
-                self.shelf.unlearn(result)
+                self.model_cache.unlearn(result)
         return self.changed(results)
 
     def accept(self, result: LabResult) -> list[LabResult]:
@@ -115,14 +111,14 @@ class LabProcessor:
 
     def reset_bias(self, time: int) -> None:
         self.ledger.reset_bias(time)
-        self.shelf.reset_bias(time)
+        self.model_cache.reset_bias(time)
 
     def changed(self, results: list[LabResult]) -> list[LabResult]:
         self.revision += 1
         return self.ledger.mark_changed(results)
 
     def was_taken_long_ago(self, result: LabResult) -> bool:
-        return bool(self._is_stored and self.ledger.may_have_forgotten(result) and self._is_stored(result))
+        return bool(self._archive and self.ledger.may_have_forgotten(result) and self._archive.has_result(result))
 
     def review_limits(self) -> None:
         """Judges afresh what was held for limits that have since been widened."""
@@ -185,8 +181,7 @@ class LabProcessor:
         running = bool(window["running"][row])
         self._follow_cadence(float(window["cadence"][row]))
         self.past.recall(time - self.past.reach)  # the lags may have grown
-        pair_inputs(result, time, window, self.lags, self._config)
-        result.issued = self.issued.for_sample(time)
+        pair(result, time, window, self.lags, self.issued, self._config)
         return running
 
     def _judge(self, result: LabResult, recent: list[float] | None) -> LabState:
@@ -201,7 +196,7 @@ class LabProcessor:
             result.note = Reason(note) if note else None
         if result.note and not result.accepted:
             return "held"
-        if self._window.names and not result.profiles:
+        if self._window.names and not result.is_paired:
             return "without-inputs"
         return "paused" if self.ledger.paused and not result.accepted else "learned"
 
@@ -229,7 +224,7 @@ class LabProcessor:
         seen = max(round(cadence / step), 1) * step
         if seen == self.cadence:
             return
-        learned = islice((each for each in self.ledger.newest_first() if each.profiles), WARM_UP)
+        learned = islice((each for each in self.ledger.newest_first() if each.is_paired), WARM_UP)
         slack = _CADENCE_SLACK if sum(1 for _ in learned) < WARM_UP else _CADENCE_SLACK_WHEN_WARM
         if not self.cadence / slack < seen < self.cadence * slack:
             self.set_cadence(seen)
@@ -242,4 +237,4 @@ def has_no_time(result: LabResult) -> bool:
 
 def _is_suspect(result: LabResult) -> bool:
     far = result.note is not None and result.note.code is LabNote.FAR_FROM_FORECAST
-    return result.state == "held" and far and bool(result.profiles)
+    return result.state == "held" and far and result.is_paired

@@ -12,17 +12,17 @@ _MOST_LATER = 64  # results, beyond which going back to saved models gains littl
 
 
 class _Saved(NamedTuple):
-    """A grade's models as they once stood."""
+    """A grade's models as they were after some of its results."""
 
     models: GradeModels
     arrived: int  # the latest arrival among their results
     resets: list[int]
 
 
-class ModelShelf:
-    """Forgetting a grade's models is how anything is unlearned.
+class GradeModelCache:
+    """Holds each grade's models. To unlearn a result, it drops them, and they are rebuilt when next needed.
 
-    Corrections tend to come in the order of their samples. So the models are saved as they stood just after a
+    Corrections tend to come in the order of their samples. So the models are saved as they were just after a
     corrected result, and the next correction has only the results since then to learn again.
     """
 
@@ -36,7 +36,8 @@ class ModelShelf:
         return self._built.get(self._key(grade))
 
     def get(self, grade: float, fitted: Fitted | None = None) -> GradeModels:
-        if (key := self._key(grade)) not in self._built:
+        key = self._key(grade)
+        if key not in self._built:
             self._built[key] = self._rebuild(grade, fitted)
         models = self._built[key]
         if grade in self._saved and models.count > self._saved[grade].models.count + _MOST_LATER:
@@ -60,17 +61,19 @@ class ModelShelf:
         return grade if self._ledger.has_grade(grade) else None
 
     def _rebuild(self, grade: float, fitted: Fitted | None) -> GradeModels:
-        resets, (results, count) = self._ledger.all_resets(grade), self._ledger.learned(grade)
+        resets, with_pairings = self._ledger.all_resets(grade), self._ledger.with_pairings
+        results, count = self._ledger.learned(grade)
         changed, saved = self._changed.pop(grade, None), self._saved.pop(grade, None)
         later = 0 if changed is None else sum(each.arrived > changed for each in results)
         kept = len(results) - (later if later <= _MOST_LATER else 0)
         if saved and changed is not None and saved.arrived < changed and saved.resets == resets:
             models = saved.models
-            models.learn(*results[len(results) - (count - models.count) : kept])
+            models.learn(*with_pairings(results[len(results) - (count - models.count) : kept]))
         else:
             models = self._new_models(self._key(grade))
-            models.rebuild(results[:kept], count - len(results) + kept, resets, fitted or {})
-        if changed is not None and kept and (twin := models.copy()):
+            models.rebuild(results[:kept], count - len(results) + kept, resets, fitted or {}, with_pairings)
+        twin = models.copy() if changed is not None and kept else None
+        if twin:
             self._saved[grade] = _Saved(twin, max(each.arrived for each in results[:kept]), resets)
-        models.learn(*results[kept:])
+        models.learn(*with_pairings(results[kept:]))
         return models
