@@ -22,6 +22,7 @@ from tagcast.replay.jobs import run_job, useful_workers
 from tagcast.replay.output import TIME_COLUMNS, advice_table, forecast_table
 from tagcast.replay.parts import parts_table
 from tagcast.replay.reading import Exports, one_for_each, read_for_plant, read_for_targets
+from tagcast.replay.sampling import with_sampling
 from tagcast.report import write_report
 from tagcast.report.notebook import notebook_html
 from tagcast.report.ranking import merit
@@ -33,6 +34,7 @@ _KEYWORDS = {"--from": "start", "--to": "end", "--horizon": "horizons"}  # where
 _GAIN_COLUMNS = {"gain": float, "gain_low": float, "gain_high": float, "dead_time": float, "influence": float}
 _RANKING_COLUMNS = {"target": str, "verdict": str, "ratio": float, "samples": int}
 _RANKING_COLUMNS |= {"error": float, "labs_only_error": float, "coverage": float, "drivers": str}
+_SAMPLING_COLUMNS = {"every": float, "error": float, "coverage": float, "samples": int}
 
 Duration = str | timedelta
 
@@ -103,9 +105,12 @@ class _Study:
         runs = (delayed(run_job)(job, {"model": self.model} | options) for job in jobs)
         return list(Parallel(useful_workers(jobs), max_nbytes=None)(runs))
 
-    def report(self, jobs: Sequence[Job], path: str | PathLike[str]) -> None:
+    def report(self, jobs: Sequence[Job], path: str | PathLike[str], sampling: bool) -> None:
+        backtests = self.run(jobs, study=True)
+        if sampling:
+            backtests = with_sampling(backtests, jobs, self.run)
         tags = {name: tag for job in jobs for name, tag in job.tags.items()}
-        write_report(self.run(jobs, study=True), self.record, Path(path), self.zone, tags=tags)
+        write_report(backtests, self.record, Path(path), self.zone, tags=tags)
 
 
 class Evaluation:
@@ -149,6 +154,12 @@ class Evaluation:
         schema = {"grade": str} if self.backtest.config.grade else {}
         return self._kind.table(pl.DataFrame(rows, schema=schema | {"input": str, **_GAIN_COLUMNS, "note": str}))
 
+    @cached_property
+    def sampling(self) -> Any:
+        """The rows of `--sampling`, with `every` in seconds. It replays the table three more times."""
+        (result,) = with_sampling([self.backtest], [self._job], self._study.run)
+        return self._kind.table(pl.DataFrame(sensor_summary(result)["sampling"], schema=_SAMPLING_COLUMNS))
+
     def what_if(self, values: Mapping[str, float | str] | None = None, /, **more: float | str) -> WhatIf:
         """The forecast at the table's end, had these inputs long been at these values."""
         if self.backtest.sensor is None:  # it stayed behind in a worker
@@ -156,9 +167,9 @@ class Evaluation:
         assert self.backtest.sensor is not None
         return self.backtest.sensor.what_if({**(values or {}), **more})
 
-    def report(self, path: str | PathLike[str]) -> None:
+    def report(self, path: str | PathLike[str], sampling: bool = False) -> None:
         """Writes the report of `--report`. It replays the table again, for the curves and the suggested inputs."""
-        self._study.report([self._job], path)
+        self._study.report([self._job], path, sampling)
 
     def __repr__(self) -> str:
         return f"<Evaluation of {self.backtest.name}: {self.verdict.headline}. {self.verdict.sentence}>"
@@ -205,9 +216,9 @@ class Evaluations(Mapping[str, Evaluation]):
         """The columns of `--out`."""
         return self._study.kind.table(forecast_table([each.backtest for each in self.values()]), TIME_COLUMNS)
 
-    def report(self, path: str | PathLike[str]) -> None:
+    def report(self, path: str | PathLike[str], sampling: bool = False) -> None:
         """Writes one report on all the targets. It replays the table again."""
-        self._study.report(self._jobs, path)
+        self._study.report(self._jobs, path, sampling)
 
     def __repr__(self) -> str:
         return "\n".join(map(repr, self.values()))

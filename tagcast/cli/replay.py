@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 ONE, PLANT, RESULTS, _PERIOD = "Sensors from the files alone", "The sensors of a config", "Results", "The period"
 MODELS = f"One of {', '.join(MODEL_NAMES)}, or package.module:factory."
+_SAMPLING = "Also score the forecast with a half, a quarter and an eighth of the lab samples."
 
 # `compare` and `init` share these.
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Historian and lab exports: CSV, xlsx or Parquet.")]
@@ -67,6 +69,7 @@ def replay(
     explain: Annotated[Path | None, option("Write each forecast's parts to this CSV file.", RESULTS, "FILE")] = None,
     summary: Annotated[Path | None, option("Write the verdicts and gains to this JSON file.", RESULTS, "FILE")] = None,
     report: Report = None,
+    sampling: Annotated[bool, option(_SAMPLING, RESULTS, None, "--sampling")] = False,
     *,
     reading: ReadOptions,
 ) -> None:
@@ -77,6 +80,7 @@ def replay(
     from tagcast.cli.scores import print_scores, say_what_was_read
     from tagcast.replay import output, plant_jobs, run_jobs, target_jobs
     from tagcast.replay.reading import Exports, read_for_plant, read_for_targets
+    from tagcast.replay.sampling import with_sampling
 
     exports, store = Exports(files, reading, start, end), None
     with ExitStack() as held:
@@ -104,8 +108,12 @@ def replay(
         else:
             raise UserError("say what to forecast: --target COLUMN, or --config plant.toml")
         say_what_was_read(record, [job.config for job in work])
-        with executor_for(work, jobs, dask) as executor, common.progress_bar("Replaying") as progress:
-            backtests = run_jobs(work, executor, progress, keep=prime, explain=bool(explain), study=bool(report))
+        with executor_for(work, jobs, dask) as executor:
+            with common.progress_bar("Replaying") as progress:
+                backtests = run_jobs(work, executor, progress, keep=prime, explain=bool(explain), study=bool(report))
+            if sampling:
+                with common.progress_bar("Replaying with fewer samples") as progress:
+                    backtests = with_sampling(backtests, work, partial(run_jobs, executor=executor, progress=progress))
         if store:
             output.prime(store, backtests, plant.retention)
             say(f"Primed {store.path}.")

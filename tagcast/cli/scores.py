@@ -17,6 +17,7 @@ from tagcast.reasons.insight import GainNote
 from tagcast.replay import Backtest, Comparison
 from tagcast.report.episodes import find_episodes, find_outages, group_episodes
 from tagcast.report.ranking import main_drivers, ranked
+from tagcast.report.sampling import SHARES, sampling_sentence
 from tagcast.report.verdict import Verdict, judge
 from tagcast.streamer import GradeGains, InputGain
 from tagcast.times import format_duration, format_time
@@ -54,7 +55,11 @@ def print_scores(backtests: Sequence[Backtest], record: Record) -> None:
         lines = [*_verdicts(by_horizon), *_disagreements(each)]
         if place < _LISTED:
             lines += [*_statuses(each, record), *_models(each)]
+        if each.sampling is not None:
+            lines.append(sampling_sentence(each.sampling))
         console.print(f"{each.name}: " + "\n  ".join(lines), soft_wrap=True)
+    if any(each.sampling for each in backtests):
+        console.print(_sampling_table([each for each, _ in judged]))
 
 
 def _score_table(judged: Sequence[tuple[Backtest, dict[int, Verdict]]]) -> Table:
@@ -73,6 +78,16 @@ def _score_table(judged: Sequence[tuple[Backtest, dict[int, Verdict]]]) -> Table
                 drivers = [] if horizon else main_drivers(each.gains)
                 cells += [verdict.help_text, ", ".join(driver.tag for driver in drivers)]
             table.add_row(*cells)
+    return table
+
+
+def _sampling_table(backtests: Sequence[Backtest]) -> Table:
+    table = _table("sensor", "samples kept", "every", "error", "change", "95% range", "coverage")
+    for backtest in backtests:
+        for each in backtest.sampling or ():
+            change = (_number(each.change.share, "+.0%"), each.change.range_text) if each.one_in > 1 else ("", "")
+            kept = SHARES[each.one_in], rough_duration(each.every)
+            table.add_row(backtest.name, *kept, _number(each.error), *change, _number(each.coverage, ".0%"))
     return table
 
 

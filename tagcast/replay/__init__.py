@@ -1,6 +1,6 @@
 """Runs the core on a recorded history."""
 
-from tagcast.replay.backtest import Backtest, backtest
+from tagcast.replay.backtest import Backtest, SamplingScore, backtest
 from tagcast.replay.comparison import Comparison, compare_backtests
 from tagcast.replay.jobs import Job, backtest_plant, plant_jobs, run_jobs, target_jobs
 from tagcast.replay.suggestion import Suggestion
@@ -9,6 +9,7 @@ __all__ = [
     "Backtest",
     "Comparison",
     "Job",
+    "SamplingScore",
     "Suggestion",
     "backtest",
     "backtest_plant",

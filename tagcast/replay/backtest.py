@@ -14,6 +14,7 @@ from tagcast.errors import UserError
 from tagcast.events import HealthChange, LabResult, Record
 from tagcast.models.online import Summary
 from tagcast.reasons import InputFault
+from tagcast.replay.difference import Difference
 from tagcast.replay.messages import lab_messages
 from tagcast.replay.suggestion import Suggestion, few_inputs, suggest, with_inputs
 from tagcast.snapshot import Fitted, SensorSnapshot
@@ -46,6 +47,17 @@ class FaultEpisode(NamedTuple):
     end: int  # when it was gone, or the record's end
 
 
+class SamplingScore(NamedTuple):
+    """How the forecast fared with one lab result in `one_in`. All of a sensor's scores are on the same results."""
+
+    one_in: int
+    every: int  # the usual time between the samples that were kept
+    samples: int
+    error: float
+    coverage: float
+    change: Difference  # of the error, from that with every result
+
+
 @dataclass(frozen=True)
 class Backtest:
     """All that one sensor issued and learned over a record."""
@@ -64,6 +76,7 @@ class Backtest:
     moves: tuple[MoveFinding, ...] = ()  # what the results say of each setpoint of the advice
     parts: Sequence[PartsBlock] = ()  # of the forecasts of horizon 0
     suggestion: Suggestion | None = None
+    sampling: tuple[SamplingScore, ...] | None = None  # if `with_sampling` was asked
     sensor: Sensor | None = field(default=None, repr=False)  # as the record left it
 
     def score(self, horizon: int = 0) -> Score:
@@ -160,8 +173,7 @@ def feed(sensor: Sensor, record: Record) -> None:
     config = sensor.config
     for tag in sensor.process_tags:
         sensor.add_series(tag, record.series[tag])
-    if not config.every:
-        sensor.add_ticks(record.rows)
+    sensor.add_ticks(record.rows)
     for sample, arrived in lab_messages(config, record):
         sensor.add(sample, arrived)
 

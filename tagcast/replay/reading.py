@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from tagcast.adapters.files import read_record, read_time
@@ -139,13 +140,18 @@ def _between(record: Record, start: int, end: int, labs: Collection[str], compan
             first = int(each.times.searchsorted(start))
         else:
             first = max(int(each.times.searchsorted(rows[0], "right")) - 1, 0)
-        series[name] = _cut(each, slice(first, int(each.times.searchsorted(end, "right"))))
+        series[name] = cut_series(each, np.arange(first, each.times.searchsorted(end, "right")))
         if name in labs and not len(series[name].times):
             raise UserError(f"{name} has no lab result within --from and --to")
     return replace(record, series=series, rows=rows)
 
 
-def _cut(series: Series, rows: slice) -> Series:
-    labels = None if series.labels is None else series.labels[rows]
-    arrived = None if series.arrived is None else series.arrived[rows]
-    return replace(series, times=series.times[rows], values=series.values[rows], labels=labels, arrived=arrived)
+def cut_series(series: Series, rows: NDArray[np.intp]) -> Series:
+    """Only these entries, in every field that has a cell for each."""
+    cut: dict[str, Any] = {}
+    for name, cells in vars(series).items():
+        if isinstance(cells, np.ndarray):
+            cut[name] = cells[rows]
+        elif isinstance(cells, list):
+            cut[name] = [cells[row] for row in rows]
+    return replace(series, **cut)

@@ -34,6 +34,11 @@ def sensor_summary(backtest: Backtest) -> dict[str, Any]:
     if backtest.config.grade:
         summary["grade"] = backtest.gains[0].grade
         summary["grades"] = {each.grade or "": {"results": each.results} | _grade(each) for each in backtest.gains}
+    if backtest.sampling is not None:
+        summary["sampling"] = [
+            {"every": _seconds(each.every), "error": each.error, "coverage": each.coverage, "samples": each.samples}
+            for each in backtest.sampling
+        ]
     return summary
 
 

@@ -14,7 +14,7 @@ from tagcast.models.insight.error_ratio import FEWEST, NEGLIGIBLE, ratio_range, 
 from tagcast.models.insight.labs_only import labs_only_forecasts
 from tagcast.streamer import Score, score
 
-__all__ = ["FEWEST", "HEADLINES", "RUN_UP", "Kind", "Verdict", "judge", "scored"]
+__all__ = ["FEWEST", "HEADLINES", "RUN_UP", "Kind", "Verdict", "baseline_errors", "judge", "scored"]
 
 # The baseline is picked with hindsight, and a sensor pays a little for finding out that its inputs are of no use.
 _CLEARLY_WORSE = 1.1
@@ -83,20 +83,13 @@ def scored(results: Iterable[LabResult], horizon: int) -> list[LabResult]:
     return sorted(usable, key=lambda each: each.sampled)
 
 
-def judge(results: Iterable[LabResult], horizon: int = 0, earlier: Iterable[LabResult] = ()) -> Verdict:
-    """The verdict on what was issued for these results.
-
-    The sensor had learned from the `earlier` results too, so the baseline gets the last `RUN_UP` of them.
-    """
-    learned = [each for each in results if each.state == "learned"]
-    counted = scored(learned, horizon)
-    run_up = sorted(earlier, key=lambda each: each.sampled)[-RUN_UP:]
-    learned += [each for each in run_up if each.state == "learned"]
-    found = score(counted, horizon)
+def judge(results: Sequence[LabResult], horizon: int = 0, earlier: Iterable[LabResult] = ()) -> Verdict:
+    """The verdict on what was issued for these results. `earlier` is as for `baseline_errors`."""
+    counted, found = scored(results, horizon), score(results, horizon)
     if not counted:
         return Verdict("too-few", found, math.nan, None)
     ours = np.array([each.value - each.issued[horizon].value for each in counted])
-    theirs = min(_labs_only_errors(learned, counted, horizon).T, key=rmse)
+    theirs = baseline_errors(results, horizon, earlier)
     best = rmse(theirs)
     if found.samples < FEWEST:
         return Verdict("too-few", found, best, None)
@@ -108,6 +101,19 @@ def judge(results: Iterable[LabResult], horizon: int = 0, earlier: Iterable[LabR
     if high < 1 and found.error < (1 - NEGLIGIBLE) * best:
         kind = "inputs-help"
     return Verdict(kind, found, best, (low, high))
+
+
+def baseline_errors(results: Sequence[LabResult], horizon: int, earlier: Iterable[LabResult] = ()) -> Floats:
+    """The errors of the best forecast from lab results alone, on the `scored` results.
+
+    The sensor had learned from the `earlier` results too, so the baseline gets the last `RUN_UP` of them.
+    """
+    counted = scored(results, horizon)
+    if not counted:
+        return np.empty(0)
+    run_up = sorted(earlier, key=lambda each: each.sampled)[-RUN_UP:]
+    learned = [each for each in (*results, *run_up) if each.state == "learned"]
+    return np.asarray(min(_labs_only_errors(learned, counted, horizon).T, key=rmse))
 
 
 def _labs_only_errors(learned: Sequence[LabResult], counted: Sequence[LabResult], horizon: int) -> Floats:

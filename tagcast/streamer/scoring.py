@@ -1,12 +1,13 @@
 """How the issued forecasts fared, beside repeating the last lab."""
 
+import bisect
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from tagcast.events import LabResult
+from tagcast.events import Issued, LabResult
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,10 @@ class Score:
 
 
 def score(results: Iterable[LabResult], horizon: int = 0) -> Score:
-    learned = (result for result in results if result.state == "learned" and horizon in result.issued)
-    table = np.array([(result.value, *result.issued[horizon][:4]) for result in learned]).reshape(-1, 5)
+    learned = [each for each in results if each.state == "learned"]
+    last_labs = _last_labs(learned, horizon)
+    rows = [(each.value, *each.issued[horizon][:3], last_labs[each]) for each in learned if horizon in each.issued]
+    table = np.array(rows).reshape(-1, 5)
     lab, forecast, lower, upper, last_lab = table[np.isfinite(table[:, 1] + table[:, 4])].T
     if not len(lab):
         return Score(0, math.nan, math.nan, math.nan)
@@ -37,3 +40,21 @@ def score(results: Iterable[LabResult], horizon: int = 0) -> Score:
         float(np.sqrt(np.mean((lab - last_lab) ** 2))),
         float(inside.mean()) if len(inside) else math.nan,
     )
+
+
+def _last_labs(learned: Iterable[LabResult], horizon: int) -> dict[LabResult, float]:
+    """For each result, the newest of its grade that was known when its forecast was due.
+
+    The sensor's own last lab passes over a result while that is held. Once believed, it counts here from its arrival.
+    """
+    arrivals: dict[float, list[int]] = {}  # by grade
+    newest: dict[float, list[LabResult]] = {}  # by grade: the latest sample after each of those arrivals
+    found = {}
+    for result in sorted(learned, key=lambda each: (each.arrived, each.sampled)):
+        times, latest = arrivals.setdefault(result.grade, []), newest.setdefault(result.grade, [])
+        known = bisect.bisect_right(times, result.sampled - horizon)
+        own = result.issued.get(horizon, Issued()).last_lab
+        found[result] = latest[known - 1].value if known and math.isfinite(own) else own
+        times.append(result.arrived)
+        latest.append(max([result, *latest[-1:]], key=lambda each: each.sampled))
+    return found

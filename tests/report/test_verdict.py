@@ -99,3 +99,11 @@ def test_only_learned_results_with_a_forecast_count():
     given = results(NOISE[:42], [0.1] * 41 + [math.nan])
     given[5].state = "held"
     assert judge(given).score.samples == 39
+
+
+def test_a_result_that_was_held_and_later_believed_is_a_last_lab_from_its_arrival():
+    values = NOISE + 30 * (np.arange(300) >= 100)
+    given = results(values, values)
+    for result in given[101:103]:
+        result.issued = {0: result.issued[0]._replace(last_lab=values[99])}
+    assert judge(given).score.last_lab_error == pytest.approx(np.sqrt(np.mean(np.diff(values) ** 2)))
