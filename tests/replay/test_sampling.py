@@ -28,14 +28,18 @@ def later_error(result):
     return np.sqrt(np.mean(np.square(misses)))
 
 
-def test_a_drift_that_no_input_shows_needs_the_samples_and_a_steady_plant_does_not():
+def test_the_error_on_a_random_walk_grows_with_the_mean_age_of_the_last_result():
     lab = RECORD.series["y"]
-    walk = np.cumsum(np.random.default_rng(2).normal(0, 0.1, len(lab.times)))
-    drifting = Record(RECORD.series | {"y": replace(lab, values=lab.values + walk)}, RECORD.rows)
-    steady, drifts = (sampled(record, make_config()).sampling for record in (RECORD, drifting))
-    assert drifts[2].error > 1.3 * drifts[0].error
-    assert steady[1].error < 1.15 * steady[0].error
-    assert {each.samples for each in steady} == {180}
+    walk = 50 + np.cumsum(np.random.default_rng(2).normal(0, 0.1, len(lab.times)))
+    record = Record(RECORD.series | {"y": replace(lab, values=walk)}, RECORD.rows)
+    scores = sampled(record, make_config(model="last-lab")).sampling
+    assert [each.error for each in scores] == pytest.approx(0.1 * np.sqrt([1, 1.5, 2.5, 4.5]), rel=0.2)
+    assert {each.samples for each in scores} == {180}
+
+
+def test_a_plant_that_the_inputs_explain_loses_little():
+    scores = sampled(RECORD, make_config()).sampling
+    assert scores[1].error < 1.15 * scores[0].error
 
 
 def test_each_row_is_what_a_replay_of_that_many_results_gives():
