@@ -131,7 +131,9 @@ def run_until_stopped(job: Coroutine[Any, Any, None]) -> None:
     """SIGINT and SIGTERM cancel the job, once, and wait for it to tidy up."""
     import asyncio
 
-    with asyncio.Runner() as runner:
+    from tagcast.cli.event_loop import new_event_loop
+
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
         loop = runner.get_loop()
         task = loop.create_task(job)
 

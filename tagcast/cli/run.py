@@ -11,8 +11,6 @@ from tagcast.cli import common
 from tagcast.cli.common import ConfigFile, Sensors, option
 from tagcast.errors import UserError
 
-LOG_BYTES, OLD_LOGS = 10 * 2**20, 5
-
 
 def run(
     config: ConfigFile,
@@ -27,7 +25,9 @@ def run(
     if sys.platform != "win32":
         signal.signal(signal.SIGHUP, lambda *_: reload_wanted.set())
     common.start_logging(verbose)
-    last_words = _log_to(log_file) if log_file else logging.NullHandler()
+    from tagcast.cli.log_file import log_to
+
+    last_words = log_to(log_file) if log_file else logging.NullHandler()
     try:
         plant = common.load_plant(config, sensors)
 
@@ -47,17 +47,3 @@ def run(
 def _leave(*_: object) -> None:
     """A stop before anything has been published is a clean one too."""
     raise SystemExit(0)
-
-
-def _log_to(path: Path) -> logging.Handler:
-    from logging.handlers import RotatingFileHandler
-
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        handler = RotatingFileHandler(path, "a", LOG_BYTES, OLD_LOGS, "utf-8", errors="backslashreplace")
-    except OSError as error:
-        raise UserError(f"--log-file: cannot write {path}: {error.strerror}") from None
-    root = logging.getLogger()
-    handler.setFormatter(root.handlers[0].formatter)
-    root.addHandler(handler)
-    return handler

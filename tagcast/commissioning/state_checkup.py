@@ -7,11 +7,13 @@ from tagcast.config import Plant
 from tagcast.live.changes import preview
 from tagcast.live.stored import load_sensor
 from tagcast.store import StoreReader
+from tagcast.store.database import require_local
 from tagcast.wording import describe
 
 
 def state_findings(plant: Plant, whole: bool) -> Iterator[Finding]:
     """It writes nothing. `whole` is false when the config has other sensors besides those of `plant`."""
+    require_local(plant.state_dir)
     reader = StoreReader(plant.state_dir)
     if not reader.exists():
         return

@@ -12,6 +12,7 @@ from tagcast.store.migrations import STEPS
 FILE_NAME = "tagcast.db"
 _APPLICATION = int.from_bytes(b"tagc")
 _CHECKED_WHOLE = 2**26  # bytes
+_OPENING_PATIENCE = 3600  # seconds; the other process may be converting a large store
 
 
 class StoreError(UserError):
@@ -42,10 +43,21 @@ def damaged(path: Path, detail: str) -> StoreError:
     )
 
 
+def require_local(folder: Path) -> None:
+    """Refuses a folder on a Windows share, also through a mapped drive."""
+    drives = (folder.absolute().drive, folder.resolve().drive)
+    if any(drive and not drive.endswith(":") for drive in drives):
+        raise StoreError(
+            f"the state folder {folder} is on a network share, where SQLite's locks are not safe and results "
+            "could be lost. Put it on a local disk: state_dir = 'C:\\tagcast\\state' at the top of the config"
+        )
+
+
 def lock(folder: Path, sensors: Collection[str] | None) -> ExitStack:
     """Claims the whole state, or some sensors' share. SQLite's own locks serve: they die with the process."""
     claims = {"all": "BEGIN EXCLUSIVE" if sensors is None else "BEGIN; SELECT * FROM sqlite_master"}
     claims |= {hashlib.sha256(name.encode()).hexdigest()[:24]: "BEGIN EXCLUSIVE" for name in sensors or ()}
+    require_local(folder)
     (folder / "locks").mkdir(parents=True, exist_ok=True)
     with ExitStack() as held:
         for name, claim in claims.items():
@@ -73,7 +85,7 @@ def is_locked(folder: Path) -> bool:
 
 def connect(path: Path) -> sqlite3.Connection:
     """Creates the store, or brings it up to date. A file that is not a sound store is never written to."""
-    with ExitStack() as on_failure:
+    with _opening(path.parent), ExitStack() as on_failure:
         db = on_failure.enter_context(closing(sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False)))
         if version_of(db, path):
             # Checking all of a large store would hold up the start. Damage elsewhere shows when it is read.
@@ -84,6 +96,14 @@ def connect(path: Path) -> sqlite3.Connection:
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864")
         on_failure.pop_all()
     return db
+
+
+@contextmanager
+def _opening(folder: Path) -> Iterator[None]:
+    """Lets one process at a time open the store: SQLite does not wait its turn to change the journal mode."""
+    with closing(sqlite3.connect(folder / "locks" / "opening", _OPENING_PATIENCE)) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        yield
 
 
 def version_of(db: sqlite3.Connection, path: Path) -> int:
@@ -126,6 +146,7 @@ def _copy(path: Path, target: Path) -> None:
 
 
 def read_only(path: Path, patience: float = 30) -> sqlite3.Connection:
+    require_local(path.parent)
     return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", patience, uri=True)
 
 
