@@ -83,8 +83,9 @@ def scored(results: Iterable[LabResult], horizon: int) -> list[LabResult]:
     return sorted(usable, key=lambda each: each.sampled)
 
 
-def judge(results: Sequence[LabResult], horizon: int = 0, earlier: Iterable[LabResult] = ()) -> Verdict:
+def judge(results: Iterable[LabResult], horizon: int = 0, earlier: Iterable[LabResult] = ()) -> Verdict:
     """The verdict on what was issued for these results. `earlier` is as for `baseline_errors`."""
+    results = list(results)
     counted, found = scored(results, horizon), score(results, horizon)
     if not counted:
         return Verdict("too-few", found, math.nan, None)
