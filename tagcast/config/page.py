@@ -42,6 +42,12 @@ def _check_host(text: str) -> str:
     return host
 
 
+def _check_header(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", text) or text.lower() in ("authorization", "cookie"):
+        raise ValueError('expected the name of a header that holds a user\'s name, such as "X-Forwarded-User"')
+    return text
+
+
 class PageConfig(Table):
     """The `[page]` table: the operator's page and its API."""
 
@@ -50,6 +56,10 @@ class PageConfig(Table):
         None, "The address and port. Default: `127.0.0.1:8080`, or a free port if that one is taken."
     )
     token: Secret | None = default(None, "What users sign in with, 16 characters or more. Needed unless on loopback.")
+    view_token: Secret | None = default(None, "A second token, whose holders may look and may change nothing.")
+    user_header: Annotated[str, AfterValidator(_check_header)] | None = default(
+        None, "The header in which a sign-on proxy names the user. It is believed only together with `token`."
+    )
     hosts: tuple[Annotated[str, AfterValidator(_check_host)], ...] = default(
         (), "Further names under which browsers reach the page, such as a DNS alias or a proxy's."
     )
@@ -62,6 +72,8 @@ class PageConfig(Table):
             raise ValueError(
                 'other machines can reach this page, so it needs a token, such as token = { env = "TAGCAST_TOKEN" }'
             )
+        if not self.token and (self.view_token or self.user_header):
+            raise ValueError("expected `token` beside `view_token` or `user_header`, or anyone could change anything")
         if (self.certificate is None) != (self.key is None):
             raise ValueError("expected `certificate` together with `key`")
         return self

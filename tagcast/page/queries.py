@@ -5,7 +5,6 @@ import re
 from typing import Annotated, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -17,6 +16,7 @@ from pydantic import (
 
 from tagcast.errors import UserError
 from tagcast.events import Action, ActionKind
+from tagcast.page.guard import LONGEST_NAME
 from tagcast.times import parse_time
 
 _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,3})?")
@@ -48,12 +48,6 @@ def _read_time(given: object) -> int:
     if not isinstance(given, str) or not _ZONED.fullmatch(given):
         raise ValueError("expected a date and time with its zone, such as 2024-03-11T14:30:00Z")
     return parse_time(given)
-
-
-def _named(who: str) -> str:
-    if not who:
-        raise ValueError("expected your name, for the audit trail")
-    return who
 
 
 Time = Annotated[int, BeforeValidator(_read_time)]
@@ -121,14 +115,20 @@ class ActionRequest(PeriodQuery):
     key: Annotated[str, StringConstraints(max_length=200, strip_whitespace=True)] | None = None
     value: Annotated[float, BeforeValidator(read_number)] | None = None
     separate: bool = False  # an entered result is another sample than one of almost the same time
-    who: Annotated[str, StringConstraints(max_length=100, strip_whitespace=True), AfterValidator(_named)]
+    who: Annotated[str, StringConstraints(max_length=LONGEST_NAME, strip_whitespace=True)] = ""
     comment: Annotated[str, StringConstraints(max_length=500, strip_whitespace=True)] = ""
 
-    def action(self, by_heat: bool) -> Action:
-        """A field that the action would ignore is refused, so that the audit trail says only what was done."""
+    def action(self, by_heat: bool, signed_on: str | None) -> Action:
+        """A field that the action would ignore is refused, so that the audit trail says only what was done.
+
+        A name from the plant's sign-on takes the place of the typed one.
+        """
+        who = signed_on or self.who
+        if not who:
+            raise UserError("who: expected your name, for the audit trail")
         needed = {*_NEEDS.get(self.kind, ()), *(["key" if by_heat else "start"] if self.kind == "enter" else [])}
         given = {name for name in ("key", "value", "start", "end") if getattr(self, name) is not None}
         if given != needed:
             raise UserError(f"{self.kind} takes {' and '.join(sorted(needed)) or 'no key, value, start or end'}")
         kind: ActionKind = "enter-another" if self.kind == "enter" and self.separate else self.kind
-        return Action(kind, self.key, self.value, self.start, self.end, self.who, self.comment)
+        return Action(kind, self.key, self.value, self.start, self.end, who, self.comment)

@@ -15,6 +15,7 @@ from starlette.routing import Route
 
 from tagcast.errors import UserError
 from tagcast.page.client import EngineClient
+from tagcast.page.guard import Access
 from tagcast.page.history import Export, StoredHistory
 from tagcast.page.insight import gains, movement
 from tagcast.page.metrics import exposition
@@ -62,14 +63,14 @@ class _Api:
         return Response(text, media_type="text/plain; version=0.0.4")
 
     async def overview(self, request: Request) -> Response:
-        return _json(await self._client.overview())
+        return _json(await self._client.overview() | _access(request))
 
     async def sensor(self, request: Request) -> Response:
         query = SensorQuery.model_validate(dict(request.query_params))
         view = await self._client.sensor(query.sensor)
         history = self._history(query)
         heats = view["heats"] and await history.with_forecasts(view["heats"])
-        return _json(view | {"heats": heats, "audit": await history.audit()})
+        return _json(view | {"heats": heats, "audit": await history.audit()} | _access(request))
 
     async def why(self, request: Request) -> Response:
         query = WhyQuery.model_validate(dict(request.query_params))
@@ -124,8 +125,11 @@ class _Api:
         return Response(document, headers=confined, media_type="text/html")
 
     async def act(self, request: Request) -> Response:
+        access: Access = request.auth
+        if access.refusal:
+            raise HTTPException(403, access.refusal)
         query = ActionRequest.model_validate_json(await _body(request))
-        action = query.action(by_heat=bool(self._client.config(query.sensor).heat))
+        action = query.action(by_heat=bool(self._client.config(query.sensor).heat), signed_on=access.user)
         await self._client.act(query.sensor, action)
         return _json({"done": action.kind, "value": action.value})
 
@@ -153,6 +157,11 @@ def make_app(client: EngineClient) -> Starlette:
     return Starlette(
         routes=routes, exception_handlers=dict.fromkeys((HTTPException, UserError, ValidationError), _error)
     )
+
+
+def _access(request: Request) -> dict[str, Any]:
+    access: Access = request.auth
+    return {"may_act": access.refusal is None, "user": access.user}
 
 
 async def _body(request: Request) -> bytes:

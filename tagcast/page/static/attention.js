@@ -4,11 +4,14 @@ const LIKELY = 0.5; // the probability from which off spec is likelier than not
 
 export const isLikelyOffSpec = (forecast) => forecast.off_spec >= LIKELY;
 
+// A loop whose enable tag has never been read has had nothing to drop from.
+export const hasDroppedLoop = ({ loop_state: loop }) => loop?.mode === "dropped" && loop.codes[0]?.code !== "enable-unread";
+
 // The most urgent first. `words` follow a count of sensors.
 export const CONCERNS = [
   { status: "bad", words: "likely off spec", holds: (sensor) => sensor.forecasts.some(isLikelyOffSpec) },
   { status: "bad", words: "with no value", holds: (sensor) => sensor.forecasts[0].status === "bad" },
-  { status: "uncertain", words: "with a dropped loop", holds: (sensor) => sensor.loop_state?.mode === "dropped" },
+  { status: "uncertain", words: "with a dropped loop", holds: hasDroppedLoop },
   { status: "uncertain", words: "with a held result", holds: (sensor) => sensor.held > 0 },
   { status: "uncertain", words: "paused", holds: (sensor) => sensor.paused },
   { status: "uncertain", words: "with a loop holding", holds: (sensor) => sensor.loop_state?.mode === "holding" },

@@ -114,7 +114,7 @@ export function openForm(kind, key, sensor, done) {
     done(value === null ? `Recorded: ${words.title.toLowerCase()}.` : `Recorded ${say.withUnit(say.number(value, 15), sensor.unit)} for ${sensor.name}.`);
   };
   const signature = [
-    field("Your name", "who", { value: sessionStorage.getItem("who"), maxlength: 100 }),
+    field("Your name", "who", { value: sensor.user ?? sessionStorage.getItem("who"), maxlength: 100, readonly: Boolean(sensor.user) }),
     field("Comment (optional)", "comment", { required: false, maxlength: 500 }),
   ];
   const unanswered = "No answer from tagcast. See in the audit trail whether this was recorded before you try again.";

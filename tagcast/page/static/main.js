@@ -1,6 +1,7 @@
 // Asks for the state every two seconds, and says so loudly when no answer comes.
 
 import { Refusal, download, get, token } from "./api.js";
+import { hasDroppedLoop } from "./attention.js";
 import { $, badge, button, fill, h } from "./dom.js";
 import { FORMS, openForm } from "./forms.js";
 import { closePanel, openWhatIf, showGains, showWhy } from "./insight.js";
@@ -44,9 +45,10 @@ function show() {
   if (one) [showSensor, showTrend].forEach((part) => part(view));
   else showOverview(view);
   showConnections(view);
+  document.body.classList.toggle("view-only", !view.may_act);
   fill($("notices"), notices());
   const now = view.now && new Date(view.now);
-  fill($("clock"), view.clock === "data" && h("span.soft", "Data time "),
+  fill($("clock"), !view.may_act && h("span.soft", "View only · "), view.clock === "data" && h("span.soft", "Data time "),
     now ? [`${say.dateOf(now)} `, h("b", say.secondOf(now)), h("span.soft", ` ${say.zoneOf(now)}`)] : "not started");
 }
 
@@ -63,7 +65,7 @@ function notices() {
     view.clock_stopped &&
       notice("bad", "Data clock stopped", `No newer input has come for ${say.duration(view.clock_still)}. No value is current until one does.`),
     view.behind > 5 && notice("uncertain", "Running late", `The last forecasts were issued ${say.duration(view.behind)} late.`),
-    view.loop_state?.mode === "dropped" && notice("uncertain", "Loop dropped", say.sentence(view.loop)),
+    hasDroppedLoop(view) && notice("uncertain", "Loop dropped", say.sentence(view.loop)),
     view.loop_state?.mode === "holding" && notice("uncertain", "Loop holding", `The setpoint stays where it is: ${view.loop_state.reason}.`),
     view.bias_reset && notice("uncertain", "Bias reset", `The next sample, taken after ${say.when(view.bias_reset, view.now)}, sets the level.`),
     view.paused && notice("uncertain", "Learning paused", "New lab results are not learned.", button("Resume", "resume")),
