@@ -105,11 +105,12 @@ class Checkup:
     def _own_servers(self) -> Iterator[Finding]:
         """What would stop them at the start. Their ports are left alone, as a running service may hold them."""
         plant = self._plant
-        try:
-            if plant.page.enabled and plant.page.token:
-                plant.page.token.reveal()
-        except UserError as error:
-            yield Finding("plant", "page.token", "fault", "", str(error))
+        for key, secret in (("page.token", plant.page.token), ("page.view_token", plant.page.view_token)):
+            try:
+                if plant.page.enabled and secret:
+                    secret.reveal()
+            except UserError as error:
+                yield Finding("plant", key, "fault", "", str(error))
         if plant.server:
             from tagcast.adapters.opcua import OwnOpcUaServer
 

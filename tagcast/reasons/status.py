@@ -17,6 +17,7 @@ class Cause(StrEnum):
     NO_HEAT_YET = "no-heat-yet"
     EXPIRED = "expired"
     CONNECTION_LOST = "connection-lost"  # detail: the connection
+    CONNECTION_SILENT = "connection-silent"  # detail: the connection, which is up
     WARMING_UP = "warming-up"  # numbers: the results so far, and those needed
     LABS_OVERDUE = "labs-overdue"
     LAB_HELD = "lab-held"

@@ -37,6 +37,7 @@ TEMPLATES: Templates = {
     Cause.NO_HEAT_YET: "waiting for the first heat",
     Cause.EXPIRED: "out of date, and nothing newer has been issued",
     Cause.CONNECTION_LOST: "the connection {detail} is lost",
+    Cause.CONNECTION_SILENT: "no values come from the connection {detail}",
     Cause.WARMING_UP: "warming up: {0:.0f} of {1:.0f} lab results",
     Cause.LABS_OVERDUE: "lab results are overdue",
     Cause.LAB_HELD: "the last lab result is held as implausible",
