@@ -18,7 +18,7 @@ from tagcast.errors import UserError
 from tagcast.events import Record
 from tagcast.read_options import ReadOptions
 from tagcast.replay import Backtest, Job, backtest, plant_jobs, target_jobs
-from tagcast.replay.jobs import run_job, useful_workers
+from tagcast.replay.jobs import advise_together, run_job, useful_workers
 from tagcast.replay.output import TIME_COLUMNS, advice_table, forecast_table
 from tagcast.replay.parts import parts_table
 from tagcast.replay.reading import Exports, one_for_each, read_for_plant, read_for_targets
@@ -85,9 +85,9 @@ def evaluate(
             raise UserError('say what to forecast: target="COLUMN", or config="plant.toml"')
     except UserError as error:
         raise UserError(re.sub(r"(?<!\S)--[a-z][a-z-]*", _as_keyword, str(error))) from None
-    study = _Study(record, model, tables[0][1], options.timezone)
+    study = _Study(record, model, tables[0][1], options.timezone, jobs[1:] if jobs[0].partners else ())
     if target is None or isinstance(target, str):
-        return Evaluation(study, jobs[0], backtest(*jobs[0], model=model))
+        return Evaluation(study, jobs[0], study.with_joint_advice(jobs[0], backtest(*jobs[0], model=model)))
     return Evaluations(study, jobs)
 
 
@@ -99,6 +99,12 @@ class _Study:
     model: Any
     kind: TableKind
     zone: str | None
+    partners: Sequence[Job]  # of a config's sensor that shares setpoints
+
+    def with_joint_advice(self, job: Job, result: Backtest) -> Backtest:
+        if not job.partners:
+            return result
+        return advise_together([job, *self.partners], [result, *self.run(self.partners)])[0]
 
     def run(self, jobs: Sequence[Job], **options: bool) -> list[Backtest]:
         """On all cores. Unlike the standard library's workers, joblib's need no guard in the user's script."""
@@ -106,7 +112,7 @@ class _Study:
         return list(Parallel(useful_workers(jobs), max_nbytes=None)(runs))
 
     def report(self, jobs: Sequence[Job], path: str | PathLike[str], sampling: bool) -> None:
-        backtests = self.run(jobs, study=True)
+        backtests = list(map(self.with_joint_advice, jobs, self.run(jobs, study=True)))
         if sampling:
             backtests = with_sampling(backtests, jobs, self.run)
         tags = {name: tag for job in jobs for name, tag in job.tags.items()}
@@ -252,7 +258,8 @@ def _from_config(exports: Exports, path: Path, name: str | None) -> tuple[list[J
     names = list(plant.sensors)
     if name not in names and (name is not None or len(names) != 1):
         raise UserError(f"choose one of the sensors of {path} with sensor=: {', '.join(names)}")
-    plant = plant.only([name or names[0]])
+    chosen = name or names[0]
+    plant = plant.only([chosen, *(other for other in plant.advice_group(chosen) if other != chosen)])
     record = read_for_plant(exports, plant)
     return plant_jobs(plant, record), record
 

@@ -118,6 +118,10 @@ class Advice:
     quality_after: float | None = None  # and with the moves of all tags
     due: int | None = None  # when the product will show it
     target: float | None = None  # the quality aimed at
+    aim_low: float | None = None  # with no target: the spec's limits, each drawn in by the margin that `risk` needs
+    aim_high: float | None = None
+    goal: float | None = None  # where the tag is heading, which may be several steps away
+    saving: float | None = None  # per hour or heat, with all the tags that are solved together at their goals
 
     @property
     def reason(self) -> str:

@@ -86,7 +86,8 @@ def names(given: list[str] | None) -> list[str] | None:
     return None if given is None else [name.strip() for row in csv.reader(given) for name in row if name.strip()]
 
 
-def load_plant(path: Path, sensors: list[str] | None = None) -> "Plant":
+def load_plant(path: Path, sensors: list[str] | None = None, advises: bool = False) -> "Plant":
+    """For a command that `advises`, the sensors that share a setpoint must be chosen together."""
     from tagcast.config import load_config
     from tagcast.config.plant import nearest
 
@@ -95,6 +96,8 @@ def load_plant(path: Path, sensors: list[str] | None = None) -> "Plant":
     for name in chosen or ():
         if name not in plant.sensors:
             raise UserError(f"--sensors: {path} has no sensor {name!r}; {nearest(name, plant.sensors)}")
+    if advises and chosen:
+        plant.require_whole_groups(chosen)
     plant = plant.only(chosen) if chosen else plant
     find_own_models([sensor.model for sensor in plant.sensors.values()], path.absolute().parent)
     return plant

@@ -87,7 +87,7 @@ def replay(
         if config:
             one = {"lab_delay": lab_delay, "model": model, "horizon": horizon, "inputs": inputs, "exclude": exclude}
             common.refuse("a replay without --config", target=target, spec=spec, heat=heat, **one)
-            plant = common.load_plant(config, sensors)
+            plant = common.load_plant(config, sensors, advises=bool(advice or report or prime))
             if prime:
                 from tagcast.live.changes import adopt
                 from tagcast.store import Store

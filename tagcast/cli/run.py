@@ -29,7 +29,7 @@ def run(
 
     last_words = log_to(log_file) if log_file else logging.NullHandler()
     try:
-        plant = common.load_plant(config, sensors)
+        plant = common.load_plant(config, sensors, advises=True)
 
         from tagcast.live.loop.closed_loop import close_loops
         from tagcast.live.service.service import Service

@@ -11,6 +11,7 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     PositiveFloat,
+    PositiveInt,
     field_validator,
     model_validator,
 )
@@ -20,7 +21,6 @@ from tagcast.config.tags import Node, Output
 from tagcast.times import parse_duration
 
 MAX_MOVES = 8  # each setpoint adds its own checks to every lab result
-_NOTCHES = 25  # at least this many of the finest moves make up a usual one
 
 
 def _one_sign(gain: tuple[float, float]) -> tuple[float, float]:
@@ -51,6 +51,7 @@ def parse_rate(text: object) -> tuple[float, int]:
     raise ValueError(f'expected an amount per time, such as "0.6/h" or "0.1/10min", got {text!r}')
 
 
+Target = Annotated[float | str, Field(union_mode="left_to_right"), AfterValidator(_no_decimal_comma)]
 Rate = Annotated[tuple[float, int], BeforeValidator(parse_rate)]
 
 
@@ -79,12 +80,6 @@ class Move(Table):
             raise ValueError("expected a `resolution` no larger than `max_step` or the amount in `max_rate`")
         return self
 
-    @property
-    def quantum(self) -> float:
-        """The finest move."""
-        usual = min(self.max_step, (self.limits[1] - self.limits[0]) / 10, *(self.max_rate or ())[:1])
-        return self.resolution or 10.0 ** math.floor(math.log10(usual / _NOTCHES))
-
 
 class ClosedLoop(Table):
     """The `[sensors.NAME.advice.closed_loop]` table. Its nodes are on the OPC UA server of the advice's `tag`."""
@@ -104,12 +99,18 @@ class ClosedLoop(Table):
 class AdviceConfig(Move):
     """The `[sensors.NAME.advice]` table."""
 
-    target: Annotated[float | str, Field(union_mode="left_to_right"), AfterValidator(_no_decimal_comma)] = required(
-        "The quality to aim at: a number, or a tag that the operator sets."
+    target: Target | None = default(
+        None, "The quality to aim at: a number, or a tag that the operator sets. Default: inside `spec`, at least cost."
+    )
+    risk: Annotated[float, Field(gt=0, le=0.5)] = default(
+        0.05, "With no `target`: the share of product that may be off spec."
+    )
+    priority: PositiveInt = default(
+        1, "Where the aims of sensors that share a setpoint conflict, the higher gives way."
     )
     target_limits: Range | None = default(None, "Needed with a tag: a target outside `[low, high]` withholds advice.")
     deadband: NonNegativeFloat | None = default(
-        None, "No move while the expected quality is this near the target. Default: from error and noise."
+        None, "No move while the expected quality is this near its aim. Default: from error and noise."
     )
     also: tuple[Move, ...] = default((), "Further setpoints that share the work, as `[[sensors.NAME.advice.also]]`.")
     closed_loop: ClosedLoop | None = default(None, "Write the advice to the setpoints. Off without this table.")
@@ -126,6 +127,10 @@ class AdviceConfig(Move):
         tags = [*(move.tag for move in self.moves), *self.watched, *filter(None, [self.target_tag])]
         if self.target_tag and not self.target_limits:
             raise ValueError(f"the target {self.target!r} is a tag, so it needs `target_limits`, such as [1.8, 2.2]")
+        if self.target is None and self.target_limits:
+            raise ValueError("expected a `target` beside `target_limits`")
+        if self.target is not None and "risk" in self.model_fields_set:
+            raise ValueError("expected `target` or `risk`, not both: `risk` is for staying inside `spec` at least cost")
         low, high = self.target_limits or (-math.inf, math.inf)
         if isinstance(self.target, float) and not low <= self.target <= high:
             raise ValueError(f"the target {self.target:g} lies outside `target_limits`")

@@ -12,7 +12,9 @@ from tagcast.config.kinds import OUTPUT_KEYS, TAG_KEYS, AnyConnection
 from tagcast.config.page import PageConfig
 from tagcast.config.sensors import SensorConfig
 from tagcast.config.server import OwnServer
+from tagcast.config.setpoints import advice_groups, disagreements
 from tagcast.config.tags import Output, Tag
+from tagcast.errors import UserError
 
 
 def nearest(name: str, known: Collection[str]) -> str:
@@ -39,7 +41,8 @@ class Plant(Table):
     def _joined_up(self) -> Self:
         problems = [problem for name, tag in self.tags.items() for problem in self._check_tag(f"tags.{name}", tag)]
         problems += [problem for name in self.sensors for problem in self._check_sensor(name)]
-        problems = problems or list(self._check_loops()) or list(self._check_outputs())
+        problems += disagreements(self.sensors)
+        problems = problems or list(self._check_setpoints()) or list(self._check_outputs())
         if problems:
             raise ValueError("\n".join(problems))
         return self
@@ -55,6 +58,21 @@ class Plant(Table):
         """The status and the heartbeat of a closed loop; nothing for a sensor without one."""
         advice = self.sensors[sensor].advice
         return advice.closed_loop.outputs(self.tags[advice.tag].source or "") if advice and advice.closed_loop else ()
+
+    def advice_group(self, sensor: str) -> tuple[str, ...]:
+        """The sensor with all those that its advice is solved together with, in the config's order."""
+        return next((group for group in advice_groups(self.sensors) if sensor in group), (sensor,))
+
+    def require_whole_groups(self, sensors: Collection[str]) -> None:
+        """Refuses a choice of sensors that parts some which share a setpoint."""
+        for group in advice_groups(self.sensors):
+            chosen = [name for name in group if name in sensors]
+            missing = [name for name in group if name not in sensors]
+            if chosen and missing:
+                raise UserError(
+                    f"--sensors: {', '.join(chosen)} and {', '.join(missing)} share a setpoint, so their advice is "
+                    "solved together and they cannot be split; name all of them, or none"
+                )
 
     def watched_tags(self, sensor: str) -> tuple[str, ...]:
         """What only the live service reads. These tags reach no model, and never move the data clock."""
@@ -137,21 +155,25 @@ class Plant(Table):
             elif calc and sensor.lab in calc.tags:
                 yield f"{where}.{key}: {tag!r} is calculated from the lab itself"
 
-    def _check_loops(self) -> Iterator[str]:
-        written: dict[tuple[str | None, str], tuple[str, str]] = {}  # by server and node: the sensor and its tag
+    def _check_setpoints(self) -> Iterator[str]:
+        first_names: dict[tuple[str | None, str], str] = {}  # by server and node
         for name, sensor in self.sensors.items():
-            where, watched = f"sensors.{name}.advice.closed_loop", self.watched_tags(name)
-            moved = [move.tag for move in sensor.moves] if watched else []
-            for tag in (*moved, *watched):
+            where, watched = f"sensors.{name}.advice", self.watched_tags(name)
+            moved = [move.tag for move in sensor.moves]
+            for tag in (*moved, *watched) if watched else ():
                 source = self.tags[tag].source
                 if source is None or not self.connections[source].can(Capability.WRITE):
-                    yield f"{where}: expected {tag!r} on an OPC UA connection, which reports a lost link"
+                    yield f"{where}.closed_loop: expected {tag!r} on an OPC UA connection, which reports a lost link"
             for tag in moved:
                 place = self._server_of(self.tags[tag].source), self.tags[tag].node or tag
-                sensor_name, other = written.setdefault(place, (name, tag))
-                if (sensor_name, other) != (name, tag):
-                    alias = f", as {other!r}" if other != tag else ""
-                    yield f"{where}: {tag!r} is already written by the loop of {sensor_name!r}{alias}"
+                first = first_names.setdefault(place, tag)
+                if first != tag:
+                    yield f"{where}: {tag!r} is the setpoint {first!r} under another name; expected one name for it"
+
+    def _shares_node(self, sensor: str, output: Output) -> bool:
+        """Whether an earlier loop that closes as one with this sensor's uses this output for the same purpose."""
+        group, purpose = self.advice_group(sensor), self.loop_outputs(sensor).index(output)
+        return any(self.loop_outputs(name)[purpose : purpose + 1] == (output,) for name in group[: group.index(sensor)])
 
     def _server_of(self, connection: str | None) -> str | None:
         """Two connections may lead to one server."""
@@ -183,6 +205,7 @@ class Plant(Table):
                     yield f"{where}.horizon: expected one of the sensor's `horizons`"
                 if output.off_spec_node and (advised or not config.spec):
                     yield f"{where}.off_spec_node: expected only on the forecast of a sensor that has `spec`"
+                shown_by_partner = advised in self.watched_tags(sensor) and self._shares_node(sensor, output)
                 for address in filter(None, [*output.nodes, output.topic]):
                     tag = read.get((self._server_of(output.to), address))
                     if tag and (tag == config.lab or tag in self.process_tags(sensor) or tag in steering.values()):
@@ -190,6 +213,6 @@ class Plant(Table):
                             f"{where}: {address!r} is the tag {tag!r}, which tagcast reads; expected an output "
                             "of its own. Only `closed_loop` may write to a setpoint"
                         )
-                    if address in output.nodes and (output.to, address) in written:
+                    if address in output.nodes and (output.to, address) in written and not shown_by_partner:
                         yield f"{where}: {address!r} is already written by {written[output.to, address]}"
                     written[output.to, address] = where

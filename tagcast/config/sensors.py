@@ -78,6 +78,8 @@ class SensorConfig(Table):
             raise ValueError(f"`known` names {strangers[0]!r}, which is not one of the `inputs`")
         if self.heat and any(known.dead_time for known in self.known.values()):
             raise ValueError("a sensor by `heat` uses the inputs as they stand, so `known` takes no `dead_time`")
+        if self.advice and self.advice.target is None and not self.spec:
+            raise ValueError("expected a `target` in `advice`, or a `spec` for the advice to stay inside")
         if len(self.horizons) > MAX_HORIZONS:
             raise ValueError(f"expected at most {MAX_HORIZONS} horizons")
         return self

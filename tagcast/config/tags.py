@@ -33,6 +33,9 @@ class Tag(Table):
     )
     unit: str = default("", "Shown beside the value.")
     description: str = default("", "Shown on the page.")
+    price: float | None = default(
+        None, "For advice: the cost of one more unit of this setpoint, per hour or heat. Negative if it earns."
+    )
     limits: Range | None = default(None, "An input outside `[low, high]` is not used; a lab result outside is held.")
     max_age: Period | None = default(None, "Stale after this long without a good sample. Default: from its cadence.")
     on_change: bool = default(False, "MQTT: it is sent only when it changes, so silence never makes it stale.")

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.arrays import BAD, GOOD, Floats, Mask, ReasonRows, Statuses, Times, reason_rows, runs
-from tagcast.config.advice import AdviceConfig
-from tagcast.control.block import AdviceBlock
+from tagcast.config import SensorConfig
+from tagcast.config.setpoints import Setpoint
+from tagcast.control.aims import backed_off
 from tagcast.control.findings import MoveFinding, find
-from tagcast.control.moves import place, share_out
+from tagcast.control.outlook import Edge, Outlook
 from tagcast.models.base import Example
 from tagcast.models.response import Lever, Response, ResponseFit
 from tagcast.reasons import Reason
@@ -37,9 +38,7 @@ class Situation:
     faults: NDArray[np.object_]  # each input's InputFault or None, whether or not it matters to the forecast
     status: Statuses  # of the forecast for now; a stopped line makes it bad
     reasons: ReasonRows
-    forecast: Floats
     warming_up: bool
-    valid_for: int
     target: Floats | None = None  # the value of the target's tag, if it has one; NaN where that has a fault
 
 
@@ -55,11 +54,6 @@ class _Verdicts:
         if rows.any():
             self.status[rows], self.reasons[rows] = BAD, reason_rows(1, why)
 
-    def remark(self, rows: Mask, why: Reason) -> None:
-        """Explains good advice that falls short of the target."""
-        if rows.any():
-            self.reasons[rows & (self.status == GOOD)] = reason_rows(1, (why,))
-
 
 class Adviser:
     """Advises on one sensor's setpoints, from its lab results alone.
@@ -67,8 +61,10 @@ class Adviser:
     It keeps nothing from tick to tick. A move on its way shows in the setpoint itself, so it is not made twice.
     """
 
-    def __init__(self, config: AdviceConfig, inputs: Sequence[str], lags: Times) -> None:
-        self._config, self._moves, self._inputs, self._lags = config, config.moves, inputs, lags
+    def __init__(self, config: SensorConfig, lags: Times) -> None:
+        assert config.advice
+        inputs, self._spec = config.model_inputs, config.spec
+        self._config, self._moves, self._inputs, self._lags = config.advice, config.moves, inputs, lags
         self._columns = [inputs.index(move.tag) for move in self._moves]
         self._low, self._high = np.array([move.limits for move in self._moves]).T
         self.rebuild((), ())
@@ -93,48 +89,37 @@ class Adviser:
             return tuple(MoveFinding(move.tag, move.gain, move.dead_time) for move in self._moves)
         return tuple(map(find, self._moves, fit.evidence, self.response.checks))
 
-    def advise(self, situation: Situation) -> list[AdviceBlock]:
-        """A block for each setpoint."""
+    def outlook(self, situation: Situation) -> Outlook:
         verdicts = _Verdicts(situation.status, situation.reasons)
         current = self._read_setpoints(situation, verdicts)
         verdicts.status[verdicts.status != GOOD] = BAD  # only a good forecast moves a setpoint
         target = self._read_target(situation, verdicts)
-        advised, decimals, dead_time = np.full(current.shape, np.nan), 0, 0
-        before = after = np.full(len(current), np.nan)
-        if situation.warming_up or (fit := self.response.fit()) is None:
+        blank = Outlook.blank(situation.sensor, situation.times, current, target, verdicts.reasons)
+        fit = None if situation.warming_up else self.response.fit()
+        if fit is None:
             verdicts.withhold(True, Reason(AdviceCause.TOO_FEW_PAIRED))
-        elif objections := tuple(each.objection for each in self.findings() if each.objection):
-            verdicts.status[:] = BAD
+            return blank
+        objections = tuple(each.objection for each in self.findings() if each.objection)
+        if objections:
             verdicts.reasons.fill(objections)  # before all else, since a closed loop must drop on them
-        else:
-            before = self._quality_dosed(situation, current, verdicts)
-            advised = self._aim(fit, current, target - before, verdicts)
-            after = before + np.nansum((advised - current) * fit.slopes[self._columns], axis=1)
-            decimals = min(max(-math.floor(math.log10(self._deadband(fit) or fit.error or 1)), 0), _MOST_DECIMALS)
-            dead_time = round(fit.dead_times[self._columns].max())
-        blocks = []
-        for at, move in enumerate(self._moves):
-            own = _Verdicts(verdicts.status, verdicts.reasons)
-            own.withhold(
-                np.isnan(advised[:, at]), Reason(AdviceCause.SETPOINT_OUTSIDE_LIMITS, (move.tag,), move.limits)
-            )
-            block = AdviceBlock(
-                sensor=situation.sensor,
-                tag=move.tag,
-                times=situation.times,
-                current=current[:, at],
-                advised=advised[:, at],
-                status=own.status,
-                reasons=own.reasons,
-                target=target,
-                before=before,
-                after=after,
-                decimals=decimals,
-                dead_time=dead_time,
-                valid_for=situation.valid_for,
-            )
-            blocks.append(block)
-        return blocks
+            return blank
+        quality, rows = self._quality_dosed(situation, current, verdicts), len(current)
+        aim = np.column_stack([target, target])
+        if self._config.target is None and self._spec:
+            aim = backed_off(self._spec, np.full(rows, fit.error), self._config.risk)
+        deadband = self._deadband(fit)
+        return replace(
+            blank,
+            withheld=verdicts.status == BAD,
+            quality=quality,
+            aim=aim,
+            deadband=np.full(rows, deadband),
+            slopes=np.tile(fit.slopes[self._columns], (rows, 1)),
+            reach=np.tile(self._reach(), (rows, 1, 1)),
+            edges=np.full(blank.edges.shape, Edge.UNTESTED, np.int8),
+            decimals=np.full(rows, min(max(-math.floor(math.log10(deadband or fit.error or 1)), 0), _MOST_DECIMALS)),
+            dead_time=np.full(rows, round(fit.dead_times[self._columns].max())),
+        )
 
     def _read_setpoints(self, situation: Situation, verdicts: _Verdicts) -> Floats:
         faults = situation.faults[:, self._columns]
@@ -147,7 +132,7 @@ class Adviser:
 
     def _read_target(self, situation: Situation, verdicts: _Verdicts) -> Floats:
         if not isinstance(tag := self._config.target, str):
-            return np.full(len(situation.times), tag)
+            return np.full(len(situation.times), np.nan if tag is None else tag)
         target = np.full(len(situation.times), np.nan) if situation.target is None else situation.target
         limits = self._config.target_limits
         assert limits, "the config demands them with a tag"
@@ -170,39 +155,14 @@ class Adviser:
     def _deadband(self, fit: ResponseFit) -> float:
         if self._config.deadband is not None:
             return self._config.deadband
-        finest = min(abs(fit.slopes[at]) * move.quantum for at, move in zip(self._columns, self._moves, strict=True))
+        finest = (abs(fit.slopes[self._columns]) * [Setpoint.of(move).quantum for move in self._moves]).min()
         narrowest, widest = (share * fit.error for share in _DEADBAND)
         return max(min(_JITTERS * fit.jitter, widest), narrowest, float(finest))
 
-    def _reach(self, inside: Floats) -> tuple[Floats, Floats]:
+    def _reach(self) -> Floats:
         """How far down and up each setpoint may go: to its limits only once results have confirmed its moves."""
         tested = self.response.tested_setpoints.clip(self._low, self._high)
         confirmed = [check.confirmed for check in self.response.checks]
         finest = [move.resolution or 0 for move in self._moves]
         down, up = np.maximum(_UNCONFIRMED_REACH * np.array([tested - self._low, self._high - tested]), finest)
-        low, high = np.where(confirmed, self._low, tested - down), np.where(confirmed, self._high, tested + up)
-        return np.minimum(np.maximum(low, self._low), inside), np.maximum(np.minimum(high, self._high), inside)
-
-    def _aim(self, fit: ResponseFit, current: Floats, gap: Floats, verdicts: _Verdicts) -> Floats:
-        """The advised values, NaN where there are none. `gap` is from the quality being dosed to the target."""
-        gains = fit.slopes[self._columns]
-        # A tag just outside its limits comes back first. One further out is the operator's, and is left alone.
-        inside = current.clip(self._low, self._high)
-        stranded = abs(inside - current) > [move.max_step for move in self._moves]
-        start = np.where(stranded, current, inside)
-        gap = gap - ((start - current) * gains).sum(axis=1)
-        gap = np.where(abs(gap) > self._deadband(fit), gap, 0)
-        low, high = self._reach(inside)
-        change = start - current + share_out(self._moves, gains, inside, gap, ~stranded, (low, high))
-        advised = np.column_stack(
-            [place(move, current[:, at], change[:, at], move.max_step) for at, move in enumerate(self._moves)]
-        )
-        advised[verdicts.status == BAD] = np.nan
-
-        upward, quanta = gap[:, None] * gains > 0, [move.quantum for move in self._moves]
-        stopped = (gap != 0) & (np.where(upward, high - inside, inside - low) < quanta).all(axis=1)
-        held_back = np.where(upward, high < self._high, low > self._low)
-        verdicts.remark(stopped, Reason(AdviceCause.TARGET_OUT_OF_REACH))
-        for at, move in enumerate(self._moves):
-            verdicts.remark(stopped & held_back[:, at], Reason(AdviceCause.AWAITING_RESULTS, (move.tag,)))
-        return advised
+        return np.where(confirmed, [self._low, self._high], [tested - down, tested + up]).T

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tagcast.arrays import Floats, ReasonRows, Statuses, Times
 from tagcast.events import STATUSES, Advice
@@ -15,7 +16,7 @@ from tagcast.wording.advice import expectation
 
 @dataclass(frozen=True, slots=True)
 class AdviceBlock:
-    """The advice for one tag over a stretch of ticks."""
+    """One sensor's advice for one tag over a stretch of ticks."""
 
     sensor: str
     tag: str
@@ -24,36 +25,47 @@ class AdviceBlock:
     advised: Floats  # NaN when withheld
     status: Statuses
     reasons: ReasonRows
-    target: Floats  # NaN when its tag is bad or outside its limits
+    target: Floats  # NaN without one, and when its tag is bad or outside its limits
+    aim: Floats  # the lowest and the highest quality wanted
     before: Floats  # the quality of the material dosed now
     after: Floats  # and what it would be with the moves of all tags
-    decimals: int  # that are worth showing of those two
-    dead_time: int
+    goal: Floats  # where the tag is heading, which may be several steps away
+    saving: Floats  # with all tags at their goals. NaN where none has a price
+    decimals: NDArray[np.int64]  # that are worth showing of the quality
+    dead_time: Times
     valid_for: int
 
     def __iter__(self) -> Iterator[Advice]:
-        columns = (self.times, self.current, self.advised, self.before, self.after)
-        for row, (time, current, advised, before, after) in enumerate(zip(*(c.tolist() for c in columns), strict=True)):
-            given = not math.isnan(advised)
+        for row, expects in enumerate(self._expectations()):
+            time, decimals = int(self.times[row]), int(self.decimals[row])
+            outcome: dict[str, Any] = {}
+            if expects:
+                lowest, highest = self.aim[row] if math.isnan(self.target[row]) else (math.nan, math.nan)
+                outcome = {
+                    "quality_before": _number(self.before[row], decimals),
+                    "quality_after": _number(self.after[row], decimals),
+                    "due": time + int(self.dead_time[row]),
+                    "aim_low": _number(lowest, decimals),
+                    "aim_high": _number(highest, decimals),
+                    "goal": _number(self.goal[row]),
+                    "saving": _number(self.saving[row], 6),
+                }
             yield Advice(
                 time=time,
                 sensor=self.sensor,
                 tag=self.tag,
-                current=None if math.isnan(current) else current,
-                advised=advised if given else None,
+                current=_number(self.current[row]),
+                advised=_number(self.advised[row]),
                 status=STATUSES[self.status[row]],
                 reasons=self.reasons[row],
-                expects=self._expects(time, current, advised, before, after),
+                expects=expects,
                 valid_until=time + self.valid_for,
-                quality_before=round(before, self.decimals) if given else None,
-                quality_after=round(after, self.decimals) if given else None,
-                due=time + self.dead_time if given else None,
-                target=None if math.isnan(target := float(self.target[row])) else target,
+                target=_number(self.target[row]),
+                **outcome,
             )
 
     def columns(self) -> dict[str, Any]:
         """The columns of `replay --advice`."""
-        columns = (self.times, self.current, self.advised, self.before, self.after)
         return {
             "time": self.times,
             "sensor": [self.sensor] * len(self.times),
@@ -62,12 +74,24 @@ class AdviceBlock:
             "advised": self.advised,
             "status": np.array(STATUSES, object)[self.status].tolist(),
             "reason": [describe(each) for each in self.reasons],
-            "expects": list(map(self._expects, *(column.tolist() for column in columns))),
+            "expects": list(self._expectations()),
             "valid_until": self.times + self.valid_for,
         }
 
-    def _expects(self, time: int, current: float, advised: float, before: float, after: float) -> str:
-        if math.isnan(advised):
-            return ""
-        quality = f"{before:.{self.decimals}f}", f"{after:.{self.decimals}f}"
-        return expectation(self.tag, (current, advised), self.sensor, quality, time, time + self.dead_time)
+    def _expectations(self) -> Iterator[str]:
+        """Empty where advice is withheld."""
+        columns = (self.current, self.advised, self.before, self.after, self.decimals, self.dead_time)
+        for current, advised, before, after, decimals, dead_time in zip(
+            *(each.tolist() for each in columns), strict=True
+        ):
+            if math.isnan(advised):
+                yield ""
+                continue
+            quality = f"{before:.{decimals}f}", f"{after:.{decimals}f}"
+            yield expectation(self.tag, (current, advised), self.sensor, quality, dead_time)
+
+
+def _number(value: float, decimals: int | None = None) -> float | None:
+    if not math.isfinite(value):
+        return None
+    return float(value) if decimals is None else round(float(value), decimals)

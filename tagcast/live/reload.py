@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tagcast.config import Plant, load_config
+from tagcast.config.setpoints import advice_groups
 from tagcast.errors import UserError
 from tagcast.live.changes import SensorChange, read_tables
 from tagcast.live.identity import Identities
@@ -21,6 +22,10 @@ class ConfigChange:
             for name in old.sensors.keys() & new.sensors.keys()
             if self._before.of(name).settings == self._after.of(name).settings
         }
+        # Sensors that share setpoints, before or after, start again together: their closed loop is one.
+        groups = [*advice_groups(old.sensors), *advice_groups(new.sensors)]
+        for _ in groups:
+            unchanged -= {name for group in groups if not unchanged.issuperset(group) for name in group}
         # A sensor that changes is in both lists.
         self.leaving = [name for name in old.sensors if name not in unchanged]
         self.coming = [name for name in new.sensors if name not in unchanged]
@@ -60,6 +65,7 @@ def read_change(old: Plant, source: Path | None, subset: bool, file_fingerprint:
         missing = [name for name in old.sensors if name not in new.sensors]
         if missing:
             raise UserError(f"{source} has no {', '.join(missing)}, which --sensors names; that needs a restart")
+        new.require_whole_groups(old.sensors)
         new = new.only(list(old.sensors))
     return ConfigChange(old, new, read_tables(source))
 

@@ -8,7 +8,7 @@ from tagcast.reasons.reason import Reasons
 
 
 class AdviceCause(StrEnum):
-    """Why advice is withheld or falls short, beyond the reasons of the forecast."""
+    """Why advice is withheld, beyond the reasons of the forecast."""
 
     TOO_FEW_PAIRED = "too-few-paired"
     SETPOINT_UNREADABLE = "setpoint-unreadable"  # tags: the setpoint. Its fault follows as a reason of its own
@@ -17,8 +17,23 @@ class AdviceCause(StrEnum):
     INPUT_IN_DOUBT = "input-in-doubt"  # tags: inputs that the advice rests on
     TARGET_UNREADABLE = "target-unreadable"  # tags: the target
     TARGET_OUTSIDE_LIMITS = "target-outside-limits"  # tags: the target; numbers: its limits
-    TARGET_OUT_OF_REACH = "target-out-of-reach"
-    AWAITING_RESULTS = "awaiting-results"  # tags: the setpoint
+    QUALITY_UNKNOWN = "quality-unknown"  # tags: another sensor, on whose quality the setpoint acts
+    SOLVE_FAILED = "solve-failed"
+
+
+class Remark(StrEnum):
+    """Why good advice puts a setpoint where it does. A quality goes by the name of its sensor."""
+
+    TARGET_OUT_OF_REACH = "target-out-of-reach"  # tags: the quality, as for the next
+    SPEC_OUT_OF_REACH = "spec-out-of-reach"
+    AWAITING_RESULTS = "awaiting-results"  # tags: the setpoint, as for the next two
+    LOWERS_COST = "lowers-cost"
+    CHEAPEST_AT_LIMIT = "cheapest-at-limit"  # numbers: its advised value, as for the next three
+    QUALITY_AT_LIMIT = "quality-at-limit"  # tags: the setpoint and the quality, as for the next two
+    RESTORES_SPEC = "restores-spec"
+    AT_OPTIMUM = "at-optimum"
+    GIVES_WAY = "gives-way"  # tags: the setpoint, the quality that falls short, and the other, as for the next
+    AIMS_CONFLICT = "aims-conflict"
 
 
 class Objection(StrEnum):
@@ -65,11 +80,11 @@ class LoopMode(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class LoopState:
-    """How a closed loop stands, and why."""
+    """The mode of a closed loop, and why."""
 
     mode: LoopMode
     reasons: Reasons
-    enable: str  # the operator's switch
+    enables: tuple[str, ...]  # the operator's switches
     setpoints: tuple[str, ...]
 
     def message(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from tagcast.config import SensorConfig, Tag
-from tagcast.control import AdviceBlock, MoveFinding
+from tagcast.control import AdviceBlock, MoveFinding, Outlook
 from tagcast.errors import UserError
 from tagcast.events import HealthChange, LabResult, Record
 from tagcast.models.online import Summary
@@ -75,6 +75,7 @@ class Backtest:
     gains: tuple[GradeGains, ...] = ()  # what each input does, by the last results of each grade
     moves: tuple[MoveFinding, ...] = ()  # what the results say of each setpoint of the advice
     parts: Sequence[PartsBlock] = ()  # of the forecasts of horizon 0
+    outlooks: Sequence[Outlook] = field(default=(), repr=False)
     suggestion: Suggestion | None = None
     sampling: tuple[SamplingScore, ...] | None = None  # if `with_sampling` was asked
     sensor: Sensor | None = field(default=None, repr=False)  # as the record left it
@@ -107,6 +108,7 @@ def backtest(
     config: SensorConfig,
     record: Record,
     tags: Mapping[str, Tag] | None = None,
+    partners: Sequence[str] = (),
     *,
     model: Any = None,
     keep: bool = False,
@@ -116,6 +118,7 @@ def backtest(
 ) -> Backtest:
     """A config with neither `every` nor `heat` ticks at the record's rows.
 
+    partners: sensors that it shares setpoints with. It then gives outlooks, for `advise_together`, and no advice.
     keep: fills `Backtest.snapshot`.
     explain: fills `Backtest.parts`, which takes two more forecasts per input and tick.
     study: for a report, adds the models' curves to the gains, and a suggestion, which takes a second run.
@@ -128,7 +131,7 @@ def backtest(
             f"{name}: the record runs from {format_time(start)} to {format_time(end)}, which at every "
             f"{format_duration(config.every)} is over the limit of {MAX_TICKS:,} ticks. Is a time stamp wrong?"
         )
-    sensor = Sensor(name, config, tags, model=model)
+    sensor = Sensor(name, config, tags, model=model, shares_setpoints=bool(partners))
     feed(sensor, record)
     outcome = Outcome()
     stages = np.unique(record.rows[np.linspace(0, len(record.rows) - 1, _STAGES).astype(int)]).tolist()
@@ -154,6 +157,7 @@ def backtest(
         config=config,
         forecasts=outcome.forecasts,
         advice=outcome.advice,
+        outlooks=outcome.outlooks,
         results=results,
         faults=_episodes(outcome.health, end),
         summary=summary,

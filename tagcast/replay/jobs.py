@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tagcast.config import Plant, SensorConfig, Tag
+from tagcast.config.setpoints import advice_groups
+from tagcast.control import AdviceBlock, AdviceGroup
 from tagcast.events import Record
 from tagcast.replay.backtest import Backtest, Progress, backtest, part_of
 from tagcast.replay.messages import arrivals
@@ -21,6 +23,7 @@ class Job(NamedTuple):
     config: SensorConfig
     record: Record
     tags: Mapping[str, Tag]
+    partners: tuple[str, ...] = ()  # the sensors that it shares setpoints with
 
 
 def plant_jobs(plant: Plant, record: Record) -> list[Job]:
@@ -29,7 +32,8 @@ def plant_jobs(plant: Plant, record: Record) -> list[Job]:
     for name, config in plant.sensors.items():
         own = _part_for(config, plant.process_tags(name), sensors, record)
         tags = {tag: effective[tag] for tag in (*own.series, *config.model_inputs)}
-        jobs.append(Job(name, config, own, tags))
+        partners = tuple(other for other in plant.advice_group(name) if other != name)
+        jobs.append(Job(name, config, own, tags, partners))
     return jobs
 
 
@@ -68,15 +72,34 @@ def useful_workers(jobs: Sequence[Job]) -> int:
 def run_jobs(
     jobs: Sequence[Job], executor: Executor | None = None, progress: Progress | None = None, **options: bool
 ) -> list[Backtest]:
-    """`options` are those of `backtest`. Sensors share nothing, so any executor may run them, with the same results."""
+    """`options` are those of `backtest`. Any executor may run the sensors, with the same results."""
     report = progress or (lambda _: None)
     if executor is None:
         share = 1 / max(len(jobs), 1)
-        return [run_job(job, options, part_of(report, done * share, share)) for done, job in enumerate(jobs)]
+        backtests = [run_job(job, options, part_of(report, done * share, share)) for done, job in enumerate(jobs)]
+        return advise_together(jobs, backtests)
     futures = [executor.submit(run_job, job, options) for job in jobs]
     for done, _ in enumerate(as_completed(futures), 1):
         report(done / len(jobs))
-    return [future.result() for future in futures]
+    return advise_together(jobs, [future.result() for future in futures])
+
+
+def advise_together(jobs: Sequence[Job], backtests: Sequence[Backtest]) -> list[Backtest]:
+    """Gives their advice to the sensors that share setpoints. One whose partners are not among the jobs gets none."""
+    sharing = {job.name: job for job in jobs if job.partners}
+    blocks: list[AdviceBlock] = []
+    for names in advice_groups({name: job.config for name, job in sharing.items()}):
+        members = [sharing[name] for name in names]
+        if all({job.name, *job.partners} == set(names) for job in members):
+            tags = {name: tag for job in members for name, tag in job.tags.items()}
+            group = AdviceGroup({job.name: job.config for job in members}, tags)
+            blocks += group.advise(outlook for each in backtests if each.name in names for outlook in each.outlooks)
+    return [
+        replace(each, advice=[block for block in blocks if block.sensor == each.name], outlooks=())
+        if job.partners
+        else each
+        for job, each in zip(jobs, backtests, strict=True)
+    ]
 
 
 def run_job(job: Job, options: Mapping[str, Any], progress: Progress | None = None) -> Backtest:

@@ -57,7 +57,7 @@ class Issuer:
             if explain and horizon == 0:
                 outcome.parts.append(split_forecasts(learner, ticks.times, ticks.profiles, block.value))
             if models.adviser and horizon == 0:
-                outcome.advice += models.adviser.advise(self._situation(models, ticks, faults, block))
+                outcome.outlooks.append(models.adviser.outlook(self._situation(models, ticks, faults, block)))
 
     def newest_ticks(self) -> Ticks:
         """The newest row, for asking what would be forecast from it."""
@@ -82,8 +82,6 @@ class Issuer:
             faults=_FAULTS[flags[:, : len(self._inputs.names)]],
             status=block.status,
             reasons=block.reasons,
-            forecast=block.value,
             warming_up=not models.is_warm,
-            valid_for=block.valid_for,
             target=ticks.target,
         )

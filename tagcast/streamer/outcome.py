@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from tagcast.control import AdviceBlock
+from tagcast.control import AdviceBlock, Outlook
 from tagcast.events import Advice, Forecast, HealthChange, LabResult
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.explain import PartsBlock
@@ -14,6 +14,7 @@ class Outcome:
 
     forecasts: list[ForecastBlock] = field(default_factory=list)
     advice: list[AdviceBlock] = field(default_factory=list)
+    outlooks: list[Outlook] = field(default_factory=list)  # in place of advice, from a sensor that shares setpoints
     assembled: list[LabResult] = field(default_factory=list)  # whose messages no longer wait for a companion
     results: list[LabResult] = field(default_factory=list)  # those that are new, or whose state changed
     parts: list[PartsBlock] = field(default_factory=list)  # of the forecasts for now, if asked for

@@ -12,6 +12,7 @@ import numpy as np
 
 from tagcast.arrays import Times, runs
 from tagcast.config import SensorConfig, Tag
+from tagcast.control import AdviceGroup
 from tagcast.events import Action, LabResult, Sample, Series
 from tagcast.models.base import Fitter, InlineFitter
 from tagcast.models.online import Summary
@@ -35,6 +36,7 @@ class Sensor:
     `model` overrides the config's with any river or scikit-learn regressor. `other_labs` names the inputs that are
     other sensors' lab results, which count from their arrival. With an `archive`, which reads back its
     snapshots, it keeps only its newest facts in memory.
+    One that `shares_setpoints` gives outlooks in place of advice, for the `AdviceGroup` of all who share them.
 
     >>> config = SensorConfig(lab="y", lab_stamp="sampled", lab_delay="1min", inputs=["x"], every="1min")
     >>> sensor = Sensor("quality", config)
@@ -52,10 +54,12 @@ class Sensor:
         model: Any = None,
         other_labs: Collection[str] = (),
         archive: Archive | None = None,
+        shares_setpoints: bool = False,
     ) -> None:
         self.name, self.config = name, config
         tags, model = tags or {}, config.model if model is None else model
         self._now = NEVER
+        self._advice = AdviceGroup({name: config}, tags) if config.advice and not shares_setpoints else None
         self._counts: Counter[str] = Counter()
         self.schedule = schedule_for(config)
         self._inputs = InputReader(config, tags, other_labs)
@@ -153,6 +157,8 @@ class Sensor:
             self._forget(after)
         self._learn(until, outcome)
         self._now = max(self._now, until)
+        if self._advice:
+            outcome.advice, outcome.outlooks = self._advice.advise(outcome.outlooks), []
         return outcome
 
     def prepare(self, fitted: Fitted | None = None) -> None:

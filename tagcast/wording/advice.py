@@ -1,8 +1,10 @@
 """Sentences about advice and closed loops."""
 
+from collections.abc import Callable
+
 from tagcast.reasons import Reason
-from tagcast.reasons.advice import AdviceCause, LoopCause, LoopMode, Objection
-from tagcast.times import DAY, MINUTE, SECOND, format_duration, to_datetime
+from tagcast.reasons.advice import AdviceCause, LoopCause, LoopMode, Objection, Remark
+from tagcast.times import MINUTE, SECOND, format_duration
 from tagcast.wording.template import Templates
 
 _GAINS = "lab results put its gain at {0:.2g} to {1:.2g}, but `gain` states {2:g} to {3:g}"
@@ -23,13 +25,18 @@ def _dead_time_differs(reason: Reason) -> str:
     return f"lab results show a move of {reason.tags[0]} after about {learned}, but `dead_time` states {stated}"
 
 
-def expectation(tag: str, move: tuple[float, float], sensor: str, quality: tuple[str, str], now: int, due: int) -> str:
-    """What a move should do, and by when. `move` and `quality` are each a before and an after.
+def _naming(sentence: str) -> Callable[[Reason], str]:
+    """For a sentence in which each of the reason's tags has a place of its own."""
+    return lambda reason: sentence.format(*reason.tags, value=next(iter(reason.numbers), None))
 
-    >>> expectation("lime", (9.5, 9.38), "basicity", ("2.03", "2.00"), 0, 4 * 60 * MINUTE)
-    'lime from 9.5 to 9.38 should lower basicity from 2.03 to 2.00 by 04:00 UTC'
-    >>> expectation("lime", (9.5, 9.5), "basicity", ("2.01", "2.01"), 0, DAY)
-    'lime stays at 9.5, which should give basicity 2.01 by 1970-01-02 00:00 UTC'
+
+def expectation(tag: str, move: tuple[float, float], sensor: str, quality: tuple[str, str], dead_time: int) -> str:
+    """What a move should do, and how soon. `move` and `quality` are each a before and an after.
+
+    >>> expectation("lime", (9.5, 9.38), "basicity", ("2.03", "2.00"), 135 * MINUTE)
+    'lime from 9.5 to 9.38 should lower basicity from 2.03 to 2.00 in about 135min'
+    >>> expectation("lime", (9.5, 9.5), "basicity", ("2.01", "2.01"), 0)
+    'lime stays at 9.5, which should give basicity 2.01'
     """
     (current, advised), (before, after) = move, quality
     action = f"stays at {current:.7g}, which" if advised == current else f"from {current:.7g} to {advised:.7g}"
@@ -37,9 +44,8 @@ def expectation(tag: str, move: tuple[float, float], sensor: str, quality: tuple
         effect = f"give {sensor} {after}"
     else:
         effect = f"{'raise' if float(after) > float(before) else 'lower'} {sensor} from {before} to {after}"
-    minute = -(-due // MINUTE) % (DAY // MINUTE)
-    day = f"{to_datetime(-(-due // MINUTE) * MINUTE):%Y-%m-%d} " if due - now >= DAY else ""
-    return f"{tag} {action} should {effect} by {day}{minute // 60:02}:{minute % 60:02} UTC"
+    when = f" in about {rough_duration(dead_time)}" if dead_time >= SECOND else ""
+    return f"{tag} {action} should {effect}{when}"
 
 
 TEMPLATES: Templates = {
@@ -50,8 +56,18 @@ TEMPLATES: Templates = {
     AdviceCause.INPUT_IN_DOUBT: "the advice would rest on an input in doubt: {tags}",
     AdviceCause.TARGET_UNREADABLE: "the target {tags} cannot be read",
     AdviceCause.TARGET_OUTSIDE_LIMITS: "the target {tags} is outside its limits, {0:g} to {1:g}",
-    AdviceCause.TARGET_OUT_OF_REACH: "the target is out of reach within the limits",
-    AdviceCause.AWAITING_RESULTS: "{tags} goes no further until a lab result shows what its moves have done",
+    AdviceCause.QUALITY_UNKNOWN: "this setpoint also acts on {tags}, whose advice is withheld",
+    AdviceCause.SOLVE_FAILED: "the optimiser found no solution",
+    Remark.TARGET_OUT_OF_REACH: "the target is out of reach within the limits",
+    Remark.SPEC_OUT_OF_REACH: "{tags} cannot be kept in spec within the limits",
+    Remark.AWAITING_RESULTS: "{tags} goes no further until a lab result shows what its moves have done",
+    Remark.LOWERS_COST: "{tags} moves to lower the cost",
+    Remark.CHEAPEST_AT_LIMIT: "{tags} is at its limit of {0:.7g}, where it costs least",
+    Remark.QUALITY_AT_LIMIT: _naming("{0} is at {value:.7g} because {1} is at its limit"),
+    Remark.RESTORES_SPEC: _naming("{0} moves to {value:.7g} because {1} is too likely to be off spec"),
+    Remark.AT_OPTIMUM: _naming("{0} is at {value:.7g} because no move of it is known to help {1}"),
+    Remark.GIVES_WAY: _naming("{1} gives way on {0} to {2}, which has priority"),
+    Remark.AIMS_CONFLICT: _naming("{0} is a compromise, because the aims of {1} and {2} conflict"),
     Objection.GAIN_WRONG_SIGN: "{tags} acts the other way: " + _GAINS,
     Objection.GAIN_WEAKER: "{tags} does far less than stated: " + _GAINS,
     Objection.GAIN_STRONGER: "{tags} does far more than stated: " + _GAINS,

@@ -8,8 +8,8 @@ from tagcast.wording import describe
 def describe_loop(state: LoopState) -> str:
     """For the page, the log and the audit trail.
 
-    >>> describe_loop(LoopState(LoopMode.CLOSED, (), "lime_auto", ("lime_pct",)))
+    >>> describe_loop(LoopState(LoopMode.CLOSED, (), ("lime_auto",), ("lime_pct",)))
     'closed: tagcast writes lime_pct'
     """
-    tags = (state.enable,) if state.mode == LoopMode.DROPPED else state.setpoints
+    tags = state.enables if state.mode == LoopMode.DROPPED else state.setpoints
     return describe(Reason(state.mode, tags, detail=describe(state.reasons)))

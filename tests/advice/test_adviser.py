@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tagcast.config import Tag
-from tagcast.config.advice import Move
-from tagcast.control.moves import place
+from tagcast.config.setpoints import Setpoint
+from tagcast.control import place
 from tagcast.events import Action, Sample
 from tagcast.streamer import Sensor
-from tagcast.times import HOUR, to_datetime
+from tagcast.times import HOUR, MINUTE, format_duration
 from tests.support.dosing import Dosing, config, trained
 
 
@@ -57,9 +57,9 @@ def tick(plant, sensor, **values):
 def test_advice_beats_the_best_operator_on_plants_it_was_not_told_about(plant, advice):
     by_hand = []
     for share in (0, 0.1, 0.2, 0.35, 0.5):
-        rival = Dosing(**plant)
-        rival.by_hand(800, share=share)
-        by_hand.append(rival.spread(280))
+        other = Dosing(**plant)
+        other.by_hand(800, share=share)
+        by_hand.append(other.spread(280))
     ours = Dosing(**plant)
     timing = {"every": f"{ours.step}ms", "lab_delay": f"{3 * ours.step}ms"}
     ours.advised(300, trained(ours, 500, advice, **timing))
@@ -120,7 +120,7 @@ def test_it_says_what_it_expects(steered):
     assert advice.due == pytest.approx(plant.now + HOUR, abs=HOUR / 6)
     assert advice.expects == (
         f"dose from 8 to 9 should raise y from {advice.quality_before} to {advice.quality_after} "
-        f"by {to_datetime(advice.due):%H:%M} UTC"
+        f"in about {format_duration(round((advice.due - plant.now) / MINUTE) * MINUTE)}"
     )
     assert advice.valid_until == plant.now + sensor.config.valid_for
 
@@ -255,9 +255,8 @@ def test_no_input_sequence_breaks_the_limits_or_the_step(learned, rows):
 )
 def test_rounding_never_breaks_the_limits_or_the_step(low, span, share, where, wish, coarse):
     step, current = share * span, low + where * span
-    table = {"limits": [low, low + span], "max_step": step, "resolution": step / 2 if coarse else None}
-    move = Move(tag="x", gain=[1, 2], dead_time="0s", **table)
-    (value,) = place(move, np.array([current]), np.array([wish * step]), step)
+    move = Setpoint("x", (low, low + span), step, resolution=step / 2 if coarse else None)
+    (value,) = place([move], np.array([current]), np.array([wish * step]), step)
     if np.isnan(value):
         assert abs(np.clip(current, *move.limits) - current) > step
     else:

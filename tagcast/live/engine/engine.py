@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 from tagcast.adapters.base import Health, wall_time
 from tagcast.config import Plant
+from tagcast.config.setpoints import advice_groups
+from tagcast.control import AdviceGroup
 from tagcast.errors import UserError
 from tagcast.events import Action
 from tagcast.history.merging import History, Merge
@@ -54,6 +56,8 @@ class Engine:
         self.clock: Clock = clock(wall, self.router.inputs, self.counts)
         self._input_log = InputLog()
         self.runners = self.new_runners(plant, plant.sensors)
+        self._groups: dict[str, AdviceGroup] = {}  # by sensor, for those that share setpoints
+        self._regroup(plant.sensors)
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._stopping = False
 
@@ -121,6 +125,7 @@ class Engine:
         self.router.reroute(change.new, renamed, change.outdated_tags(renamed))
         self.plant = change.new
         self.runners = {name: new.get(name) or self.runners[name] for name in self.plant.sensors}
+        self._regroup(new)
         self.clock.expect(runner.pace for runner in self.runners.values())
         for name, runner in new.items():
             self._load(runner, runner.pace.reach)
@@ -227,32 +232,64 @@ class Engine:
         began = self._wall()
         for delivered, received in self.router.drain():
             for sample, now, overtaken in self.clock.admit(delivered, received):
-                for name in self.router.route(sample, now):
-                    runner = self.runners[name]
+                readers = [self.runners[name] for name in self.router.route(sample, now)]
+                for runner in readers:
                     if overtaken or not runner.has_run:
                         self._tick(runner, now)
+                for runner in readers:
                     runner.add(sample, now)
         self.clock.caught_up(began)
 
     def _tick(self, runner: SensorRunner, now: int) -> float:
-        """Issues what is due by `now`, and gives the time at which the sensor is next due."""
+        """Issues what is due by `now`, and gives the time at which the sensor is next due.
+
+        Sensors that share setpoints tick together, so that their advice is solved once for all of them.
+        """
+        group = self._groups.get(runner.name)
+        together = [self.runners[name] for name in group.sensors] if group else [runner]
+        ready = [each for each in together if self._get_ready(each, now)]
+        if runner not in ready:
+            return math.inf
+        wait = max(self.clock.wait(each.pace) for each in ready)
+        due = [each for each in ready if each.due() + wait <= now]
+        messages = [message for each in due for message in self._advance(each, now, wait)]
+        if group and due:
+            messages += self._advise(group, together)
+        if messages:
+            self._publish(messages)
+        return runner.due() + wait
+
+    def _get_ready(self, runner: SensorRunner, now: int) -> bool:
+        """Says whether the sensor can tick."""
         if runner.state is State.LOADED and self.clock.waits:
             runner.rebuild()
         if not runner.is_ready:
             runner.skip_to(now - runner.pace.reach)
-            return math.inf
-        wait = self.clock.wait(runner.pace)
-        due = runner.due() + wait
-        if due > now:
-            return due
+        return runner.is_ready
+
+    def _advance(self, runner: SensorRunner, now: int, wait: int) -> list[Message]:
         if runner.has_unsaved_results:
             self._save()  # so that they outlive a failure of the sensor
         oldest = self.clock.oldest_tick(runner.pace, now, runner.has_run)
         self.clock.note_delay(runner.name, runner.pace, runner.next_tick(), now)
-        messages = runner.advance(now - wait, oldest, self._doubts(runner))
-        if messages:
-            self._publish(messages)
-        return runner.due() + wait
+        return runner.advance(now - wait, oldest, self._doubts(runner))
+
+    def _advise(self, group: AdviceGroup, runners: list[SensorRunner]) -> list[Message]:
+        """A sensor that is not running holds its setpoints, and publishes its own bad messages."""
+        running = [each for each in runners if each.state is State.RUNNING]
+        for each in runners:
+            if each not in running:
+                group.forget(each.name)
+        blocks = group.advise(outlook for each in running for outlook in each.take_outlooks())
+        return [message for each in running for message in each.take_advice(blocks)]
+
+    def _regroup(self, changed: Collection[str]) -> None:
+        """Makes new groups for the changed sensors that share setpoints."""
+        self._groups = {name: self._groups[name] for name in self._groups.keys() & self.runners.keys() - set(changed)}
+        for names in advice_groups(self.plant.sensors):
+            if len(names) > 1 and names[0] in changed:
+                group = AdviceGroup({name: self.plant.sensors[name] for name in names}, self.plant.tags)
+                self._groups |= dict.fromkeys(names, group)
 
     def _tell_of_outages(self, now: int) -> None:
         """While the clock stands still nothing expires, so what rests on a lost source is withdrawn here."""

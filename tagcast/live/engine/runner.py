@@ -3,10 +3,11 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from tagcast.config import Plant, Tag
+from tagcast.control import AdviceBlock, Outlook
 from tagcast.events import Advice, Forecast, LabResult, Sample
 from tagcast.live.engine.input_log import InputLog
 from tagcast.live.engine.pace import pace_of
@@ -60,6 +61,7 @@ class SensorRunner:
             tags,
             fitter,
             other_labs=other_labs(plant, name),
+            shares_setpoints=len(plant.advice_group(name)) > 1,
             archive=store.archive(name, self.config.lab),
         )
         self.sensor = self._new_sensor()
@@ -71,6 +73,7 @@ class SensorRunner:
         self._unsaved = False
         self._received: list[LabResult] = []  # and not yet on disk
         self._messages: list[Message] = []  # issued and not yet on disk
+        self._outlooks: list[Outlook] = []  # for its group to advise from
         self._uncached = 0  # results since the fitted numbers were saved
         self._pruned_at = NEVER
 
@@ -157,6 +160,18 @@ class SensorRunner:
         self._unsaved = True
         return self._show(messages)
 
+    def take_outlooks(self) -> list[Outlook]:
+        """Those of its last ticks, if it shares setpoints. Each is given once."""
+        outlooks, self._outlooks = self._outlooks, []
+        return outlooks
+
+    def take_advice(self, blocks: Sequence[AdviceBlock]) -> list[Message]:
+        """Takes its own part of its group's advice, and gives what is to be published."""
+        messages: list[Message] = [advice for block in blocks if block.sensor == self.name for advice in block]
+        self._messages += messages
+        self._unsaved |= bool(messages)
+        return self._show(messages)
+
     def withdraw(self, now: int, reason: Reason) -> list[Message]:
         """Gives the messages that say that nothing is current. They belong to no tick, and are not stored."""
         self._change(Event.WITHDRAW)
@@ -230,7 +245,7 @@ class SensorRunner:
 
     def _issue(self, until: int, issue_from: int, doubts: Reasons) -> list[Message]:
         outcome = self.sensor.advance(until, issue_from, doubts)
-        messages = outcome.messages()
+        messages, self._outlooks = outcome.messages(), outcome.outlooks
         self._received += outcome.assembled
         self._uncached += len(outcome.results)
         self._input_log.note(outcome.health)

@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections import deque
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from tagcast.adapters.base import Outlet, WritableConnection
@@ -28,18 +29,20 @@ _AUDIT_KINDS = {LoopMode.ADVISORY: "loop-opened", LoopMode.CLOSED: "loop-closed"
 
 
 class _Loop:
-    """One sensor's loop: feeds its guard, does the writes that the guard allows, and shows the state."""
+    """The loop of sensors that share setpoints: feeds its guard, does the writes that it allows, shows the state."""
 
-    def __init__(self, service: Service, sensor: str) -> None:
-        config = service.plant.sensors[sensor]
-        assert config.advice
-        self._service, self._sensor, self._valid_for = service, sensor, config.valid_for
-        self._guard = LoopGuard(config.advice)
-        self._setpoints = [move.tag for move in config.moves]
-        self._tags = [*self._setpoints, self._guard.enable]
-        self._outlets = [
-            Outlet(output, sensor, config.all_horizons, self._guard.enable)
-            for output in service.plant.loop_outputs(sensor)
+    def __init__(self, service: Service, sensors: Sequence[str]) -> None:
+        plant = service.plant
+        group = {name: plant.sensors[name] for name in plant.advice_group(sensors[0])}
+        self._service, self._sensors, self._name = service, sensors, " and ".join(sensors)
+        self._valid_for = max(each.valid_for for each in group.values())
+        self._guard = LoopGuard(group)
+        self._setpoints = self._guard.setpoints
+        self._tags = [*self._setpoints, *self._guard.enables]
+        self._outlets = [  # each a status and a heartbeat
+            [Outlet(output, name, group[name].all_horizons, enable) for output in plant.loop_outputs(name)]
+            for name in sensors
+            for enable in plant.watched_tags(name)
         ]
         self._advised: dict[str, None] = {}  # the tags with advice that has not been acted on, in order
         self._wake = asyncio.Event()
@@ -47,11 +50,12 @@ class _Loop:
         self._now = 0  # the sensor's time
         self._shown: LoopMode | None = None
         self._recorded: LoopMode | None = None
+        self._holding = False  # as the audit trail has it
         self._beats, self._beat_at, self._wrote_at = 0, -math.inf, -math.inf
         self._arrivals: deque[tuple[Sample, int]] = deque()
 
     def _hear(self, message: Forecast | Advice) -> None:
-        if isinstance(message, Advice) and message.sensor == self._sensor:
+        if isinstance(message, Advice) and message.sensor in self._sensors:
             self._guard.hear(message)
             self._advised[message.tag] = None
             self._wake.set()
@@ -69,11 +73,12 @@ class _Loop:
             router.untap(self._arrivals)
             self._guard.stop()
             self._release_setpoints()
-            service.loops[self._sensor] = self._guard.state(self._now)
+            service.loops.update(dict.fromkeys(self._sensors, self._guard.state(self._now)))
 
     async def _step(self) -> None:
         self._show()
         await self._record_changes()
+        await self._record_holds()
         with suppress(TimeoutError):
             async with asyncio.timeout(_POLL):
                 await self._wake.wait()
@@ -103,7 +108,7 @@ class _Loop:
                 nodes = [self._connection_of(tag).identify(tag) for tag in self._setpoints]
                 self._claim = await asyncio.to_thread(lock, self._service.plant.state_dir / "setpoints", nodes)
             except StoreError:
-                self._guard.drop(Reason(LoopCause.SETPOINT_TAKEN, tuple(self._setpoints)))
+                self._guard.drop(Reason(LoopCause.SETPOINT_TAKEN, self._setpoints))
             except ConnectionError as error:
                 self._guard.drop(Reason(LoopCause.SERVER_FAILED, detail=str(error)))
 
@@ -121,7 +126,7 @@ class _Loop:
         async def last_look() -> bool:
             """One read for both where they share a connection. Otherwise the setpoint is read last."""
             by_connection: dict[WritableConnection, list[str]] = {}
-            for each in (guard.enable, tag):
+            for each in (*guard.enables, tag):
                 by_connection.setdefault(self._connection_of(each), []).append(each)
             for connection, tags in by_connection.items():
                 fresh.update(await connection.read(tags))
@@ -133,7 +138,7 @@ class _Loop:
             guard.drop(Reason(LoopCause.SERVER_FAILED, detail=str(error)))
             return
         if read_back is not None:
-            log.info("%s: wrote %s = %.7g, from %.7g", self._sensor, tag, value, fresh[tag])
+            log.info("%s: wrote %s = %.7g, from %.7g", self._name, tag, value, fresh[tag])
             guard.wrote(tag, value, read_back, self._now)
             self._wrote_at = time.monotonic()
 
@@ -144,38 +149,56 @@ class _Loop:
             self._log(state)
             was_closed, self._recorded = self._recorded == LoopMode.CLOSED, state.mode
             if was_closed or state.mode == LoopMode.CLOSED or state.reasons == (Reason(LoopCause.JUST_STARTED),):
-                await self._service.audit(self._sensor, _AUDIT_KINDS[state.mode], describe_loop(state))
+                await self._audit(_AUDIT_KINDS[state.mode], state)
+            self._holding = False
+
+    async def _record_holds(self) -> None:
+        state = self._guard.state(self._now)
+        holding = state.mode == LoopMode.HOLDING
+        if self._guard.closed and holding != self._holding:
+            self._holding = holding
+            self._log(state)
+            await self._audit("loop-holding" if holding else "loop-resumed", state)
+
+    async def _audit(self, kind: str, state: LoopState) -> None:
+        for sensor in self._sensors:
+            await self._service.audit(sensor, kind, describe_loop(state))
 
     def _log(self, state: LoopState) -> None:
         level = logging.WARNING if state.mode == LoopMode.DROPPED else logging.INFO
-        log.log(level, "%s: loop %s", self._sensor, describe_loop(state))
+        log.log(level, "%s: loop %s", self._name, describe_loop(state))
 
     def _show(self) -> None:
-        connection = self._connection_of(self._setpoints[0])
-        # Whoever supervises the loop goes by these two nodes, so it does not run without them.
-        troubles = (connection.health.problems.get(outlet.output.node or "") for outlet in self._outlets)
-        if trouble := next(filter(None, troubles), None):
-            self._guard.drop(Reason(LoopCause.CANNOT_SHOW), trouble)
-        state = self._service.loops[self._sensor] = self._guard.state(self._now)
+        connections = self._service.connections
+        # Whoever supervises the loop goes by these nodes, so it does not run without them.
+        for output in (outlet.output for pair in self._outlets for outlet in pair):
+            trouble = connections[output.to].health.problems.get(output.node or "")
+            if trouble:
+                self._guard.drop(Reason(LoopCause.CANNOT_SHOW), trouble)
+        state = self._guard.state(self._now)
+        self._service.loops.update(dict.fromkeys(self._sensors, state))
         if state.mode == self._shown and time.monotonic() - self._beat_at < _BEAT:
             return
-        if state.mode != self._shown and self._guard.closed and LoopMode.HOLDING in (state.mode, self._shown):
-            self._log(state)
         self._shown, self._beats, self._beat_at = state.mode, self._beats % _BEATS + 1, time.monotonic()
-        for outlet, number in zip(self._outlets, (_STATUS_NUMBERS[state.mode], self._beats), strict=True):
-            connection.show(outlet, number, _SHOWN_FOR)
+        for pair in self._outlets:
+            for outlet, number in zip(pair, (_STATUS_NUMBERS[state.mode], self._beats), strict=True):
+                self._writable(outlet.output.to).show(outlet, number, _SHOWN_FOR)
 
     def _connection_of(self, tag: str) -> WritableConnection:
-        connection = self._service.connections[self._service.plant.tags[tag].source or ""]
+        return self._writable(self._service.plant.tags[tag].source or "")
+
+    def _writable(self, name: str) -> WritableConnection:
+        connection = self._service.connections[name]
         assert isinstance(connection, WritableConnection), "the config admits no other in a loop"
         return connection
 
 
 async def close_loops(service: Service) -> None:
-    """Runs each sensor's loop beside the service."""
+    """Runs the loops beside the service. Of sensors that share setpoints, the first runs the loop for all."""
 
     async def run(sensor: str) -> None:
-        if service.plant.loop_outputs(sensor):
-            await _Loop(service, sensor).run()
+        closed = [name for name in service.plant.advice_group(sensor) if service.plant.loop_outputs(name)]
+        if closed and closed[0] == sensor:
+            await _Loop(service, closed).run()
 
     await service.for_each_sensor(run)

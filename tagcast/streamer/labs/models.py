@@ -64,7 +64,7 @@ class GradeModels:
             )
             for horizon in config.all_horizons
         }
-        self.adviser = Adviser(config.advice, self._names, lags) if config.advice else None
+        self.adviser = Adviser(config, lags) if config.advice else None
         self.last_lab, self.last_sampled = math.nan, NEVER
         self.values: deque[float] = deque(maxlen=RANGE_OF)
         self._fingerprints = array("I")
