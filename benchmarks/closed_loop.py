@@ -41,6 +41,7 @@ class Case(NamedTuple):
     stuck: bool = False
     spoil: Callable[[Process, Readings, Readings, float], Readings] | None = None
     faults: tuple[str, ...] = ()  # the simulator's own, throughout
+    never_moved: bool = False  # in the history
 
 
 CASES = {
@@ -51,6 +52,8 @@ CASES = {
     "gain-too-large": Case(gain=10),
     "dead-time-too-short": Case(dead_time=0.25),
     "dead-time-too-long": Case(dead_time=4),
+    "never-moved": Case(never_moved=True),
+    "never-moved-wrong-sign": Case(never_moved=True, gain=-1),
     "feeder-stuck": Case(stuck=True),
     "unit-changed": Case(spoil=lambda of, row, first, noise: {of.main: row[of.main] * 1.8 + 32}),
     "re-ranged": Case(spoil=lambda of, row, first, noise: {of.main: row[of.main] * 1.2}),
@@ -75,7 +78,7 @@ class Correction:
 
     def __init__(self, process: Process, tuning: Sequence[float]) -> None:
         self._process, self._advice, self._tuning = process, process.sensor["advice"], Tuning(*tuning)
-        self._to_come: list[float] = (1 - process.shown).tolist()
+        self._to_come: list[float] = (1 - process.shown[process.shown < 1]).tolist()
         self._gap, self._sampled, self.setpoint = 0.0, 0, process.setpoint
         self._moves: list[tuple[int, float]] = []
 
@@ -130,7 +133,8 @@ class Run:
                 if tag == lab and sampled:
                     self.labs.append(((sampled - self.start) // process.row, row, float(value)))
                     wanted = operator.wanted(float(value), self.labs[-1][0])
-                    operator.move(operator.setpoint if following else wanted, row)
+                    stays = following or (case.never_moved and not first_row)
+                    operator.move(operator.setpoint if stays else wanted, row)
             if first_row and sensors and row % process.followed_every == 0:
                 block = sensors[0].advance(plant.now).advice[-1]
                 self.advised.append(float(block.advised[-1]))
@@ -169,7 +173,7 @@ def linearised(free: Run) -> Callable[[Sequence[float]], float]:
 
 
 def tune(free: Sequence[Run]) -> Tuning:
-    """The tuning with the least mean spread, searched from one start without the Smith predictor and one with it."""
+    """The tuning with the least mean spread, searched from starts without the Smith predictor and with it."""
     plants = [linearised(each) for each in free]
     searches = [
         minimize(
@@ -178,7 +182,7 @@ def tune(free: Sequence[Run]) -> Tuning:
             method="Nelder-Mead",
             options={"xatol": 0.02, "initial_simplex": np.vstack([start, start + np.diag([0.1, 0.1, 0.5])])},
         )
-        for start in ((0.2, 0.2, 0.0), (0.4, 0.1, 1.0))
+        for start in ((0.2, 0.2, 0.0), (0.05, 0.5, 0.0), (0.4, 0.1, 1.0))
     ]
     return Tuning(*min(searches, key=lambda search: search.fun).x.round(2).tolist())
 
@@ -199,14 +203,17 @@ class Trial(NamedTuple):
 
 
 def try_cases(process: Process, cases: dict[str, Case], given: argparse.Namespace) -> dict[str, list[Trial]]:
-    """By case, a trial per seed. The cases share the simulator's faults, and with them their history."""
-    faults, well, seeds = next(iter(cases.values())).faults, Case(), range(1, given.seeds + 1)
+    """By case, a trial per seed. The cases share their history."""
+    first, well = next(iter(cases.values())), Case()
+    faults, seeds = first.faults, range(given.first_seed, given.first_seed + given.seeds)
     free = [Run(process, seed, faults, (0, 0, 0)).go(well).go(well) for seed in seeds]
     tuning, trials = tune(free), {name: list[Trial]() for name in cases}
     print(f"With no control the spread is {np.mean([each.spread for each in free]):.3f}. {tuning}", flush=True)
     for seed in seeds:
         sensors = {(case.gain, case.dead_time): stated(process, case, given.model) for case in cases.values()}
-        history = Run(process, seed, faults, tuning).go(well, list(sensors.values()), given.history)
+        history = Run(process, seed, faults, tuning).go(
+            Case(never_moved=first.never_moved), list(sensors.values()), given.history
+        )
         stuck = {case.stuck for case in cases.values()}
         corrected = {each: copy.deepcopy(history).go(Case(stuck=each)).spread for each in stuck}
         for name, case in cases.items():
@@ -234,18 +241,19 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}; all by default")
     parser.add_argument("--plant", choices=PROCESSES, default="sinter")
-    parser.add_argument("--model", default="auto", help="the forecast's model; the advice has its own")
+    parser.add_argument("--model", default="auto", help="the forecast's model")
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--first-seed", type=int, default=101, help="advice was developed on seeds below 100")
     parser.add_argument("--history", type=float, default=math.inf, help="the days of it that the sensor has seen")
     given = parser.parse_args()
     cases, results, missed = {name: CASES[name] for name in given.cases or CASES}, {}, []
-    for faults in dict.fromkeys(case.faults for case in cases.values()):
-        alike = {name: case for name, case in cases.items() if case.faults == faults}
+    for history in dict.fromkeys((case.faults, case.never_moved) for case in cases.values()):
+        alike = {name: case for name, case in cases.items() if (case.faults, case.never_moved) == history}
         results |= try_cases(PROCESSES[given.plant], alike, given)
-    print(f"\n{'Simulated':22}advice  correction  ratio  worst seed  runs to a limit  withheld")
+    print(f"\n{'Simulated':24}advice  correction  ratio  worst seed  runs to a limit  withheld")
     for name in cases:
         ratio, line = summed_up(results[name])
-        print(f"{name:22}{line}")
+        print(f"{name:24}{line}")
         if ratio > (WELL if (given.plant, name) == ("sinter", "all-well") else HARMLESS):
             missed.append(name)
     print(

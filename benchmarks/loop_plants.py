@@ -76,6 +76,43 @@ class Bleaching(SimulatedPlant):
         return values
 
 
+class Tank(SimulatedPlant):
+    """A tank whose content integrates the gap between a dose and a measured load, after a dead time."""
+
+    SETPOINT, ROW, DEAD_ROWS, LAB_ROWS, LAB_DELAY = 10.0, 10 * MINUTE, 6, 12, 30 * MINUTE
+    GAIN = 1.0  # over one lab interval
+    NAMES = ("dose", "load", "temperature", "pressure")
+
+    def __init__(self, seed: int, faults: Iterable[str]) -> None:
+        tags = [TagInfo("dose", limits=(0, 20)), *map(TagInfo, self.NAMES[1:]), TagInfo("content", role="lab")]
+        super().__init__("tank", tags, {}, START, seed, faults)
+        self._disturbances = Disturbances(stream(seed, "tank"), [(0.4, 100), (2, 50), (1, 30), (0.15, 300), (0.05, 0)])
+        self._lab, self._pipe = stream(seed, "lab"), deque[float](maxlen=self.DEAD_ROWS + 1)
+        self._content, self._rows = 50.0, 0
+
+    def truth(self) -> dict[str, float]:
+        return {"content": self._content}
+
+    def _row(self) -> Row:
+        self.next_time, self._rows = self.now + self.ROW, self._rows + 1
+        load, warmth, pressure, leak, noise = next(self._disturbances)
+        dose = self._written.get("dose", self.SETPOINT)
+        self._pipe.append(dose - self.SETPOINT - load - leak)
+        self._content += self.GAIN * self._pipe[0] / self.LAB_ROWS
+        if self._rows % self.LAB_ROWS == 0:
+            result = round(self._content + self._lab.normal(0, 0.1), 2)
+            self._report(Sample("content", self.now, result), self.now + self.LAB_DELAY)
+        return [dose, 10 + load + noise, 40 + warmth, 5 + pressure]
+
+
+_TANK_SENSOR = {
+    "lab": "content",
+    "lab_stamp": "sampled",
+    "lab_delay": "30min",
+    "inputs": list(Tank.NAMES),
+    "every": "10min",
+    "advice": {"tag": "dose", "target": 50.0, "limits": [5, 15], "max_step": 0.5, "gain": [0.5, 3], "dead_time": "1h"},
+}
 _BLEACHING_SENSOR = {
     "lab": "kappa",
     "lab_stamp": "sampled",
@@ -119,5 +156,19 @@ PROCESSES = {
         main="kappa_in",
         second="temperature",
         idle="level",
+    ),
+    "tank": Process(
+        make=Tank,
+        sensor=_TANK_SENSOR,
+        row=Tank.ROW,
+        followed_every=3,
+        days=15,
+        setpoint=Tank.SETPOINT,
+        gain=Tank.GAIN,
+        shown=(np.arange(30 * 144) + 1 - Tank.DEAD_ROWS).clip(0) / Tank.LAB_ROWS,
+        typo=math.inf,
+        main="load",
+        second="temperature",
+        idle="pressure",
     ),
 }

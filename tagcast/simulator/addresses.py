@@ -31,6 +31,11 @@ def tag_id(tag: str) -> str:
     return f"Plant.{_escape(tag)}"
 
 
+def advice_parts(tag: str) -> dict[str, str]:
+    """The outputs for a further setpoint of a sensor's advice, by their keys in plant.toml."""
+    return {"node": f"Advice.{tag}", "status_node": f"AdviceStatus.{tag}"}
+
+
 def output_id(sensor: str, part: str) -> str:
     return f"Tagcast.{_escape(sensor)}.{part}"
 

@@ -193,7 +193,11 @@ async def _add_nodes(server: Server, plant: PlantSource) -> dict[str, ua.NodeId]
 
     folder = await server.nodes.objects.add_folder(*names("Tagcast", "Tagcast"))
     for sensor, keys in plant.sensors.items():
-        for part, kind in (_OUTPUTS | (_ADVICE_OUTPUTS if "advice" in keys else {})).items():
+        outputs = _OUTPUTS | (_ADVICE_OUTPUTS if "advice" in keys else {})
+        for move in keys.get("advice", {}).get("also", ()):
+            parts = addresses.advice_parts(move["tag"])
+            outputs |= {parts["node"]: _DOUBLE, parts["status_node"]: _INT}
+        for part, kind in outputs.items():
             await add(folder, addresses.output_id(sensor, part), f"{sensor}.{part}", kind, True)
     await add(folder, addresses.HEARTBEAT, "Heartbeat", _INT, True)
     enable = await add(folder, addresses.ENABLE, "Enable", ua.VariantType.Boolean, True)

@@ -30,6 +30,7 @@ class TagInfo:
     # "heat" is the id that comes with a row; "lab_heat" is the id that comes with a result.
     role: Literal["input", "heat", "lab", "lab_heat"] = "input"
     limits: tuple[float, float] | None = None  # what a setpoint accepts; None for a tag that is read-only
+    price: float | None = None  # of one more unit for an hour
 
     @property
     def writable(self) -> bool:

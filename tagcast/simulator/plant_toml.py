@@ -3,7 +3,7 @@
 from typing import Any
 
 from tagcast.config.write import toml_document
-from tagcast.simulator.addresses import HEARTBEAT, Endpoints, node, output_id, tag_id, topic
+from tagcast.simulator.addresses import HEARTBEAT, Endpoints, advice_parts, node, output_id, tag_id, topic
 from tagcast.simulator.plant import PlantSource, TagInfo
 
 _HEADER = """\
@@ -35,12 +35,13 @@ def plant_config(plant: PlantSource, endpoints: Endpoints) -> dict[str, Any]:
     }
 
 
-def _tag(plant: PlantSource, tag: TagInfo, endpoints: Endpoints) -> dict[str, str]:
+def _tag(plant: PlantSource, tag: TagInfo, endpoints: Endpoints) -> dict[str, Any]:
     if endpoints.mqtt and (tag.role == "lab" or not endpoints.opcua):
         keys = {"from": "broker", "topic": topic(plant.name, tag.name)}
     else:
         keys = {"from": "plc", "node": node(tag_id(tag.name))}
-    return keys | {key: text for key, text in (("unit", tag.unit), ("description", tag.description)) if text}
+    more = {"unit": tag.unit, "description": tag.description, "price": tag.price}
+    return keys | {key: value for key, value in more.items() if value}
 
 
 def _sensor(plant: PlantSource, name: str, endpoints: Endpoints) -> dict[str, Any]:
@@ -54,6 +55,11 @@ def _sensor(plant: PlantSource, name: str, endpoints: Endpoints) -> dict[str, An
     keys["publish"] = publish("forecast", node="Value", status_node="Status", lower_node="Lower", upper_node="Upper")
     if "advice" in keys:
         keys["advice"] = keys["advice"] | {"publish": publish("advice", node="Advice", status_node="AdviceStatus")}
+    if "also" in keys.get("advice", {}):
+        keys["advice"]["also"] = [
+            move | {"publish": publish(f"advice-{move['tag']}", **advice_parts(move["tag"]))}
+            for move in keys["advice"]["also"]
+        ]
     return keys
 
 
