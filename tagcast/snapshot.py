@@ -64,13 +64,14 @@ class LedgerState:
 
 
 @dataclass(frozen=True)
-class SurpriseState:
-    """An input's jump that no lab result has borne out yet. Sizes are in the input's units."""
+class StepState:
+    """An input's steps that no lab result has confirmed yet. Sizes are in the input's units."""
 
     shows_at: int  # by then its last jump shows in the forecast
     net: float  # the sum of its steps
     passing: float  # the largest jump that is still on its way through the lags
     since: int = NEVER  # its first jump
+    rarity: float = 2.0  # its largest step, over the largest change that would have passed
 
 
 @dataclass
@@ -84,8 +85,9 @@ class SensorState:
     assembler: AssemblerState = field(default_factory=AssemblerState)
     ledger: LedgerState = field(default_factory=LedgerState)
     heats: dict[str, int] = field(default_factory=dict)  # when each recent heat started
-    surprises: dict[str, SurpriseState] = field(default_factory=dict)  # by input
-    real_steps: dict[str, SurpriseState] = field(default_factory=dict)  # by input: one that results have borne out
+    surprises: dict[str, StepState] = field(default_factory=dict)  # the unconfirmed steps, by input
+    real_steps: dict[str, StepState] = field(default_factory=dict)  # by input: one that results have confirmed
+    grade_changes: list[tuple[int, float]] = field(default_factory=list)  # when, and how far the forecast moved
 
 
 @dataclass

@@ -21,9 +21,11 @@ class Cause(StrEnum):
     WARMING_UP = "warming-up"  # numbers: the results so far, and those needed
     LABS_OVERDUE = "labs-overdue"
     LAB_HELD = "lab-held"
+    LAB_REPEATS = "lab-repeats"
     LAB_DISAGREES = "lab-disagrees"
     LAB_SHIFTED = "lab-shifted"
     WORSE_THAN_LAST_LAB = "worse-than-last-lab"
+    GRADE_CHANGING = "grade-changing"
     BEHIND = "behind"  # detail: the connection
     CLOCK_SKEW = "clock-skew"  # detail: the connection; numbers: by how many ms its clock is ahead
 
@@ -51,6 +53,7 @@ class LabNote(StrEnum):
     OUTSIDE_LIMITS = "outside-limits"
     NOT_MEASURED = "not-measured"
     FAR_FROM_FORECAST = "far-from-forecast"
+    REPEATS = "repeats"  # the value of the results before it, more often than chance allows
     SAMPLED_IN_FUTURE = "sampled-in-future"  # numbers: how many ms after its arrival
     NO_SAMPLE_TIME = "no-sample-time"
     NEAR_SAMPLE = "typed-already"  # numbers: the value that was typed in for the same minute

@@ -14,7 +14,7 @@ from tagcast.streamer.labs import WARM_UP, GradeModels, LabProcessor
 from tagcast.streamer.status import BAD, Condition, InputDoubts, TrackRecord, WeighedFaults, assess
 
 _NO_LAB_YET, _INPUTS_LOST, _MODEL_FAILED = map(Reason, (Cause.NO_LAB_YET, Cause.INPUTS_LOST, Cause.MODEL_FAILED))
-_LABS_OVERDUE, _WORSE_THAN_LAST_LAB = Reason(Cause.LABS_OVERDUE), Reason(Cause.WORSE_THAN_LAST_LAB)
+_WORSE_THAN_LAST_LAB = Reason(Cause.WORSE_THAN_LAST_LAB)
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Ticks(Readings):
 
     profiles: Floats  # see models.base.Example
     heats: list[str | None] | None = None
+    changing_grade: Mask | bool = False
     doubts: Reasons = ()  # from outside the core, such as a connection's clock skew
 
 
@@ -64,7 +65,8 @@ class Forecaster:
             (~np.isfinite(value) & (models.count > 0), _MODEL_FAILED),
         ]
         doubts: list[Condition] = [
-            (track_record.is_overdue(ticks.times), _LABS_OVERDUE),
+            (ticks.changing_grade, Reason(Cause.GRADE_CHANGING)),
+            (track_record.is_overdue(ticks.times), Reason(track_record.overdue_cause)),
             *[(True, reason) for reason in (*map(Reason, track_record.doubts), *ticks.doubts)],
             (models.is_worse_than_last_lab(horizon), _WORSE_THAN_LAST_LAB),
         ]

@@ -15,7 +15,7 @@ from tagcast.streamer.inputs import Flag, InputReader, Readings
 from tagcast.streamer.labs import GradeModels, LabProcessor
 from tagcast.streamer.outcome import Outcome
 from tagcast.streamer.schedule import Heat, Schedule
-from tagcast.streamer.status import InputDoubts, InputHealth, WeighedFaults
+from tagcast.streamer.status import MATERIAL, GradeChanges, InputDoubts, InputHealth, UnconfirmedSteps, WeighedFaults
 
 _FAULTS = np.array([flag.fault for flag in Flag], object)
 
@@ -28,6 +28,8 @@ class Issuer:
     ) -> None:
         self._name, self._inputs, self._labs, self._schedule = name, inputs, labs, schedule
         self.doubts = InputDoubts(config, inputs)
+        self.steps = UnconfirmedSteps(inputs.names)
+        self.grade_changes = GradeChanges(config.lab_delay)
         self.health = InputHealth(inputs.watched)
         self.forecaster = Forecaster(name, config, inputs.watched, labs, self.doubts)
 
@@ -37,19 +39,22 @@ class Issuer:
         """Takes rows of the window that are of one grade, and between which no result arrives."""
         models = self._labs.models(float(self._inputs.window["grade"][rows[0]]))
         track_record = self.forecaster.track_record(models)
-        readings = self.doubts.follow(readings, models, track_record)
+        readings = self.steps.follow(
+            readings, track_record, lambda column: self.doubts.sensitivity(models).response_time(column)
+        )
+        self._follow_grade(rows[:1], models)
         faults = self.doubts.weigh(readings, models, track_record)
         outcome.health += self.health.follow(readings.times, faults)
         places = is_tick.nonzero()[0]
         if not len(places):
             return
-        ticks, faults = self._ticks(rows[places], readings[places], doubts), faults[places]
+        ticks, faults = self._ticks(models, rows[places], readings[places], doubts), faults[places]
         preview = partial(self.forecaster.forecast, models, ticks, 0, faults)
         wanted = np.flatnonzero(self._schedule.to_issue(ticks.times, preview, self._is_measured))
         if not len(wanted):
             return
         if len(wanted) < len(places):
-            ticks, faults = self._ticks(rows[places[wanted]], readings[places[wanted]], doubts), faults[wanted]
+            ticks, faults = self._ticks(models, rows[places[wanted]], readings[places[wanted]], doubts), faults[wanted]
         for horizon, learner in models.learners.items():
             block = self.forecaster.forecast(models, ticks, horizon, faults)
             self._labs.issued.add(block)
@@ -61,12 +66,34 @@ class Issuer:
 
     def newest_ticks(self) -> Ticks:
         """The newest row, for asking what would be forecast from it."""
-        readings = self.doubts.with_steps(self._inputs.newest())
-        return self._ticks(np.array([len(self._inputs.window) - 1]), readings, ())
+        readings = self.steps.mark(self._inputs.newest())
+        return self._ticks(None, np.array([len(self._inputs.window) - 1]), readings, ())
 
-    def _ticks(self, rows: Times, readings: Readings, doubts: Reasons) -> Ticks:
+    def _ticks(self, models: GradeModels | None, rows: Times, readings: Readings, doubts: Reasons) -> Ticks:
+        """Without `models`, a change of grade counts as through."""
         profiles = self._inputs.window.profiles(rows, self._labs.lags)
-        return Ticks(**vars(readings), profiles=profiles, heats=self._schedule.heats_at(readings.times), doubts=doubts)
+        ticks = Ticks(**vars(readings), profiles=profiles, heats=self._schedule.heats_at(readings.times), doubts=doubts)
+        if models and self.grade_changes.recent:
+            track_record, slowest = (
+                self.forecaster.track_record(models),
+                self.doubts.sensitivity(models).slowest_response,
+            )
+            ticks.changing_grade = self.grade_changes.under_way(ticks.times, track_record, self._labs.lags[-1], slowest)
+        return ticks
+
+    def _follow_grade(self, row: Times, models: GradeModels) -> None:
+        """Notes a change of grade at this row, unless both grades have much the same forecast."""
+        window = self._inputs.window
+        if not self._schedule.has_lags or len(window) <= -row[0]:
+            return
+        before, grade = window["grade"][[row[0] - 1, row[0]]].tolist()
+        if not before or before == grade:
+            return
+        times, profiles = window["time"][row], window.profiles(row, self._labs.lags)
+        new = models.learners[0].predict(times, profiles)
+        jump = (new.value - self._labs.models(before).learners[0].values(times, profiles)).item()
+        if not abs(jump) <= MATERIAL * (new.upper - new.lower).item() / 2:  # also if either is unknown
+            self.grade_changes.add(int(times[0]), jump or np.nan)
 
     def _is_measured(self, heat: Heat) -> bool:
         return (heat.start, heat.id) in self._labs.ledger.results

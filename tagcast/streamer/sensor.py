@@ -234,8 +234,9 @@ class Sensor:
             assembler=self._assembler.snapshot(),
             ledger=labs.ledger.snapshot(),
             heats=self.schedule.snapshot(),
-            surprises=self._issuer.doubts.unconfirmed_steps,
-            real_steps=self._issuer.doubts.real_steps,
+            surprises=self._issuer.steps.open,
+            real_steps=self._issuer.steps.real,
+            grade_changes=self._issuer.grade_changes.recent,
         )
         rows, issued = self._inputs.window.snapshot(), labs.issued.snapshot()
         return SensorSnapshot(state, labs.ledger.take_changed(), list(self._waiting), inputs=rows, issued=issued)
@@ -261,7 +262,8 @@ class Sensor:
         self._labs.past.restore((snapshot.inputs, snapshot.issued), self._now, state.lab == self.config.lab)
         self._inputs.restore(state.inputs, latest)
         self.schedule.restore(state.heats, latest, self._inputs.window.end)
-        self._issuer.doubts.restore(state.surprises, state.real_steps)
+        self._issuer.steps.restore(state.surprises, state.real_steps)
+        self._issuer.grade_changes.recent = [(time, jump) for time, jump in state.grade_changes if time <= latest]
         if state.lab == self.config.lab:
             self._assembler.restore(state.assembler)
 

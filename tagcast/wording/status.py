@@ -41,15 +41,18 @@ TEMPLATES: Templates = {
     Cause.WARMING_UP: "warming up: {0:.0f} of {1:.0f} lab results",
     Cause.LABS_OVERDUE: "lab results are overdue",
     Cause.LAB_HELD: "the last lab result is held as implausible",
+    Cause.LAB_REPEATS: "the lab keeps sending the same value",
     Cause.LAB_DISAGREES: "recent lab results lie outside the band",
     Cause.LAB_SHIFTED: "the lab's level has just shifted",
     Cause.WORSE_THAN_LAST_LAB: "recent error is worse than the last lab's",
+    Cause.GRADE_CHANGING: "the grade has just changed",
     Cause.BEHIND: "tagcast is behind on {detail}, and values may be late or lost",
     Cause.CLOCK_SKEW: _clock_skew,
     **{fault: f"{name}: {{tags}}" for fault, name in FAULT_NAMES.items()},
     LabNote.OUTSIDE_LIMITS: "outside the lab's limits",
     LabNote.NOT_MEASURED: "not a measured value",
     LabNote.FAR_FROM_FORECAST: "far from the forecast",
+    LabNote.REPEATS: "the same value again, which is rare for this lab; its interface may be stuck",
     LabNote.SAMPLED_IN_FUTURE: lambda note: (
         f"its sample time is {format_duration(note.numbers[0])} in the future; the lab system may be stamping "
         "local time as UTC, or its clock is wrong"

@@ -137,7 +137,7 @@ def test_a_product_change_reads_as_neither_a_bad_lab_nor_a_drift():
     result = run(record, grade="product")
     assert {each.state for each in result.results} == {"learned"}
     assert verdict(result, 310)[1].startswith("warming up")
-    assert verdict(result, 900)[0] == "good"
+    assert (verdict(result, 900), verdict(result, 915)[0]) == (("uncertain", "the grade has just changed"), "good")
     assert abs(result.columns()["value"][900] - record.series["y"].values[90]) < 1
 
 

@@ -12,8 +12,9 @@ from tagcast.config import Tag
 from tagcast.reasons import InputFault, Reason
 from tagcast.sentinels import HUGE, is_sentinel
 from tagcast.snapshot import by_name
-from tagcast.streamer.inputs.movement import MovementHabits
 from tagcast.streamer.inputs.statistics import FIELDS, TagStatistics
+from tagcast.streamer.inputs.steps import StepDetector
+from tagcast.streamer.inputs.stillness import StillnessDetector
 from tagcast.times import MINUTE, NEVER
 
 _CHANGES_FOR_SPIKES = 20  # before that, a tag's range says too little
@@ -63,6 +64,7 @@ class CheckedRows(NamedTuple):
     cadence: Floats  # of each tag, as known before that row
     sizes: Floats  # of each spike
     steps: Floats  # see Readings
+    rarities: Floats
     returns: Floats
 
 
@@ -82,14 +84,15 @@ class SignalChecks:
         }
         self._unstated = {key: np.isnan(given) for key, given in self._settings.items()}
         self._statistics = TagStatistics(len(tags))
-        self._movement = MovementHabits(len(tags))
+        self._steps, self._stillness = StepDetector(len(tags)), StillnessDetector(len(tags))
+        self._was_sound = np.zeros(len(tags), bool)
         self.value = np.full(len(tags), np.nan)
         self.stamp, self._changed, self._suspect_since = (np.full(len(tags), NEVER) for _ in range(3))
         self._draw_limits()
 
     def run(self, times: Times, values: Floats, stamps: Times, bad: Mask, running: Mask) -> CheckedRows:
         if not self._names:
-            return CheckedRows(values, stamps, bad.astype(np.uint8), bad, values, values, values, values)
+            return CheckedRows(values, stamps, bad.astype(np.uint8), bad, *[values] * 5)
         parts, start = [], 0
         while start < len(times):
             rows = slice(start, start + self._statistics.room)
@@ -119,15 +122,16 @@ class SignalChecks:
                 array[column] = state.get(tag, {}).get(name, array[column])
         self._statistics.rows = rows
         self._draw_limits()
-        self._movement.draw_limits()
+        self._steps.draw_limits()
 
     def recall(self, names: Sequence[str], values: Floats) -> None:
         """Takes the last rows from before a restart, so that a tag that was frozen is still seen to be."""
-        self._movement.recall(by_name(values, names, self._names, np.nan))
+        self._stillness.recall(by_name(values, names, self._names, np.nan))
 
     def _saved(self) -> dict[str, NDArray[Any]]:
         held = {"value": self.value, "stamp": self.stamp, "changed": self._changed}
-        return held | {name: getattr(self._statistics, name) for name in FIELDS} | self._movement.saved()
+        statistics = {name: getattr(self._statistics, name) for name in FIELDS}
+        return held | statistics | self._steps.saved() | self._stillness.saved()
 
     @property
     def rows(self) -> int:
@@ -195,14 +199,21 @@ class SignalChecks:
         if not running.all():
             flags[~running] = bad[~running] * Flag.BAD_QUALITY  # a stopped line's readings say nothing of their health
         changes[np.isnan(changes) | steered] = 0
-        steps = self._movement.steps(changes, intervals / statistics.cadence, statistics.high - statistics.low)
-        returns = np.where(intervals > self._gap, changes, 0.0)
+        after_gap = intervals > self._gap
+        returns = np.where(after_gap, changes, 0.0)
+        sound &= flags == Flag.OK
+        follows = sound & _before(sound, self._was_sound) & ~after_gap
+        self._was_sound = sound[-1].copy()
+        steps, rarities = self._steps.find(
+            values, changes, intervals / statistics.cadence, statistics.high - statistics.low, follows
+        )
         cadence = np.full_like(raw, statistics.cadence)
         self.value, self.stamp, self._changed = values[-1].copy(), stamps[-1].copy(), changed[-1].copy()
         if statistics.see(values, stamps, changed):
             self._draw_limits()
-            self._movement.update()
-        return CheckedRows(values, stamps, flags, lost, cadence, sizes, steps, returns)
+            self._steps.update()
+            self._stillness.update()
+        return CheckedRows(values, stamps, flags, lost, cadence, sizes, steps, rarities, returns)
 
     def _accept(self, times: Times, raw: Floats, steered: Mask, running: Mask) -> tuple[Flags, Mask, Floats]:
         """What is refused and why, what is taken, and the value that holds at each row."""
@@ -229,7 +240,7 @@ class SignalChecks:
         """Marks, in `flags` and `lost`, the tags that have stopped moving: wholly, or but for their noise."""
         learned = self._unstated["frozen_after"]
         flat = sound & (now - changed > self._max_flat) & ((values != 0) | ~learned)  # a dose rests at zero
-        still = self._movement.stillness(np.where(sound & ~flat, values, np.nan)) & learned
+        still = self._stillness.find(np.where(sound, values, np.nan), sound & (changed == now), flat) & learned
         if not np.count_nonzero(flat | still):
             return
         few = (flat | still).sum(axis=1, keepdims=True) <= max(_FEW * len(self._names), len(self._names) > 1)

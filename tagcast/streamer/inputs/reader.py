@@ -128,22 +128,29 @@ class InputReader:
             mode_flags = np.where(modes.flags != Flag.OK, modes.flags, flags[:, self._mode_places])
             untrusted = (modes.flags != Flag.OK) | (mode_flags == Flag.CLOCK_SET_BACK)
             flags[:, self._mode_places], decisive[:, self._mode_places] = mode_flags, untrusted & self._modes.decisive
-        values, stamps, lost, sizes, steps, returns = (
-            getattr(checked, name)[:, self._order] for name in ("values", "stamps", "lost", "sizes", "steps", "returns")
-        )
+        inputs = CheckedRows._make(column[:, self._order] for column in checked)
         row = {"time": times, "running": running, "grade": grade, "cadence": cadence}
-        self.window.extend(row | {"value": values, "stamp": stamps, "lost": lost})
+        self.window.extend(row | {"value": inputs.values, "stamp": inputs.stamps, "lost": inputs.lost})
         self._flags, self._decisive = flags[-1].copy(), decisive[-1].copy()
-        calm = running & ~(flags.any(axis=1) | (lost | (steps != 0) | (returns != 0)).any(axis=1))
-        return Readings(times, running, calm, target, flags, decisive, values, lost, sizes, steps, returns)
+        return Readings(
+            times=times,
+            running=running,
+            target=target,
+            flags=flags,
+            decisive=decisive,
+            current=inputs.values,
+            lost=inputs.lost,
+            sizes=inputs.sizes,
+            steps=inputs.steps,
+            rarities=inputs.rarities,
+            returns=inputs.returns,
+        )
 
     def newest(self) -> Readings:
-        """The window's last row again, without the jumps that led to it."""
+        """The window's last row again, without the steps that led to it."""
         times, running, values, lost = (self.window[name][-1:] for name in ("time", "running", "value", "lost"))
         flags, decisive, none = self._flags[None], self._decisive[None], np.zeros_like(values)
-        return Readings(
-            times, running, np.zeros(1, bool), np.full(1, np.nan), flags, decisive, values, lost, none, none, none
-        )
+        return Readings(times, running, np.full(1, np.nan), flags, decisive, values, lost, none, none, none, none)
 
     def snapshot(self) -> InputsState:
         return InputsState(

@@ -1,6 +1,6 @@
 """A block of checked rows, as the status needs them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tagcast.arrays import Flags, Floats, Mask, Times
 
@@ -11,7 +11,6 @@ class Readings:
 
     times: Times
     running: Mask
-    calm: Mask  # the line runs, and no tag has a fault or has jumped
     target: Floats  # of the advice, where a tag gives it; NaN while that has a fault
     # A column per watched tag, the inputs first:
     flags: Flags
@@ -21,14 +20,8 @@ class Readings:
     lost: Mask
     sizes: Floats  # how far the input may be from that value, where its fault has a size
     steps: Floats  # each change that is far beyond the input's habit, and otherwise 0
+    rarities: Floats  # each step over the largest change that would have passed
     returns: Floats  # each change with which it came back after a gap, and otherwise 0
 
     def __getitem__(self, rows: slice | Times) -> "Readings":
         return Readings(**{name: column[rows] for name, column in vars(self).items()})
-
-    @property
-    def is_calm(self) -> bool:
-        return bool(self.calm.all())
-
-    def with_faults(self, flags: Flags, sizes: Floats) -> "Readings":
-        return replace(self, flags=flags, sizes=sizes, calm=self.calm & ~flags.any(axis=1))

@@ -11,14 +11,17 @@ from tagcast.times import NEVER
 PERIOD = 256  # rows between updates. Counting rows keeps the result the same however they are cut into blocks.
 _PARTS = 16  # blocks of rows that are held apart. A row on its own takes several times the memory
 MEMORY = 10_000  # samples after which an old extreme has mostly faded
-FIELDS = ("low", "high", "cadence", "samples", "changes", "silence", "flat")
+FIELDS = ("low", "high", "cadence", "samples", "changes", "silence", "flat", "stale_share", "frozen_share")
 
 # The limits leave this much room, so that no honest tag of the benchmark's records breaks them often.
 _SAMPLES_FOR_AGE = 6
 _STALE_CADENCES, _STALE_SILENCES = 5, 2
 _CHANGES_FOR_FLAT = 50
-_LIVELY_CADENCES = 8  # a tag that never rests longer than this is a measurement, not a setpoint
+# A tag that never rests longer than this, or changes with most samples, is a measurement and not a setpoint.
+_LIVELY_CADENCES = 8
 _FROZEN_CADENCES, _FROZEN_FLATS = 12, 4
+_MOST_RISE = 2  # times the longest spell so far, at one update: a spell just short of the limit may be a fault too
+_COMMON, _SHARE_MEMORY = 0.05, 100  # spells over the limit that make up this share of so many are the tag's habit
 _FROZEN_FLATS_OF_STEPPED = 50  # a tag that moves in steps, like a setpoint or an assay, may rest far longer
 
 
@@ -32,6 +35,7 @@ class TagStatistics:
         self.samples, self.changes = np.zeros(tags), np.zeros(tags)
         self.silence = np.zeros(tags)  # the longest time between samples
         self.flat = np.zeros(tags)  # the longest time between changes
+        self.stale_share, self.frozen_share = np.zeros((2, tags))  # of the recent spells: those over the limit
         self._seen: list[tuple[NDArray[Any], ...]] = []  # values, stamps and times of change
 
     @property
@@ -47,7 +51,7 @@ class TagStatistics:
 
     @property
     def is_lively(self) -> Mask:
-        return np.asarray(self.flat <= _LIVELY_CADENCES * self.cadence)
+        return np.asarray((self.flat <= _LIVELY_CADENCES * self.cadence) | (2 * self.changes > self.samples))
 
     @property
     def flat_limit(self) -> Floats:
@@ -76,9 +80,8 @@ class TagStatistics:
         self.high = np.fmax(high, self.high + fade * (high - self.high))
         if not len(silences):
             return
-        # An outage counts only up to the limit that it broke, or one would excuse the next.
-        self.silence = np.maximum(self.silence * (1 - fade), np.minimum(silences.max(axis=0), self.age_limit))
-        self.flat = np.maximum(self.flat * (1 - fade), np.minimum(flats.max(axis=0), self.flat_limit))
+        self.silence, self.stale_share = _longest(silences, self.silence * (1 - fade), self.age_limit, self.stale_share)
+        self.flat, self.frozen_share = _longest(flats, self.flat * (1 - fade), self.flat_limit, self.frozen_share)
         middle = np.minimum(len(silences) - count // 2 - 1, len(silences) - 1)
         median = np.sort(silences, axis=0)[middle, np.arange(len(count))]
         past = np.minimum(self.samples, PERIOD)
@@ -87,6 +90,19 @@ class TagStatistics:
         self.cadence = np.where(count > 0, blended.round(), self.cadence)
         self.samples += count
         self.changes += (flats > 0).sum(axis=0)
+
+
+def _longest(spells: Times, longest: Floats, limit: Floats, share: Floats) -> tuple[Floats, Floats]:
+    """Takes new spells into each tag's longest normal one, and into the share of its spells that broke the limit.
+
+    One that broke it was a fault, and must not excuse the next, unless such spells have become common.
+    """
+    count, broke = (spells > 0).sum(axis=0), spells > limit
+    share = share + (broke.sum(axis=0) - count * share) / (count + _SHARE_MEMORY)
+    normal = np.where(broke, 0, spells).max(axis=0)
+    normal = np.where(np.isfinite(limit) & (longest > 0), np.minimum(normal, _MOST_RISE * longest), normal)
+    seen = np.where(share > _COMMON, np.minimum(spells.max(axis=0), limit), normal)
+    return np.maximum(longest, seen), share
 
 
 def _gaps(times: Times) -> Times:

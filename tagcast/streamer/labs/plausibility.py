@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from tagcast.events import Issued, LabResult
 from tagcast.reasons import LabNote
@@ -19,6 +19,7 @@ _FAR, _FAR_IF_NOVEL = 12, 3
 _NOVEL = 0.25  # of the usual range, outside it
 _LEAST_OF_RANGE, _LEAST_OF_VALUE = 1 / 25, 1e-3  # floors of the half-width, for a lab that hardly varies
 _MIN_PREDICTED_SHARE = 1 / 3  # of an upset, for the inputs to have foretold it
+_UNLIKELY = 1e-3  # the chance of a run of equal results, below which the lab is taken to be stuck
 _CONFIRMING = 3  # held results that confirm a shift
 _APART = 0.5  # of the usual time between samples. Closer ones may share one mistake, so they count once
 _ALIKE = 5  # the largest ratio between the gaps of results that confirm one shift
@@ -36,6 +37,8 @@ def objection(result: LabResult, recent: Sequence[float], limits: tuple[float, f
         return LabNote.OUTSIDE_LIMITS
     if len(recent) < _LEAST_FOR_RANGE:
         return None
+    if _is_stuck(value, result.issued.get(0, Issued()), recent):
+        return LabNote.REPEATS
     if len(recent) < _LEAST_FOR_BAND:
         beyond = max(low - value, value - high)
         far = beyond > _GROSS_RANGES * (high - low) and beyond > _GROSS_SHARE * abs(statistics.median(recent))
@@ -56,6 +59,23 @@ def confirmed_shift(held: Sequence[LabResult], level: float, usual_interval: flo
     gaps = sorted((each.value - level for each in shifted), key=abs)
     alike = all(gap * gaps[0] > 0 for gap in gaps) and abs(gaps[-1]) <= _ALIKE * abs(gaps[0])
     return shifted if alike else []
+
+
+def _is_stuck(value: float, issued: Issued, recent: Sequence[float]) -> bool:
+    """Whether a result repeats the last ones more often than this lab does by chance."""
+    repeats = sum(1 for _ in takewhile(lambda each: each == value, reversed(recent)))
+    earlier = recent[: len(recent) - repeats]
+    if not repeats or len(earlier) < _LEAST_FOR_BAND:
+        return False
+    is_floor = value <= min(earlier) and not value < issued.lower
+    is_ceiling = value >= max(earlier) and not value > issued.upper
+    levels = sorted(set(earlier))
+    if is_floor or is_ceiling or len(levels) < 2:
+        return False  # such as at the lab's detection limit
+    changes = [abs(later - each) for each, later in pairwise(earlier)]
+    resolution = min(higher - lower for lower, higher in pairwise(levels))
+    chance = max(resolution / statistics.fmean(changes), max(changes.count(0), earlier.count(value)) / len(earlier))
+    return min(chance, 1) ** repeats < _UNLIKELY
 
 
 def _is_far(value: float, issued: Issued, recent: Sequence[float], span: float, half_widths: float) -> bool:

@@ -6,18 +6,23 @@ results bear the forecasts out (`track_record`).
 
 from tagcast.arrays import BAD, GOOD, UNCERTAIN
 from tagcast.streamer.status.assess import Condition, assess
-from tagcast.streamer.status.doubts import InputDoubts, WeighedFaults
+from tagcast.streamer.status.doubts import MATERIAL, InputDoubts, WeighedFaults
+from tagcast.streamer.status.grade_changes import GradeChanges
 from tagcast.streamer.status.health import InputHealth
 from tagcast.streamer.status.track_record import TrackRecord
+from tagcast.streamer.status.unconfirmed import UnconfirmedSteps
 
 __all__ = [
     "BAD",
     "GOOD",
+    "MATERIAL",
     "UNCERTAIN",
     "Condition",
+    "GradeChanges",
     "InputDoubts",
     "InputHealth",
     "TrackRecord",
+    "UnconfirmedSteps",
     "WeighedFaults",
     "assess",
 ]

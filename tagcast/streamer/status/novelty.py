@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tagcast.arrays import Floats
+from tagcast.arrays import Floats, Mask
 
 LEAST_RESULTS = 20
 _RECENT = 800  # results
@@ -12,6 +12,8 @@ _FEW_RESULTS = 10  # over their number, adds to the margin: a few results show o
 _RESIDUAL_FACTOR = 2.0  # times the largest residuals among the results
 _RESULTS_PER_INPUT = 5  # with fewer, what the inputs say of each other is mostly chance
 _RIDGE = 0.002  # keeps twins apart by no less than about 5% of their spread
+_ROUNDING, _TINY = 1e-9, 1e-150
+_UNTESTED = 0.8  # half-widths of the band in the standard error of an effect, with a third to spare
 _TELLING = 0.5  # an input whose residuals are no smaller than this share of its spread has no line to be out of
 
 
@@ -48,3 +50,16 @@ class Novelty:
         """For each value that is far from what the other inputs say of it, by how much. Otherwise 0."""
         residuals = (values - self._mean) / self._spread @ self._weights
         return np.where(abs(residuals) > self._limits, residuals * self._spread, 0.0)
+
+
+def tested_moves(seen: Floats, lost: Mask) -> Floats:
+    """For each input, the move whose effect the results leave open by a half-width of the band.
+
+    That is far beyond the range of an input that varies, and next to nothing for one that never moved. `seen` and
+    `lost` have a row per result. Only moves from one result to the next count, since the bias drifts.
+    """
+    seen, lost = seen[-_RECENT:], lost[-_RECENT:]
+    moves = np.where(lost[1:] | lost[:-1], 0, np.diff(seen, axis=0))
+    tested = np.sqrt((moves**2).sum(axis=0) / 2) / _UNTESTED + _ROUNDING * abs(seen[-1]) + _TINY
+    # The moves of an input that the results have hardly met are part of the band already.
+    return np.where((~lost).sum(axis=0) >= LEAST_RESULTS, tested, np.inf)

@@ -10,6 +10,7 @@ from tagcast.models.online import Learner
 _RECENT = 200  # results that show an input's usual spread
 _PROBED = np.array([-9, -5, -1])  # the results at whose operating points the models are asked
 _THROUGH = (1, 2, 4, 6, 9)  # lag columns that a step has passed, each time that its effect is looked at
+_MATTERS = 0.2  # of the effect of the strongest input
 _MOST_OF_IT = 0.6  # of its full effect: a step has then come through
 
 
@@ -60,6 +61,11 @@ class Sensitivity:
         """How long a step of an input takes to show in the forecast."""
         self._probe(np.arange(len(self._gains)) == column)
         return int(self._response_times[column])
+
+    def slowest_response(self) -> int:
+        """The longest response time among the inputs that matter."""
+        effects = self.gains(np.ones(len(self._gains), bool)) * self.spread
+        return int(self._response_times[effects >= _MATTERS * effects.max(initial=0)].max(initial=0))
 
     def _probe(self, wanted: Mask) -> None:
         if not (new := wanted & np.isnan(self._gains)).any():

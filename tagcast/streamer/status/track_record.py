@@ -16,11 +16,12 @@ AGREES = 1.25
 AGREEING = 2  # results in a row that end a doubt
 # A cumulative sum of what misses exceed AGREES by. One miss of over 3 passes it, or three of 2, or eight of 1.5.
 _TOO_MUCH = 1.75
-_CLEAR_MISS = 2.0
+CLEAR_MISS = 2.0
 _LOOKED_AT = 24  # results
 _INTERVALS, _LEAST_INTERVALS = 50, 5
 # Results are overdue after the longest of these: times the usual interval, a long one, and the lab delay.
 _USUAL_INTERVALS, _LONG_INTERVALS, _LAB_DELAYS = 5, 2, 3
+_NO_MEASUREMENT = (LabNote.NOT_MEASURED, LabNote.REPEATS)
 _VOID = ("rejected", "excluded", "stopped")  # nobody claims that these show the product that was forecast
 
 
@@ -34,16 +35,24 @@ class TrackRecord:
         self._ledger, self._lab_delay = ledger, lab_delay
         of_grade = () if grade is None else ledger.newest_first(grade)
         self._counted = list(islice((each for each in of_grade if each.state not in _VOID), _LOOKED_AT))
-        later, agreeing = _since_agreement(sorted(self._counted, key=attrgetter("sampled")))
-        self.agreeing = () if later else agreeing  # the latest two results, if both agree with their forecasts
+        met = (each for each in self._counted if not math.isnan(miss(each)))
+        self.compared = sorted(met, key=attrgetter("sampled"))  # the recent results that met a forecast
+        later, self.last_agreeing = _since_agreement(self.compared)
+        self.agreeing = (
+            () if later else self.last_agreeing
+        )  # the latest two results, if both agree with their forecasts
         excess, disagrees, shifted = 0.0, False, False
         for result in later:
             excess = max(excess + miss(result) - AGREES, 0)
             disagrees |= excess > _TOO_MUCH
             shifted |= result.note is not None and result.note.code is LabNote.SHIFT
         last = next((each for each in ledger.newest_first() if each.state not in _VOID), None)
+        is_held = last is not None and last.state == "held"
+        repeats = is_held and last is not None and last.note is not None and last.note.code is LabNote.REPEATS
+        # A lab that repeats itself says nothing against the forecast. It is as good as silent.
+        self.overdue_cause = Cause.LAB_REPEATS if repeats else Cause.LABS_OVERDUE
         doubts = {
-            Cause.LAB_HELD: last is not None and last.state == "held",
+            Cause.LAB_HELD: is_held and not repeats,
             Cause.LAB_SHIFTED: shifted,
             Cause.LAB_DISAGREES: disagrees and not shifted,
         }
@@ -57,7 +66,12 @@ class TrackRecord:
     @property
     def missed_at(self) -> int:
         """The sample time of the latest result that clearly missed its forecast."""
-        return max((each.sampled for each in self._counted if miss(each) > _CLEAR_MISS), default=NEVER)
+        return max((each.sampled for each in self._counted if miss(each) > CLEAR_MISS), default=NEVER)
+
+    def all_agree_since(self, start: int, until: int) -> bool:
+        """Whether every result sampled from `start` on agrees, and one of them was sampled no sooner than `until`."""
+        results = [each for each in self.compared if each.sampled >= start]
+        return bool(results) and results[-1].sampled >= until and all(miss(each) <= AGREES for each in results)
 
     def is_overdue(self, times: Times) -> Mask | bool:
         """At which of these rising times a result is overdue."""
@@ -89,7 +103,7 @@ class TrackRecord:
 def miss(result: LabResult) -> float:
     """How far a result lies from its forecast, in half-widths of the band on that side. NaN if it met none."""
     issued = result.issued.get(0)
-    if issued is None or (result.note and result.note.code is LabNote.NOT_MEASURED):
+    if issued is None or (result.note and result.note.code in _NO_MEASUREMENT):
         return math.nan
     error = result.value - issued.value
     # A side may have been cut short by what is possible.
@@ -98,12 +112,10 @@ def miss(result: LabResult) -> float:
 
 
 def _since_agreement(results: list[LabResult]) -> tuple[list[LabResult], tuple[LabResult, ...]]:
-    """Of the results that met a forecast: those after the last two that agreed in a row, and those two."""
-    later: list[LabResult] = []
+    """The results after the last two that agreed in a row, and those two."""
     agreeing = 0
-    for result in reversed(results):
-        if not math.isnan(size := miss(result)):
-            later.insert(0, result)
-            if (agreeing := agreeing + 1 if size <= AGREES else 0) == AGREEING:
-                return later[AGREEING:], tuple(later[:AGREEING])
-    return later, ()
+    for place in reversed(range(len(results))):
+        agreeing = agreeing + 1 if miss(results[place]) <= AGREES else 0
+        if agreeing == AGREEING:
+            return results[place + AGREEING :], tuple(results[place : place + AGREEING])
+    return results, ()

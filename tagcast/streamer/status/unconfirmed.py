@@ -1,0 +1,103 @@
+"""Remembers each input's steps until lab results sampled afterwards agree with their forecasts.
+
+A transmitter with a new range looks just like a real step in the process, and only the lab can tell them apart.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from tagcast.arrays import Flags, Floats, Times
+from tagcast.snapshot import StepState
+from tagcast.streamer.inputs import Flag, Readings
+from tagcast.streamer.status.track_record import TrackRecord
+from tagcast.times import DAY, NEVER
+
+_SHARE = 0.4  # of a step's size counts, since most steps are real
+_MILD = 1.5  # times its limit. Sound tags make such steps by chance, so one result that agrees confirms them
+# Once results have confirmed a step of an input, such as at a new ore pile, steps of that kind are its habit.
+_LIKE_A_REAL_STEP, _FAMILIAR_FOR = 2.0, 60 * DAY  # times its size, and times its excess over the limit
+
+
+class UnconfirmedSteps:
+    """Both dictionaries are by the input's name."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self._names = names
+        self.open: dict[str, StepState] = {}
+        self.real: dict[str, StepState] = {}  # the largest of late that results have confirmed
+
+    def restore(self, open_steps: Mapping[str, StepState], real: Mapping[str, StepState]) -> None:
+        self.open = {name: step for name, step in open_steps.items() if name in self._names}
+        self.real = {name: step for name, step in real.items() if name in self._names}
+
+    def follow(self, readings: Readings, track_record: TrackRecord, response_time: Callable[[int], int]) -> Readings:
+        """Takes all rows in order, and marks the steps that are open at each. `response_time` takes a column."""
+        self._close(int(readings.times[0]), track_record)
+        steps = self._unfamiliar(readings)
+        jumps = (steps != 0) | (readings.returns != 0)
+        flags, sizes = readings.flags.copy(), readings.sizes.copy()
+        for column in sorted({*map(self._names.index, self.open), *np.flatnonzero(jumps.any(axis=0)).tolist()}):
+            name, starts = self._names[column], np.flatnonzero(jumps[:, column]).tolist()
+            for start, end in zip([0, *starts], [*starts, len(jumps)], strict=True):
+                if start < end and jumps[start, column]:
+                    time, at = int(readings.times[start]), (start, column)
+                    self._add(name, time, response_time(column), steps[at], readings.rarities[at], readings.returns[at])
+                if name in self.open:
+                    rows = slice(start, end)
+                    _mark(self.open[name], readings.times[rows], flags[rows, column], sizes[rows, column])
+        return replace(readings, flags=flags, sizes=sizes)
+
+    def mark(self, readings: Readings) -> Readings:
+        """Marks the steps that are open now, and changes nothing."""
+        flags, sizes = readings.flags.copy(), readings.sizes.copy()
+        for name, step in self.open.items():
+            column = self._names.index(name)
+            _mark(step, readings.times, flags[:, column], sizes[:, column])
+        return replace(readings, flags=flags, sizes=sizes)
+
+    def _close(self, now: int, track_record: TrackRecord) -> None:
+        for name, step in list(self.open.items()):
+            has_passed = not step.net and step.shows_at < now
+            is_mild = step.rarity <= _MILD and track_record.all_agree_since(step.since, until=step.shows_at)
+            if has_passed or is_mild or step.shows_at <= track_record.agreed_from:
+                del self.open[name]
+                if step.net and track_record.missed_at < step.since:  # the forecast was right all along
+                    self._note_real(name, step)
+
+    def _note_real(self, name: str, step: StepState) -> None:
+        known = self.real.get(name)
+        if not known or abs(step.net) > abs(known.net) or step.since > known.since + _FAMILIAR_FOR:
+            self.real[name] = step
+        elif _LIKE_A_REAL_STEP * abs(step.net) > abs(known.net):
+            self.real[name] = replace(known, rarity=max(known.rarity, step.rarity))
+
+    def _unfamiliar(self, readings: Readings) -> Floats:
+        """The steps, without those that are like one that was real."""
+        steps = readings.steps.copy()
+        for name, real in self.real.items() if steps.any() else ():
+            column = self._names.index(name)
+            alike = abs(steps[:, column]) <= _LIKE_A_REAL_STEP * abs(real.net)
+            alike &= readings.rarities[:, column] - 1 <= _LIKE_A_REAL_STEP * (real.rarity - 1)
+            steps[alike & (readings.times <= real.since + _FAMILIAR_FOR), column] = 0
+        return steps
+
+    def _add(self, name: str, time: int, response_time: int, step: float, rarity: float, returned: float) -> None:
+        """A step back undoes a step, once both have passed through the lags."""
+        before = self.open.get(name, StepState(NEVER, 0.0, 0.0, time, 0.0))
+        still_passing = before.passing if time <= before.shows_at else 0.0
+        self.open[name] = StepState(
+            shows_at=time + response_time,
+            net=float(before.net + step),
+            passing=float(max(abs(before.net + step), abs(returned), abs(before.net), still_passing)),
+            since=before.since,
+            rarity=float(max(before.rarity, rarity if step else 0)),
+        )
+
+
+def _mark(step: StepState, times: Times, flags: Flags, sizes: Floats) -> None:
+    """Fills one input's rows in place. Any other fault that it has keeps its name."""
+    size = np.maximum(abs(step.net), np.where(times <= step.shows_at, step.passing, 0))
+    np.maximum(sizes, _SHARE * size, out=sizes)
+    flags[(size > 0) & (flags == Flag.OK)] = Flag.STEP if step.net else Flag.JUST_BACK

@@ -1,0 +1,94 @@
+"""`good` holds for faults that come back, creep in, or were never seen."""
+
+import numpy as np
+import pytest
+
+from tagcast.events import Record, Series
+from tests.support.plant import at, changed, make_record, run, verdict
+
+ROWS = np.arange(2400)
+RECORD = make_record(len(ROWS), seed=3)
+A, Y = RECORD.series["a"].values, RECORD.series["y"].values
+
+
+def with_tag(record, tag, values):
+    return Record(record.series | {tag: Series(record.rows, np.asarray(values, float))}, record.rows)
+
+
+def faults_at(result, tag, rows):
+    own = [each for each in result.faults if each.tag == tag]
+    return [next((each.fault for each in own if each.start <= at(row) < each.end), None) for row in rows]
+
+
+@pytest.mark.parametrize(("noise", "name"), [(0, "frozen"), (0.005, "frozen"), (np.nan, "stale")])
+def test_an_instrument_that_fails_again_is_named_each_time(noise, name):
+    values, starts = A.copy(), np.arange(800, 2400, 200)
+    for start in starts:
+        values[start : start + 40] = A[start] + noise * np.random.default_rng(start).normal(size=40)
+    record = changed(with_tag(RECORD, "a", values), "a", np.flatnonzero(np.isnan(values)), None)
+    assert set(faults_at(run(record), "a", [*starts + 15, *starts + 39])) == {name}
+
+
+def test_a_flat_spell_too_short_to_be_named_does_not_excuse_a_long_one():
+    record = changed(changed(RECORD, "a", slice(800, 811), A[800]), "a", slice(1500, 1540), A[1500])
+    assert faults_at(run(record), "a", [1515]) == ["frozen"]
+
+
+@pytest.mark.parametrize("is_sent", [True, False])
+def test_a_tag_that_is_updated_less_often_from_some_day_on_is_trusted_again(is_sent):
+    slow = ROWS[(ROWS > 600) & (ROWS % 20 > 0)]
+    result = run(changed(RECORD, "c", slow, RECORD.series["c"].values[slow // 20 * 20] if is_sent else None))
+    assert faults_at(result, "c", [618]) != [None]
+    assert not {"frozen", "stale"} & set(faults_at(result, "c", range(2200, 2400)))
+
+
+@pytest.mark.parametrize("rows", [1, 4, 10, 20])
+def test_a_change_of_range_is_doubted_however_fast_it_sets_in_and_each_time(rows):
+    offset = sum(4.5 * ((ROWS - start) / rows).clip(0, 1) * (start + 25 > ROWS) for start in (1500, 1900, 2300))
+    result = run(with_tag(RECORD, "a", A + offset), lab_delay="40min")
+    assert all(verdict(result, start + rows + 2)[0] == "uncertain" for start in (1500, 1900, 2300))
+    assert faults_at(result, "a", [1502 + rows]) == ["step"]
+
+
+@pytest.mark.parametrize("noise", [0, 0.001])
+@pytest.mark.parametrize("effect", [0, 3])
+def test_the_first_move_of_a_constant_input_is_doubted_until_results_show_its_effect(noise, effect):
+    setpoint = 9 + ((ROWS - 1200) / 5).clip(0, 1)
+    record = with_tag(RECORD, "d", setpoint + np.random.default_rng(0).normal(0, noise, len(ROWS)))
+    result = run(changed(record, "y", slice(None), Y + effect * (setpoint[::10] - 9)))
+    good = result.columns()["status"] == 0
+    assert (good[1199], good[1202:1220].any(), good[2000:].mean() > 0.9) == (True, False, True)
+    assert verdict(result, 1206)[1].endswith(": d")
+
+
+def graded(effect, dead_time):
+    grade = ROWS // 203 % 2
+    record = changed(with_tag(RECORD, "grade", grade), "y", slice(None), Y + effect * np.roll(grade, dead_time)[::10])
+    return run(record, grade="grade", lab_delay="10min")
+
+
+def test_a_change_of_grade_is_doubted_until_the_product_has_followed():
+    result = graded(effect=5, dead_time=6)
+    for start in (1624, 1827, 2030):
+        assert all("the grade has just changed" in verdict(result, row)[1] for row in range(start, start + 6))
+        assert verdict(result, start + 60)[0] == "good"
+
+
+def test_a_change_between_grades_of_one_quality_is_no_reason_for_doubt():
+    reasons = graded(effect=0, dead_time=0).columns()["reason"][1600:]
+    assert sum("grade" in reason for reason in reasons) <= 12
+
+
+def test_a_lab_that_repeats_its_last_value_is_doubted_and_not_learned_each_time():
+    record = changed(changed(RECORD, "y", slice(120, 140), Y[119]), "y", slice(200, 220), Y[199])
+    result = run(record)
+    for first in (120, 200):
+        assert {(each.state, each.note.code) for each in result.results[first : first + 20]} == {("held", "repeats")}
+        assert "the lab keeps sending the same value" in verdict(result, 10 * (first + 10))[1]
+        assert verdict(result, 10 * (first + 30))[0] == "good"
+
+
+@pytest.mark.parametrize("values", [(Y / 3).round() * 3, np.maximum(Y, 49.5)], ids=["coarse", "detection limit"])
+def test_a_lab_that_often_repeats_by_nature_is_believed(values):
+    notes = [each.note.code for each in run(changed(RECORD, "y", slice(None), values)).results if each.note]
+    assert "repeats" not in notes
