@@ -20,6 +20,7 @@ from tagcast.live.changes import SensorChange, adopt
 from tagcast.live.engine.clock import Clock, WallClock
 from tagcast.live.engine.data_clock import DataClock
 from tagcast.live.engine.input_log import InputLog
+from tagcast.live.engine.outages import Outage, find_outage
 from tagcast.live.engine.router import Router
 from tagcast.live.engine.runner import Message, SensorRunner
 from tagcast.live.engine.state import State
@@ -27,12 +28,13 @@ from tagcast.live.reload import ConfigChange
 from tagcast.models.base import Fitter
 from tagcast.reasons import Cause, Reason, Reasons
 from tagcast.store import Store, StoreError
-from tagcast.times import MINUTE, SECOND
+from tagcast.times import MINUTE, NEVER, SECOND
 
 log = logging.getLogger("tagcast")
 T = TypeVar("T")
 
 _STARTING_FOR = 10 * MINUTE  # at the least: how long an output goes on saying that its sensor is starting
+_OUTAGE_LOOK = SECOND  # a link that is back sooner than this has cost no input
 _REBUILDING_TURN = SECOND // 2  # short enough for ready sensors to keep ticking
 
 
@@ -59,6 +61,8 @@ class Engine:
         self._groups: dict[str, AdviceGroup] = {}  # by sensor, for those that share setpoints
         self._regroup(plant.sensors)
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._seen_outages: dict[str, Outage | None] = {}  # by sensor, at the last look
+        self._looked_at = NEVER
         self._stopping = False
 
     @property
@@ -178,11 +182,13 @@ class Engine:
         self._save()
         soonest, now = math.inf, self.now
         if now is not None:
+            if not self.clock.waits:
+                self._tell_of_outages(now)
             # The clock is read anew for each, since the ones before it took time.
             soonest = min(self._tick(runner, self.now or now) for runner in self.runners.values())
             self._save()
             if self.clock.stands_still():
-                self._tell_of_outages(now)
+                self._withdraw_during_outages(now)
         self._input_log.look(self._wall())
         self._answer_calls()
         return 0 if self._rebuild_some() else self.clock.pause(soonest)
@@ -292,23 +298,29 @@ class Engine:
                 self._groups |= dict.fromkeys(names, group)
 
     def _tell_of_outages(self, now: int) -> None:
-        """While the clock stands still nothing expires, so what rests on a lost source is withdrawn here."""
-        for runner in self.runners.values():
-            outage = self._outage(runner)
-            if outage and runner.state is State.RUNNING:
-                self._publish(runner.withdraw(now, outage))
-            elif not outage and runner.state is State.WITHDRAWN and not runner.pace.repeats:
-                self._publish(runner.reinstate(now))
+        """Under the wall clock, one that lasts from one look to the next is told without waiting for a tick."""
+        if abs(now - self._looked_at) < _OUTAGE_LOOK:
+            return
+        self._looked_at, before = now, self._seen_outages
+        self._seen_outages = {name: self._outage_of(runner) for name, runner in self.runners.items()}
+        for name, outage in self._seen_outages.items():
+            runner = self.runners[name]
+            if outage is None and runner.outage:
+                self._publish(runner.end_outage(now, reinstate=True))
+            elif outage and outage != runner.outage and outage == before.get(name):
+                self._publish(runner.begin_outage(now, outage))
 
-    def _outage(self, runner: SensorRunner) -> Reason | None:
-        for name in runner.sources:
-            health = self.health.get(name)
-            if health and health.has_tried and not health.up:
-                return Reason(Cause.CONNECTION_LOST, detail=name)
-        # A source behind a broker can die while the broker lives.
-        newest = [self.router.latest.get(tag) for tag in runner.sensor.process_tags]
-        lost = [each for each in newest if each and each[0].time is None and _is_nan(each[0].value)]
-        return Reason(Cause.INPUTS_LOST) if 2 * len(lost) > len(newest) else None
+    def _withdraw_during_outages(self, now: int) -> None:
+        """While the data clock stands still nothing expires, so all that rests on a lost source is withdrawn."""
+        for runner in self.runners.values():
+            outage = self._outage_of(runner)
+            if outage and runner.state is State.RUNNING:
+                self._publish(runner.begin_outage(now, outage._replace(is_total=True)))
+            elif not outage and runner.outage:
+                self._publish(runner.end_outage(now, reinstate=not runner.pace.repeats))
+
+    def _outage_of(self, runner: SensorRunner) -> Outage | None:
+        return find_outage(runner.source_tags, self.health, self.router.latest)
 
     def _doubts(self, runner: SensorRunner) -> Reasons:
         for name in runner.sources:
@@ -344,7 +356,3 @@ class Engine:
                     future.set_exception(error)
                     if isinstance(error, StoreError):
                         raise
-
-
-def _is_nan(value: float | str) -> bool:
-    return isinstance(value, float) and math.isnan(value)

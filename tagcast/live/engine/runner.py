@@ -10,12 +10,13 @@ from tagcast.config import Plant, Tag
 from tagcast.control import AdviceBlock, Outlook
 from tagcast.events import Advice, Forecast, LabResult, Sample
 from tagcast.live.engine.input_log import InputLog
+from tagcast.live.engine.outages import Outage, find_silence
 from tagcast.live.engine.pace import pace_of
 from tagcast.live.engine.router import Router
 from tagcast.live.engine.state import NEXT_STATE, Event, State
 from tagcast.live.stored import other_labs
 from tagcast.models.base import Fitter
-from tagcast.reasons import Cause, Reason, Reasons
+from tagcast.reasons import Cause, InputFault, Reason, Reasons
 from tagcast.store import Store, StoreError
 from tagcast.streamer import RESULTS_KEPT, Sensor
 from tagcast.times import HOUR, MINUTE, NEVER, format_time
@@ -49,10 +50,16 @@ class SensorRunner:
     ) -> None:
         self.name, self.config = name, plant.sensors[name]
         self.pace = pace_of(self.config)
-        self.sources = sorted({tags[tag].source or "" for tag in plant.process_tags(name)} - {""})
+        self.source_tags: dict[str, tuple[str, ...]] = {}  # its process tags, by connection
+        for tag in plant.process_tags(name):
+            source = tags[tag].source
+            if source:
+                self.source_tags[source] = (*self.source_tags.get(source, ()), tag)
+        self.sources = sorted(self.source_tags)
         self.forecasts: dict[int, Forecast] = {}  # the newest, by horizon
         self.advice: dict[str, Advice] = {}  # the newest, by tag
         self._store, self._router, self._input_log = store, router, input_log
+        self._names_outages = plant.clock == "wall"  # under the data clock, ticks equal those of a replay
         self._lab_tags = self.config.lab_tags
         self._new_sensor = partial(
             Sensor,
@@ -69,6 +76,7 @@ class SensorRunner:
         self._issue_from = NEVER
         self._failure = Reason(Cause.SENSOR_FAILED)  # the latest
         self._retry_at = NEVER
+        self._outage: Outage | None = None
         self._counts: Counter[str] = Counter()  # of the sensors before this one
         self._unsaved = False
         self._received: list[LabResult] = []  # and not yet on disk
@@ -80,6 +88,10 @@ class SensorRunner:
     @property
     def state(self) -> State:
         return self._state
+
+    @property
+    def outage(self) -> Outage | None:
+        return self._outage
 
     @property
     def is_ready(self) -> bool:
@@ -156,6 +168,7 @@ class SensorRunner:
         if self._state is State.FAILED:
             messages = self.bad_messages(self.pace.last_tick(until), self._failure)
             self._issue_from = until + 1
+        messages = self._with_outage(messages)
         self._messages += messages
         self._unsaved = True
         return self._show(messages)
@@ -168,20 +181,29 @@ class SensorRunner:
     def take_advice(self, blocks: Sequence[AdviceBlock]) -> list[Message]:
         """Takes its own part of its group's advice, and gives what is to be published."""
         messages: list[Message] = [advice for block in blocks if block.sensor == self.name for advice in block]
+        messages = self._with_outage(messages)
         self._messages += messages
         self._unsaved |= bool(messages)
         return self._show(messages)
 
-    def withdraw(self, now: int, reason: Reason) -> list[Message]:
-        """Gives the messages that say that nothing is current. They belong to no tick, and are not stored."""
+    def begin_outage(self, now: int, outage: Outage) -> list[Message]:
+        """Gives the messages that tell the outputs of it. They belong to no tick, and are not stored."""
+        self._outage = outage
+        if Event.WITHDRAW not in NEXT_STATE[self._state]:
+            return []
         self._change(Event.WITHDRAW)
         time = max([now, *(each.time + 1 for each in self.forecasts.values())])
-        return self._show(self.bad_messages(time, reason))
+        shown: list[Message] = [*self.forecasts.values(), *self.advice.values()]
+        messages = [outage.announced_in(each, time, self.config.valid_for) for each in shown]
+        return self._show(messages or self.bad_messages(time, outage.reason))
 
-    def reinstate(self, now: int) -> list[Message]:
-        """Undoes `withdraw`, and gives the messages that are current again."""
+    def end_outage(self, now: int, reinstate: bool) -> list[Message]:
+        """With `reinstate`, gives the last tick's messages again, if it came before the outage and is still valid."""
+        self._outage = None
+        if self._state is not State.WITHDRAWN:
+            return []
         self._change(Event.ISSUE)
-        return self.restore_last_messages(now)
+        return self.restore_last_messages(now) if reinstate else []
 
     def restore_last_messages(self, now: int, with_advice: bool = True) -> list[Message]:
         """Takes up the stored messages of the last tick again, if they are still valid, and gives them."""
@@ -252,6 +274,15 @@ class SensorRunner:
         if messages or self._state is State.FAILED:
             self._change(Event.ISSUE)
         return messages
+
+    def _with_outage(self, messages: list[Message]) -> list[Message]:
+        if not self._names_outages or self._state is State.FAILED:
+            return messages
+        outage = self._outage
+        if outage is None and any(isinstance(each, Forecast) and each.status != "good" for each in messages):
+            inputs = self.sensor.view(0).inputs
+            outage = find_silence(self.source_tags, {each.tag for each in inputs if each.fault is InputFault.STALE})
+        return [outage.applied_to(each) for each in messages] if outage else messages
 
     def _fail(self, error: Exception, now: int) -> None:
         self._change(Event.FAIL)

@@ -9,7 +9,7 @@ class State(Enum):
     LOADED = auto()  # from the store, and its models have yet to be rebuilt
     LENT = auto()  # to a reload or an import, so the engine leaves it alone
     RUNNING = auto()
-    WITHDRAWN = auto()  # its outputs have been told that a source is lost
+    WITHDRAWN = auto()  # its outputs have been told of an outage, and it has not ticked since
     FAILED = auto()  # it says so at each tick, until it is tried again
 
 
@@ -36,6 +36,6 @@ NEXT_STATE: dict[State, dict[Event, State]] = {
     State.LOADED: {Event.LOAD: State.LOADED, Event.LEND: State.LENT, Event.REBUILD: State.RUNNING},
     State.LENT: {Event.LOAD: State.LENT, Event.REBUILD: State.RUNNING},
     State.RUNNING: _WHEN_READY | {Event.WITHDRAW: State.WITHDRAWN},
-    State.WITHDRAWN: _WHEN_READY,
+    State.WITHDRAWN: _WHEN_READY | {Event.WITHDRAW: State.WITHDRAWN},
     State.FAILED: _WHEN_READY,
 }
