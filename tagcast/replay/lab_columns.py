@@ -1,12 +1,12 @@
 """Inputs that are really lab values. An export files them under the sample's time, when nobody knew them yet."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.config import SensorConfig
+from tagcast.config import SensorConfig, Tag
 from tagcast.events import Record, Series
 from tagcast.times import format_duration
 
@@ -24,16 +24,24 @@ NEARLY_ALL = 0.9
 MIN_REPEATED_VALUES = 5
 # A column is "about as rare" as the target within this factor, if the rows outnumber it by as much.
 RARE_FACTOR = 3
+# A column with fewer entries than this is a constant or a setpoint.
+MIN_OWN_SAMPLES = 10
+# The middle half of the intervals between a lab's samples lies within this factor.
+ROUTINE_SPREAD = 1.5
 # The search for a copy of the target looks at this many of a column's changes, and at most this many results back.
 CHANGES_COMPARED, MAX_RESULTS_BACK = 200, 2000
 
 
-def delay_lab_columns(record: Record, sensors: Collection[SensorConfig]) -> Record:
+def delay_lab_columns(
+    record: Record, sensors: Collection[SensorConfig], tags: Mapping[str, Tag] | None = None
+) -> Record:
     """The record with each lab value among the inputs moved to when it was known, and a note on each.
 
-    The sensors' own labs stay as they are, since a replay already counts them from their arrival.
+    The sensors' own labs stay as they are, since a replay already counts them from their arrival. So does a tag
+    that is said to be sent `on_change`.
     """
     known_tags = {tag for each in sensors for tag in (*each.lab_tags, *each.label_tags, *(m.tag for m in each.moves))}
+    known_tags |= {name for name, tag in (tags or {}).items() if tag.on_change}
     series, notes = dict(record.series), list(record.notes)
     # A column that is measured on the samples of several labs may belong to any, so it waits for the slowest.
     for sensor in sorted(sensors, key=lambda each: -each.lab_delay):
@@ -47,18 +55,7 @@ def delay_lab_columns(record: Record, sensors: Collection[SensorConfig]) -> Reco
                 series[name] = _delayed(column, lab.times, delays)
                 when = "each result's arrival" if lab.arrived is not None else f"{format_duration(delays[0])} later"
                 notes.append(f"Took {name} as a lab value, since it {sign}: it counts from {when}.")
-    if rare := [name for name in series if name not in known_tags and _is_rare(series[name], sensors, record)]:
-        notes.append(
-            f"Took {', '.join(rare)} as known at once, though about as rare as lab results. If a lab measures one, "
-            "on samples of its own, export it with its result times or leave it out."
-        )
     return replace(record, series=series, notes=notes)
-
-
-def _is_rare(column: Series, sensors: Collection[SensorConfig], record: Record) -> bool:
-    """Nothing in a file tells a lab with samples of its own from a slow analyser, or from a setpoint."""
-    results = max((len(record.series[sensor.lab].times) for sensor in sensors), default=0)
-    return 0 < len(column.times) <= RARE_FACTOR * results and RARE_FACTOR * len(column.times) <= len(record.rows)
 
 
 def _delays(sensor: SensorConfig, record: Record) -> Times:
@@ -87,7 +84,22 @@ def _sign_of_a_lab(column: Series, sensor: SensorConfig, delays: Times, record: 
     changes_often = len(changes) >= MIN_SAMPLES_WITH_A_CHANGE * len(_within(lab.times, times))
     if changes_often and _only_at_samples(times[changes], lab.times, record.rows):
         return f"changes only at the sample times of {sensor.lab}"
+    if _is_rare(times, lab.times, record.rows):
+        return "is filled about as rarely as lab results"
+    if _is_rare(times[changes], lab.times, record.rows) and _keeps_a_routine(times[changes], lab.times):
+        return "changes about as rarely and regularly as lab results"
     return None
+
+
+def _is_rare(times: Times, samples: Times, rows: Times) -> bool:
+    """No file tells a lab with samples of its own from a slow analyser. Taking it as late is the safe error."""
+    return MIN_OWN_SAMPLES <= len(times) <= min(RARE_FACTOR * len(samples), len(rows) / RARE_FACTOR)
+
+
+def _keeps_a_routine(times: Times, samples: Times) -> bool:
+    """Whether these times are evenly spaced, and nearly as many as the samples. A setpoint's moves are neither."""
+    short, long = np.percentile(np.diff(times), [25, 75])
+    return bool(RARE_FACTOR * len(times) >= len(samples) and long <= ROUTINE_SPREAD * short)
 
 
 def _within(times: Times, span: Times) -> Times:

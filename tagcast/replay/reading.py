@@ -125,7 +125,7 @@ def read_for_plant(exports: Exports, plant: Plant) -> Record:
         # Many exports file each result under its sample time already, and leave the companion tags out.
         record = exports.read(labs, labels=labels, **wanted)
         record.notes.append(f"Without {', '.join(companions)}, each result counts as sampled at its row's time.")
-    return delay_lab_columns(record, sensors)
+    return delay_lab_columns(record, sensors, plant.tags)
 
 
 def _between(record: Record, start: int, end: int, labs: Collection[str], companions: Collection[str]) -> Record:

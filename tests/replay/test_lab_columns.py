@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tagcast.config import Tag
 from tagcast.events import Series
 from tagcast.replay.lab_columns import delay_lab_columns
 from tagcast.times import MINUTE
@@ -80,11 +81,16 @@ def test_where_the_target_is_on_most_rows_nothing_marks_a_column():
     assert delayed(column, Series(ROWS[most], RECORD.series["a"].values[most] * 2))[0] is column
 
 
-def test_a_rare_column_with_times_of_its_own_is_pointed_out():
-    column = Series(LAB.times + 3 * MINUTE, TWIN)
+@pytest.mark.parametrize("column", [Series(LAB.times + 3 * MINUTE, TWIN), held(TWIN, rows_late=3)])
+def test_a_lab_value_with_sample_times_of_its_own_counts_from_one_lab_delay_later(column):
     after, note = delayed(column)
-    assert after is column
-    assert note.startswith("Took x as known at once, though about as rare as lab results.")
+    assert after.times.tolist() == (column.times + DELAY).tolist()
+    assert note.startswith("Took x as a lab value") and "as rarely" in note
+
+
+def test_a_rare_tag_that_is_sent_on_change_is_known_at_once():
+    record = replace(RECORD, series=RECORD.series | {"x": Series(LAB.times + 3 * MINUTE, TWIN)})
+    assert delay_lab_columns(record, [make_config()], {"x": Tag(on_change=True)}).series["x"] is record.series["x"]
 
 
 def test_stated_arrivals_hold_and_an_overtaken_entry_is_dropped():

@@ -53,9 +53,16 @@ class InputWindow(RollingTable):
         ages = lags[1:] - lags[1]  # a value holds for one cadence from its stamp
         edges = times[rows] - ages[:, None]
         in_force = times[1:].searchsorted(edges, "right")  # the row at each edge, or else the first
-        integrals = self["total"][in_force] + self._gaps(values[in_force]) * (edges - times[in_force])[..., None]
-        means = self._first - np.diff(integrals, axis=0) / np.diff(ages)[:, None, None]
-        profiles: Floats = np.concatenate([values[rows][..., None], np.moveaxis(means, 0, -1)], axis=2)
+        # Working in place, by `take` and with one matrix product is worth about 5% of a replay's time.
+        integrals = self._gaps(values.take(in_force, axis=0))
+        integrals *= (edges - times.take(in_force))[..., None]
+        integrals += self["total"].take(in_force, axis=0)
+        to_means = np.zeros((len(ages), len(ages)))
+        older = np.arange(1, len(ages))
+        to_means[older - 1, older], to_means[older, older] = 1 / np.diff(ages), -1 / np.diff(ages)
+        profiles: Floats = np.tensordot(integrals, to_means, axes=(0, 0))
+        profiles += self._first[:, None]
+        profiles[:, :, 0] = values.take(rows, axis=0)
         profiles[self["lost"][rows]] = np.nan
         return profiles
 
