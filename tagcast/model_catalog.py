@@ -21,18 +21,20 @@ class CatalogEntry:
     rows: int = FIT_ROWS  # the most results that a fit sees
     period: int | None = None  # the most results between fits. None: it needs one fit, which is instant
     forgets: bool = False  # it is fitted again after a drift
-    recursive: bool = False  # it learns a result between fits as well as a fit would
+    eager: bool = False  # it serves from the first result, and is fitted twice as often while results are few
+    takes_setup: bool = False  # it is told the profiles' ages and what is known of the inputs
     in_auto: bool = False
     selectable: bool = True  # a config may ask for it alone
 
 
-AUTO, LAST_LAB = "auto", "last-lab"
-_recursive = partial(CatalogEntry, period=512, recursive=True)
+AUTO, LAST_LAB, PROCESS = "auto", "last-lab", "process"
+_recursive = partial(CatalogEntry, period=512)
 _regression = partial(_recursive, "linear:RecursiveRegression")
 CATALOG = {
     LAST_LAB: CatalogEntry("grey:LastLab", rows=1, in_auto=True),
     "lab-average": CatalogEntry("grey:LabAverage", rows=1, in_auto=True, selectable=False),
     "gm11": CatalogEntry("grey:RollingGrey", rows=1),
+    PROCESS: CatalogEntry("process:ProcessMember", rows=640, period=256, eager=True, takes_setup=True, in_auto=True),
     "linear": _regression({"past_drift": 0.01}, forgets=True),
     "linear-change": _regression({"bias_gain": 1.0, "past_drift": 0.01}, forgets=True, in_auto=True, selectable=False),
     "linear-bias": _regression(

@@ -6,11 +6,15 @@ from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.linalg import cho_factor, cho_solve
 
 from tagcast.errors import UserError
 from tagcast.models.base import Floats
 
 Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+_MARGIN = 1.5  # a model follows an input this many times its usual range beyond that range, and no further
+_RARE = 200  # one value in this many, at each end, may be a spike
 FOLDS = 4  # each fit learns three quarters of the rows
 
 
@@ -48,6 +52,26 @@ def check_positive(**settings: object) -> None:
 def rowwise(rows: Floats, weights: Floats) -> Floats:
     """`rows @ weights`, a row at a time. One large product rounds differently as the number of rows changes."""
     return (np.ascontiguousarray(rows)[:, None, :] @ weights)[:, 0]
+
+
+def invert(matrix: Floats) -> Floats:
+    """The inverse of a positive definite matrix."""
+    inverse: Floats = cho_solve(cho_factor(matrix, check_finite=False), np.eye(len(matrix)), check_finite=False)
+    return inverse
+
+
+def usual_range(values: Floats) -> tuple[Floats, Floats]:
+    """Each column's range. A rare spike does not stretch it, unless nothing else ever moved."""
+    ordered = np.sort(values, axis=0)
+    rare = int(len(values) / _RARE + 0.75)
+    low, high = ordered[rare], ordered[-1 - rare]
+    return np.where(high > low, low, ordered[0]), np.where(high > low, high, ordered[-1])
+
+
+def learned_range(values: Floats) -> tuple[Floats, Floats]:
+    """Each column's usual range with its margin."""
+    low, high = usual_range(values)
+    return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
 
 
 def spread_rows(count: int, most: int) -> Indices:

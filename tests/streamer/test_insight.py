@@ -96,11 +96,23 @@ def test_why_it_moved_names_the_input_that_stepped_and_the_new_lab():
     assert result.sensor.why_moved(10_000 * HOUR) is None
 
 
-def test_a_what_if_moves_by_the_lasting_gain_and_widens_its_band(auto):
+def test_a_what_if_gives_the_steady_state_and_widens_its_band_with_the_move(auto):
     now, low, high = (auto.sensor.what_if(given) for given in ({}, {"a": 9}, {"a": "11"}))
-    assert now.value == now.current == high.current == pytest.approx(auto.columns()["value"][-1])
+    assert now.value == now.current == high.current
+    present = {tag: RECORD.series[tag].values[-1] - mean for tag, mean in {"a": 10, "b": 200, "c": 0.5}.items()}
+    drift = (
+        RECORD.series["y"].values[-1]
+        - 50
+        - sum(
+            TRUTH[tag][0] * (RECORD.series[tag].values[-6 - TRUTH[tag][1]] - mean)
+            for tag, mean in {"a": 10, "b": 200, "c": 0.5}.items()
+        )
+    )
+    assert now.lower < 50 + drift + sum(TRUTH[tag][0] * gap for tag, gap in present.items()) < now.upper
     assert high.value - low.value == pytest.approx(2 * TRUTH["a"][0], rel=0.1)
-    assert (high.status, high.upper - high.lower > now.upper - now.lower) == ("good", True)
+    assert high.status == "good"
+    far = auto.sensor.what_if({"a": 20})
+    assert far.upper - far.lower > 1.1 * (now.upper - now.lower)
 
 
 @pytest.mark.parametrize("tag", ["a", "d"])

@@ -5,7 +5,8 @@ from scipy.signal import lfilter
 
 from tagcast.config import SensorConfig
 from tagcast.events import Record, Series
-from tagcast.models.insight.effects import estimate_effects
+from tagcast.models.process import ProcessModel, Results, Setup
+from tagcast.models.process.effects import estimate_effects
 from tagcast.models.online import lag_edges
 from tagcast.times import MINUTE, parse_time
 
@@ -91,4 +92,10 @@ def effects_of(record):
     rows = record.rows.searchsorted(lab.times)
     past = table[:, np.maximum(rows[:, None] - np.arange(edges[-1]), 0)]
     profiles = (np.add.reduceat(past, edges[:-1], axis=2) / np.diff(edges)).transpose(1, 0, 2)
-    return dict(zip(record.series, estimate_effects(profiles, lab.values, lab.times, edges * STEP), strict=False))
+    return dict(zip(record.series, fitted_effects(profiles, lab.values, lab.times, edges * STEP), strict=False))
+
+
+def fitted_effects(profiles, values, times, ages, is_log=False):
+    results = Results(times, profiles, values, np.ones(len(values)), np.ones(profiles.shape[1], bool))
+    setup = Setup(ages, is_log=is_log)
+    return estimate_effects(ProcessModel(results, setup), results, setup, np.exp if is_log else np.asarray)

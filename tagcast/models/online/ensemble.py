@@ -2,21 +2,27 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.model_catalog import FIT_ROWS
+from tagcast.model_catalog import FIT_ROWS, PROCESS
 from tagcast.models.base import Fitter, Floats
 from tagcast.models.online.combination import MemberWeights
-from tagcast.models.online.known import Constraints
 from tagcast.models.online.member import Member, Method
+from tagcast.models.online.members.constrained import ConstrainedModel
+from tagcast.models.online.members.process import ProcessMember
+from tagcast.models.online.registry import from_catalog
 from tagcast.models.online.training.features import Newest, Profiles
 from tagcast.models.online.training.history import LAST, TrainingSet
 from tagcast.models.online.training.impute import is_whole
+from tagcast.models.process import ProcessModel, Setup
 
 _STANDBY_WEIGHT = 0.02  # the say of a member that has no weight now
+_CONSTRAINED_PERIOD = 256  # results between fits, for a method that needs none by itself
 _TRACE = 1e-30  # of influence, for an input with a stated gain that has not moved yet
 
 
@@ -39,12 +45,16 @@ class Ensemble:
         keep: int | None,
         *,
         weighted: bool,
-        constraints: Constraints | None = None,
+        setup: Setup,
     ) -> None:
-        if constraints is not None:
-            methods = {name: constraints.imposed_on(method) for name, method in methods.items()}
-        self._constraints = constraints
-        self.members = {name: Member(method, fitter, keep) for name, method in methods.items()}
+        self.members = {name: Member(_set_up(method, setup), fitter, keep) for name, method in methods.items()}
+        # The process model answers questions whichever models forecast. If it is no member, it waits for the first.
+        self._spare = None if PROCESS in methods else Member(_set_up(from_catalog(PROCESS), setup), fitter, keep)
+        self._spare_runs = False
+        self._constrained = bool(setup.firm_inputs)
+        self._stated = [
+            index for index, effect in setup.known.items() if effect.gain_size and (effect.firm or PROCESS in methods)
+        ]
         self.weights = np.zeros(len(methods))
         fitted = np.array([method.period is not None for method in methods.values()])
         self._fitted = fitted.astype(float)
@@ -64,6 +74,20 @@ class Ensemble:
         newest = Newest(window)
         for member in self.members.values():
             member.learn(window, newest, count)
+        if self._spare and self._spare_runs:
+            self._spare.learn(window, newest, count)
+
+    def process_model(self, window: TrainingSet, count: int) -> ProcessModel | None:
+        """None if its fit has failed."""
+        if self._spare and not self._spare_runs:
+            self._spare.rebuild(window, count)
+            self._spare_runs = True
+        serving = (self._spare or self.members[PROCESS]).model
+        return serving.model if isinstance(serving, ProcessMember) else None
+
+    @property
+    def methods(self) -> list[Method]:
+        return [member.method for member in (*self.members.values(), self._spare) if member]
 
     def rebuild(self, window: TrainingSet, count: int) -> None:
         for member in self.members.values():
@@ -104,7 +128,7 @@ class Ensemble:
         values = window.values[-FIT_ROWS:]
         last = float(window.levels[-1, LAST])
         low, high = min(float(values.min()), last), max(float(values.max()), last)
-        if self._constraints is None:  # constrained models bound themselves, in a way that leaves a stated gain whole
+        if not self._constrained:  # constrained models bound themselves, in a way that leaves a stated gain whole
             self._bounds = low - (high - low), high + (high - low)
         self._influence, self._retired = None, window.retired[-1].copy()
 
@@ -114,7 +138,17 @@ class Ensemble:
         for member, weight in zip(self.members.values(), self.weights, strict=True):
             if member.influence is not None:
                 influence += (weight + _STANDBY_WEIGHT) * member.influence
-        if self._constraints is not None:
-            influence[self._constraints.inputs[self._constraints.first_guess != 0]] += _TRACE
+        influence[self._stated] += _TRACE
         influence[retired] = 0.0
         return influence / (influence.sum() or 1.0)
+
+
+def _set_up(method: Method, setup: Setup) -> Method:
+    """The method, told what is known of the inputs, or else made to obey it."""
+    if method.takes_setup:
+        return replace(method, fit=partial(method.fit, setup=setup))
+    ranges = [setup.known[index].gain_range for index in setup.firm_inputs]
+    if not ranges or (method.period is None and all(low <= 0 <= high for low, high in ranges)):
+        return method  # one that uses no input obeys wherever a gain of zero is allowed
+    fit = partial(ConstrainedModel, method=method, setup=setup)
+    return replace(method, fit=fit) if method.period else Method(fit, FIT_ROWS, _CONSTRAINED_PERIOD, eager=True)

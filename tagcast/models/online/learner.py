@@ -3,27 +3,30 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.model_catalog import AUTO
+from tagcast.model_catalog import AUTO, FIT_ROWS
 from tagcast.models.arrays import ModelError
 from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Prediction
 from tagcast.models.online.band import Circumstances, chance_above
 from tagcast.models.online.contract import OnlineModel
 from tagcast.models.online.ensemble import Answers, Ensemble
 from tagcast.models.online.fitted import NotPlainDataError, pack, unpack
-from tagcast.models.online.known import Constraints, KnownEffect
+from tagcast.models.online.members.process import results_of
 from tagcast.models.online.registry import methods_of
 from tagcast.models.online.summary import Summary, summarise
 from tagcast.models.online.training.history import HISTORY, TrainingSet
 from tagcast.models.online.training.impute import is_whole
 from tagcast.models.online.training.lab_scale import LabScale, Transform
 from tagcast.models.online.training.preprocess import ExamplePreprocessor
+from tagcast.models.process import KnownEffect, Process, Setup
 
 _HUGE = 1e100  # beyond it, squares overflow
+_DEVIATIONS_TO_BOUND = 1.645  # within which 90% of normal errors lie
 _BLOCK = 256  # ticks computed at once, which bounds the memory
 _LOSS_PROBES = slice(-64, None, 2)  # the results on which the cost of a lost input is measured
 _MOST_BEHIND = 128  # results since its numbers were saved, beyond which a learner is quicker to rebuild
@@ -37,7 +40,7 @@ class Learner:
     limits: the lab's possible range, which no value or bound leaves.
     spec: the product's specification, for `Prediction.off_spec`. Either end may be infinite.
     transform: "log" has the models learn the lab's logarithm. All that goes in and out stays in the lab's units.
-    known: what is known of some inputs, by their number. The forecast obeys it.
+    known: what is known of some inputs, by their number. The forecast obeys what is firm.
 
     >>> learner = Learner("linear", inputs=1, lags=np.array([0, 1]))
     >>> for time in range(50):
@@ -69,8 +72,8 @@ class Learner:
         self.ages = np.asarray(lags) + horizon  # the profile's edges, counted back from the sample
         self._horizon, self._spec = horizon, spec
         self._lab = LabScale(limits, transform)
-        constraints = Constraints(known, self.ages, self._lab.is_log) if known else None
-        self._ensemble = Ensemble(methods, inputs, fitter, keep_inputs, weighted=auto, constraints=constraints)
+        self._setup = Setup(self.ages, dict(known or {}), self._lab.is_log)
+        self._ensemble = Ensemble(methods, inputs, fitter, keep_inputs, weighted=auto, setup=self._setup)
         self._preprocessor = ExamplePreprocessor(
             inputs,
             len(lags) - 1,
@@ -78,14 +81,14 @@ class Learner:
             fitted_members=[name for name, method in methods.items() if method.period is not None],
             clip_outliers=len(methods) > 1,
             detect_drift=auto,
-            known=list(known or ()),
+            known=self._setup.firm_inputs,
         )
         self._settings = repr((self.members, inputs, self.ages.tolist(), keep_inputs, limits, transform, known))
-        self._shared = [fitter, *methods.values()]
-        self._shared += [member.method for member in self._ensemble.members.values()]
+        self._shared = [fitter, self._setup, *self._ensemble.methods]
         self._resets: list[int] = []
         self._loss_costs: dict[bytes, float] = {}
         self._summary: Summary | None = None
+        self._process: Process | None = None
 
     def learn(self, *examples: Example) -> None:
         """Takes results in order of arrival."""
@@ -125,7 +128,7 @@ class Learner:
             return False
         if not np.array_equal(fingerprints_then[-shared:], fingerprints[:shared]):
             return False
-        self.count, self._resets, self._summary = then, resets_then, None
+        self.count, self._resets, self._summary, self._process = then, resets_then, None, None
         self._lab, self._ensemble, self._preprocessor = parts
         return True
 
@@ -142,6 +145,7 @@ class Learner:
 
     def copy(self) -> Self | None:
         """One that can learn on its own from here. None while a fit is under way."""
+        self._process = None  # it is quicker to make again than to copy
         try:
             return copy.deepcopy(self, {id(each): each for each in self._shared})
         except NotPlainDataError:
@@ -177,6 +181,33 @@ class Learner:
             return np.full(len(times), np.nan)
         with np.errstate(all="ignore"):
             return self.to_lab(self._forecast(times, self._without_retired(profiles))[0])
+
+    def steady_state(self, values: Floats) -> Prediction | None:
+        """What the lab would give once these rows of inputs had come through. None without a process model."""
+        process, band = self.process, self._preprocessor.band
+        if process is None:
+            return None
+        with np.errstate(all="ignore"):
+            value, deviation = process.distribution(values)
+            reach = _DEVIATIONS_TO_BOUND * np.hypot(deviation, process.scatter_as_learned)
+            # It cannot be surer than the forecast itself has proved to be.
+            below, above = np.maximum(reach, band.usual * band.below), np.maximum(reach, band.usual * band.above)
+            published, lower, upper = self.to_lab(np.array([value, value - below, value + above]))
+            lower, upper = self._lab.finish(published, lower, upper)
+            return Prediction(published, published[:, None], lower, upper, self._off_spec(value, below, above))
+
+    @property
+    def process(self) -> Process | None:
+        """The process model, as it is until the next result. None before the first, or if its fit has failed."""
+        window = self.training_set
+        if self._process is None and len(window):
+            with np.errstate(all="ignore"):
+                model = self._ensemble.process_model(window, self.count)
+            if model is not None:
+                newest = window.profiles(window.latest(np.array([len(window)]), 1)[0])[0]
+                results = partial(results_of, window[-FIT_ROWS:])
+                self._process = Process(model, self._setup, newest, results, self.to_lab)
+        return self._process
 
     def filled(self, profiles: Floats) -> Floats:
         """The profiles as the models see them, with an estimate for each lost or retired input."""
@@ -214,7 +245,7 @@ class Learner:
         if self._summary is None:
             members, weights, bias = self._ensemble.members, self._ensemble.weights, self._preprocessor.offset
             self._summary = summarise(
-                self.training_set, members, weights, self.influence(), self.ages, bias, self.to_lab
+                self.training_set, members, weights, self.influence(), self.process, bias, self.to_lab
             )
         return self._summary
 
@@ -224,7 +255,7 @@ class Learner:
         self.count += 1
         self._lab.learn(example.value)
         self._preprocessor.add(self._lab.example_to_model(example), self.count, self._lab.least_error(example.value))
-        self._loss_costs, self._summary = {}, None
+        self._loss_costs, self._summary, self._process = {}, None, None
 
     def _without_retired(self, profiles: Floats) -> Floats:
         return profiles if self.has_all_inputs else np.where(self._preprocessor.retired[:, None], np.nan, profiles)

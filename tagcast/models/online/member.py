@@ -15,7 +15,7 @@ from tagcast.models.online.training.history import TrainingSet
 FIRST_FIT = 6  # results; fewer say nothing about the inputs
 _AFTER_DRIFT = (0, 4, 10, 20, 40)  # results after a drift at which a method that forgets is fitted again
 _AFTER_CHANGE = (0, 16, 48)  # the same for every method, after an input has come or gone
-_MOST_LEFT_OUT = 8  # results that a fit leaves to be learned one by one; also, at most one in this many
+_EAGER_FROM = 16  # results; before that, every method is fitted often
 _RETRY = 16  # results between tries of a fit that failed
 _PROBES = 48  # rows on which each input's influence is measured
 
@@ -24,17 +24,23 @@ _PROBES = 48  # rows on which each input's influence is measured
 class Method:
     """A kind of model, and when to fit it. `fit(window, keep_inputs)` may run in another process."""
 
-    fit: Callable[[TrainingSet, int | None], OnlineModel]
+    fit: Callable[..., OnlineModel]
     rows: int  # the most that a fit sees
     period: int | None = None  # the most results between fits. None: it needs one fit, which is instant
     forgets: bool = False  # is fitted again after a drift
-    recursive: bool = False  # learns a result between fits as well as a fit would
+    eager: bool = False  # serves from the first result, and is fitted twice as often while results are few
+    takes_setup: bool = False  # `fit` also takes the keyword `setup`
+
+    @property
+    def fewest(self) -> int:
+        """Results, from which it is fitted on schedule."""
+        return FIRST_FIT // 2 if self.eager else FIRST_FIT
 
     def is_due(self, count: int, since_drift: int, since_change: int) -> bool:
         """Fits come at fixed counts, ever further apart: two for each doubling, and then one per period."""
-        if self.period is None or count < FIRST_FIT:
+        if self.period is None or count < self.fewest:
             return False
-        step = min(self.period, 1 << (count.bit_length() - 2))
+        step = min(self.period, 1 << (count.bit_length() - 2 - (self.eager and count >= _EAGER_FROM)))
         return count % step == 0 or since_change in _AFTER_CHANGE or (self.forgets and since_drift in _AFTER_DRIFT)
 
 
@@ -100,9 +106,11 @@ class Member:
             if self.model is None:
                 self._guarded(self._fit_at_once, window)
             return
+        if self.method.eager and len(window) == 1:
+            self._fit_on_the_spot(window, 1, count)
         due = self.method.is_due(count, newest.since_drift, newest.since_change)
         self._wanted |= due or (self.failure is not None and count % _RETRY == 0)
-        if self._wanted and self._fitting is None and len(window) >= FIRST_FIT:
+        if self._wanted and self._fitting is None and len(window) >= self.method.fewest:
             self._guarded(self._start, self._fitter, window, count)
 
     def rebuild(self, window: TrainingSet, count: int) -> None:
@@ -115,25 +123,31 @@ class Member:
             return
         first = count - len(window)
         since = enumerate(zip(window.since_drift.tolist(), window.since_change.tolist(), strict=True), 1)
-        due = [rows for rows, events in since if rows >= FIRST_FIT and self.method.is_due(first + rows, *events)]
-        if len(window) > FIRST_FIT:
+        due = [
+            rows for rows, events in since if rows >= self.method.fewest and self.method.is_due(first + rows, *events)
+        ]
+        if len(window) > self.method.fewest:
             rows = max((rows for rows in due if rows < len(window)), default=0)
             if rows < min(self.method.rows, len(window) // 2):
                 rows = len(window) - 1  # far fewer results were kept than counted
-            self._guarded(self._start, InlineFitter(), window[:rows], first + rows)
-            self._guarded(self._adopt, window, count)
+            self._fit_on_the_spot(window, rows, count)
+        elif self.method.eager:
+            self._fit_on_the_spot(window, 1, count)
         if len(window) in due:
             self._guarded(self._start, self._fitter, window, count)
+
+    def _fit_on_the_spot(self, window: TrainingSet, rows: int, count: int) -> None:
+        """Fits the window's first rows, and learns the others one by one."""
+        self._guarded(self._start, InlineFitter(), window[:rows], count - len(window) + rows)
+        self._guarded(self._adopt, window, count)
 
     def _fit_at_once(self, window: TrainingSet) -> None:
         self.model, self.failure = self.method.fit(window, self._keep), None
 
     def _start(self, fitter: Fitter, window: TrainingSet, count: int) -> None:
         self._wanted = False
-        steady = min(len(window), int(window.since_drift[-1]), int(window.since_change[-1]))
-        left_out = min(_MOST_LEFT_OUT, steady // _MOST_LEFT_OUT) if self.method.recursive else 0
-        window = window[: len(window) - left_out][-self.method.rows :]
-        self._fitting = _PendingFit(fitter.submit(fit_and_probe, self.method, window, self._keep), count - left_out)
+        window = window[-self.method.rows :]
+        self._fitting = _PendingFit(fitter.submit(fit_and_probe, self.method, window, self._keep), count)
 
     def _adopt(self, window: TrainingSet, count: int) -> None:
         assert self._fitting is not None

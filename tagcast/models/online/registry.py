@@ -33,14 +33,14 @@ def methods_of(model: Any) -> dict[str, Method]:
         choices = ", ".join(MODEL_NAMES)
         raise ModelError(f"there is no model {model!r}; choose from {choices}, or give package.module:factory")
     names = [name for name, entry in CATALOG.items() if entry.in_auto] if model == AUTO else [LAST_LAB, model]
-    return {name: _from_catalog(name) for name in names}
+    return {name: from_catalog(name) for name in names}
 
 
 @cache
-def _from_catalog(name: str) -> Method:
+def from_catalog(name: str) -> Method:
     entry = CATALOG[name]
     fit = partial(resolve_name(f"{__package__}.members.{entry.code}"), **entry.options)
-    return Method(fit, entry.rows, entry.period, entry.forgets, entry.recursive)
+    return Method(fit, entry.rows, entry.period, entry.forgets, entry.eager, entry.takes_setup)
 
 
 def _from_factory(path: str) -> dict[str, Method]:
@@ -77,4 +77,4 @@ def _around(regressor: Any) -> dict[str, Method]:
         raise ModelError(f"a model must be a name, or a river or scikit-learn regressor, not {name}")
     if is_other_kind:
         raise ModelError(f"{name} gives classes, and a sensor needs a regressor")
-    return {LAST_LAB: _from_catalog(LAST_LAB), name: method}
+    return {LAST_LAB: from_catalog(LAST_LAB), name: method}

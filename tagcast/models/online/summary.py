@@ -5,11 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tagcast.model_catalog import FIT_ROWS
 from tagcast.models.base import Floats
-from tagcast.models.insight.effects import Effect, estimate_effects
 from tagcast.models.insight.error_ratio import rmse
 from tagcast.models.online.member import FIRST_FIT, Member
 from tagcast.models.online.members.grey import GREY_LABS, latest_labs
@@ -17,6 +15,7 @@ from tagcast.models.online.members.selection import relational_degrees
 from tagcast.models.online.training.features import FeatureScaler
 from tagcast.models.online.training.history import TrainingSet
 from tagcast.models.papers.gm11 import GM11
+from tagcast.models.process import Effect, EffectFinding, Process
 
 _RECENT = 100  # results, over which a member's error is given
 
@@ -59,11 +58,10 @@ def summarise(
     members: Mapping[str, Member],
     weights: Floats,
     influence: Floats,
-    ages: NDArray[np.int64],
+    process: Process | None,
     offset: float,
     to_lab: Callable[[Floats], Floats],
 ) -> Summary:
-    """`ages` are the profile's edges, counted back from the sample."""
     unit = _lab_unit(window.values, to_lab)
     scores = tuple(
         MemberSummary(
@@ -78,8 +76,7 @@ def summarise(
         scaler = FeatureScaler.of(recent)
         degrees[scaler.inputs] = relational_degrees(scaler, recent)
         grade = GM11().fit(*latest_labs(window, GREY_LABS)).grade
-    # The results as reported: clipping those far from their forecast would flatten a curve.
-    effects = estimate_effects(window.profiles(), window.reported, window.times, ages, to_lab)
+    effects = process.effects() if process else (Effect(EffectFinding.TOO_FEW),) * len(influence)
     real = np.array([effect.is_real for effect in effects], bool)
     influence = influence * real / (influence @ real or 1.0)
     sizes = np.array([effect.size for effect in effects])

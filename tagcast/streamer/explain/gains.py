@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tagcast.config import SensorConfig
-from tagcast.models.insight.effects import Curve, Effect, EffectFinding
 from tagcast.models.insight.probes import response_over_range
 from tagcast.models.online import Learner
+from tagcast.models.process import Curve, Effect, EffectFinding
 from tagcast.reasons import Reason, Reasons
 from tagcast.reasons.insight import Disagreement, GainNote
 
@@ -86,15 +86,17 @@ def _notes(effect: Effect, names: tuple[str, ...], reach: int) -> Reasons:
 
 def _disagreements(config: SensorConfig, tag: str, effect: Effect) -> Reasons:
     """Only a range that lies wholly apart from what was stated counts."""
-    if (known := config.known.get(tag)) is None:
+    known = config.known.get(tag)
+    if known is None:
         return ()
     found = []
-    if gain := effect.gain:
+    gain, late, stated = effect.free_gain, effect.free_dead_time, known.dead_time
+    if gain:
         if (known.sign == "+" and gain.high < 0) or (known.sign == "-" and gain.low > 0):
             found.append(Reason(Disagreement.SIGN, (tag,), (gain.low, gain.high)))
         elif known.gain and (gain.high < known.gain[0] or gain.low > known.gain[1]):
             found.append(Reason(Disagreement.GAIN, (tag,), (gain.low, gain.high, *known.gain)))
-    if (late := effect.dead_time) and (stated := known.dead_time) is not None:
+    if late and stated is not None and effect.is_real:
         slack = _DEAD_TIME_SLACK * stated
         if not late.low - slack <= stated <= late.high + slack:
             found.append(Reason(Disagreement.DEAD_TIME, (tag,), (late.low, late.high, stated)))

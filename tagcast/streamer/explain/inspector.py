@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from tagcast.config import SensorConfig, Tag
 from tagcast.config.plant import nearest
 from tagcast.errors import UserError
+from tagcast.events import Forecast
 from tagcast.streamer.explain.gains import GradeGains, grade_gains
+from tagcast.streamer.explain.held_move import HeldMove
 from tagcast.streamer.explain.parts import Movement, split_movement
-from tagcast.streamer.explain.settled import HeldMove
 from tagcast.streamer.explain.what_if import WhatIf, input_values
 from tagcast.streamer.forecaster import Forecaster, Ticks
 from tagcast.streamer.inputs import InputReader
@@ -68,12 +69,14 @@ class Inspector:
         numbers = {tag: value for tag, value in given.items() if tag != self._config.grade}
         values = input_values(numbers, present, self._tags)
         grade = self._grade_named(label(given[self._config.grade or ""])) if len(numbers) < len(given) else inputs.grade
+        current = self._held(inputs.grade, now, {}).value
+        return WhatIf(self._held(grade, now, values), current, {**given, **values})
+
+    def _held(self, grade: float, now: Ticks, values: Mapping[str, float]) -> Forecast:
         models = self._labs.models(grade)
-        (current,) = self._forecaster.forecast(self._labs.models(inputs.grade), now, 0)
-        change = HeldMove(self._config, models.learners[0], now, values)
-        (forecast,) = self._forecaster.forecast(models, change.ticks(inputs.watched), 0)
-        lab = self._tags.get(self._config.lab) or Tag()
-        return WhatIf(change.settle(forecast, lab.limits), current.value, {**given, **values})
+        move = HeldMove(self._config, models.learners[0], now, values)
+        (judged,) = self._forecaster.forecast(models, move.ticks(self._inputs.watched), 0)
+        return move.answer(judged)
 
     def _grades(self) -> list[float]:
         """Those with learned results: the present one, then the most recent."""

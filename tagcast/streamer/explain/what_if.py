@@ -18,7 +18,7 @@ class WhatIf:
     """The quality once the given values have come through, with the other inputs as they are."""
 
     forecast: Forecast
-    current: float | None  # the forecast without the change
+    current: float | None  # the same without the change
     given: dict[str, float | str]  # with any calculated inputs that follow from them
 
     @property

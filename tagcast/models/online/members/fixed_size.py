@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
+from tagcast.models.arrays import invert
 from tagcast.models.base import Floats
-from tagcast.models.online.members.ridge import RecursiveFit, invert
+from tagcast.models.online.members.ridge import RecursiveFit
 from tagcast.models.online.members.tuning import CONSTANT, CompositeKernel, closeness, gaps_among
 
 CENTRES, RECENT = 96, 32  # samples

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
+from tagcast.models.arrays import invert
 from tagcast.models.base import Floats
 
 HUBER = 1.2  # an error beyond this many deviations counts in proportion, and no longer by its square
@@ -42,12 +42,6 @@ class RecursiveFit:
         self.slopes += gain * (error / variance)
         scaled = gain / np.sqrt(variance)
         self.covariance -= np.einsum("i,j->ij", scaled, scaled)
-
-
-def invert(matrix: Floats) -> Floats:
-    """The inverse of a positive definite matrix."""
-    inverse: Floats = cho_solve(cho_factor(matrix, check_finite=False), np.eye(len(matrix)), check_finite=False)
-    return inverse
 
 
 def regress(

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from tagcast.models.arrays import invert
 from tagcast.models.base import Floats
-from tagcast.models.online.members.ridge import invert
 
 _RUNS, _RUN = 4, 160  # runs of samples, judged apart since the cost is cubic in their length
 _ROUNDS = 8  # enough for the steps to converge

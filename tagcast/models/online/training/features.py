@@ -9,16 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.model_catalog import FIT_ROWS
-from tagcast.models.arrays import Scale
+from tagcast.models.arrays import Scale, learned_range
 from tagcast.models.base import Floats
 from tagcast.models.online.training.history import TrainingSet
 
 _Numbers = TypeVar("_Numbers", Floats, float)
 
-MARGIN = 1.5  # a model follows an input this many times its learned range beyond that range, and no further
 BANDS = (1, 3, 6, 10)  # the columns at which the bands of a coarse profile begin
 _PER_COLUMN = ("centre", "factor", "low", "high")
-_RARE = 200  # one value in this many, at each end, may be a spike
 
 
 @dataclass(frozen=True)
@@ -101,15 +99,6 @@ class Newest(Profiles):
         self.time, self.value = float(window.times[-1]), float(window.values[-1])
         self.unseen, self.trust = int(window.unseen[-1]), float(window.trust[-1])
         self.since_drift, self.since_change = int(window.since_drift[-1]), int(window.since_change[-1])
-
-
-def learned_range(values: Floats) -> tuple[Floats, Floats]:
-    """Each column's range with its margin. A rare spike does not stretch it, unless nothing else ever moved."""
-    ordered = np.sort(values, axis=0)
-    rare = int(len(values) / _RARE + 0.75)
-    low, high = ordered[rare], ordered[-1 - rare]
-    low, high = np.where(high > low, low, ordered[0]), np.where(high > low, high, ordered[-1])
-    return low - MARGIN * (high - low), high + MARGIN * (high - low)
 
 
 def coarse(scaled: Floats, starts: tuple[int, ...] = BANDS) -> Floats:

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
-from tagcast.models.insight.effects import EffectFinding, estimate_effects
+from tagcast.models.process import EffectFinding
 from tests.support.planted import (
     NO_SIGNAL,
     PLANTED,
     STEP,
     effects_of,
+    fitted_effects,
     later,
     record_of,
     wander,
@@ -99,7 +100,7 @@ def test_gains_of_a_logarithm_come_in_the_labs_own_units():
     random = np.random.default_rng(0)
     profiles = random.normal(size=(300, 1, 1))
     logs = np.log(40) + 0.1 * profiles.ravel() + random.normal(0, 0.01, 300)
-    (effect,) = estimate_effects(profiles, logs, np.arange(300), np.array([0, 1]), np.exp)
+    (effect,) = fitted_effects(profiles, logs, np.arange(300), np.array([0, 1]), is_log=True)
     assert (effect.gain.value, effect.dead_time) == (pytest.approx(4, rel=0.03), None)
 
 
@@ -113,5 +114,5 @@ def test_gains_of_a_logarithm_come_in_the_labs_own_units():
 )
 def test_short_constant_and_exact_records(rows, slope, findings):
     profiles = np.stack([np.random.default_rng(0).normal(size=(rows, 3)), np.full((rows, 3), 7.1)], axis=1)
-    effects = estimate_effects(profiles, 5 + slope * profiles[:, 0, 0], np.zeros(rows, int), np.arange(4))
+    effects = fitted_effects(profiles, 5 + slope * profiles[:, 0, 0], np.zeros(rows, int), np.arange(4))
     assert [each.finding for each in effects] == findings

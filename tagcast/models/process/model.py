@@ -1,0 +1,145 @@
+"""The process model between two fits: a Kalman filter follows its coefficients and its bias."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tagcast.models.arrays import Indices
+from tagcast.models.base import Floats
+from tagcast.models.process.data import Results, Setup
+from tagcast.models.process.fit import fit_process
+from tagcast.models.process.terms import GAIN, WIDTH
+
+LEVEL, DRIFT = -2, -1  # the last entries of the state
+_FAR = 3.0  # deviations, from which a result counts for less; two such results in a row are a jump
+_SIZE_GAIN = 0.05  # the innovations' size is averaged over about 20 results
+_GAIN_DRIFT = 0.005  # the share by which a gain may change from one result to the next
+_GRID = np.linspace(0, 1, 64)
+
+
+class ProcessModel:
+    """The lab as the sum of the inputs' responses, a drifting bias, and scatter. Its constructor is its fit.
+
+    >>> random = np.random.default_rng(0)
+    >>> profiles = random.normal(size=(100, 2, 4))
+    >>> values = 5 + 3 * profiles[:, 0, 2] + random.normal(0, 0.1, 100)
+    >>> results = Results(np.arange(100), profiles, values, np.ones(100), usable=np.ones(2, bool))
+    >>> model = ProcessModel(results, Setup(ages=np.arange(5)))
+    >>> model.predict(np.array([100]), np.array([[[0, 0, 1, 0], [1, 1, 1, 1]]])).round(1)
+    array([8.])
+    """
+
+    def __init__(self, results: Results, setup: Setup, most_inputs: int | None = None) -> None:
+        self.fit, (self._mean, self.covariance) = fit_process(results, setup, most_inputs)
+        self.time = float(results.times.max())  # of the newest sample
+        self.size = 1.0  # of the recent innovations' variance, over what the model expects
+        self._last_far = 0.0  # the last innovation, if it was far out
+        self._gains = WIDTH * np.arange(len(self.fit.limits)) + GAIN
+        self._firm = np.flatnonzero(np.isfinite(self.fit.limits).any(axis=1))
+        self.state = self._within_limits()  # the terms' coefficients, the level and the drift
+
+    @property
+    def inputs(self) -> Indices:
+        """Those that have a term."""
+        return self.fit.scales.inputs[self.fit.terms.places]
+
+    @property
+    def coefficients(self) -> Floats:
+        """By term and column, on the standardised scales."""
+        return self.state[:LEVEL].reshape(-1, WIDTH)
+
+    @property
+    def term_covariances(self) -> Floats:
+        """Of each term's coefficients."""
+        own = self._gains[:, None] + np.arange(WIDTH)
+        return np.asarray(self.covariance[own[:, :, None], own[:, None]])
+
+    @property
+    def bias(self) -> float:
+        return float(self.state[DRIFT]) * self.fit.scales.lab_unit
+
+    def learn(self, time: float, profile: Floats, value: float, trust: float = 1.0) -> None:
+        """Takes in one result."""
+        scales, disturbance = self.fit.scales, self.fit.disturbance
+        kept = math.exp(-abs(time - self.time) / scales.gap / disturbance.duration)
+        drifted, noise = disturbance.drift * (1 - kept**2), float(disturbance.noise(trust))
+        row = np.append(self.fit.terms.columns(scales.scaled(profile[None])), (1.0, 1.0))
+        if time >= self.time:
+            self._advance(time, kept, drifted)
+        else:  # a late result says less about the drift of now
+            row[DRIFT], noise = kept, noise + drifted
+        innovation = (value - scales.lab_centre) / scales.lab_unit - float(row @ self._mean)
+        gain = self.covariance @ row
+        variance = float(row @ gain) + noise
+        excess = innovation**2 / (_FAR**2 * variance * max(self.size, 1.0))
+        self.size += _SIZE_GAIN * (min(innovation**2 / variance, _FAR**2 * max(self.size, 1.0)) - self.size)
+        jumped = excess > 1 and innovation * self._last_far > 0
+        self._last_far = innovation if excess > 1 and not jumped else 0.0
+        if jumped:
+            self.covariance[LEVEL, LEVEL] += innovation**2
+            gain[LEVEL] += innovation**2
+            variance += innovation**2
+        elif excess > 1:
+            variance *= excess
+        self._mean += gain * (innovation / variance)
+        self.covariance -= np.outer(gain, gain) / variance
+        self.state = self._within_limits()
+        if not math.isfinite(innovation + variance):
+            raise FloatingPointError("the process model has lost its precision")
+
+    def predict(self, times: NDArray[Any], profiles: Floats) -> Floats:
+        """The lab's value for samples taken at `times`."""
+        return np.asarray(self.level(times) + self.parts(profiles).sum(axis=1))
+
+    def parts(self, profiles: Floats) -> Floats:
+        """What each of `inputs` adds by not being at its usual point."""
+        columns = self.fit.terms.columns(self.fit.scales.scaled(profiles))
+        parts: Floats = np.vecdot(columns, self.coefficients) * self.fit.scales.lab_unit
+        return parts
+
+    def level(self, times: NDArray[Any]) -> Floats:
+        """The lab's value with every input at its usual point."""
+        scales = self.fit.scales
+        kept = np.exp(np.minimum(self.time - times, 0) / (scales.gap * self.fit.disturbance.duration))
+        level: Floats = scales.lab_centre + scales.lab_unit * (self.state[LEVEL] + self.state[DRIFT] * kept)
+        return level
+
+    def _advance(self, time: float, kept: float, drifted: float) -> None:
+        self.time = time
+        self._mean[DRIFT] *= kept
+        self.covariance[DRIFT] *= kept
+        self.covariance[:, DRIFT] *= kept
+        self.covariance[DRIFT, DRIFT] += drifted
+        self.covariance[self._gains, self._gains] += (_GAIN_DRIFT * self._mean[self._gains]) ** 2
+
+    def _within_limits(self) -> Floats:
+        """The state, given that each firm gain lies in its range. The others make up for what is moved."""
+        if not len(self._firm):
+            return self._mean
+        state, gains, limits = self._mean.copy(), self._gains[self._firm], self.fit.limits[self._firm]
+        links = self.covariance[:, gains]
+        for place, (gain, (low, high)) in enumerate(zip(gains, limits, strict=True)):
+            link, variance = links[:, place].copy(), float(links[gain, place])
+            if variance > 0:
+                mean, new_variance = _truncated(float(state[gain]), variance, low, high)
+                state += link * (mean - state[gain]) / variance
+                links -= np.outer(link, link[gains]) * (variance - new_variance) / variance**2
+        state[gains] = state[gains].clip(*limits.T)  # one gain's move may have pushed another out
+        return state
+
+
+def _truncated(mean: float, variance: float, low: float, high: float) -> tuple[float, float]:
+    """The mean and variance of a normal distribution's part between two bounds, however far out they lie.
+
+    >>> np.round(_truncated(0.0, 1.0, 0.0, math.inf), 1)
+    array([0.8, 0.4])
+    """
+    nearest = min(max(mean, low), high)
+    reach = 4 * variance / max(math.sqrt(variance), abs(nearest - mean))  # where nearly all of it lies
+    start, end = max(low, nearest - reach), min(high, nearest + reach)
+    points = start + (end - start) * _GRID
+    weights = np.exp(((nearest - mean) ** 2 - (points - mean) ** 2) / (2 * variance))
+    centre = float(np.average(points, weights=weights))
+    return centre, float(np.average((points - centre) ** 2, weights=weights))

@@ -1,0 +1,202 @@
+"""Questions to the process model, in the units of the plant."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tagcast.models.base import Floats
+from tagcast.models.process.data import Results, Setup
+from tagcast.models.process.effects import Effect, estimate_effects
+from tagcast.models.process.model import DRIFT, ProcessModel
+from tagcast.models.process.smoothing import present_weights
+from tagcast.models.process.terms import CURVE, GAIN, bend_curvatures
+
+
+class Process:
+    """The process model as it is until the next result. Arrays have a column for each input.
+
+    `values` are rows of inputs that are taken to be held. A NaN among them counts as it was at the newest sample.
+    `results` gives those that the model has learned, and `to_lab` leads from their scale to the lab's.
+    """
+
+    def __init__(
+        self,
+        model: ProcessModel,
+        setup: Setup,
+        newest: Floats,
+        results: Callable[[], Results],
+        to_lab: Callable[[Floats], Floats] = np.asarray,
+    ) -> None:
+        self._model, self._setup, self._results, self._to_lab = model, setup, results, to_lab
+        self._newest_profile, self._fit = newest, model.fit
+        self._inputs, places = model.inputs, model.fit.terms.places
+        self._centre, self._deviation = model.fit.scales.centre[places], model.fit.scales.deviation[places]
+        self._effects: tuple[Effect, ...] | None = None
+        self.integrating = False
+
+    def dosed(self, profiles: Floats, at: int | None = None) -> Floats:
+        """Each input's present value, smoothed as far as its noise calls for.
+
+        For material that passes the input `at` now, those with a longer dead time are read that much earlier.
+        """
+        leads = np.zeros(profiles.shape[1]) if at is None else self.dead_times - self.dead_times[at]
+        weights = present_weights(self._setup.ages, self._by_input(self._fit.smoothing, 0.0), leads)
+        dosed: Floats = np.vecdot(profiles, weights)
+        return dosed
+
+    def acting(self, profiles: Floats) -> Floats:
+        """Each input after its dead time and lag: what a sample taken now was made from."""
+        acting: Floats = np.vecdot(profiles, self._shapes)
+        return acting
+
+    def steady(self, values: Floats) -> Floats:
+        """The quality once these values have come through, with the bias of now."""
+        return self._to_lab(self.distribution(values, with_deviation=False)[0])
+
+    def deviation(self, values: Floats) -> Floats:
+        """The standard deviation of `steady`, without the lab's scatter."""
+        mean, deviation = self.distribution(values)
+        return deviation * self._lab_units(mean)
+
+    def distribution(self, values: Floats, with_deviation: bool = True) -> tuple[Floats, Floats]:
+        """`steady` and `deviation` on the scale of the results that the model learned."""
+        model, scales = self._model, self._fit.scales
+        columns = self._fit.terms.steady_columns(self._scaled(values)).reshape(len(values), -1)
+        rows = np.hstack([columns, np.ones((len(values), 2))])
+        mean = scales.lab_centre + scales.lab_unit * (rows @ model.state)
+        if not with_deviation:
+            return mean, np.zeros(len(mean))
+        disturbance = self._fit.disturbance
+        variance = np.vecdot(rows @ model.covariance, rows).clip(0) + disturbance.scatter * disturbance.strength
+        return mean, scales.lab_unit * np.sqrt(variance * model.size)
+
+    def slopes(self, values: Floats) -> Floats:
+        """The change in `steady` for one unit of each input, at these values."""
+        slopes = np.vecdot(self._fit.terms.slope_columns(self._scaled(values)), self._model.coefficients)
+        return self._per_unit(slopes, values)
+
+    def slope_deviations(self, values: Floats) -> Floats:
+        """The standard deviation of `slopes`. It is infinite for an input that the model does not use."""
+        columns = self._fit.terms.slope_columns(self._scaled(values))
+        variances = np.vecdot(np.matvec(self._model.term_covariances, columns), columns)
+        deviations = self._per_unit(np.sqrt(variances.clip(0)), values)
+        return np.where(np.isin(np.arange(values.shape[1]), self._inputs), deviations, np.inf)
+
+    def curvatures(self, values: Floats) -> Floats:
+        """The change in `slopes` for one unit of each input."""
+        columns = bend_curvatures(self._scaled(values), self._fit.terms.curved)
+        bent = self._per_unit(np.vecdot(columns, self._model.coefficients[:, CURVE[1:]]) / self._deviation, values)
+        return bent + self.slopes(values) ** 2 / self.steady(values)[:, None] if self._setup.is_log else bent
+
+    @property
+    def scatter(self) -> float:
+        """The standard deviation of the lab's own error."""
+        return self.scatter_as_learned * self._usual_lab_unit
+
+    @property
+    def scatter_as_learned(self) -> float:
+        """The same on the scale of the results that the model learned."""
+        return math.sqrt(self._fit.disturbance.scatter * self._model.size) * self._fit.scales.lab_unit
+
+    @property
+    def error(self) -> float:
+        """The standard deviation of an innovation."""
+        return self.scatter / math.sqrt(1 - self.bias_gain)
+
+    @property
+    def bias_gain(self) -> float:
+        """The share of an innovation that stays in the bias."""
+        disturbance, covariance = self._fit.disturbance, self._model.covariance
+        given_rest = covariance[DRIFT, DRIFT] + 2 * covariance[DRIFT, DRIFT - 1] + covariance[DRIFT - 1, DRIFT - 1]
+        ahead = min(max(float(given_rest), 0.0) / disturbance.scatter, 1.0) + disturbance.strength
+        return ahead / (ahead + 1)
+
+    @cached_property
+    def usual(self) -> Floats:
+        """The operating point."""
+        return self._by_input(self._fit.scales.centre, self._newest_profile[:, 0])
+
+    @property
+    def low(self) -> Floats:
+        """The lowest value that results have seen."""
+        return np.asarray(self._seen[0])
+
+    @property
+    def high(self) -> Floats:
+        return np.asarray(self._seen[1])
+
+    @cached_property
+    def dead_times(self) -> Floats:
+        """The time until half of each response has come through."""
+        return self._by_input(self._fit.dead_times, 0.0)
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """That each input has any effect. NaN if it never moved and nothing is stated."""
+        return self._by_input(self._fit.beliefs.acts, np.nan)
+
+    @cached_property
+    def gain_bounds(self) -> Floats:
+        """The largest size of gain that the results leave open. Infinite if it never moved and nothing is stated."""
+        beliefs, scales, terms = self._fit.beliefs, self._fit.scales, self._fit.terms
+        bounds = np.abs(beliefs.gains) + 2 * np.sqrt(beliefs.variances)
+        ends = np.array([[-1.0], [1.0]]).repeat(len(terms.places), axis=1)
+        steepest = np.abs(np.vecdot(terms.slope_columns(ends), self._model.coefficients)).max(axis=0)
+        bounds[terms.places] = np.maximum(bounds[terms.places], steepest)
+        return self._by_input(bounds * scales.lab_unit * self._usual_lab_unit / scales.deviation, np.inf)
+
+    def history(self) -> tuple[NDArray[np.int64], Floats, Floats]:
+        """The results in order of sample time: their times, their values, and the `acting` inputs."""
+        results = self._results().in_order()
+        return results.times, self._to_lab(results.values), self.acting(results.profiles)
+
+    def effects(self) -> tuple[Effect, ...]:
+        """What the results show of each input."""
+        if self._effects is None:
+            self._effects = estimate_effects(self._model, self._results(), self._setup, self._to_lab)
+        return self._effects
+
+    @cached_property
+    def _seen(self) -> Floats:
+        scales = self._fit.scales
+        ends = scales.centre + scales.seen * scales.deviation
+        return np.array([self._by_input(end, self._newest_profile[:, 0]) for end in ends])
+
+    @cached_property
+    def _shapes(self) -> Floats:
+        shapes = np.eye(1, self._newest_profile.shape[1]).repeat(len(self._newest_profile), axis=0)
+        shapes[self._inputs] = self._fit.terms.filters[:, GAIN]
+        return shapes
+
+    @cached_property
+    def _newest(self) -> Floats:
+        return self.acting(self._newest_profile)
+
+    @cached_property
+    def _usual_lab_unit(self) -> float:
+        return float(self._lab_units(np.array([self._fit.scales.lab_centre]))[0])
+
+    def _scaled(self, values: Floats) -> Floats:
+        """A column for each term."""
+        known = np.where(np.isfinite(values), values, self._newest)
+        scaled: Floats = (known[:, self._inputs] - self._centre) / self._deviation
+        return scaled
+
+    def _lab_units(self, levels: Floats) -> Floats:
+        """The lab's units for one of the model's, at these levels."""
+        return self._to_lab(levels) if self._setup.is_log else np.ones(len(levels))
+
+    def _per_unit(self, by_term: Floats, values: Floats) -> Floats:
+        """From slopes on the standardised scales to those in plant units, for every input."""
+        slopes = np.zeros(values.shape)
+        slopes[:, self._inputs] = by_term * self._fit.scales.lab_unit / self._deviation
+        return slopes * self.steady(values)[:, None] if self._setup.is_log else slopes
+
+    def _by_input(self, numbers: Floats, others: Floats | float) -> Floats:
+        """From an entry for each of the scales' inputs to one for every input."""
+        every = np.full(len(self._newest_profile), others, float)
+        every[self._fit.scales.inputs] = numbers
+        return every
