@@ -5,9 +5,9 @@ from scipy.signal import lfilter
 
 from tagcast.config import SensorConfig
 from tagcast.events import Record, Series
+from tagcast.models.online import lag_edges
 from tagcast.models.process import ProcessModel, Results, Setup
 from tagcast.models.process.effects import estimate_effects
-from tagcast.models.online import lag_edges
 from tagcast.times import MINUTE, parse_time
 
 START, STEP = parse_time("2024-03-11T00:00:00Z"), 10 * MINUTE
