@@ -88,12 +88,14 @@ def _nearest(
     scales = np.sqrt(weights)
     rows = slopes / scales[:, None]
     lengths = np.where(movable, np.linalg.norm(rows, axis=2), 1)
-    rows = np.ascontiguousarray(rows / lengths[..., None])
+    rows = rows / lengths[..., None]
     lower = np.hstack([bounds[..., 0] * scales, lower / lengths])
     upper = np.hstack([bounds[..., 1] * scales, upper / lengths])
     identity, linear = np.eye(count), -wish * scales
     sound = np.isfinite(rows).all(axis=(1, 2)) & np.isfinite(linear).all(axis=1) & ~np.isnan(wanted).any(axis=(1, 2))
     changes[~sound] = np.nan
+    # The solver reads each array's memory as it lies, whatever its strides.
+    linear, rows, upper, lower = map(np.ascontiguousarray, (linear, rows, upper, lower))
     for tick in np.flatnonzero(ticks & sound & unmet).tolist():
         found, _, outcome, _ = daqp.solve(
             identity, linear[tick], rows[tick], upper[tick], lower[tick], break_points=level_ends

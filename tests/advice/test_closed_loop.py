@@ -20,6 +20,7 @@ from tests.support.opcua import in_loop, until
 
 TYPES = ua.VariantType
 NODES = {"dose": TYPES.Float, "y": TYPES.Double, "auto": TYPES.Boolean, "status": TYPES.Int16, "beat": TYPES.Int16}
+NODES |= {"aim": TYPES.Double, "status2": TYPES.Int16}  # of a second sensor
 
 
 class Plc:
