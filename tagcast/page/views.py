@@ -6,11 +6,13 @@ from functools import partial
 from typing import Any
 
 from tagcast.config import SensorConfig
+from tagcast.config.setpoints import setpoints_of
 from tagcast.control import MoveFinding
 from tagcast.events import Advice, Forecast, Issued, LabResult
 from tagcast.live.engine.runner import SensorRunner
 from tagcast.live.service.service import Service
 from tagcast.reasons import Cause, Reason
+from tagcast.reasons.advice import LoopMode
 from tagcast.report.verdict import judge
 from tagcast.streamer import NUMBERS, InputView, SensorView
 from tagcast.times import SECOND, format_time
@@ -88,8 +90,14 @@ class LiveViews:
                 current(runner.forecasts[horizon]) if horizon in runner.forecasts else _no_forecast(runner, horizon)
                 for horizon in config.all_horizons
             ],
+            "risk": config.advice.risk if config.advice and target is None else None,
+            "solved_with": [name for name in self._engine.plant.advice_group(runner.name) if name != runner.name]
+            if config.advice
+            else [],
             "advice": [
-                current(each) | {"unit": tags[each.tag].unit, "learned": findings.get(each.tag)} for each in advice
+                current(each)
+                | {"unit": tags[each.tag].unit, "learned": findings.get(each.tag), "writing": self._writing(each.tag)}
+                for each in advice
             ],
             "loop": loop and describe_loop(loop),
             "loop_state": loop and loop.message() | {"reason": describe(loop.reasons)},
@@ -99,6 +107,14 @@ class LiveViews:
             "scores": self._score(runner, recent),
             "counts": runner.counts,
         }
+
+    def _writing(self, tag: str) -> View | None:
+        """How a closed loop moves a setpoint, if one has it. Each rate is an amount and its seconds."""
+        for loop in list(self._service.loops.values()):
+            if tag in loop.setpoints and loop.mode in (LoopMode.CLOSED, LoopMode.HOLDING):
+                rates = setpoints_of(self._engine.plant.sensors)[tag].max_rates
+                return {"mode": loop.mode, "rates": [(amount, span / SECOND) for amount, span in rates]}
+        return None
 
     def _score(self, runner: SensorRunner, recent: list[LabResult]) -> list[View]:
         basis = [(each.sampled, each.value, each.state) for each in recent]

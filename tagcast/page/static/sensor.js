@@ -46,13 +46,17 @@ function advice(sensor) {
     h("div.spaced",
       h("div", h("div.name", each.tag, each.current !== null && h("span.soft", `, now ${say.withUnit(say.number(each.current, 6), each.unit)}`)),
         h("div.bar", say.reading(each.status, say.move(each)), each.status === "uncertain" && say.status(each))),
-      h("p", say.expectation(each, sensor)),
+      say.pace(each) && note(say.pace(each)),
       each.reason && note(h("b", "Why: "), each.reason),
       each.learned && note(learned(each, sensor))));
-  const target = `Target ${say.withUnit(say.number(sensor.target), sensor.unit)}${sensor.target_tag ? `, from ${sensor.target_tag}` : ""}`;
+  // The moves act together, so their effect is told once. A loop that holds makes none of them.
+  const given = sensor.advice.filter((each) => each.advised !== null && each.writing?.mode !== "holding");
+  const leading = given.find((each) => each.advised !== each.current) ?? given[0];
   return [
-    h("div.bar", h("h3", "Advice"), h("span.soft.name", target)),
+    h("div.bar", h("h3", sensor.advice.some((each) => each.writing) ? "Closed loop" : "Advice"), h("span.soft.name", say.aim(sensor))),
     moves.length ? moves : note("None yet."),
+    leading && h("p", say.expectation(leading, sensor), " ", say.saving(sensor)),
+    sensor.solved_with.length > 0 && note(`Solved together with ${sensor.solved_with.join(", ")}.`),
     sensor.loop_state && h("p", say.loop(sensor.loop_state), " ", sensor.loop_state.reason),
   ];
 }

@@ -56,7 +56,13 @@ export function status(forecast) {
 export const reading = (kind, text, unit) => h(`div.reading.${kind}`, h("span.live", text), unit && text !== NOTHING && h("span.unit", unit));
 export const bounds = ({ lower, upper }, shown) => (lower === null ? "" : `${shown(lower)} to ${shown(upper)}`);
 
-export function move({ current, advised, unit }) {
+// Advice is put to the operator. In a closed loop the page only reports what tagcast is doing.
+export function move({ current, advised, goal, unit, writing }) {
+  if (writing) {
+    if (writing.mode === "holding" || advised === null) return "On hold";
+    if (number(current, 6) === number(advised, 6)) return `Steady at ${withUnit(number(current, 6), unit)}`;
+    return `${advised > current ? "Rising" : "Falling"} to ${withUnit(number(goal ?? advised, 6), unit)}`;
+  }
   if (advised === null) return "Withheld";
   const [from, to] = [number(current, 6), number(advised, 6)];
   if (from === to) return `Hold at ${withUnit(to, unit)}`;
@@ -68,8 +74,30 @@ export function expectation({ current, advised, quality_before: before, quality_
   const shown = (value) => withUnit(number(value), sensor.unit);
   const by = `by ${when(due, sensor.now)}`;
   if (shown(before) === shown(after)) return `${sensor.name} should be at ${shown(after)} ${by}.`;
-  const cause = advised === current ? "The other moves" : "This";
-  return `${cause} should ${after > before ? "raise" : "lower"} ${sensor.name} to ${shown(after)} ${by}. Without it, expect ${shown(before)}.`;
+  const cause = advised === current ? "The other moves" : sensor.advice.length > 1 ? "These moves" : "This";
+  return `${cause} should ${after > before ? "raise" : "lower"} ${sensor.name} to ${shown(after)} ${by}. ${cause === "This" ? "Without it" : "Otherwise"}, expect ${shown(before)}.`;
+}
+
+export function pace({ advised, goal, unit, writing }) {
+  const rates = writing?.rates.map(([amount, span]) => `${withUnit(number(amount), unit)} in ${duration(span)}`);
+  if (rates) return `tagcast moves it, by at most ${rates.join(" and ")}.`;
+  return advised !== null && Number.isFinite(goal) && goal !== advised ? `One step on the way to ${withUnit(number(goal, 6), unit)}.` : "";
+}
+
+export function aim(sensor) {
+  if (sensor.risk === null) {
+    return `Target ${withUnit(number(sensor.target), sensor.unit)}${sensor.target_tag ? `, from ${sensor.target_tag}` : ""}`;
+  }
+  const { aim_low: low = null, aim_high: high = null } = sensor.advice.find((each) => each.advised !== null) ?? {};
+  const words = `In spec with ${percent(sensor.risk)} risk`;
+  return low === null && high === null ? words : `${words}: aims for ${spec({ spec: [low, high], unit: sensor.unit })}`;
+}
+
+export function saving({ advice, heats }) {
+  const amount = advice.find((each) => each.advised !== null)?.saving;
+  if (!amount) return "";
+  const size = `${number(Math.abs(amount), 3)} per ${heats ? "heat" : "hour"}`;
+  return amount > 0 ? `Estimated saving once the moves are made: ${size}.` : `Estimated added cost once the moves are made: ${size}.`;
 }
 
 export function loop({ mode }) {
