@@ -65,7 +65,7 @@ def import_files(
     labs = [lab for lab in labs if lab in record.series and len(record.series[lab].times)]
     with_results = [each for each in configs if each.lab in labs]
     record = delay_lab_columns(record, with_results, plant.tags)
-    say_what_was_read(record, with_results, plant.tags)
+    say_what_was_read(record, with_results)
     absent = [tag for tag in wanted if tag not in record.series]
     if absent:
         say(f"Not in the files: {', '.join(absent)}")
