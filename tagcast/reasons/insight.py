@@ -11,6 +11,7 @@ class GainNote(StrEnum):
     NO_CLEAR_EFFECT = "no-clear-effect"
     MOVES_WITH = "moves-with"  # tags: the other inputs
     DEPENDS_ON = "depends-on"  # tags: the other input
+    PASSES_ON = "passes-on"  # tags: the setpoint
     BEYOND_SEARCH = "beyond-search"  # numbers: how far back the search reaches, in ms
     DEAD_TIME_UNCLEAR = "dead-time-unclear"
 

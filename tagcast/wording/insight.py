@@ -61,6 +61,7 @@ TEMPLATES: Templates = {
     GainNote.NO_CLEAR_EFFECT: "no effect that stands out from chance",
     GainNote.MOVES_WITH: "it moves with {tags}, so their effects cannot be told apart",
     GainNote.DEPENDS_ON: "its effect depends on {tags}, so it has no single gain",
+    GainNote.PASSES_ON: "it passes on the effect of {tags}, which is counted there",
     GainNote.BEYOND_SEARCH: _beyond_search,
     GainNote.DEAD_TIME_UNCLEAR: "the results do not show its dead time",
     Disagreement.SIGN: _FOUND_GAIN + "the opposite sign",

@@ -7,10 +7,11 @@ from tagcast.models.online.summary import InputSummary, MemberSummary, Summary
 from tagcast.models.online.training.history import HISTORY
 from tagcast.models.online.training.lags import lag_edges
 from tagcast.models.online.training.preprocess import RETIRED_AFTER
-from tagcast.models.process import KnownEffect
+from tagcast.models.process import INHERITS_UNTIL, KnownEffect
 
 __all__ = [
     "HISTORY",
+    "INHERITS_UNTIL",
     "MODEL_NAMES",
     "RETIRED_AFTER",
     "InputSummary",

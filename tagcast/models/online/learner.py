@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -17,13 +18,14 @@ from tagcast.models.online.contract import OnlineModel
 from tagcast.models.online.ensemble import Answers, Ensemble
 from tagcast.models.online.fitted import NotPlainDataError, pack, unpack
 from tagcast.models.online.members.process import results_of
+from tagcast.models.online.other_grades import checksum_of, inheritance_from
 from tagcast.models.online.registry import methods_of
 from tagcast.models.online.summary import Summary, summarise
 from tagcast.models.online.training.history import HISTORY, TrainingSet
 from tagcast.models.online.training.impute import is_whole
 from tagcast.models.online.training.lab_scale import LabScale, Transform
 from tagcast.models.online.training.preprocess import ExamplePreprocessor
-from tagcast.models.process import KnownEffect, Process, Setup
+from tagcast.models.process import INHERITS_UNTIL, KnownEffect, Process, Setup
 
 _HUGE = 1e100  # beyond it, squares overflow
 _DEVIATIONS_TO_BOUND = 1.645  # within which 90% of normal errors lie
@@ -41,6 +43,7 @@ class Learner:
     spec: the product's specification, for `Prediction.off_spec`. Either end may be infinite.
     transform: "log" has the models learn the lab's logarithm. All that goes in and out stays in the lab's units.
     known: what is known of some inputs, by their number. The forecast obeys what is firm.
+    other_grades: the examples of each other grade, from which the process model starts.
 
     >>> learner = Learner("linear", inputs=1, lags=np.array([0, 1]))
     >>> for time in range(50):
@@ -63,6 +66,7 @@ class Learner:
         spec: tuple[float, float] | None = None,
         transform: Transform | None = None,
         known: Mapping[int, KnownEffect] | None = None,
+        other_grades: Sequence[Sequence[Example]] = (),
     ) -> None:
         methods = methods_of(model)
         auto = isinstance(model, str) and model == AUTO
@@ -72,7 +76,9 @@ class Learner:
         self.ages = np.asarray(lags) + horizon  # the profile's edges, counted back from the sample
         self._horizon, self._spec = horizon, spec
         self._lab = LabScale(limits, transform)
-        self._setup = Setup(self.ages, dict(known or {}), self._lab.is_log)
+        setup = Setup(self.ages, dict(known or {}), self._lab.is_log)
+        self._setup = replace(setup, inherited=inheritance_from(other_grades, setup, keep_inputs))
+        self._other_grades = checksum_of(other_grades)
         self._ensemble = Ensemble(methods, inputs, fitter, keep_inputs, weighted=auto, setup=self._setup)
         self._preprocessor = ExamplePreprocessor(
             inputs,
@@ -119,7 +125,7 @@ class Learner:
 
         It may be from a few results ago, which are then still to be learned: see `count`.
         """
-        state = unpack(fitted, self._shared, self._settings)
+        state = unpack(fitted, self._shared, self._settings_at(count))
         if state is None:
             return False
         then, resets_then, fingerprints_then, *parts = state
@@ -139,7 +145,7 @@ class Learner:
         """
         state = self.count, sorted(self._resets), np.array(fingerprints), self._lab, self._ensemble, self._preprocessor
         try:
-            return pack(state, self._shared, self._settings)
+            return pack(state, self._shared, self._settings_at(self.count))
         except NotPlainDataError:
             return None
 
@@ -248,6 +254,10 @@ class Learner:
                 self.training_set, members, weights, self.influence(), self.process, bias, self.to_lab
             )
         return self._summary
+
+    def _settings_at(self, count: int) -> str:
+        """All but its own results that the fitted numbers depend on."""
+        return f"{self._settings} {self._other_grades if count <= INHERITS_UNTIL else ''}"
 
     def _take(self, example: Example) -> None:
         if not abs(example.value) < _HUGE:

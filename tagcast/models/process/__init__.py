@@ -3,13 +3,15 @@
 `ProcessModel` learns it. `Process` answers questions about it, in plant units. docs/models.md gives the method.
 """
 
-from tagcast.models.process.data import Inheritance, Results, Setup
+from tagcast.models.process.data import INHERITS_UNTIL, Inheritance, Results, Setup
 from tagcast.models.process.effects import Curve, Effect, EffectFinding, Estimate
+from tagcast.models.process.fit import inherit
 from tagcast.models.process.known import KnownEffect
 from tagcast.models.process.model import ProcessModel
 from tagcast.models.process.view import Process
 
 __all__ = [
+    "INHERITS_UNTIL",
     "Curve",
     "Effect",
     "EffectFinding",
@@ -20,4 +22,5 @@ __all__ = [
     "ProcessModel",
     "Results",
     "Setup",
+    "inherit",
 ]

@@ -13,6 +13,7 @@ from tagcast.models.process.disturbance import Disturbance
 from tagcast.models.process.known import KnownEffect
 
 INHERITED_WORTH = 10.0  # results of a grade's own, which weigh as much as the scales and the noise of the others
+INHERITS_UNTIL = 256  # results of its own, from which a grade's fits do without the others
 _STATED_REACH = 3.0  # ranges of the lab, up to which an input with a stated gain is followed
 _LEAST_FOR_REACH = 20  # results
 _STILL_LAB = 0.01  # of its level: the scale of a lab that has not varied yet

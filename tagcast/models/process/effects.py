@@ -30,6 +30,7 @@ class EffectFinding(Enum):
     MEASURED = auto()
     TANGLED = auto()  # it has an effect, or an input that moves with it has
     INTERACTS = auto()  # it has no effect of its own, but one that depends on another input
+    MEDIATES = auto()  # it passes on the effect of a setpoint, which is counted there
     BEYOND_SEARCH = auto()  # it acts at the oldest age searched, or later
     NO_EFFECT = auto()  # none that stands out from chance
     NEVER_MOVED = auto()
@@ -101,6 +102,8 @@ def estimate_effects(
             if term in tests.found and trial.moves_with:
                 tangles[index] = [inputs[place] for place in trial.moves_with]
     _mark_tangles(effects, tangles)
+    for index, setpoint in model.fit.mediators:
+        effects[index] = replace(effects[index], finding=EffectFinding.MEDIATES, depends_on=setpoint)
     for place, index in enumerate(inputs):
         partner = tests.partner(place) if effects[index].finding is EffectFinding.NO_EFFECT else None
         if partner is not None:

@@ -73,7 +73,8 @@ def _notes(effect: Effect, names: tuple[str, ...], reach: int) -> Reasons:
     if effect.finding is EffectFinding.MEASURED:
         return (Reason(GainNote.DEAD_TIME_UNCLEAR),) if effect.over_time and not effect.dead_time else ()
     if effect.depends_on is not None:
-        return (Reason(GainNote.DEPENDS_ON, (names[effect.depends_on],)),)
+        code = GainNote.PASSES_ON if effect.finding is EffectFinding.MEDIATES else GainNote.DEPENDS_ON
+        return (Reason(code, (names[effect.depends_on],)),)
     notes = {
         EffectFinding.TANGLED: Reason(GainNote.MOVES_WITH, tuple(names[index] for index in effect.moves_with)),
         EffectFinding.BEYOND_SEARCH: Reason(GainNote.BEYOND_SEARCH, numbers=(reach,)),

@@ -8,6 +8,7 @@ from array import array
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, Self
 
@@ -47,23 +48,20 @@ class GradeModels:
     ) -> None:
         self.grade = grade  # None for a grade without results
         self.paired = 0  # learned results that had their inputs; counted at least up to WARM_UP
-        known = {config.model_inputs.index(tag): KnownEffect(**dict(each)) for tag, each in config.known.items()}
         self._names, self._lags, self._edges = config.model_inputs, lags, tuple(lags.tolist())
-        self.learners = {
-            horizon: Learner(
-                model,
-                len(self._names),
-                lags,
-                horizon,
-                fitter,
-                config.keep_inputs,
-                limits=limits,
-                spec=config.spec,
-                transform=config.transform,
-                known=known,
-            )
-            for horizon in config.all_horizons
-        }
+        self._new_learner = partial(
+            Learner,
+            model,
+            len(self._names),
+            lags,
+            fitter=fitter,
+            keep_inputs=config.keep_inputs,
+            limits=limits,
+            spec=config.spec,
+            transform=config.transform,
+            known=_statements(config),
+        )
+        self.learners = {horizon: self._new_learner(horizon) for horizon in config.all_horizons}
         self.adviser = Adviser(config, lags) if config.advice else None
         self.last_lab, self.last_sampled = math.nan, NEVER
         self.values: deque[float] = deque(maxlen=RANGE_OF)
@@ -97,6 +95,13 @@ class GradeModels:
             self.paired += self._is_paired(result)
             self._note_value(result)
         del self._fingerprints[:-HISTORY]
+
+    def start_from(self, others: Sequence[LabResult]) -> None:
+        """On blank models: has them begin with what these results of other grades teach."""
+        grades = [[each for each in others if each.grade == grade] for grade in sorted({each.grade for each in others})]
+        for horizon in self.learners if others else ():
+            examples = [[self._example(result, horizon) for result in results] for results in grades]
+            self.learners[horizon] = self._new_learner(horizon, other_grades=examples)
 
     def rebuild(
         self,
@@ -191,6 +196,13 @@ class GradeModels:
                 if name in pairing.inputs:
                     profile[row] = fitted[pairing.inputs.index(name)]
         return profile
+
+
+def _statements(config: SensorConfig) -> dict[int, KnownEffect]:
+    """By input. What advice states of a setpoint is where the model starts from, and what `known` states is obeyed."""
+    stated = {move.tag: KnownEffect(gain=move.gain, dead_time=move.dead_time, firm=False) for move in config.moves}
+    stated |= {tag: KnownEffect(**dict(each)) for tag, each in config.known.items()}
+    return {config.model_inputs.index(tag): effect for tag, effect in stated.items()}
 
 
 def _fingerprint(result: LabResult, inputs: tuple[str, ...]) -> int:
