@@ -102,16 +102,19 @@ class Plant:
         self.setpoint += moved
         self.truth += 0.5 * self._response(moved)
 
-    def replay(self) -> dict[str, np.ndarray]:
+    def series(self) -> dict[str, Series]:
         times = START + np.arange(self.rows) * self.minutes * MINUTE
         tags = {f"x{number}": values for number, values in enumerate(self.inputs)} | {"setpoint": self.setpoint}
-        series = {name: Series(times[~np.isnan(values)], values[~np.isnan(values)]) for name, values in tags.items()}
+        return {name: Series(times[~np.isnan(values)], values[~np.isnan(values)]) for name, values in tags.items()}
+
+    def replay(self) -> dict[str, np.ndarray]:
+        times, inputs = START + np.arange(self.rows) * self.minutes * MINUTE, self.series()
         results = (self.truth + self.lab_noise)[:: self.lab_rows].round(3)
         for sample in np.flatnonzero(self.lab_repeats[:: self.lab_rows]):
             results[sample] = results[sample - 1]
-        series["lab"] = Series(times[:: self.lab_rows], results)
+        series = inputs | {"lab": Series(times[:: self.lab_rows], results)}
         delay = f"{self.lab_rows * self.minutes // 2}min"
-        config = SensorConfig(lab="lab", lab_stamp="sampled", lab_delay=delay, inputs=list(tags))
+        config = SensorConfig(lab="lab", lab_stamp="sampled", lab_delay=delay, inputs=list(inputs))
         return backtest("lab", config, Record(series, times)).columns()
 
     def _wander(self, rows: float) -> np.ndarray:

@@ -89,6 +89,7 @@ class Forecast:
     valid_until: int
     heat: str | None = None
     off_spec: float | None = None  # the chance of a result outside the sensor's `spec`, if it has one
+    sample_due: bool = False  # a lab sample taken now could end a doubt, and none is known to be on its way
 
     @property
     def reason(self) -> str:

@@ -205,6 +205,8 @@ class Plant(Table):
                     yield f"{where}.horizon: expected one of the sensor's `horizons`"
                 if output.off_spec_node and (advised or not config.spec):
                     yield f"{where}.off_spec_node: expected only on the forecast of a sensor that has `spec`"
+                if output.sample_due_node and advised:
+                    yield f"{where}.sample_due_node: expected only on a forecast"
                 shown_by_partner = advised in self.watched_tags(sensor) and self._shares_node(sensor, output)
                 for address in filter(None, [*output.nodes, output.topic]):
                     tag = read.get((self._server_of(output.to), address))

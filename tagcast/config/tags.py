@@ -59,6 +59,7 @@ class Output(Table):
     lower_node: Node | None = default(None, "OPC UA: receives the lower bound.")
     upper_node: Node | None = default(None, "OPC UA: receives the upper bound.")
     off_spec_node: Node | None = default(None, "OPC UA: receives the probability, 0 to 1, of being outside `spec`.")
+    sample_due_node: Node | None = default(None, "OPC UA: receives true, or 1, while a lab sample is due.")
     horizon: Duration = default("0s", "OPC UA: the horizon that these nodes receive.")
     fail_value: float | None = default(None, "OPC UA: written in place of a Bad status code when there is no value.")
 
@@ -68,4 +69,4 @@ class Output(Table):
 
     @property
     def nodes(self) -> list[str]:
-        return self.number_nodes + ([self.status_node] if self.status_node else [])
+        return self.number_nodes + [node for node in (self.status_node, self.sample_due_node) if node]

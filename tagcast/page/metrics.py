@@ -21,6 +21,7 @@ METRICS = {
     "forecast_lower": "The lower bound of its 90% interval.",
     "forecast_upper": "The upper bound of its 90% interval.",
     "off_spec_ratio": "The probability of a result outside the sensor's spec.",
+    "sample_due": "1 while a lab sample taken now could end a doubt.",
     "status": "0 for good, 1 for uncertain, 2 for bad or out of date.",
     "error": "The root mean square error over the recent lab results.",
     "last_lab_error": "That of repeating the last lab, on the same samples.",
@@ -37,6 +38,7 @@ METRICS = {
     "connection_events_total": "Messages received, malformed and dropped, and reconnects.",
 }
 _OF_FORECAST = {"forecast": "value", "forecast_lower": "lower", "forecast_upper": "upper", "off_spec_ratio": "off_spec"}
+_OF_FORECAST |= {"sample_due": "sample_due"}
 _OF_SCORE = {"error": "error", "last_lab_error": "last_lab_error", "coverage_ratio": "coverage",
              "scored_results": "samples"}  # fmt: skip
 

@@ -174,6 +174,7 @@ def _current(message: Forecast | Advice, now: int | None, cut_off: Reason | None
 def _voided(view: View, why: Reason) -> View:
     """A message that is no longer current keeps none of its numbers, so that no reader can take them as such."""
     view = view | dict.fromkeys(view.keys() & _PERISHABLE) | dict.fromkeys(view.keys() & {"expects"}, "")
+    view |= dict.fromkeys(view.keys() & {"sample_due"}, False)
     return view | {"expired": True, "status": "bad", "reason": describe(why), "codes": [why.message()]}
 
 

@@ -84,7 +84,7 @@ class Backtest:
         return score(self.results, horizon)
 
     def columns(self, horizon: int = 0) -> dict[str, NDArray[Any]]:
-        """time, value, lower, upper, status (a place in STATUSES), reasons, their words as reason, and any heat."""
+        """time, value, lower, upper, status (a place in STATUSES), reasons, reason (in words), sample_due, any heat."""
         blocks = [block for block in self.forecasts if block.horizon == horizon]
 
         def joined(name: str, kind: type) -> NDArray[Any]:
@@ -100,6 +100,7 @@ class Backtest:
             "status": status,
             "reasons": reasons,
             "reason": words,
+            "sample_due": joined("sample_due", bool),
         } | ({"heat": joined("heats", object)} if self.config.heat else {})
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tagcast.arrays import Floats, ReasonRows, Statuses, Times
+from tagcast.arrays import Floats, Mask, ReasonRows, Statuses, Times
 from tagcast.events import STATUSES, Forecast
 
 NUMBERS = ("value", "lower", "upper", "off_spec")  # the fields of `Forecast` that a block has as arrays
@@ -23,6 +23,7 @@ class ForecastBlock:
     off_spec: Floats
     status: Statuses
     reasons: ReasonRows
+    sample_due: Mask
     valid_for: int
     heats: list[str | None] | None
     last_lab: float  # the newest result known
@@ -39,5 +40,6 @@ class ForecastBlock:
                 reasons=self.reasons[row],
                 valid_until=time + self.valid_for,
                 heat=self.heats[row] if self.heats else None,
+                sample_due=bool(self.sample_due[row]),
                 **{name: column[row] if math.isfinite(column[row]) else None for name, column in columns.items()},
             )

@@ -11,7 +11,8 @@ from tagcast.reasons import Cause, Reason, Reasons
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.inputs import Readings
 from tagcast.streamer.labs import WARM_UP, GradeModels, LabProcessor
-from tagcast.streamer.status import BAD, Condition, InputDoubts, TrackRecord, WeighedFaults, assess
+from tagcast.streamer.status import BAD, Condition, InputDoubts, SampleNeed, TrackRecord, WeighedFaults, assess
+from tagcast.times import NEVER
 
 _NO_LAB_YET, _INPUTS_LOST, _MODEL_FAILED = map(Reason, (Cause.NO_LAB_YET, Cause.INPUTS_LOST, Cause.MODEL_FAILED))
 _WORSE_THAN_LAST_LAB = Reason(Cause.WORSE_THAN_LAST_LAB)
@@ -34,6 +35,7 @@ class Forecaster:
         self, name: str, config: SensorConfig, watched: list[str], labs: LabProcessor, doubts: InputDoubts
     ) -> None:
         self._name, self._config, self._watched, self._labs, self._doubts = name, config, watched, labs, doubts
+        self.sample_need = SampleNeed(config.lab_delay)
         self._track_record: tuple[int, float | None, TrackRecord] | None = None
 
     def track_record(self, models: GradeModels) -> TrackRecord:
@@ -82,6 +84,8 @@ class Forecaster:
         status, reasons = assess(faults.flags * named, self._watched, failures, doubts)
         numbers = [value, prediction.lower, prediction.upper, prediction.off_spec]
         value, lower, upper, off_spec = np.where(status == BAD, np.nan, numbers)
+        shows_at = np.where(named[:, : ticks.shows_at.shape[1]], ticks.shows_at, NEVER)
+        useful_from = shows_at.max(axis=1, initial=track_record.last_sampled + 1)
         return ForecastBlock(
             sensor=self._name,
             horizon=horizon,
@@ -92,6 +96,7 @@ class Forecaster:
             off_spec=off_spec,
             status=status,
             reasons=reasons,
+            sample_due=self.sample_need.is_due(ticks.times, reasons, useful_from),
             valid_for=self._config.valid_for,
             heats=ticks.heats,
             last_lab=last_lab,

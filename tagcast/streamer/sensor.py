@@ -89,6 +89,8 @@ class Sensor:
 
     def add(self, sample: Sample, now: int) -> list[LabResult]:
         """Takes a sample of any of its tags, which arrived at `now`. Gives the lab results that it completes."""
+        if sample.cancelled and sample.tag == self.config.lab and sample.time is not None:
+            self._issuer.forecaster.sample_need.note_logged(sample.time, now)
         if sample.cancelled:
             return self._queue(self._assembler.cancellation(sample, now)) if sample.tag == self.config.lab else []
         if sample.tag in self._inputs.tags:

@@ -43,8 +43,9 @@ async def probe_outputs(config: OpcUaConnection, wiring: Wiring) -> dict[str, Re
     dialer = Dialer(config, wiring.state_dir)
     try:
         async with dialer.visit() as session:
-            targets = await find_targets(session, beat, may_be_boolean=True)
-            targets |= await find_targets(session, addresses, chances=[output.off_spec_node for output in outputs])
+            targets = await find_targets(session, beat, booleans=beat)
+            booleans, chances = [each.sample_due_node for each in outputs], [each.off_spec_node for each in outputs]
+            targets |= await find_targets(session, addresses, booleans, chances)
     except UserError as error:
         return dict.fromkeys(addresses + beat, Reason(OutputProblem.UNWRITABLE, detail=str(error)))
     verdicts = {

@@ -66,11 +66,15 @@ async def describe_nodes(session: Session, nodes: Sequence[ua.NodeId]) -> list[V
 
 
 async def find_targets(
-    session: Session, addresses: Sequence[str], may_be_boolean: bool = False, chances: Collection[str | None] = ()
+    session: Session,
+    addresses: Sequence[str],
+    booleans: Collection[str | None] = (),
+    chances: Collection[str | None] = (),
 ) -> dict[str, Variable | str]:
     """For each address, a variable that takes a number, or what is wrong and what to do.
 
-    `chances` receive probabilities, which a whole number would round to "never" or "surely".
+    `booleans` may also be of that type. `chances` receive probabilities, which a whole number would round to "never"
+    or "surely".
     """
     targets: dict[str, Variable | str] = {}
     nodes: dict[str, ua.NodeId] = {}
@@ -84,7 +88,11 @@ async def find_targets(
             targets[address] = found
             continue
         session.confirm(address)
-        if found.array or found.kind not in RANGES or (found.kind == ua.VariantType.Boolean and not may_be_boolean):
+        if (
+            found.array
+            or found.kind not in RANGES
+            or (found.kind == ua.VariantType.Boolean and address not in booleans)
+        ):
             targets[address] = f"the node's type is {found.type_name}; use a node that holds one number"
         elif address in chances and found.kind not in (ua.VariantType.Float, ua.VariantType.Double):
             targets[address] = f"the node's type is {found.type_name}; a probability needs a Float or a Double"

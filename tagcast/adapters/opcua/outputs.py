@@ -125,8 +125,9 @@ class Writer:
         found, self._looked = set(), time.monotonic()
         if not self._suspect:
             return
+        booleans = [slot.output.sample_due_node for slot in self._slots.values()]
         chances = [slot.output.off_spec_node for slot in self._slots.values()]
-        for address, target in (await find_targets(self._session, sorted(self._suspect), chances=chances)).items():
+        for address, target in (await find_targets(self._session, sorted(self._suspect), booleans, chances)).items():
             known = self._targets.pop(address, None)
             if isinstance(target, str):
                 self._health.problems[address] = Reason(OutputProblem.UNWRITABLE, detail=target)
@@ -168,6 +169,7 @@ class Writer:
         await self._write_status([slot for slot in slots if slot.status == _BAD and slot.status_shown != _BAD])
         await self._mark(slots, keep)
         await self._write_status([slot for slot in slots if slot not in worse])
+        await self._write_sample_due(slots)
 
     def _status_for(self, slot: _Slot) -> int:
         message = slot.queue.shown.current()
@@ -218,6 +220,16 @@ class Writer:
         refused = await self._write({address: slot.status for address, slot in by_address.items()})
         for address in by_address.keys() - refused:
             by_address[address].status_shown = by_address[address].status
+
+    async def _write_sample_due(self, slots: Sequence[_Slot]) -> None:
+        """It is false while there is no current forecast."""
+        due: dict[str, float] = {}
+        for slot in slots:
+            message, address = slot.queue.shown.current(), slot.output.sample_due_node
+            if address and address in self._targets:
+                due[address] = int(isinstance(message, Forecast) and message.sample_due)
+        if due:
+            await self._write(due)
 
     async def _mark(self, slots: Sequence[_Slot], keep: set[str]) -> None:
         """Show that the number nodes of `slots`, but for those in `keep`, hold nothing current."""
@@ -283,7 +295,7 @@ class Heartbeat:
 
     async def run(self, session: Session) -> None:
         while True:
-            target = (await find_targets(session, [self._address], may_be_boolean=True))[self._address]
+            target = (await find_targets(session, [self._address], booleans=[self._address]))[self._address]
             if isinstance(target, str):
                 self._health.problems[self._address] = Reason(OutputProblem.UNWRITABLE, detail=target)
             else:

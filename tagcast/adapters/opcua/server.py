@@ -30,7 +30,8 @@ _LONGEST_SLEEP = 60  # seconds; any would do, as a message or an expiry ends it
 
 _TYPES, _CODES = ua.VariantType, StatusCodes
 _COMMON = {"Status": _TYPES.Int32, "Reason": _TYPES.String, "Time": _TYPES.DateTime, "ValidUntil": _TYPES.DateTime}
-_FORECAST = dict.fromkeys(("Value", "Lower", "Upper", "OffSpec"), _TYPES.Double) | {"Heat": _TYPES.String} | _COMMON
+_FORECAST = dict.fromkeys(("Value", "Lower", "Upper", "OffSpec"), _TYPES.Double) | {"Heat": _TYPES.String}
+_FORECAST |= {"SampleDue": _TYPES.Boolean} | _COMMON
 _ADVICE = {"Advised": _TYPES.Double, "Current": _TYPES.Double, "Expects": _TYPES.String} | _COMMON
 _QUALITY = {"good": _CODES.Good, "uncertain": _CODES.UncertainSubNormal, "bad": _CODES.BadNoData}
 _ENCRYPTED = [
@@ -103,7 +104,7 @@ def _contents(message: Forecast | Advice | None, absent: str) -> dict[str, Any]:
     if isinstance(message, Advice):
         return common | {"Advised": message.advised, "Current": message.current, "Expects": message.expects}
     numbers = {"Value": message.value, "Lower": message.lower, "Upper": message.upper, "OffSpec": message.off_spec}
-    return common | numbers | {"Heat": message.heat or ""}
+    return common | numbers | {"Heat": message.heat or "", "SampleDue": message.sample_due}
 
 
 class OwnOpcUaServer:

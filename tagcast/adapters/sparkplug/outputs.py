@@ -1,7 +1,7 @@
 """The metrics that carry a forecast or a piece of advice."""
 
 from tagcast.adapters.base import Outlet
-from tagcast.adapters.sparkplug.codec import BAD, DATETIME, DOUBLE, GOOD, STALE, STRING, OutgoingMetric
+from tagcast.adapters.sparkplug.codec import BAD, BOOLEAN, DATETIME, DOUBLE, GOOD, STALE, STRING, OutgoingMetric
 from tagcast.events import Advice, Forecast
 from tagcast.reasons import Cause, Reason
 from tagcast.times import format_duration
@@ -20,9 +20,11 @@ def to_metrics(where: str, message: Forecast | Advice) -> list[OutgoingMetric]:
     if isinstance(message, Advice):
         numbers = {"advised": message.advised, "current": message.current}
         texts: dict[str, str | None] = {"expects": message.expects}
+        marks = {}
     else:
         numbers = {"value": message.value, "lower": message.lower, "upper": message.upper, "off_spec": message.off_spec}
         texts = {"heat": message.heat}
+        marks = {"sample_due": message.sample_due}
     texts |= {"status": message.status, "reason": message.reason}
     time, quality = message.time, _QUALITY[message.status]
     return [
@@ -31,6 +33,7 @@ def to_metrics(where: str, message: Forecast | Advice) -> list[OutgoingMetric]:
             for name, number in numbers.items()
         ),
         *(OutgoingMetric(f"{where}/{name}", STRING, text, time) for name, text in texts.items()),
+        *(OutgoingMetric(f"{where}/{name}", BOOLEAN, mark, time) for name, mark in marks.items()),
         OutgoingMetric(f"{where}/valid_until", DATETIME, int(message.valid_until), time),
     ]
 

@@ -79,7 +79,8 @@ class OpcUaConnection(ConnectionConfig):
     capabilities = Capability.VOUCHES_FOR_SILENCE | Capability.HISTORY | Capability.WRITE | Capability.BROWSE
     tag_keys = AddressKeys(("node",))
     output_keys = AddressKeys(
-        ("node",), ("status_node", "lower_node", "upper_node", "off_spec_node", "horizon", "fail_value")
+        ("node",),
+        ("status_node", "lower_node", "upper_node", "off_spec_node", "sample_due_node", "horizon", "fail_value"),
     )
     url_schemes = ("opc.tcp",)
     hints = DraftHints(

@@ -30,6 +30,7 @@ function row(sensor, { now }) {
       say.status(forecast),
       offSpec && badge("bad", `Off spec${offSpec.horizon ? ` in ${say.duration(offSpec.horizon)}` : ""}: ${say.chance(offSpec.off_spec)}`),
       sensor.held > 0 && badge("uncertain", `${say.plural(sensor.held, "lab result")} held`),
+      forecast.sample_due && badge("uncertain", "Sample due"),
       sensor.paused && badge("uncertain", "Learning paused"),
       forecast.reason && h("div.small", forecast.reason),
     ],

@@ -30,6 +30,7 @@ function value(sensor) {
     h("p.soft", facts.filter(Boolean).join(" · ")),
     sensor.spec && h("div.bar", h("span.soft", `Spec ${say.spec(sensor)}`), offSpec(forecast)),
     forecast.reason && h("p", h("b", "Why: "), forecast.reason),
+    forecast.sample_due && h("p", badge("uncertain", "Sample due"), " A lab sample taken now could end this doubt sooner."),
     rows.length > 0 && h("div.scroll", h("table", h("tbody", rows))),
     h("div.controls", button("Why it moved", "why"), button("What if", "what-if")),
   ];

@@ -143,6 +143,7 @@ class InputReader:
             sizes=inputs.sizes,
             steps=inputs.steps,
             rarities=inputs.rarities,
+            shows_at=np.full(inputs.values.shape, NEVER),
             returns=inputs.returns,
         )
 
@@ -150,7 +151,8 @@ class InputReader:
         """The window's last row again, without the steps that led to it."""
         times, running, values, lost = (self.window[name][-1:] for name in ("time", "running", "value", "lost"))
         flags, decisive, none = self._flags[None], self._decisive[None], np.zeros_like(values)
-        return Readings(times, running, np.full(1, np.nan), flags, decisive, values, lost, none, none, none, none)
+        target, long_ago = np.full(1, np.nan), np.full(values.shape, NEVER)
+        return Readings(times, running, target, flags, decisive, values, lost, none, none, none, long_ago, none)
 
     def snapshot(self) -> InputsState:
         return InputsState(

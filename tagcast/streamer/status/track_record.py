@@ -47,6 +47,7 @@ class TrackRecord:
             disagrees |= excess > _TOO_MUCH
             shifted |= result.note is not None and result.note.code is LabNote.SHIFT
         last = next((each for each in ledger.newest_first() if each.state not in _VOID), None)
+        self.last_sampled = last.sampled if last else NEVER
         is_held = last is not None and last.state == "held"
         repeats = is_held and last is not None and last.note is not None and last.note.code is LabNote.REPEATS
         # A lab that repeats itself says nothing against the forecast. It is as good as silent.

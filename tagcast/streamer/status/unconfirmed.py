@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tagcast.arrays import Flags, Floats, Times
+from tagcast.arrays import Floats
 from tagcast.snapshot import StepState
 from tagcast.streamer.inputs import Flag, Readings
 from tagcast.streamer.status.track_record import TrackRecord
@@ -37,7 +37,9 @@ class UnconfirmedSteps:
         self._close(int(readings.times[0]), track_record)
         steps = self._unfamiliar(readings)
         jumps = (steps != 0) | (readings.returns != 0)
-        flags, sizes = readings.flags.copy(), readings.sizes.copy()
+        if not self.open and not jumps.any():
+            return readings
+        marked = _to_mark(readings)
         for column in sorted({*map(self._names.index, self.open), *np.flatnonzero(jumps.any(axis=0)).tolist()}):
             name, starts = self._names[column], np.flatnonzero(jumps[:, column]).tolist()
             for start, end in zip([0, *starts], [*starts, len(jumps)], strict=True):
@@ -45,17 +47,15 @@ class UnconfirmedSteps:
                     time, at = int(readings.times[start]), (start, column)
                     self._add(name, time, response_time(column), steps[at], readings.rarities[at], readings.returns[at])
                 if name in self.open:
-                    rows = slice(start, end)
-                    _mark(self.open[name], readings.times[rows], flags[rows, column], sizes[rows, column])
-        return replace(readings, flags=flags, sizes=sizes)
+                    _mark(marked[start:end], column, self.open[name])
+        return marked
 
     def mark(self, readings: Readings) -> Readings:
         """Marks the steps that are open now, and changes nothing."""
-        flags, sizes = readings.flags.copy(), readings.sizes.copy()
+        marked = _to_mark(readings)
         for name, step in self.open.items():
-            column = self._names.index(name)
-            _mark(step, readings.times, flags[:, column], sizes[:, column])
-        return replace(readings, flags=flags, sizes=sizes)
+            _mark(marked, self._names.index(name), step)
+        return marked
 
     def _close(self, now: int, track_record: TrackRecord) -> None:
         for name, step in list(self.open.items()):
@@ -96,8 +96,16 @@ class UnconfirmedSteps:
         )
 
 
-def _mark(step: StepState, times: Times, flags: Flags, sizes: Floats) -> None:
-    """Fills one input's rows in place. Any other fault that it has keeps its name."""
-    size = np.maximum(abs(step.net), np.where(times <= step.shows_at, step.passing, 0))
+def _to_mark(readings: Readings) -> Readings:
+    return replace(
+        readings, flags=readings.flags.copy(), sizes=readings.sizes.copy(), shows_at=readings.shows_at.copy()
+    )
+
+
+def _mark(readings: Readings, column: int, step: StepState) -> None:
+    """Fills one input's column in place. Any other fault that it has keeps its name."""
+    flags, sizes = readings.flags[:, column], readings.sizes[:, column]
+    size = np.maximum(abs(step.net), np.where(readings.times <= step.shows_at, step.passing, 0))
     np.maximum(sizes, _SHARE * size, out=sizes)
     flags[(size > 0) & (flags == Flag.OK)] = Flag.STEP if step.net else Flag.JUST_BACK
+    readings.shows_at[:, column] = step.shows_at

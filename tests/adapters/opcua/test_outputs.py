@@ -72,6 +72,20 @@ async def test_the_chance_of_off_spec_is_never_rounded_or_left_in_place(plc, tmp
         assert plc.get("risky") == [3, "Good"]
 
 
+@pytest.mark.parametrize("kind", ["Boolean", "Int16"])
+@in_loop
+async def test_sample_due_is_written_also_without_a_value_and_ends_with_the_session(plc, tmp_path, kind):
+    plc.add(f"due{kind}", type="Double", value=7)
+    plc.add(f"due{kind}.mark", type=kind, value=False if kind == "Boolean" else 0)
+    out = outlet(node=f"due{kind}", sample_due_node=f"due{kind}.mark")
+    async with Watched(connection(plc.url), tmp_path, outlets=[out]) as client:
+        await client.up()
+        for due in (True, False, True):
+            client.publish(out, replace(forecast(None, "bad"), sample_due=due))
+            await shows(plc, f"due{kind}.mark", due)
+    assert not plc.get(f"due{kind}.mark")[0]
+
+
 @pytest.mark.parametrize("quirk", ["values-only", "drops-status"])
 @in_loop
 async def test_an_output_that_cannot_show_bad_is_named_and_keeps_its_number(plc, tmp_path, quirk):
