@@ -25,3 +25,4 @@ class ReadOptions:
     time_column: str | None = _option("The column that holds the time.", "COLUMN")
     tag_column: str | None = _option("In a table with a row for each value, the column of tag names.", "COLUMN")
     value_column: str | None = _option("In such a table, the column of values.", "COLUMN")
+    good: list[str] | None = _option("A quality that means good. Repeat it for several.", "VALUE")  # noqa: RUF009

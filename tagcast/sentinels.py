@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 # Runs of nines, and the ends of the 16-bit and 32-bit integers. In rising order.
-SENTINELS = np.array([-(2**31), -999999, -99999, -32768, -32767, -9999, -999.25, -999, 9999, 32767, 65535, 99999,
-                      999999, 2**31 - 1, 2**32 - 1])  # fmt: skip
+SENTINELS = np.array([-(2**31), -999999999, -99999999, -9999999, -999999, -99999, -32768, -32767, -9999, -999.25, -999,
+                      9999, 32767, 65535, 99999, 999999, 9999999, 99999999, 999999999,
+                      2**31 - 1, 2**32 - 1])  # fmt: skip
 HUGE = 1e18  # no plant measures anything this large
 
 

@@ -73,6 +73,8 @@ def _takes(annotation: Any, titles: _Titles) -> str:
         return ", ".join(f"`{toml_value(part)}`" for part in parts)
     if origin is tuple:
         return f"list: {_takes(parts[0], titles)}" if parts[-1] is ... else "two numbers"
+    if origin is list:
+        return f"list: {_takes(parts[0], titles)}"
     if origin is dict:
         return f"by name: {_takes(parts[1], titles)}"
     if annotation in titles:

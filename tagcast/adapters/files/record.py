@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tagcast.adapters.files.cells import words
-from tagcast.adapters.files.labs import fresh_results
+from tagcast.adapters.files.lab_series import lab_series
 from tagcast.adapters.files.layouts.columns import EMPTY, LATE, TagColumn
 from tagcast.adapters.files.merge import merge
 from tagcast.adapters.files.sources import ExportSource, read_sources
@@ -22,7 +22,6 @@ from tagcast.times import format_time
 _AS_FOUND = ReadOptions()
 _OTHER_LAB = "lab results on other samples, and nothing says when they were known"
 _ON_SAME_SAMPLES = 0.9  # of a column's values; a few samples lack the target
-_ON_MOST_ROWS = 0.8  # of a typical input's; a lab that is sparser was not filled in
 
 
 def read_record(
@@ -60,7 +59,7 @@ def read_record(
     )
     typical = sorted((each.times for each in series.values()), key=len)[len(series) // 2] if series else None
     for name in labs:
-        series[name] = _lab(name, found[name], typical, name in labels, notes)
+        series[name] = lab_series(name, found[name], typical, notes)
     for name in labels:
         if name not in series:
             series[name] = merge(name, _on_time(found[name]), notes, label=True)
@@ -132,12 +131,13 @@ def _by_name(sources: Sequence[ExportSource], asked: WantedNames, notes: list[st
         free = [other for other in found if other not in given and renamed.get(other, name) == name]
         alike = [other for other in free if words.folded(name) in spellings(other)]
         if len(alike) != 1:
-            usable = [other for other, parts in found.items() if any(np.isfinite(p.values).any() for p in parts)]
-            near = ", ".join(map(repr, words.nearest(name, list(found) if name in asked.labels else usable)))
+            usable = [other for other in free if any(np.isfinite(part.values).any() for part in found[other])]
+            near = words.nearest(name, free if name in asked.labels else usable)
+            listed = near if name in (*asked.labs, *asked.labels) else map(words.as_listed, near)
             raise UserError(
-                f"{_files(sources)}: there is no column or tag {name!r}; the nearest are {near or 'none'}. "
-                "If those look garbled, give --encoding. If the layout was mistaken, state it with --header-row, "
-                "--time-column, --tag-column or --value-column."
+                f"{_files(sources)}: there is no column or tag {name!r}; the nearest are "
+                f"{', '.join(map(repr, listed)) or 'none'}. If those look garbled, give --encoding. If the layout was "
+                "mistaken, state it with --header-row, --time-column, --tag-column or --value-column."
             )
         renamed[alike[0]] = name
         notes.append(f"Took {name} to mean {alike[0]}.")
@@ -181,35 +181,6 @@ def _inputs(found: dict[str, list[TagColumn]], asked: WantedNames, notes: list[s
         hint = " Name one in --inputs to use it from its result time." if reason == LATE else ""
         notes.append(f"Left out {', '.join(names)}: {reason}.{hint}")
     return chosen
-
-
-def _lab(name: str, parts: list[TagColumn], typical: NDArray[np.int64] | None, label: bool, notes: list[str]) -> Series:
-    reported = [part for part in parts if part.arrived is not None]
-    if reported:
-        # The historian's copy of a result is stamped later than the sample, and would count as a second one.
-        start, end = min(part.times.min() for part in reported), max(part.times.max() for part in reported)
-        copies = [
-            p for p in parts if p.arrived is None and len(p.times) and p.times.min() <= end and p.times.max() >= start
-        ]
-        notes += [
-            f"Left out {name} in {part.where}, since {reported[0].where} gives it with result times." for part in copies
-        ]
-        parts = [part for part in parts if all(part is not copy for copy in copies)]
-    lab = merge(name, parts, notes, lab=True, label=label)
-    if not len(lab.times):
-        raise UserError(f"{parts[0].where}: {name} holds no good numbers, so there is nothing to learn; check --target")
-    sparse = typical is None or len(lab.times) < _ON_MOST_ROWS * len(typical)
-    if lab.arrived is not None or (sparse and 2 * sum(part.limits for part in parts) > len(lab.times)):
-        return lab  # each has a result time of its own, or is truly "below the limit" again
-    keep, others = fresh_results(lab.times, lab.values, lab.times if typical is None else typical)
-    if not others:
-        return lab
-    notes.append(
-        f"Kept {keep.sum():,} of the {len(keep):,} values of {name} as samples; the others are {others}. "
-        "Each counts as sampled at the row where it first appears."
-    )
-    text = None if lab.labels is None else [lab.labels[i] for i in np.flatnonzero(keep)]
-    return replace(lab, times=lab.times[keep], values=lab.values[keep], labels=text)
 
 
 def _distinct(arrays: Iterable[NDArray[np.int64]]) -> NDArray[np.int64]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from tagcast.adapters.files.cells import words
@@ -12,8 +13,8 @@ from tagcast.adapters.files.cells.instants import check_zone, date_order
 from tagcast.adapters.files.cells.stamps import DatePart
 from tagcast.adapters.files.layouts.columns import TagColumn
 from tagcast.adapters.files.layouts.shapes import read_columns
-from tagcast.adapters.files.tables.finder import find_tables
-from tagcast.adapters.files.tables.grids import Grid, frame_grid, read_grids
+from tagcast.adapters.files.tables.finder import find_tables, stated_header
+from tagcast.adapters.files.tables.grids import ExportFile, Grid, frame_grid, load_file, read_grids
 from tagcast.adapters.files.tables.header import NoTableError
 from tagcast.adapters.files.tables.table import ExportTable
 from tagcast.adapters.files.tables.undated import ROW_ORDER
@@ -41,6 +42,7 @@ class ExportSource:
     error: UserError | None = None  # matters only if the sheet does
     names_lab: bool = False
     zone_assumed: bool = False
+    fits_header_row: bool = False
 
     @property
     def in_row_order(self) -> bool:
@@ -62,14 +64,18 @@ class ExportSource:
         return bool({plain_name(column.heading.name) for column in self.columns} & set(map(plain_name, names)))
 
 
-def read_sources(paths: Sequence[Path | pl.DataFrame], asked: WantedNames, reading: ReadOptions) -> list[ExportSource]:
+def read_sources(
+    paths: Sequence[Path | ExportFile | pl.DataFrame], asked: WantedNames, reading: ReadOptions
+) -> list[ExportSource]:
     if not paths:
         raise UserError("name at least one file to read")
     check_zone(reading.timezone)
-    named = list(dict.fromkeys(Path(each) for each in paths if not isinstance(each, pl.DataFrame)))
+    named = list(dict.fromkeys(each for each in paths if not isinstance(each, pl.DataFrame)))
     frames = [frame_grid("the table", each.lazy()) for each in paths if isinstance(each, pl.DataFrame)]
     files = [[_open(Path(grid.where), grid, asked, reading)] for grid in frames]
-    files += [[_open(path, grid, asked, reading) for grid in read_grids(path, reading.encoding)] for path in named]
+    for each in named:
+        file = each if isinstance(each, ExportFile) else load_file(Path(each))
+        files.append([_open(file.path, grid, asked, reading) for grid in read_grids(file, reading.encoding)])
     everything = [source for sheets in files for source in sheets]
     for source in everything:
         if source.waiting:
@@ -78,7 +84,8 @@ def read_sources(paths: Sequence[Path | pl.DataFrame], asked: WantedNames, readi
     sheets = [source.sheet for source in everything if source.sheet is not None]
     if reading.sheet is not None and reading.sheet not in sheets:
         has = f"the sheets are {', '.join(sheets)}" if sheets else "that option is for workbooks"
-        raise UserError(f"{', '.join(map(str, named))}: there is no sheet {reading.sheet!r} for --sheet; {has}")
+        where = ", ".join(dict.fromkeys(str(source.path) for source in everything))
+        raise UserError(f"{where}: there is no sheet {reading.sheet!r} for --sheet; {has}")
     sources = [source for sheets_ in files for source in _choose(sheets_, asked, reading, alone=len(files) == 1)]
     _check_stated(sources, reading)
     untimed = [source.where for source in sources if source.in_row_order]
@@ -87,11 +94,15 @@ def read_sources(paths: Sequence[Path | pl.DataFrame], asked: WantedNames, readi
     for source in sources:
         if len(sources) > 1 or asked.wants(source.path.stem):
             name_after_file(source, asked)
+    _name_places(sources, asked)
     return sources
 
 
 def _check_stated(sources: list[ExportSource], reading: ReadOptions) -> None:
-    """A column that an option names must be in one of the files."""
+    """A row or a column that an option names must be in one of the files."""
+    files = ", ".join(source.where for source in sources)
+    if reading.header_row is not None and not any(source.fits_header_row for source in sources):
+        raise UserError(f"{files}: row {reading.header_row} holds no names above values; leave out --header-row")
     times = [name for source in sources for name in source.time_columns]
     others = [name for source in sources for name in source.headings if name not in times]
     for option, name, kind, known in (
@@ -101,7 +112,6 @@ def _check_stated(sources: list[ExportSource], reading: ReadOptions) -> None:
     ):
         if name is not None and name not in known:
             listed = ", ".join(words.nearest(name, list(dict.fromkeys(filter(None, known))), 12)) or "unnamed"
-            files = ", ".join(source.where for source in sources)
             raise UserError(f"{files}: {option} {name!r} is no column of {kind}; those are {listed}")
 
 
@@ -109,6 +119,7 @@ def _open(path: Path, grid: Grid, asked: WantedNames, reading: ReadOptions) -> E
     source = ExportSource(path, grid.where, grid.sheet, grid.hidden)
     if grid.sheet is not None and grid.cells.width and asked.labs:
         source.names_lab = grid.cells.select(pl.any_horizontal(pl.all().is_in(list(asked.labs)).any())).item()
+    source.fits_header_row = stated_header(grid, reading) is not None
     try:
         source.waiting = find_tables(grid, asked, reading)
     except UserError as error:
@@ -135,21 +146,23 @@ def _read(source: ExportSource, elsewhere: list[DatePart], asked: WantedNames, r
 
 
 def _choose(sheets: list[ExportSource], asked: WantedNames, reading: ReadOptions, alone: bool) -> list[ExportSource]:
-    chosen = [sheet for sheet in sheets if sheet.sheet == reading.sheet] if len(sheets) > 1 else sheets
-    if not chosen:
-        tables = [sheet for sheet in sheets if not isinstance(sheet.error, NoTableError)] or sheets
-        tables = [sheet for sheet in tables if not sheet.hidden] or tables
-        chosen = [sheet for sheet in tables if sheet.holds(asked.labs) or (sheet.error and sheet.names_lab)]
-        if len(asked.labs) == 1:
-            _check_apart(chosen, asked.labs[0])
-        others = [sheet for sheet in tables if sheet not in chosen]
-        lacking = [name for name in asked.names if not any(sheet.holds([name]) for sheet in chosen)]
-        inputs_here = any(s.most_values(asked, labs=False) and not s.is_lab_report(others, asked) for s in chosen)
-        if asked.inputs is None and (not chosen or (alone and not inputs_here)):
-            chosen += others  # the labs are kept apart from the process data
-        else:
-            chosen += [sheet for sheet in others if sheet.holds(lacking)]
-        chosen = [sheet for sheet in sheets if sheet in chosen] or tables[:1]
+    tables = [sheet for sheet in sheets if not isinstance(sheet.error, NoTableError)] or sheets
+    tables = [sheet for sheet in tables if not sheet.hidden] or tables
+    with_lab = [sheet for sheet in tables if sheet.holds(asked.labs) or (sheet.error and sheet.names_lab)]
+    stated = [sheet for sheet in sheets if sheet.sheet is not None and sheet.sheet == reading.sheet]
+    if not stated and len(asked.labs) == 1:
+        _check_apart(with_lab, asked.labs[0])
+    chosen = list(stated or with_lab)
+    others = [sheet for sheet in tables if sheet not in (*chosen, *with_lab)]
+    if stated and not stated[0].holds(asked.labs):
+        others = []
+    lacking = [name for name in asked.names if not any(sheet.holds([name]) for sheet in chosen)]
+    inputs_here = any(s.most_values(asked, labs=False) and not s.is_lab_report(others, asked) for s in chosen)
+    if asked.inputs is None and (not chosen or (alone and not inputs_here)):
+        chosen += [sheet for sheet in others if not (stated and sheet.error)]  # the process data is kept apart
+    else:
+        chosen += [sheet for sheet in others if sheet.holds(lacking)]
+    chosen = [sheet for sheet in sheets if sheet in chosen] or tables[:1]
     for source in chosen:
         if source.error:
             raise source.error
@@ -170,7 +183,43 @@ def _check_apart(sheets: list[ExportSource], lab: str) -> None:
     spans = sorted((int(column.times.min()), int(column.times.max()), column.where) for column in columns)
     if any(later[0] < earlier[1] and later[2] != earlier[2] for earlier, later in pairwise(spans)):
         names = ", ".join(sheet.sheet or "" for sheet in sheets)
-        raise UserError(f"{sheets[0].path}: the sheets {names} hold {lab} for the same period; choose one with --sheet")
+        raise UserError(
+            f"{sheets[0].path}: the sheets {names} hold {lab} for the same period; choose one, as in "
+            f"--sheet {sheets[-1].sheet!r}"
+        )
+
+
+def _name_places(sources: list[ExportSource], asked: WantedNames) -> None:
+    """Namesakes from different sample points, or from sheets that run side by side, are named with their place."""
+    namesakes: dict[str, list[tuple[ExportSource, int]]] = {}
+    for source in sources:
+        for i, column in enumerate(source.columns):
+            if len(column.times):
+                name = column.heading.name.removeprefix(f"{column.heading.place}/")
+                namesakes.setdefault(name, []).append((source, i))
+    for found in namesakes.values():
+        points = {source.columns[i].heading.place for source, i in found} - {""}
+        for source, i in found:
+            column = source.columns[i]
+            sheets = (other.columns[k] for other, k in found if other.path == source.path and other is not source)
+            if len(points) > 1:
+                place = column.heading.place
+            elif not asked.is_lab(column.heading.name) and any(_run_side_by_side(column, other) for other in sheets):
+                place = source.sheet or ""
+            else:
+                continue
+            heading = replace(column.heading, place=place)
+            source.columns[i] = replace(column, heading=replace(heading, name=heading.full_name))
+
+
+def _run_side_by_side(one: TagColumn, other: TagColumn) -> bool:
+    """Whether two columns cover much the same period with different values."""
+    if (one.arrived is None) != (other.arrived is None):
+        return False  # an analyser's value and the lab's: the input is the former
+    overlap = min(one.times.max(), other.times.max()) - max(one.times.min(), other.times.min())
+    _, here, there = np.intersect1d(one.times, other.times, return_indices=True)
+    alike = np.isclose(one.values[here], other.values[there], rtol=1e-3, equal_nan=True)
+    return bool(2 * overlap > min(np.ptp(one.times), np.ptp(other.times)) and 2 * alike.sum() <= len(alike))
 
 
 def name_after_file(source: ExportSource, asked: WantedNames) -> None:

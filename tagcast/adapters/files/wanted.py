@@ -1,8 +1,8 @@
 """The names that a caller asks the reader for."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from tagcast.adapters.files.cells import words
@@ -27,6 +27,8 @@ class WantedNames:
     exclude: Sequence[str]
     labels: Sequence[str]
     by_heat: bool = False  # a table may then do without times
+    whole: bool = True  # the files are a whole record, and not a few rows that more will follow
+    heats: Mapping[str, str] = field(default_factory=dict)  # by lab: the label that names the heat of each result
 
     @cached_property
     def names(self) -> list[str]:

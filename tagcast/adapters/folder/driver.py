@@ -4,7 +4,7 @@ from tagcast.adapters.base import Connection, Driver, Wiring, wall_time
 from tagcast.adapters.files.wanted import WantedNames
 from tagcast.adapters.folder.watcher import FolderWatcher
 from tagcast.adapters.offers import Listing, Search
-from tagcast.adapters.polling import PollingClient, as_listing, as_series, in_background, name_in_source
+from tagcast.adapters.polling import PollingClient, as_listing, as_series, in_background, wanted_names
 from tagcast.config.kinds.folder import FolderConnection
 from tagcast.errors import UserError
 from tagcast.events import Series
@@ -14,8 +14,8 @@ class FolderDriver(Driver[FolderConnection]):
     """Watches and browses folders, and reads their history."""
 
     def open(self, config: FolderConnection, wiring: Wiring) -> Connection:
-        watcher = FolderWatcher(config, _wanted(wiring), patient=not wiring.checking)
-        return PollingClient(watcher, wiring, config.poll, config.look_back)
+        watcher = FolderWatcher(config, wanted_names(wiring), patient=not wiring.checking)
+        return PollingClient(watcher, wiring, config.poll, config.look_back, config.good is not None)
 
     async def browse(self, config: FolderConnection, search: Search) -> Listing:
         watcher = FolderWatcher(config, WantedNames((), None, (), ()), patient=False)
@@ -25,18 +25,11 @@ class FolderDriver(Driver[FolderConnection]):
         return as_listing(rows, search)
 
     async def read_history(self, config: FolderConnection, wiring: Wiring, start: int, end: int) -> dict[str, Series]:
-        watcher = FolderWatcher(config, _wanted(wiring), patient=False)
+        watcher = FolderWatcher(config, wanted_names(wiring), patient=False)
         rows = await in_background(lambda: watcher.fetch(start))
         if watcher.faults:
             raise UserError("\n".join(watcher.faults.values()))
         return as_series(rows, wiring, start, end)
-
-
-def _wanted(wiring: Wiring) -> WantedNames:
-    names = {tag: name_in_source(wiring, tag) for tag in wiring.tags}
-    labels = [name for tag, name in names.items() if tag in wiring.labels]
-    labs = [name for tag, name in names.items() if tag in wiring.stamped and name not in labels]
-    return WantedNames(labs, [name for name in names.values() if name not in (*labs, *labels)], (), labels)
 
 
 DRIVER = FolderDriver()

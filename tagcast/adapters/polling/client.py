@@ -49,7 +49,8 @@ def in_background(job: Callable[[], T]) -> "asyncio.Future[T]":
 class PollingClient:
     """Polls a source off the event loop, and delivers what is new. It only reads."""
 
-    def __init__(self, source: RowSource, wiring: Wiring, poll: int, look_back: int) -> None:
+    def __init__(self, source: RowSource, wiring: Wiring, poll: int, look_back: int, knows_good: bool) -> None:
+        """`knows_good` says that the config lists the good qualities, so that another is no news to the user."""
         timed = [each.tag for lab, each in wiring.companions.items() if lab in wiring.tags and not each.names_heat]
         if timed:
             raise UserError(
@@ -58,7 +59,8 @@ class PollingClient:
             )
         self.health = Health()
         self._source, self._wiring, self._poll, self._look_back = source, wiring, poll / SECOND, look_back
-        self._news = NewsFilter(wiring, wall_time())
+        self._knows_good = knows_good
+        self._news = NewsFilter(wiring)
         self._rows_by_name: Counter[str] = Counter()
         # All that was known by this time has been fetched. Under the data clock it is the newest row's time.
         self._read_until = None if wiring.data_clock else wiring.stopped_at
@@ -88,7 +90,7 @@ class PollingClient:
         now = wall_time()
         since = self._since(now)
         rows = await self._fetch(since)
-        samples = await in_background(lambda: self._take(rows, since))
+        samples = await in_background(lambda: self._take(rows, since, wall_time()))
         await self._deliver(samples)
         if not self._wiring.data_clock:
             self._read_until = now
@@ -118,9 +120,9 @@ class PollingClient:
         finally:
             answer.cancel()
 
-    def _take(self, rows: list[Row], since: int) -> list[Sample]:
+    def _take(self, rows: list[Row], since: int, now: int) -> list[Sample]:
         self._rows_by_name |= Counter(row.name for row in rows)
-        return self._news.take(rows, since)
+        return self._news.take(rows, since, now)
 
     async def _deliver(self, samples: Sequence[Sample]) -> None:
         for count, sample in enumerate(samples, 1):
@@ -142,12 +144,23 @@ class PollingClient:
         names = {tag: name_in_source(self._wiring, tag) for tag in self._wiring.tags}
         faults, problems = dict(self._source.faults), {}
         for tag, name in names.items():
-            if name in faults:
-                problems[tag] = Reason(TagProblem.UNREADABLE, detail=faults[name])
+            fault = faults.get(name) or self._news.refused.get(tag) or self._quality_fault(tag)
+            if fault:
+                problems[tag] = Reason(TagProblem.UNREADABLE, detail=fault)
             elif tag not in self._news.tags_with_values:
                 problems[tag] = self._why_no_value(name, set(self._rows_by_name) - set(names.values()))
         others = {key: why for key, why in faults.items() if key not in (*names.values(), *self._rows_by_name)}
         return {key: Reason(TagProblem.UNREADABLE, detail=why) for key, why in others.items()} | problems
+
+    def _quality_fault(self, tag: str) -> str | None:
+        """A lab's held result names its quality itself, so a lab has this fault only while none has been good."""
+        word = self._news.unknown_quality.get(tag)
+        is_expected = tag in self._news.tags_with_values and (self._knows_good or tag in self._wiring.stamped)
+        if not word or is_expected:
+            return None
+        return (
+            f"its quality, {word[:40]!r}, is not known to mean good; if it does, list it under the connection's `good`"
+        )
 
     def _why_no_value(self, name: str, unused: set[str]) -> Reason:
         count = self._rows_by_name[name]

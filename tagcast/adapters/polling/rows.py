@@ -1,43 +1,68 @@
-"""The rows that a polled source gives, and the same rows as a listing or as history."""
+"""The rows that a polled source gives, and the names by which it knows the tags."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
-import numpy as np
+import polars as pl
 
 from tagcast.adapters.base import Wiring
+from tagcast.adapters.files.cells.quality import BAD
+from tagcast.adapters.files.wanted import WantedNames
 from tagcast.adapters.offers import Listing, Offer, Search, shown
-from tagcast.events import Series
+from tagcast.events import Sample
 from tagcast.times import format_time
 
 
 class Row(NamedTuple):
-    """One value, under the source's name for its tag."""
+    """One value, under the source's name for its tag. The fields from `heat` on are a lab's, as in `Sample`."""
 
     name: str
     time: int  # of a lab result, its sample time
-    value: float | str  # NaN where it is missing or of bad quality
+    value: float | str  # text for a heat id or a grade; NaN where there is none
+    flaw: str | None = None  # as `find_flaws` gives it
+    revised: int | None = None  # when its file was saved
     heat: str | None = None
     reported: int | None = None
-    written: int = 0  # when its file was saved
-    refused: float | str | None = None  # what it holds, where that is of bad quality
+    sample_id: str | None = None
+    stamp: int | None = None
+    held: bool = False
 
     @property
-    def is_number(self) -> bool:
-        return isinstance(self.value, float) and not math.isnan(self.value)
+    def has_value(self) -> bool:
+        return isinstance(self.value, str) or not math.isnan(self.value)
 
     @property
-    def version(self) -> tuple[int, int]:
-        """Of several rows for one sample, the one with the highest is used."""
-        return self.written, self.reported or 0
+    def good_value(self) -> float | str:
+        return self.value if self.flaw is None else math.nan
+
+    def as_statement(self, tag: str) -> Sample:
+        """What a lab's row says of its sample. A blank takes back a result, if there was one."""
+        cancelled = self.flaw == BAD or not self.has_value
+        return Sample(
+            tag,
+            self.time,
+            self.value,
+            heat=self.heat,
+            reported=self.reported or self.time,
+            cancelled=cancelled,
+            sample_id=self.sample_id,
+            stamp=self.stamp,
+            revised=self.revised,
+            held=self.held,
+            quality=None if cancelled else self.flaw,
+        )
 
 
 class RowSource(Protocol):
     """A database or a folder."""
 
-    faults: dict[str, str]  # what could not be read, by file or by the source's name for a tag
     give_up_after: float  # seconds after which a `fetch` counts as hung, and another may be started beside it
+
+    @property
+    def faults(self) -> dict[str, str]:
+        """What could not be read, by file or by the source's name for a tag."""
 
     def fetch(self, since: int) -> list[Row]:
         """Blocks. May leave out rows that it has given before. Raises UserError when the source cannot be read."""
@@ -47,39 +72,53 @@ def name_in_source(wiring: Wiring, tag: str) -> str:
     return wiring.tags[tag].name or tag
 
 
+def wanted_names(wiring: Wiring) -> WantedNames:
+    names = {tag: name_in_source(wiring, tag) for tag in wiring.tags}
+    labels = [name for tag, name in names.items() if tag in wiring.labels]
+    labs = [name for tag, name in names.items() if tag in wiring.stamped and name not in labels]
+    inputs = [name for name in names.values() if name not in (*labs, *labels)]
+    heats = {names[lab]: names[each.tag] for lab, each in wiring.companions.items() if {lab, each.tag} <= names.keys()}
+    return WantedNames(labs, inputs, (), labels, whole=False, heats=heats)
+
+
+def rows_of(name: str, table: pl.DataFrame) -> list[Row]:
+    """From a table whose columns are named as the fields."""
+    fields = [field for field in Row._fields[1:] if field in table.columns]
+    filled = table.select(fields).with_columns(pl.col("value").fill_null(math.nan))
+    return [Row(name, **cells) for cells in filled.iter_rows(named=True)]
+
+
+def unreadable_result(name: str, texts: Iterable[tuple[int, str]]) -> str | None:
+    """The fault of a lab whose cells hold digits and yet no number. Words such as `pending` mean a blank."""
+    for time, text in texts:
+        if any(map(str.isdigit, text)):
+            return f"the result of {name} at {format_time(time)}, {text[:40]!r}, is no number and is left out"
+    return None
+
+
 def as_listing(rows: Sequence[Row], search: Search) -> Listing:
-    newest = {row.name: row for row in sorted(rows, key=lambda row: (row.is_number, row.time))}
+    newest = {row.name: row for row in sorted(rows, key=lambda row: (row.has_value, row.flaw is None, row.time))}
     offers = [
         Offer(
             {"from": search.name, "name": name},
             (name,),
-            f"{shown(newest[name].value)} at {format_time(newest[name].time)}",
+            f"{shown(newest[name].good_value)} at {format_time(newest[name].time)}",
         )
         for name in sorted(newest)[: search.limit]
     ]
     return Listing(offers)
 
 
-def as_series(rows: Iterable[Row], wiring: Wiring, start: int, end: int) -> dict[str, Series]:
-    """Each wired tag's values in a period. A corrected result counts from the correction on."""
-    latest: dict[str, dict[int, Row]] = {}
-    for row in sorted(rows, key=lambda row: row.version):
-        if start <= row.time <= end:
-            latest.setdefault(row.name, {})[row.time] = row
-    history = {}
-    for tag in wiring.tags:
-        found = [row for _, row in sorted(latest.get(name_in_source(wiring, tag), {}).items())]
-        is_lab = tag in wiring.stamped and tag not in wiring.labels
-        found = [row for row in found if row.is_number or not is_lab]
-        values = np.array([row.value if row.is_number else np.nan for row in found], float)
-        labels = [as_label(row.value) for row in found] if tag in wiring.labels else None
-        arrived = None
-        if is_lab and any(row.reported for row in found):
-            arrived = np.array([row.reported or row.time + wiring.lateness.get(tag, 0) for row in found], np.int64)
-        history[tag] = Series(np.array([row.time for row in found], np.int64), values, labels, arrived)
-    return history
+def in_config_words(message: str) -> str:
+    """The reader's messages name command-line options, which here are keys of the connection.
 
+    >>> print(in_config_words("say which with --date-order dmy, or give --encoding"))
+    say which with date_order = "dmy", or give the connection's encoding
+    """
 
-def as_label(value: float | str) -> str:
-    """A heat id or a grade as text; empty where there is none."""
-    return value if isinstance(value, str) else "" if math.isnan(value) else f"{value:.15g}"
+    def as_key(option: re.Match[str]) -> str:
+        key, value = option[1].replace("-", "_"), (option[2] or "").strip(" '")
+        return f'{key} = "{value}"' if value else f"the connection's {key}"
+
+    example = r"'[^']*'|[dmy]{3}\b|point|comma|cp[0-9]+|UTC[-+:0-9]*|\+[0-9:]+|\w+/\w+"
+    return re.sub(rf"--([a-z]+(?:-[a-z]+)*)( (?:{example}))?", as_key, message)

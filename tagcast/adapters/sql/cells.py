@@ -1,61 +1,62 @@
-"""From a database's cells to tagcast's values, times and qualities. Each cell is judged alone, so that a row reads
-the same in every poll."""
+"""A database's typed cells as times, and as the text that the readers of numbers and qualities take."""
 
 import math
-import re
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from tagcast.adapters.files.cells import words
 from tagcast.errors import UserError
 from tagcast.times import SECOND, from_datetime
 
-# "007" and "24E101" are heat ids. "1,234" could be over a thousand, so it stays text.
-_NUMBER = re.compile(
-    r"(?:[<>]=?|[≤≥])? ?([-+]?(?:0|[1-9]\d{0,14}|\d*\.\d+|\d+\.|0,\d+|\d+,(?!\d{3}$)\d+)(?:[eE][-+]\d+)?)", re.ASCII
-)
 _LONGEST_TEXT = 256
 _EARLIEST, _LATEST = 1e11, 1e13  # ms: 1973 to 2286. Databases write 1900 or 9999 for "no date"
-_OPC_GOOD = range(192, 256)
+_NO_DATE = ("infinity", "-infinity", "0000-00-00")
 
 
-def read_value(cell: object) -> float | str:
-    """A number, a text such as a grade, or NaN.
+class Moment(NamedTuple):
+    """A time, and its clock time as written if it names no zone."""
 
-    >>> [read_value(cell) for cell in (Decimal("1.93"), "<0.05", "1,93", "1,234", "007", None)]
-    [1.93, 0.05, 1.93, '1,234', '007', nan]
-    """
-    if isinstance(cell, str):
-        text = cell.strip()[:_LONGEST_TEXT]
-        if not (number := _NUMBER.fullmatch(text)):
-            return text or math.nan
-        cell = float(number[1].replace(",", "."))
+    time: int
+    stamp: int | None = None
+
+
+def as_number(cell: object) -> float:
+    """NaN for text, which is read together with the rest of its column."""
     return float(cell) if isinstance(cell, int | float | Decimal) and math.isfinite(cell) else math.nan
 
 
-def read_time(cell: object, zone: ZoneInfo | None) -> int | None:
-    """Milliseconds since 1970; None for no date. Raises ValueError for what is no time at all."""
-    if cell is None or cell == "":
-        return None
+def as_text(cell: object) -> str | None:
+    """
+    >>> [as_text(cell) for cell in (Decimal("4711.00"), " A7 ", True, b"\\x00", "", None)]
+    ['4711', 'A7', 'true', 'false', None, None]
+    """
+    if isinstance(cell, bytes):  # MariaDB's BIT
+        cell = bool(cell[0]) if cell in (b"\0", b"\1") else cell.decode(errors="replace")
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, float | Decimal) and math.isfinite(cell) and cell == int(cell):
+        cell = int(cell)
+    return None if cell is None else str(cell).strip()[:_LONGEST_TEXT] or None
+
+
+def read_time(cell: object, zone: ZoneInfo | None) -> Moment | None:
+    """None for no date. Raises ValueError for what is no time at all."""
     if isinstance(cell, int | float | Decimal):
         millis = float(cell) * (SECOND if cell < _EARLIEST else 1)
-        if not _EARLIEST < millis < _LATEST:
+        if cell and not _EARLIEST < millis < _LATEST:
             raise ValueError
-        return round(millis)
-    moment = cell if isinstance(cell, datetime) else datetime.fromisoformat(str(cell).strip())
-    if moment.tzinfo is None and zone is None:
-        raise UserError(f'times such as {moment} name no zone; set timezone on the connection, as in "Europe/Berlin"')
-    time = from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=zone))
-    return time if _EARLIEST < time < _LATEST else None
-
-
-def is_good(quality: object) -> bool:
-    """
-    >>> [is_good(each) for each in (None, "Approved", True, 192, "Rejected", "Uncertain", False, 24)]
-    [True, True, True, True, False, False, False, False]
-    """
-    said = read_value(quality)
-    if isinstance(said, float):
-        return math.isnan(said) or said == 1 or said in _OPC_GOOD
-    return words.GOOD.within(said) or not (words.BAD.within(said) or said.lower() in ("false", "no", "n"))
+        return Moment(round(millis)) if cell else None
+    if not isinstance(cell, datetime):
+        text = as_text(cell)
+        if text is None or text.startswith(_NO_DATE):
+            return None
+        cell = datetime.fromisoformat(text)
+    as_written = from_datetime(cell.replace(tzinfo=UTC))
+    if not _EARLIEST < as_written < _LATEST:
+        return None
+    if cell.tzinfo:
+        return Moment(from_datetime(cell))
+    if zone is None:
+        raise UserError(f'times such as {cell} name no zone; set timezone on the connection, as in "Europe/Berlin"')
+    return Moment(from_datetime(cell.replace(tzinfo=zone)), as_written)

@@ -1,24 +1,27 @@
 """Runs the user's query, and gives its result as rows."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import registry
 
-from tagcast.adapters.polling import Row, as_label
-from tagcast.adapters.sql.cells import is_good, read_time, read_value
+from tagcast.adapters.files.wanted import WantedNames
+from tagcast.adapters.polling import Row
+from tagcast.adapters.sql.answer import AnswerReader, Record
+from tagcast.adapters.sql.query import with_since
 from tagcast.config.kinds.sql import SqlConnection
 from tagcast.errors import UserError
-from tagcast.times import SECOND, to_datetime
+from tagcast.times import SECOND, from_datetime, to_datetime
 
 MAX_ROWS = 1_000_000  # of one query
-_NEEDED, _OPTIONAL = ("tag", "time", "value"), ("heat", "quality", "reported")
-_EXTRAS = {"psycopg": "postgres", "pyodbc": "sqlserver"}
+_NEEDED = ("tag", "time", "value")
+_EXTRAS = {"psycopg": "postgres", "any_odbc": "sqlserver"}
 _TABLES_SHOWN = 12
+
+registry.register("mssql.any_odbc", "tagcast.adapters.sql.odbc", "AnyOdbcDialect")
 
 
 class Database:
@@ -26,17 +29,15 @@ class Database:
 
     give_up_after = 600.0
 
-    def __init__(self, config: SqlConnection) -> None:
-        self.faults: dict[str, str] = {}
-        self._where, self._zone = config.location, config.timezone
+    def __init__(self, config: SqlConnection, wanted: WantedNames) -> None:
+        self._where, self._zone, self._query = config.location, config.timezone, config.query
         self._password = config.password.reveal() if config.password else None
-        self._query = sa.text(config.query)
-        parameters = set(self._query.compile().params)
-        if unknown := sorted(parameters - {"since"}):
-            raise UserError(f"query: :{unknown[0]} is no known parameter; only :since is. Write a plain colon as \\:")
-        self._takes_since = bool(parameters)
+        self._reader = AnswerReader(config, wanted)
+        with_since(config.query, datetime.now(UTC))  # a mistake in it is refused at once
         try:
             self._url = sa.make_url(config.url).set(password=self._password)
+            if self._url.drivername in ("mssql", "mssql+pyodbc"):
+                self._url = self._url.set(drivername="mssql+any_odbc")
             self._engine = sa.create_engine(self._url, poolclass=sa.NullPool, hide_parameters=True)
         except ImportError as error:
             extra = _EXTRAS.get(self._url.get_driver_name())
@@ -45,17 +46,24 @@ class Database:
         except (sa.exc.ArgumentError, ValueError) as error:
             raise UserError(f"url: {self._without_password(error)}") from None
 
+    @property
+    def faults(self) -> dict[str, str]:
+        return self._reader.faults
+
     def fetch(self, since: int) -> list[Row]:
-        query = self._query.bindparams(since=self._moment(since)) if self._takes_since else self._query
         with self._session() as session:
-            result = session.execution_options(stream_results=True).execute(query)
+            start = self._start(since, _prepare(session))
+            result = session.execution_options(stream_results=True).execute(with_since(self._query, start))
             names = [name.lower() for name in result.keys()]  # noqa: SIM118
-            if missing := [name for name in _NEEDED if name not in names]:
+            missing = [name for name in _NEEDED if name not in names]
+            if missing:
                 raise UserError(f"the query has no column {missing[0]} among {', '.join(names)}; name one with `as`")
             records = result.fetchmany(MAX_ROWS + 1)
         if len(records) > MAX_ROWS:
             raise UserError(f"the query returns over {MAX_ROWS:,} rows; select fewer tags, or shorten look_back")
-        return self._rows(records, [names.index(name) if name in names else None for name in _NEEDED + _OPTIONAL])
+        places = [names.index(name) if name in names else None for name in Record._fields]
+        named = (Record(*[None if at is None else record[at] for at in places]) for record in records)
+        return self._reader.read(named, from_datetime(start.replace(tzinfo=UTC)), "quality" in names)
 
     def describe_tables(self) -> str:
         """The first tables and views with their columns, to write a query from."""
@@ -64,12 +72,16 @@ class Database:
             tables = sorted(found.get_table_names() + found.get_view_names())[:_TABLES_SHOWN]
             return "; ".join(f"{name} ({', '.join(c['name'] for c in found.get_columns(name))})" for name in tables)
 
-    def _moment(self, since: int) -> datetime:
-        """With `timezone`, the column may hold local times or UTC. The earlier reading misses no row of either."""
-        moment = to_datetime(since - since % SECOND)
+    def _start(self, since: int, of_session: tzinfo) -> datetime:
+        """What `:since` stands for. It lies just before `since`, so that no row that is wanted bears this time.
+
+        With `timezone`, it has no zone, and may be read as local time, as UTC or in the session's zone. The earliest
+        of these misses no row.
+        """
+        moment = to_datetime(max(since - since % SECOND - SECOND, 0))
         if self._zone is None:
             return moment
-        return min(moment.replace(tzinfo=None), moment.astimezone(self._zone).replace(tzinfo=None))
+        return min(moment.astimezone(zone).replace(tzinfo=None) for zone in (UTC, self._zone, of_session))
 
     @contextmanager
     def _session(self) -> Iterator[sa.Connection]:
@@ -88,21 +100,15 @@ class Database:
         text = str(error).replace(self._password, "***") if self._password else str(error)
         return " ".join(text.partition("\n")[0].split())[:300]
 
-    def _rows(self, records: Sequence[Sequence[Any]], places: list[int | None]) -> list[Row]:
-        rows, faults = [], {}
-        for record in records:
-            tag, time, value, heat, quality, reported = (None if at is None else record[at] for at in places)
-            name = "" if tag is None else str(tag).strip()
-            try:
-                sampled, known = read_time(time, self._zone), read_time(reported, self._zone)
-            except (ValueError, OverflowError):
-                cells = " or ".join(repr(str(cell)[:40]) for cell in (time, reported) if cell is not None)
-                faults[name] = f"a row of {name} has a time, {cells}, that is not like 2024-03-11 06:30:00"
-                continue
-            heat = as_label(read_value(heat)) or None
-            sampled = known if sampled is None and heat else sampled  # a heat names its sample well enough
-            if name and sampled is not None:
-                row = Row(name, sampled, read_value(value), heat, known)
-                rows.append(row if is_good(quality) else row._replace(value=math.nan, refused=row.value))
-        self.faults = faults
-        return rows
+
+def _prepare(session: sa.Connection) -> tzinfo:
+    """Has PostgreSQL give its times as text, since one `infinity` would fail the query. Gives the session's zone."""
+    if session.dialect.driver != "psycopg":
+        return UTC
+    from psycopg.types.string import TextLoader
+
+    session.exec_driver_sql("set local datestyle = ISO")
+    for kind in ("date", "timestamp", "timestamptz"):
+        session.connection.adapters.register_loader(kind, TextLoader)
+    zone: tzinfo = session.connection.driver_connection.info.timezone  # type: ignore[union-attr]
+    return zone

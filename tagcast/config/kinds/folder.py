@@ -26,6 +26,9 @@ class FolderConnection(_ReadingKeys):
     poll: Period = default("10s", "The time between looks at the folder.")
     look_back: Period = default("30d", "At the start, files that have not changed for this long are passed over.")
     timezone: str | None = default(None, "The zone of times that name none. Without it they are refused.")
+    good: list[str | int | bool] | None = default(
+        None, "The values of a quality column that mean good. Default: the usual ones."
+    )
 
     @property
     def location(self) -> str:

@@ -45,12 +45,16 @@ class SqlConnection(ConnectionConfig):
     kind: Literal["sql"] = required("The kind of source.")
     url: Annotated[str, AfterValidator(_check_url)] = required("An SQLAlchemy URL, without the password.")
     query: str = required(
-        "Returns the columns `tag`, `time` and `value`, and perhaps `heat`, `quality` and `reported`, from `:since` on."
+        "Returns `tag`, `time` and `value`, and perhaps `sample`, `heat`, `quality` and `reported`, from `:since` on."
     )
     password: Secret | None = default(None, "The password of the URL's user.")
     poll: Period = default("1min", "The time between queries.")
     look_back: Period = default("7d", "`:since` is now less this, so that late results and corrections are found.")
     timezone: ZoneInfo | None = default(None, "The zone of times that name none. Without it they are refused.")
+    good: list[str | int | bool] | None = default(
+        None, "The values of `quality` that mean good. Default: the usual ones."
+    )
+    decimal: Literal["point", "comma"] | None = default(None, "The decimal sign in text such as `1,234`, if ambiguous.")
 
     @property
     def location(self) -> str:

@@ -144,6 +144,47 @@ def test_true_results_are_not_collapsed(read, labs):
     assert len(read(wide(labs)).series["lab"].times) == sum(lab != "" for lab in labs)
 
 
+ROUNDED = [1.9] * 9 + [2.0] + [1.9] * 14 + [1.8] * 3 + [1.9] * 12 + [2.0] + [1.9] * 8
+
+
+@pytest.mark.parametrize("minutes", [10, 30, 120])
+@pytest.mark.parametrize("form", ["time,lab\n{t},{v}", "time,feo,lab\n{t},8.{i},{v}", "time,tag,value\n{t},lab,{v}"])
+def test_rounded_results_are_each_a_sample(read, form, minutes):
+    head, row = form.split("\n")
+    lines = [row.format(t=at(i * minutes / 60), v=value, i=i) for i, value in enumerate(ROUNDED)]
+    assert read("\n".join([head, *lines]), inputs=[]).series["lab"].values.tolist() == ROUNDED
+
+
+@pytest.mark.parametrize("form", ["Sampled,lab\n{t},1.9", "time,Sample ID,x,lab\n{t},S{i},{i}.5,1.9"])
+def test_the_rows_of_a_labs_table_are_results_though_all_are_equal(read, form):
+    head, row = form.split("\n")
+    lab = read("\n".join([head, *(row.format(t=at(i / 12), i=i) for i in range(30))])).series["lab"]
+    assert (len(lab.times), lab.is_table, lab.held) == (30, True, False)
+
+
+def test_ids_and_stamps_as_written(read):
+    text = "Sample ID,Sampled,lab\nS1,2024-10-27 02:30,1.5\nS2,2024-10-27 02:30,2.5\nS3,2024-10-27 04:00,3.5\n"
+    lab = read(text, timezone="Europe/Berlin").series["lab"]
+    assert lab.sample_ids == ["S1", "S2", "S3"]
+    assert (lab.stamps - parse_time("2024-10-27T02:30")).tolist() == [0, 1, 90 * MINUTE]
+
+
+def test_numbers_that_start_again_are_no_ids(read):
+    text = "Sample ID,Sampled,lab\n" + "".join(f"{i % 4},{at(i)},{i}.5\n" for i in range(12))
+    assert read(text).series["lab"].sample_ids is None
+
+
+@pytest.mark.parametrize(
+    ("later", "values"),
+    [("1.5,Cancelled", [2.5]), ("Cancelled,", [2.5]), ("7.7,Rejected", [1.5, 2.5]), (",", [1.5, 2.5])],
+)
+def test_a_later_file_takes_a_result_back_but_a_failed_retest_does_not(read, later, values):
+    head = "Sampled,lab,Status\n"
+    lab = read(f"{head}{at(1)},1.5,Approved\n{at(2)},2.5,Approved\n", f"{head}{at(1)},{later}\n").series["lab"]
+    assert lab.values.tolist() == values
+    assert [each.time for each in lab.cancelled] == [START + HOUR] * (2 - len(values))
+
+
 def test_results_below_the_limit_are_each_a_sample(read):
     text = "sampled,lab\n" + "".join(
         f"{format_time(START + i * 480 * MINUTE)},{'<0.05' if i % 9 else 0.07}\n" for i in range(30)

@@ -53,6 +53,24 @@ def assert_clean(record):
 
 FORMS = {
     "plain": CLEAN,
+    "a section on the job first": "[Job]\nName,State,Begun,Ended\n"
+    + rows("part{i},1,{t},2024-03-20T00:00:00Z", range(4))
+    + "\n[Values]\n"
+    + CLEAN,
+    "a lab's table under the process data": "time,lime,flow\n"
+    + rows("{t},{lime},{flow}")
+    + "\nSampled,lab\n"
+    + rows("{t},{lab}", range(0, 60, 4)),
+    "a remark between the rows": HEAD + rows(at=range(30)) + "\nShutdown,new belt\n" + rows(at=range(30, 60)),
+    "blank under a name": "Stamp,lime,flow,lab\n,,Value,Value\n,(%),(t/h),(-)\n" + rows(),
+    "blank under a group": ",lime,Strand,\ntime,,flow,lab\n" + rows(),
+    "names under a group": "time,Feed,,lab\n,lime,flow,\n" + rows(),
+    "a spare field in every row": HEAD + rows("{t},{lime},,{flow},{lab}").replace(",\n", ",NaN\n"),
+    "elapsed seconds": "Date\t2024/03/11\nTime\t00:00:00\n***\nX_Value\tlime\tflow\tlab\n"
+    + "".join(rows(f"{5400 * i}\t{{lime}}\t{{flow}}\t{{lab}}", [i]) for i in range(60)),
+    "elapsed hours": "Printed: 2024-04-01 10:00\nStart: 2024-03-11T01:00+01:00\nTime [h],lime,flow,lab\n"
+    + "".join(rows(f"{1.5 * i},{{lime}},{{flow}},{{lab}}", [i]) for i in range(60)),
+    "recorder's mark for over range": CLEAN.replace(",,", ",999999999,"),
     "newest first": HEAD + rows(at=range(59, -1, -1)),
     "shuffled": HEAD + rows(at=RANDOM.permutation(60)),
     "tabs": CLEAN.replace(",", "\t"),
@@ -263,7 +281,7 @@ def test_a_name_that_an_error_suggests_works(read, form):
 
 
 def test_names_that_do_not_line_up_are_refused(read):
-    with pytest.raises(UserError, match=r"do not line up .* 'lime' stands above times.*--header-row"):
+    with pytest.raises(UserError, match=r"do not line up .* 'lime' stands above times"):
         read("Date and time,lime,lab,\n" + rows("{m:%Y-%m-%d},{m:%H:%M},{lime},{flow}"))
 
 
@@ -271,9 +289,60 @@ def test_a_stated_header_row(read, workbook):
     text = "time,TI1,FI2,AI3\n,lime,flow,lab\n" + rows()
     assert list(read(text, labs=[]).series) == ["TI1", "FI2", "AI3"]
     assert_clean(read(text, labs=[], header_row=2))
-    assert_clean(read(CLEAN, header_row=2))  # one option serves all files, and this one has values there
+    assert_clean(read(text, CLEAN, labs=[], header_row=2))  # one option serves all files, and this has values there
+    for row in (2, 500):
+        with pytest.raises(UserError, match=f"row {row} holds no names"):
+            read(CLEAN, header_row=row)
     book = workbook(Data=[[], ["time", "TI1", "FI2", "AI3"], [None, *VALUES], *sheet(*VALUES)[1:]])
     assert_clean(read(book, labs=[], header_row=3))
+
+
+def test_a_stated_header_row_holds_below_other_dated_rows(read):
+    other = "time,a,b,lab\n" + rows("{t},1,2,3.{i}") + rows("{t},1,2,4.{i}")
+    assert_clean(read(other + CLEAN, header_row=122))
+
+
+GROUPS = 'no,time,Feed,,Product,,TI1\n,,"water,%",ash,"water,%",size,Kiln\n'
+
+
+@pytest.mark.parametrize("lab", ["Product/water,%", "Product/water", "Product/size", "size", "TI1"])
+def test_merged_headings_name_their_columns(read, lab):
+    record = read(GROUPS + rows("{i},{t},1.{i},2.{i},3.{i},4.{i},5.{i}"), labs=[lab])
+    firsts = {name: series.values[0] for name, series in record.series.items()}
+    assert firsts[lab] == (3 if "water" in lab else 4 if "size" in lab else 5)
+    assert (firsts["Feed/water,%"], firsts["ash"], firsts["TI1"], len(firsts)) == (1, 2, 5, 5)
+
+
+def test_a_groups_heading_is_no_column(read):
+    with pytest.raises(UserError, match="nearest are 'Product/water,%'"):
+        read(GROUPS + rows("{i},{t},1.{i},2.{i},3.{i},4.{i},5.{i}"), labs=["Product"])
+
+
+@pytest.mark.parametrize("point", ["Sample point", "remark"])
+def test_sheets_for_different_sample_points_are_kept_apart(read, workbook, point):
+    def report(place, more, first):
+        times = [moment.replace(tzinfo=None) for moment in MOMENTS[::8]]
+        cells = [[41 + 16 * i, time, place, first + i / 10, i % 3 + 0.5] for i, time in enumerate(times)]
+        return [["试样编号", "Sampled", point, "water", more], *cells]
+
+    book = workbook(
+        Feed=report("Feed", "size", 19), Product=report("Product", "lab", 11), Process=sheet("lime", "flow")
+    )
+    series = read(book).series
+    assert set(series) == {"Feed/water", "size", "Product/water", "lime", "flow", "lab"}
+    assert (series["Feed/water"].values[0], series["Product/water"].values[0]) == (19, 11)
+    for record in (read(book, labs=["water"], sheet="Product"), read(book, labs=["Product/water"])):
+        assert {"lime", "flow"} <= set(record.series)
+        assert list(record.series.values())[-1].values[:2].tolist() == [11, 11.1]
+
+
+def test_elapsed_time_runs_on_through_a_clock_change(read):
+    text = "Start,2024-03-31 01:30\nElapsed (min),lab\n0,1.5\n60,2.5\n120,3.5\n"
+    assert np.diff(read(text, timezone="Europe/Berlin").rows).tolist() == [HOUR, HOUR]
+    with pytest.raises(UserError, match="only the elapsed time in Elapsed"):
+        read(text.partition("\n")[2])
+    with pytest.raises(UserError, match="give its unit"):
+        read(text.replace(" (min)", ""))
 
 
 def test_stated_tag_and_value_columns(read):

@@ -28,6 +28,11 @@ def table(cells, separator=";", beside="1"):
         (["12.5 %", "13%"], [12.5, 13]),
         (["21.5", "3.7E+29", "6.2E+14", "-32768", "20.8", "22"], [21.5, NAN, NAN, NAN, 20.8, 22]),
         (["2.1E+13", "3.5E+13", "9999"], [2.1e13, 3.5e13, 9999]),
+        (["60.5", "999999999", "-999999999", "61"], [60.5, NAN, NAN, 61]),
+        (["60.5", "1.2E+9", "61"], [60.5, NAN, 61]),
+        (["12.42", "1.233.333.333", "1.166.666.667", "12.02"], [12.42, NAN, NAN, 12.02]),
+        (["12,42", "1,233,333", "12,02"], [12.42, NAN, 12.02]),
+        (["1.233.333", "1.166.667"], [1233333, 1166667]),
         (["TRUE", "false", "Bad"], [1, 0, NAN]),
         (["1.5", "2.5", "Off"], [1.5, 2.5, NAN]),
         (
@@ -64,6 +69,22 @@ def test_the_option_for_one_file_does_not_spoil_a_plain_one(read):
 def test_a_tag_that_is_mostly_down_is_still_a_tag(read):
     assert "x" in read(table(["1.5", "2.5", "3.5", *["Shutdown"] * 15]), labs=[]).series
     assert "x" not in read(table(["304", "316L", "A36", "S235"]), labs=[]).series
+
+
+@pytest.mark.parametrize("word", ["retracted", "Withdrawn", "Unapproved", "Not approved", "X", "Failed", "Cancelled"])
+def test_a_quality_that_is_not_known_to_be_good_is_not_good(read, word):
+    text = "sampled,lab,status\n" + "".join(
+        f"2024-03-14 {i:02}:00,{i}.5,{word if i == 2 else 'Approved'}\n" for i in range(5)
+    )
+    record = read(text)
+    assert record.series["lab"].values.tolist() == [0.5, 1.5, 3.5, 4.5]
+    assert record.series["lab"].cancelled or any(word in note for note in record.notes)
+    assert len(read(text, good=["approved", word]).series["lab"].values) == 5
+
+
+def test_a_result_that_fails_its_spec_is_still_true(read):
+    text = "sampled,lab,status\n2024-03-14 01:00,1.5,Pass\n2024-03-14 02:00,2.5,Fail\n"
+    assert read(text).series["lab"].values.tolist() == [1.5, 2.5]
 
 
 def test_quality_codes_that_could_mean_either(read):

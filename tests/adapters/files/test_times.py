@@ -134,7 +134,7 @@ def test_an_ambiguous_date_needs_the_option_or_another_file(read):
     ("stamps", "options", "message"),
     [
         (["13/04/2024 10:00", "04/14/2024 10:00"], {}, "no one order"),
-        (["13/04/2024 10:00"], {"date_order": "mdy"}, "check --date-order"),
+        (["13/04/2024 10:00"], {"date_order": "mdy"}, "give --date-order dmy"),
         (["2024-11-03 10:00", "2024-12-03 10:00", "13/03/2024 10:00"], {}, "swapped day and month"),
         (["2024-03-14 10:00 CST"], {}, "CST stands for several"),
         (["2024-03-14 10:00"], {"timezone": "Europe/Berln"}, "nearest are Europe/Berlin"),

@@ -10,6 +10,7 @@ from tagcast.adapters.base import Companion
 from tagcast.adapters.files.wanted import WantedNames
 from tagcast.adapters.folder import watcher
 from tagcast.adapters.folder.driver import DRIVER
+from tagcast.adapters.folder.export import read_export
 from tagcast.config.kinds.folder import FolderConnection
 from tagcast.times import HOUR, parse_time
 from tests.support.commands import tagcast
@@ -37,7 +38,7 @@ def brief(rows):
 
 
 def watch(folder, **keys):
-    return watcher.FolderWatcher(config(folder, **keys), WantedNames(["BASICITY"], [], (), ()))
+    return watcher.FolderWatcher(config(folder, **keys), WantedNames(["BASICITY"], [], (), (), whole=False))
 
 
 def test_files_that_appear_grow_overlap_and_correct(tmp_path):
@@ -102,9 +103,39 @@ def test_a_file_that_cannot_be_read_is_named_and_holds_up_no_other(tmp_path, mon
     folder = watch(tmp_path, timezone=None)
     assert brief(folder.fetch(0)) == [(3, 2.0)]
     assert folder.faults["local.csv"].startswith(f"{tmp_path / 'local.csv'}: its times name no zone")
-    assert "the connection's timezone" in folder.faults["local.csv"]
+    assert 'timezone = "Europe/Berlin"' in folder.faults["local.csv"]
     (tmp_path / "local.csv").unlink()
     assert (folder.fetch(0), folder.faults) == ([], {})
+
+
+def test_a_poll_that_fails_on_its_second_file_loses_no_row_of_the_first(tmp_path, monkeypatch):
+    class Crash(BaseException):
+        pass
+
+    def crash_once(file, *rest):
+        if file.path.name == "b.csv":
+            monkeypatch.setattr(watcher, "read_export", read_export)
+            raise Crash
+        return read_export(file, *rest)
+
+    (tmp_path / "a.csv").write_text("time,a,y\n2024-03-14 01:00,9.5,1.9\n")
+    (tmp_path / "b.csv").write_text("time,a,y\n2024-03-14 02:00,9.6,2.0\n")
+    monkeypatch.setattr(watcher, "read_export", crash_once)
+    connection, got = connect(tmp_path, {"y": {}, "a": {}})
+    with running(connection):
+        assert {(each.tag, each.value) for each in got} == {("a", 9.5), ("y", 1.9), ("a", 9.6), ("y", 2.0)}
+
+
+def test_files_of_different_sample_points_are_not_mixed(tmp_path):
+    for hour, point in enumerate(["Feed", "Cooler"]):
+        text = f"Sampled,Sample point,Component,Result\n2024-03-14 0{hour}:00,{point},BASICITY,1.{hour}\n"
+        (tmp_path / f"{point}.csv").write_text(text)
+    folder = watch(tmp_path)
+    assert not folder.fetch(0)
+    assert 'name = "Cooler/BASICITY"' in folder.faults["BASICITY"]
+    connection, got = connect(tmp_path, {"y": {"name": "Cooler/BASICITY"}})
+    with running(connection):
+        assert brief(got) == [(1, 1.1)]
 
 
 def test_old_files_are_passed_over_only_at_the_start(tmp_path):
@@ -141,7 +172,7 @@ def test_inputs_and_heats(tmp_path):
     }
     connection, got = connect(tmp_path, {"y": {}, "a": {}, "heat": {}}, wired)
     with running(connection):
-        assert [(each.value, each.heat) for each in got if each.tag == "y"] == [(1.9, "H7")]
+        assert [(each.value, each.heat) for each in got if each.tag == "y"] == [(1.9, "H7"), (None, "H8")]
         assert [(each.value, each.kind) for each in got if each.tag == "a"] == [(9.5, "historical"), (9.6, "initial")]
 
 

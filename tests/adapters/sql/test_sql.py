@@ -1,6 +1,8 @@
 import asyncio
 import socket
+import time
 from datetime import UTC, datetime, timedelta
+from urllib.parse import quote_plus
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -8,6 +10,7 @@ import tomlkit
 from pydantic import ValidationError
 
 from tagcast.adapters.base import wall_time
+from tagcast.adapters.files.wanted import WantedNames
 from tagcast.adapters.polling import client
 from tagcast.adapters.sql import database
 from tagcast.adapters.sql.driver import DRIVER
@@ -15,8 +18,9 @@ from tagcast.config.kinds.sql import SqlConnection
 from tagcast.errors import UserError
 from tagcast.reasons.connections import TagProblem
 from tagcast.store import StoreReader
-from tagcast.times import DAY, from_datetime
+from tagcast.times import DAY, HOUR, from_datetime
 from tests.support.commands import tagcast
+from tests.support.mosquitto import need
 from tests.support.mqtt import running, until, wire
 from tests.support.plant import Process
 from tests.support.postgres import PASSWORD
@@ -33,6 +37,11 @@ def connect(lims, wired=None, **keys):
     return DRIVER.open(SqlConnection.model_validate(lims.keys | keys), wiring), got
 
 
+def fetch(lims, since=0, **keys):
+    source = database.Database(SqlConnection.model_validate(lims.keys | keys), WantedNames(["BASICITY"], ["a"], (), ()))
+    return sorted(source.fetch(since), key=lambda row: row.time), source.faults
+
+
 def results(got):
     return [(round((from_datetime(NOW) - each.time) / 3_600_000), each.value) for each in got if each.tag == "y"]
 
@@ -44,8 +53,7 @@ def test_late_rows_and_corrections_come_once_each(lims):
     lims.add("BASICITY", ago(2), 7.7, "Rejected")
     connection, got = connect(lims)
     with running(connection):
-        assert (rejected := got.pop()).cancelled  # in case it was learned before it was rejected
-        assert rejected.value == 7.7
+        assert [got.pop().cancelled for _ in range(2)] == [True, True]  # in case either had been learned
         assert results(got) == [(4, 1.9)]
         lims.add("BASICITY", ago(30), 1.9)
         until(lambda: len(got) == 2)
@@ -157,7 +165,142 @@ def test_too_many_rows(sqlite_lims, monkeypatch):
     for hours in (1, 2):
         sqlite_lims.add("a", ago(hours), 1)
     with pytest.raises(UserError, match="shorten look_back"):
-        database.Database(SqlConnection.model_validate(sqlite_lims.keys)).fetch(0)
+        fetch(sqlite_lims)
+
+
+def union(*rows, columns="value"):
+    """A query for results an hour apart, each with these cells."""
+    names = columns.split()
+    selects = [
+        f"select 'BASICITY' as tag, '2024-03-14 {i:02}:00' as time, "
+        + ", ".join(f"{cell} as {name}" for cell, name in zip(row, names, strict=True))
+        for i, row in enumerate(rows)
+    ]
+    return " union all ".join(selects)
+
+
+def verdicts(rows):
+    said = [row.as_statement("y") for row in rows]
+    return ["cancelled" if each.cancelled else each.quality or "good" for each in said]
+
+
+@pytest.mark.parametrize(
+    ("qualities", "good", "expected"),
+    [
+        ([0, 133, 1], None, ["good", "good", "cancelled"]),
+        ([0, 1, 16], [0, 133], ["good", "1", "16"]),
+        ([192, 0, 64], None, ["good", "cancelled", "cancelled"]),
+        ([1, 0, "null"], None, ["good", "0", "good"]),
+        ([0] * 5 + [1], None, ["0"] * 5 + ["1"]),
+        (["'retracted'", "'Withdrawn'", "'Unapproved'", "'X'"], None, ["cancelled", "cancelled", "Unapproved", "X"]),
+        (["'Approved'", "'AUTHORISED'", "'Good'", "'Failed'"], None, ["good", "good", "good", "Failed"]),
+        (["'a'", "'Approved'", "'Cancelled'", "null"], ["A"], ["good", "Approved", "cancelled", "empty"]),
+        (["x'01'", "x'00'"], None, ["good", "cancelled"]),  # as MariaDB gives a BIT
+    ],
+)
+def test_only_a_quality_that_is_known_to_be_good_is_good(sqlite_lims, qualities, good, expected):
+    query = union(*[(1.9, each) for each in qualities], columns="value quality")
+    assert verdicts(fetch(sqlite_lims, query=query, good=good)[0]) == expected
+
+
+def test_an_input_of_unknown_quality_is_bad_and_says_why(sqlite_lims):
+    sqlite_lims.add("a", ago(1), 9.5, "A")
+    connection, got = connect(sqlite_lims)
+    with running(connection):
+        assert [each.value for each in got] == [None]
+        assert "'A'" in connection.health.problems["a"].detail
+        assert "`good`" in connection.health.problems["a"].detail
+    connection, got = connect(sqlite_lims, good=["A"])
+    with running(connection):
+        assert [each.value for each in got] == [9.5]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1,91", "1,934", "2,001", ",98"], [1.91, 1.934, 2.001, 0.98]),
+        (["1,934"], [1.934]),
+        (["101.325", "100", "<0.05"], [101.325, 100, 0.05]),
+        (["1,234.5", "1,002", "987"], [1234.5, 1002, 987]),
+    ],
+)
+def test_numbers_in_text_read_as_in_an_export(lims, cells, values):
+    rows, faults = fetch(lims, query=union(*[(f"'{cell}'",) for cell in cells]))
+    assert ([row.value for row in rows], faults) == (values, {})
+
+
+def test_no_result_is_dropped_without_a_word(sqlite_lims):
+    query = union(("'1,234'",), ("'987'",))
+    assert 'decimal = "point"' in fetch(sqlite_lims, query=query)[1]["BASICITY"]
+    assert [row.value for row in fetch(sqlite_lims, query=query, decimal="point")[0]] == [1234, 987]
+    assert "'1.9.3'" in fetch(sqlite_lims, query=union(("'1.91'",), ("'1.9.3'",)))[1]["BASICITY"]
+    assert "no time" in fetch(sqlite_lims, query="select 'BASICITY' tag, null time, 1.9 value")[1]["BASICITY"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([(1.9, 1, "null"), (1.9, 2, "'Rejected'")], [(1.9, "cancelled")]),
+        ([(1.9, 2, "null"), (1.9, 1, "'Rejected'")], [(1.9, "good")]),
+        ([(1.9, 1, "null"), (7.7, 2, "'Rejected'")], [(1.9, "good")]),
+        ([(1.9, 1, "null"), ("null", None, "null")], [(1.9, "good")]),
+        ([(1.9, 1, "null"), (1.9, 2, "'X'")], [(1.9, "X")]),
+    ],
+)
+def test_a_later_version_takes_a_result_back_but_a_failed_or_awaited_retest_does_not(sqlite_lims, rows, expected):
+    selects = [
+        f"select 'BASICITY' tag, '2024-03-14 00:00' time, {value} value, {quality} quality, "
+        + (f"'2024-03-14 0{hour}:00' reported" if hour else "null reported")
+        for value, hour, quality in rows
+    ]
+    found, _ = fetch(sqlite_lims, query=" union all ".join(selects))
+    assert list(zip([row.value for row in found], verdicts(found), strict=True)) == expected
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo", None])
+def test_times_with_a_zone_on_a_server_in_another(postgres_lims, monkeypatch, zone):
+    monkeypatch.setenv("PGTZ", "America/Chicago")
+    monkeypatch.setenv("PGDATESTYLE", "German")
+    query = """select * from (select 'BASICITY' tag, now() - interval '30 min' as time, 1.9 as value)
+        as results where time >= :since"""
+    (row,), _ = fetch(postgres_lims, wall_time() - HOUR, query=query, timezone=zone)
+    assert abs(wall_time() - HOUR / 2 - row.time) < 60_000
+
+
+@pytest.mark.parametrize(
+    "cell", ["'infinity'::timestamp", "'-infinity'::timestamptz", "'infinity'::date", "'0000-00-00 00:00:00'", "0"]
+)
+def test_what_databases_write_for_no_date(postgres_lims, cell):
+    (row,), faults = fetch(postgres_lims, query=union((1.9, cell), columns="value reported"))
+    assert (row.value, row.reported, faults) == (1.9, None, {})
+
+
+@pytest.mark.parametrize(
+    "since", [":since::date", ":since::timestamp", "':since'", "timestamp ':since'", ":since -- it's :late\n"]
+)
+def test_each_way_to_write_since(postgres_lims, since):
+    for hours in (100, 1):
+        postgres_lims.add("BASICITY", ago(hours), hours)
+    query = postgres_lims.keys["query"].replace(":since", since) + " and status <> ' :x'"
+    assert [row.value for row in fetch(postgres_lims, wall_time() - DAY, query=query)[0]] == [1]
+
+
+@pytest.mark.parametrize("zone", ["UTC", "America/Chicago", "Asia/Tokyo"])
+def test_a_historians_row_at_the_start_of_the_query_is_no_sample(sqlite_lims, zone):
+    query = "select 'BASICITY' tag, :since time, 1.9 value union all select 'a', :since, 9.5"
+    connection, got = connect(sqlite_lims, query=query, timezone=zone)
+    with running(connection):
+        time.sleep(1.2)  # until :since has moved on
+    assert [(each.tag, each.value) for each in got] == [("a", 9.5)]
+
+
+def test_an_odbc_source_that_is_not_sql_server(postgres, postgres_lims):
+    drivers = [name for name in pytest.importorskip("pyodbc").drivers() if "PostgreSQL Unicode" in name]
+    driver = need(next(iter(drivers), None), "PostgreSQL's ODBC driver")
+    postgres_lims.add("BASICITY", ago(1), 1.9)
+    given = f"Driver={{{driver}}};Server=127.0.0.1;Port={postgres.port};Database=postgres;UID=tagcast"
+    url = f"mssql+pyodbc:///?odbc_connect={quote_plus(given)}"
+    assert [row.value for row in fetch(postgres_lims, wall_time() - DAY, url=url)[0]] == [1.9]
 
 
 def test_history(lims):

@@ -31,7 +31,8 @@ def date_order(
     orders = [order for order in ORDERS if all(order in day.dates for day in open_)]
     if given and given not in orders and (not orders or not any(given in day.dates for day in elsewhere)):
         odd = next(day for day in open_ if given not in day.dates)
-        raise UserError(f"{where}: {odd.text!r} is no date in the order {_ORDER_NAMES[given]}; check --date-order")
+        remedy = f"give --date-order {orders[0]}" if orders else "export the dates again in one format"
+        raise UserError(f"{where}: {odd.text!r} is no date in the order {_ORDER_NAMES[given]}; {remedy}")
     if not orders:
         odd_ones = {next(day.text for day in open_ if order not in day.dates) for order in ORDERS[:2]}
         raise UserError(
@@ -100,11 +101,10 @@ def instants(
     stamps: Stamps, order: str, zone: str | None, groups: NDArray[np.int64] | None, where: str, notes: list[str]
 ) -> NDArray[np.int64]:
     """Milliseconds since 1970 UTC, or NO_TIME. Rows of one group, such as a tag, follow one another in time."""
-    dated = stamps.dated
-    dates = np.array([_date(day, order) if day and day.dates else 0 for day in stamps.days])
-    times: NDArray[np.int64] = dates[stamps.which] * DAY + np.nan_to_num(stamps.time_of_day).astype(np.int64)
+    times = _clock_times(stamps, order)
+    unset = (times < DAY) & (times >= 0) & (times.max(initial=0) > 20 * 365 * DAY)  # a clock that still says 1970-01-01
     times -= np.array([(day and day.offset) or 0 for day in stamps.days])[stamps.which]
-    local = dated & np.array([day is None or day.offset is None for day in stamps.days])[stamps.which]
+    local = _is_local(stamps)
     if local.any():
         walls, owners = times[local], np.zeros(local.sum(), np.int64) if groups is None else groups[local]
         offset = parse_offset(zone or "")
@@ -115,10 +115,23 @@ def instants(
             times[local] -= offset
         else:
             times[local] = _from_local(walls, owners, zone, where, notes)
-    if dates.max() > 20 * 365:
-        dated = dated & (dates[stamps.which] != 0)  # among real dates, 1970-01-01 is a clock that was not set
-    times[~dated] = NO_TIME
+    times[~stamps.dated | unset] = NO_TIME
     return times
+
+
+def local_times(stamps: Stamps, order: str) -> NDArray[np.int64]:
+    """What the plant's clock showed, counted as if it were UTC. NO_TIME for a stamp that names its own zone."""
+    return np.where(_is_local(stamps), _clock_times(stamps, order), NO_TIME)
+
+
+def _clock_times(stamps: Stamps, order: str) -> NDArray[np.int64]:
+    dates = np.array([_date(day, order) if day and day.dates else 0 for day in stamps.days])
+    times: NDArray[np.int64] = dates[stamps.which] * DAY + np.nan_to_num(stamps.time_of_day).astype(np.int64)
+    return times
+
+
+def _is_local(stamps: Stamps) -> NDArray[np.bool_]:
+    return np.array([bool(day and day.dates and day.offset is None) for day in stamps.days])[stamps.which]
 
 
 def read_time(text: str, zone: str | None, where: str) -> int:

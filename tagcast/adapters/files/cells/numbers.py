@@ -1,6 +1,6 @@
 """Number cells as plants write them: either decimal mark, grouped digits, detection limits, units."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,12 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tagcast.errors import UserError
 from tagcast.sentinels import HUGE, is_sentinel
 
 # A value is garbage from a controller if it is over this size, and this many times its column's median.
-_ABSURD_SIZE, _ABSURD_RATIO = 1e12, 1e6
-_LOWEST_HONEST_SENTINEL = -999  # from here up, only the sensor can tell a sentinel from a measurement
+_ABSURD_SIZE, _ABSURD_RATIO = 1e8, 1e5
+_HONEST_SENTINELS = -999, 999_999  # within this range, only the sensor can tell a sentinel from a measurement
 _OTHER = {"point": "comma", "comma": "point"}
 _MARK = {"point": ".", "comma": ","}
 _FORM = {
@@ -33,6 +32,7 @@ class NumberColumn(NamedTuple):
     limits: int = 0  # cells such as <0.05
     unit: str = ""
     note: str = ""
+    ambiguity: str = ""  # what to ask the user, where cells such as 1,234 were left as NaN
 
 
 @dataclass
@@ -43,14 +43,30 @@ class _BothWays:
     read: dict[str, NDArray[np.float64]]
     limits: int
     unit: str
+    note: str = ""
 
     def only(self, mark: str) -> NDArray[np.bool_]:
         return np.isfinite(self.read[mark]) & np.isnan(self.read[_OTHER[mark]])
 
-    def marks(self) -> set[str]:
+    def grouped(self, mark: str) -> NDArray[np.bool_]:
+        """Cells such as 1.233.333, which are numbers only if the other sign groups their digits."""
+        has_mark: NDArray[np.bool_] = self.text.str.contains(_MARK[mark], literal=True).fill_null(False).to_numpy()
+        return self.only(mark) & ~has_mark
+
+    def marks(self, by_grouping: bool = True) -> set[str]:
         """The decimal marks that some cell proves. A column of remarks proves nothing."""
-        numeric = 2 * np.isfinite(np.fmax(*self.read.values())).sum() >= self.text.count()
-        return {mark for mark in _MARK if numeric and self.only(mark).any()}
+        if 2 * np.isfinite(np.fmax(*self.read.values())).sum() < self.text.count():
+            return set()
+        return {mark for mark in _MARK if (self.only(mark) & (by_grouping | ~self.grouped(mark))).any()}
+
+    def drop_spoiled(self, name: str, decimal_marks: set[str]) -> None:
+        """One sign cannot both mark decimals and group digits. A spreadsheet in another locale makes such cells."""
+        for mark in decimal_marks:
+            spoiled = self.grouped(_OTHER[mark])
+            if spoiled.any():
+                self.read[_OTHER[mark]][spoiled] = np.nan
+                example = self.text[int(np.argmax(spoiled))]
+                self.note = f"Cells such as {example} in {name} are no numbers, since the {mark} marks decimals."
 
 
 def plain_numbers(cells: pl.Series) -> NDArray[np.float64]:
@@ -58,17 +74,20 @@ def plain_numbers(cells: pl.Series) -> NDArray[np.float64]:
     return cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
 
 
-def read_numbers(
-    columns: Sequence[tuple[str, pl.Series]],
-    where: str,
-    separator: str,
-    decimal: str | None,
-    needed: Callable[[str], bool] = bool,
-) -> list[NumberColumn]:
+def read_labels(cells: pl.Series) -> pl.Series:
+    """Heat ids, sample ids and grades, without what spreadsheets add to them.
+
+    >>> read_labels(pl.Series(["4711.0", "007", "'=A"])).to_list()
+    ['4711', '007', '=A']
+    """
+    return cells.str.replace(r"^(-?[0-9]+)[.,]0+$", "${1}").str.replace(r"^'([=+\-@])", "${1}")
+
+
+def read_numbers(columns: Sequence[tuple[str, pl.Series]], separator: str, decimal: str | None) -> list[NumberColumn]:
     """Read the columns of one table together, since one of them can show how to take `1,234` in another.
 
     >>> cells = pl.Series(["1.234,5", "<0,05", "Bad"])
-    >>> read_numbers([("flow", cells)], "a.csv", ";", None)[0].values.tolist()
+    >>> read_numbers([("flow", cells)], ";", None)[0].values.tolist()
     [1234.5, 0.05, nan]
     """
     done: dict[int, NumberColumn] = {}
@@ -83,14 +102,13 @@ def read_numbers(
             marks |= {proved} if proved and 2 * np.isfinite(values).sum() >= cells.count() else set()
         else:
             both[i] = _both_ways(cells)
-            marks |= both[i].marks()
+            marks |= both[i].marks(by_grouping=False)
+    of_table = marks or ({decimal} if decimal else set())
     for i, read in both.items():
-        try:
-            done[i] = _choose_reading(read, columns[i][0], where, separator, marks, decimal)
-        except UserError:
-            if needed(columns[i][0]):
-                raise
-            done[i] = NumberColumn(np.full(len(read.text), np.nan))
+        read.drop_spoiled(columns[i][0], read.marks(by_grouping=False) or (of_table if len(of_table) == 1 else set()))
+    marks = marks.union(*(read.marks() for read in both.values()))
+    for i, read in both.items():
+        done[i] = _choose_reading(read, columns[i][0], separator, marks, decimal)
     return [done[i] for i in range(len(columns))]
 
 
@@ -116,10 +134,12 @@ def _simply(cells: pl.Series, mark: str) -> NDArray[np.float64] | None:
 def _finite(values: pl.Series) -> NDArray[np.float64]:
     numbers = values.to_numpy()
     sizes = np.abs(numbers)
-    no_value, low = sizes >= HUGE, numbers < _LOWEST_HONEST_SENTINEL
-    no_value[low] |= is_sentinel(numbers[low])
-    if (sizes > _ABSURD_SIZE).any() and (usual := sizes[(sizes > 0) & ~no_value]).size:
-        no_value |= sizes > max(_ABSURD_SIZE, _ABSURD_RATIO * np.median(usual))
+    no_value = sizes >= HUGE
+    extreme = (numbers < _HONEST_SENTINELS[0]) | (numbers > _HONEST_SENTINELS[1])
+    no_value[extreme] |= is_sentinel(numbers[extreme])
+    usual = (sizes > 0) & ~no_value
+    if (sizes[usual] > _ABSURD_SIZE).any():
+        no_value |= sizes > max(_ABSURD_SIZE, _ABSURD_RATIO * np.median(sizes[usual]))
     return np.where(no_value, np.nan, numbers)
 
 
@@ -147,14 +167,12 @@ def _both_ways(cells: pl.Series) -> _BothWays:
     return _BothWays(text, read, limits, unit)
 
 
-def _choose_reading(
-    cells: _BothWays, name: str, where: str, separator: str, marks: set[str], decimal: str | None
-) -> NumberColumn:
+def _choose_reading(cells: _BothWays, name: str, separator: str, marks: set[str], decimal: str | None) -> NumberColumn:
     point, comma = cells.read["point"], cells.read["comma"]
     values = np.where(np.isnan(point), comma, point)
     open_ = np.isfinite(point) & np.isfinite(comma) & (point != comma)
     if not open_.any():
-        return NumberColumn(values, cells.limits, cells.unit)
+        return NumberColumn(values, cells.limits, cells.unit, cells.note)
     doubtful = cells.text.filter(open_)
     seen = {mark for mark, sign in _MARK.items() if doubtful.str.contains(sign, literal=True).any()}
     sure = np.abs(values[np.isfinite(values) & ~open_ & (values != 0)])
@@ -162,14 +180,15 @@ def _choose_reading(
     if not separator and not cells.text.str.contains(r"\..*,").any():
         own.discard("comma")  # a workbook's true numbers come with points, whatever was typed as text beside them
     mark, note = _decimal_mark(own, marks, seen, sure, separator, decimal)
+    ambiguity = ""
     if mark is None and 2 * np.isfinite(values).sum() >= cells.text.count():
         first = int(np.argmax(open_))
-        raise UserError(
-            f"{where}: {doubtful[0]!r} in column {name} could be {point[first]:g} or {comma[first]:g}; "
+        ambiguity = (
+            f"{doubtful[0]!r} in column {name} could be {point[first]:g} or {comma[first]:g}; "
             "say which sign marks the decimals with --decimal point or --decimal comma"
         )
     values[open_] = cells.read[mark][open_] if mark else np.nan
-    return NumberColumn(values, cells.limits, cells.unit, note)
+    return NumberColumn(values, cells.limits, cells.unit, cells.note or note, ambiguity)
 
 
 def _decimal_mark(

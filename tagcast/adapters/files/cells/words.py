@@ -33,8 +33,13 @@ def split_unit(name: str) -> tuple[str, str]:
     found = re.search(r"[\[(（]([^\[\]()（）]+)[\])）]$", name)
     if found and found.start():
         name, unit = name[: found.start()].strip(), found[1].strip() if len(found[1]) <= _LONGEST_UNIT else ""
-    before, comma, after = name.rpartition(", ")
-    return (before, after) if before and comma and is_unit(after) else (name, unit)
+    before, _, after = name.rpartition(",")
+    return (before, after.strip()) if before and is_unit(after.strip()) else (name, unit)
+
+
+def as_listed(name: str) -> str:
+    """A name as an option that takes a list needs it: one that holds a comma is quoted as in CSV."""
+    return '"' + name.replace('"', '""') + '"' if "," in name else name
 
 
 def nearest(name: str, known: list[str], count: int = 5) -> list[str]:
@@ -107,23 +112,42 @@ PLACE = Vocabulary(
     r"(?:sampl(?:e|ing) |site )(?:point|location)(?: (?:name|id))?|(?:site|location)(?: (?:name|code|description))?"
     r"|stream|probe(?:nahme)?(?:stelle|ort)|entnahmestelle|[取采]样地?点"
 )
-ID = Vocabulary(r"(?:^| )(?:id|uid|key)$|^(?:row|index|idx|record|seq|sequence|unnamed \d+|序号|编号|millitm)$")
+ID = Vocabulary(r"(?:^| )(?:id|uid|key)$|^(?:row|index|idx|record|seq|sequence|unnamed \d+|millitm)$|[序编]号$")
 NUMBERING = Vocabulary(
     r"(?:^| )(?:no|nr|num|number)$|^(?:n|heat|batch|lot|sample|cast|charge|schmelze|炉号|炉次)$|nummer$"
 )
 AGE = Vocabulary(r"(?:^| )(?:age|life|campaign|alter)(?: |$)|[炉枪]龄")
 
-GOOD = Vocabulary(r"^(?:good|ok\b|gut|valid\b|bon|buen|хорош|好|良)")
+SAMPLE_ID = Vocabulary(r"(?:sample|proben?|lims|lab)(?: text)? ?(?:id|uid)")
+SAMPLE_NUMBER = Vocabulary(r"sample|(?:sample|proben?|lims|lab) ?(?:no|nr|num|number|nummer)|(?:试样|样品)编?号")
+COMPONENT = Vocabulary(r"(?:component|analyte|analysis|test|komponente|merkmal)(?: name)?|(?:检测|分析)项目")
+ELAPSED = Vocabulary(r"x value|(?:elapsed|rel|relative|run|test) ?time|time elapsed|elapsed|t|time|zeit|laufzeit")
+START = Vocabulary(r"start|begi?[nu]|trigger|anfang|début|inicio|开始")
+
+GOOD = Vocabulary(r"^(?:good|ok\b|gut\b|valid\b|bon(?:ne)?\b|buen|хорош|好|良)")
+APPROVED = Vocabulary(
+    r"(?:auto ?)?(?:approved|authori[sz]ed|released|verified|validated|reviewed|accepted|confirmed|published|reported)"
+    r"|final|completed?|finished|done|yes|y|normal|freigegeben|gültig|validé|approuvé|aprobado|aprovado|已?(?:审核|批准)"
+)
+PASSED = Vocabulary(r"pass(?:ed)?|in spec|合格")
+FAILED = Vocabulary(r"fail(?:ed)?|(?:out of|off) spec|oos|不合格")
+_CANCELLED = r"reject|cancel|void|deleted|retract|withdraw|revoked|storn|annul|作废|取消"
+CANCELLED = Vocabulary(_CANCELLED)
 BAD = Vocabulary(
-    r"bad|uncertain|questionable|doubt|suspect|invalid|not |no data|error|fault|fail|stale|time ?out|offline|disabled"
-    r"|reject|cancel|void|deleted|schlecht|ungültig|unsicher|mauvais|плох|坏|不良"
+    r"bad|uncertain|questionable|doubt|suspect|invalid|no data|error|fault|failure|stale|time ?out|offline|disabled"
+    rf"|schlecht|ungültig|unsicher|mauvais|плох|坏|不良|{_CANCELLED}"
 )
 
 _UNIT_SIGN = re.compile(
     r"[\[(].*[\])]|.{0,8}[%‰°℃µμ³²].{0,8}|[^\s/]{1,5}/[^\s/]{1,5}|-|[kmcMG]?(?:m|g|t|l|L|s|Pa|W|Wh|V|A|Hz|N|J|bar)"
     r"|K|C|F|h|min|ppm|ppb|rpm|psi[ag]?|bar[ag]|pH|deg ?[CF]|N?m3|tph|gpm|ratio|cP|cSt|NTU|pct|mm ?H2O"
 )
+_NAME_AND_UNIT = re.compile(r"\w+, ?\S+|(?!vol|mol|mass|gew)[^\W\d]{3,} [%‰°℃].*", re.IGNORECASE)
 
 
 def is_unit(text: str) -> bool:
-    return bool(_UNIT_SIGN.fullmatch(text))
+    """
+    >>> is_unit("vol %"), is_unit("Ash %")
+    (True, False)
+    """
+    return bool(_UNIT_SIGN.fullmatch(text)) and not _NAME_AND_UNIT.fullmatch(text)

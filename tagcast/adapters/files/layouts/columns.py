@@ -1,6 +1,6 @@
 """One tag as one table gives it, and whether it is fit to be an input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from tagcast.adapters.files.cells import words
 from tagcast.adapters.files.cells.instants import NO_TIME
-from tagcast.adapters.files.cells.numbers import NumberColumn
+from tagcast.adapters.files.cells.numbers import NumberColumn, read_labels
+from tagcast.adapters.files.cells.quality import BAD
 from tagcast.adapters.files.cells.stamps import numeric_time
+from tagcast.adapters.files.layouts.results import lab_rows
 from tagcast.adapters.files.tables.header import Heading
 from tagcast.adapters.files.tables.timing import TimedColumns
 from tagcast.adapters.files.wanted import WantedNames
@@ -19,6 +21,17 @@ _MIN_RISING = 0.8  # of the steps of a heat or batch number, which wraps now and
 
 EMPTY = "empty"
 LATE = "lab results, not known at their sample time"
+
+
+@dataclass(frozen=True)
+class TagCells:
+    """One tag's cells, still as text, in the order of the file."""
+
+    heading: Heading
+    cells: pl.Series
+    block: TimedColumns
+    flaws: pl.Series | None  # as `find_flaws` gives them, where the tag has a quality column
+    wide: bool
 
 
 @dataclass(frozen=True)
@@ -34,18 +47,13 @@ class TagColumn:
     arrived: NDArray[np.int64] | None = None  # NO_TIME where a result has none
     limits: int = 0
     unfit: str = ""  # why it is no input unless asked for
+    results: pl.DataFrame | None = None  # of a lab: all that its rows say, as `lab_rows` gives it
+    unknown_quality: str | None = None  # a word in its quality column that is not known to mean good or bad
 
 
-def build_column(
-    where: str,
-    heading: Heading,
-    cells: pl.Series,
-    numbers: NumberColumn,
-    bad: NDArray[np.bool_] | None,
-    block: TimedColumns,
-    wide: bool,
-    asked: WantedNames,
-) -> TagColumn:
+def build_column(where: str, tag: TagCells, numbers: NumberColumn, asked: WantedNames) -> TagColumn:
+    heading, cells, block, wide = tag.heading, tag.cells, tag.block, tag.wide
+    bad = None if tag.flaws is None else tag.flaws.is_not_null().to_numpy()
     values, filled = numbers.values, cells.is_not_null().to_numpy()
     times, arrived = block.times, block.arrived
     lab = asked.is_lab(heading.name)
@@ -69,9 +77,13 @@ def build_column(
         labels = None if labels is None else labels.reverse()
     if arrived is not None and (arrived == NO_TIME).all():
         arrived = None
-    heading = Heading(heading.name, heading.unit or numbers.unit, heading.description)
+    heading = replace(heading, unit=heading.unit or numbers.unit)
     unfit = unfit or (LATE if arrived is not None else "")
-    return TagColumn(where, heading, times, values, rows if wide else times, labels, arrived, numbers.limits, unfit)
+    may_be_lab = lab or (asked.labs and heading.name in words.VALUE)  # it may yet be named after its file
+    results = lab_rows(cells, numbers, tag.flaws, block, wide) if may_be_lab else None
+    rows = rows if wide else times
+    unknown = None if tag.flaws is None else next(iter(tag.flaws.filter(tag.flaws != BAD)), None)
+    return TagColumn(where, heading, times, values, rows, labels, arrived, numbers.limits, unfit, results, unknown)
 
 
 def _comes_with_labs(filled: NDArray[np.bool_], marker: NDArray[np.int64], block: TimedColumns) -> bool:
@@ -85,7 +97,7 @@ def _comes_with_labs(filled: NDArray[np.bool_], marker: NDArray[np.int64], block
 
 
 def _labels(cells: pl.Series, bad: NDArray[np.bool_] | None) -> pl.Series:
-    text = cells.fill_null("").str.replace(r"^(-?[0-9]+)[.,]0+$", "${1}").str.replace(r"^'([=+\-@])", "${1}")
+    text = read_labels(cells).fill_null("")
     return text if bad is None else text.set(pl.Series(bad), "")
 
 

@@ -6,16 +6,18 @@ import numpy as np
 import polars as pl
 
 from tagcast.adapters.files.cells import words
-from tagcast.adapters.files.cells.numbers import plain_numbers
+from tagcast.adapters.files.cells.numbers import plain_numbers, read_labels
 from tagcast.adapters.files.tables.header import tidy
 from tagcast.adapters.files.tables.table import ExportTable
-from tagcast.adapters.files.wanted import WantedNames
+from tagcast.adapters.files.wanted import WantedNames, plain_name
 from tagcast.read_options import ReadOptions
 
 # Rows that share their time belong to different series if at most this share are distinct,
 # and some columns tell the series apart if with them at least that share are.
 _SHARED, _APART = 0.7, 0.95
 _MAX_CODES = 20  # a column of more different whole numbers names no lines or devices
+
+SAMPLE_ID = "Sample ID"  # no plain name has capitals
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,8 @@ class KeyColumns:
     values: list[int] = field(default_factory=list)  # of a long table; Ignition has one column for each type
     places: list[int] = field(default_factory=list)  # the sample point, line or device
 
-    def names(self, table: ExportTable) -> pl.Series | None:
-        """Each row's name, or the first part of it. A place is named only where a tag comes from several."""
+    def names(self, table: ExportTable, asked: WantedNames) -> pl.Series | None:
+        """Each row's name, or the first part of it. Its place is named if the tag has several, or if that is asked."""
 
         def text(i: int) -> pl.Series:
             return _respelled(_filled_down(table.cells[i]), table.notes)
@@ -39,7 +41,9 @@ class KeyColumns:
         if tag is None or place is None:
             return place if tag is None else tag
         several = pl.col("place").drop_nulls().n_unique().over("tag") > 1
-        named = pl.when(several).then(pl.col("place").fill_null("") + "/" + pl.col("tag")).otherwise("tag")
+        full = pl.col("place").fill_null("") + "/" + pl.col("tag")
+        is_asked = full.str.to_lowercase().is_in([name.lower() for name in asked.names])
+        named = pl.when(several | is_asked).then(full).otherwise("tag")
         return pl.DataFrame({"tag": tag, "place": place}).select(named).to_series()
 
 
@@ -131,8 +135,25 @@ def _count_distinct(cells: pl.Series, numeric: bool) -> int:
 
 def constant_place(table: ExportTable) -> str:
     """The sample point, where a whole table is of one. A description is better than a code."""
-    places = [table.cells[i].drop_nulls() for i in table.columns if table.name(i) in words.PLACE]
+    dated = table.time_columns[0].stamps.dated
+    places = [table.cells[i].filter(dated).drop_nulls() for i in table.columns if table.name(i) in words.PLACE]
     return next((cells[0] for cells in sorted(places, key=_is_numeric) if cells.n_unique() == 1), "")
+
+
+def row_ids(table: ExportTable, columns: list[int], asked: WantedNames) -> pl.DataFrame:
+    """What names each row: the LIMS's id under SAMPLE_ID, and each wanted label under its plain name."""
+    ids = {plain_name(table.name(i)): read_labels(table.cells[i]) for i in columns if asked.is_label(table.name(i))}
+    for i in columns:
+        # A short number may start again every day, and a text without digits is a sample point.
+        if table.name(i) in words.SAMPLE_ID:
+            form = "[0-9]"
+        elif table.name(i) in words.SAMPLE_NUMBER:
+            form = "(?:[0-9].*){5}"
+        else:
+            continue
+        cells = read_labels(table.cells[i])
+        ids.setdefault(SAMPLE_ID, cells.set(~cells.str.contains(form).fill_null(True), None))
+    return pl.DataFrame(ids)
 
 
 def _share_distinct(table: ExportTable, *columns: int | None) -> float:

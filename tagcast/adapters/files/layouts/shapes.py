@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from tagcast.adapters.files.cells import words
 from tagcast.adapters.files.cells.instants import NO_TIME
 from tagcast.adapters.files.cells.numbers import read_numbers
-from tagcast.adapters.files.cells.quality import bad_cells, is_quality
-from tagcast.adapters.files.layouts.columns import TagColumn, build_column
-from tagcast.adapters.files.layouts.keys import KeyColumns, constant_place, find_keys
+from tagcast.adapters.files.cells.quality import find_flaws, guess_good, is_quality
+from tagcast.adapters.files.layouts.columns import TagCells, TagColumn, build_column
+from tagcast.adapters.files.layouts.keys import SAMPLE_ID, KeyColumns, constant_place, find_keys, row_ids
 from tagcast.adapters.files.tables.finder import side_by_side
 from tagcast.adapters.files.tables.header import Heading, tidy
 from tagcast.adapters.files.tables.table import ExportTable
@@ -24,78 +24,90 @@ from tagcast.errors import UserError
 from tagcast.read_options import ReadOptions
 
 MAX_TAGS = 5_000
+_MAX_QUALITIES = 8  # a column with more different cells holds measurements
 
 _SUFFIX = re.compile(r"(.+?)[ ._:/-]+\(?(value ?y?|quality|status|validity|wert|qualität)\)?", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class _TagCells:
-    """One tag's cells, still as text, in the order of the file."""
-
-    heading: Heading
-    cells: pl.Series
-    block: TimedColumns
-    bad: NDArray[np.bool_] | None
-    wide: bool
-    place: str = ""  # tells it from its namesake in the next table
-
-
 def read_columns(table: ExportTable, order: str, asked: WantedNames, reading: ReadOptions) -> list[TagColumn]:
     parts = side_by_side(table, reading.time_column)
-    tags = [
-        replace(tag, place=constant_place(part) or tag.heading.description if len(parts) > 1 else "")
-        for part in parts
-        for tag in _tags(part, order, asked, reading, alone=len(parts) == 1)
-    ]
-    tags = _named_apart(tags, table)
-    numbers = read_numbers(
-        [(tag.heading.name, tag.cells) for tag in tags], table.where, table.separator, reading.decimal, asked.may_need
-    )
+    tags = []
+    for part in parts:
+        point = constant_place(part)
+        for tag in _tags(part, order, asked, reading, alone=len(parts) == 1):
+            title = tag.heading.description if len(parts) > 1 else ""
+            place = tag.heading.place or point or title
+            tags.append(replace(tag, heading=replace(tag.heading, place=place)))
+    tags = _named_apart(tags, table, asked)
+    numbers = read_numbers([(tag.heading.name, tag.cells) for tag in tags], table.separator, reading.decimal)
+    for tag, values in zip(tags, numbers, strict=True):
+        if values.ambiguity and asked.may_need(tag.heading.name):
+            raise UserError(f"{table.where}: {values.ambiguity}")
     table.notes += [each.note for each in numbers if each.note]
-    return [
-        build_column(table.where, tag.heading, tag.cells, values, tag.bad, tag.block, tag.wide, asked)
-        for tag, values in zip(tags, numbers, strict=True)
-    ]
+    return [build_column(table.where, tag, values, asked) for tag, values in zip(tags, numbers, strict=True)]
 
 
-def _tags(table: ExportTable, order: str, asked: WantedNames, reading: ReadOptions, alone: bool) -> Iterator[_TagCells]:
+def _tags(table: ExportTable, order: str, asked: WantedNames, reading: ReadOptions, alone: bool) -> Iterator[TagCells]:
     keys = KeyColumns() if pairs(table) else find_keys(table, asked, reading)
-    names = keys.names(table)
+    names = keys.names(table, asked)
     groups = None if names is None else names.rank("dense").fill_null(0).to_numpy().astype(np.int64)
     found = blocks(table, order, reading, groups)
-    for block in found:
+    for timed in found:
+        block = replace(timed, ids=row_ids(table, timed.columns, asked))
         if names is None:
-            yield from _wide(table, block, asked, wide=len(found) == 1 and (alone or len(block.columns) > 2))
+            yield from _wide(table, block, asked, reading, wide=len(found) == 1 and (alone or len(block.columns) > 2))
         elif keys.tag is not None:
-            yield from _long(table, block, keys, names, asked)
+            block = replace(block, names_samples=block.names_samples or table.name(keys.tag) in words.COMPONENT)
+            yield from _long(table, block, keys, names, asked, reading)
         else:
             columns = [i for i in block.columns if i not in keys.places]
-            whole = list(_wide(table, replace(block, columns=columns), asked, wide=True))
+            whole = list(_wide(table, replace(block, columns=columns), asked, reading, wide=True))
             for place, rows in _groups(table, block, names, len(whole)):
-                part = _rows(block, rows)
+                part = block.rows(rows)
                 for tag in whole:
                     heading = replace(tag.heading, name=f"{place}/{tag.heading.name}")
-                    yield _TagCells(
-                        heading, tag.cells.gather(rows), part, None if tag.bad is None else tag.bad[rows], True
-                    )
+                    flaws = None if tag.flaws is None else tag.flaws.gather(rows)
+                    yield TagCells(heading, tag.cells.gather(rows), part, flaws, True)
 
 
-def _wide(table: ExportTable, block: TimedColumns, asked: WantedNames, wide: bool) -> Iterator[_TagCells]:
-    judged = _quality_columns(table, block, asked)
-    bad: dict[int, NDArray[np.bool_]] = {}
+def _wide(
+    table: ExportTable, block: TimedColumns, asked: WantedNames, reading: ReadOptions, wide: bool
+) -> Iterator[TagCells]:
+    judged = _quality_columns(table, block, asked, reading)
+    flaws: dict[int, list[pl.Series]] = {}
     for i, columns in judged.items():
         if table.name(i) not in asked.exclude:
-            marks = bad_cells(table.name(i), table.cells[i], table.where, table.notes)
-            bad |= {column: bad.get(column, False) | marks for column in columns}
-            if len(columns) > 1 and marks.any():
+            found = _flaws(table, i, block.times != NO_TIME, asked, reading)
+            for column in columns:
+                flaws.setdefault(column, []).append(found)
+            if len(columns) > 1 and found.count():
                 table.notes.append(f"Took {table.name(i)} as the quality of the whole row (--exclude ignores it).")
     for i in block.columns:
         if i not in judged:
             name = table.name(i)
-            if (i in bad or not wide) and not asked.wants(name):
+            if (i in flaws or not wide) and not asked.wants(name):
                 name = _stem(name)
             name = name if wide else _pair_name(table, i, name, block)
-            yield _TagCells(replace(table.headings[i], name=name), table.cells[i], block, bad.get(i), wide)
+            yield TagCells(replace(table.headings[i], name=name), table.cells[i], block, _worst(flaws.get(i, [])), wide)
+
+
+def _flaws(
+    table: ExportTable, column: int, real: NDArray[np.bool_], asked: WantedNames, reading: ReadOptions
+) -> pl.Series:
+    """What a quality column says of the `real` rows, which footers and markers are not."""
+    name, cells = table.name(column), table.cells[column].set(pl.Series(~real), None)
+    good = guess_good(name, cells.filter(real), reading.good, table.where, table.notes) if asked.whole else reading.good
+    flaws = find_flaws(name, cells, good).set(pl.Series(~real), None)
+    # A few codes beside the one that was taken for good need no word each.
+    unknown = flaws.filter(flaws.str.contains(r"\pL")).unique().sort().head(5)
+    if len(unknown):
+        table.notes.append(f"Not known to mean good, in column {name}: {', '.join(unknown)} (--good says otherwise).")
+    return flaws
+
+
+def _worst(flaws: list[pl.Series]) -> pl.Series | None:
+    """Of several quality columns. The flaw that is known to be bad sorts first."""
+    return pl.select(pl.min_horizontal(*map(pl.lit, flaws))).to_series() if flaws else None
 
 
 def _stem(name: str) -> str:
@@ -104,7 +116,9 @@ def _stem(name: str) -> str:
     return found[1] if found and found[2] not in words.QUALITY else name
 
 
-def _quality_columns(table: ExportTable, block: TimedColumns, asked: WantedNames) -> dict[int, list[int]]:
+def _quality_columns(
+    table: ExportTable, block: TimedColumns, asked: WantedNames, reading: ReadOptions
+) -> dict[int, list[int]]:
     """Each quality column, with the columns that it speaks of. `Status` may also be a machine's state."""
     owners = {_stem(table.name(i)): i for i in block.columns}
     free = [i for i in block.columns if not asked.wants(table.name(i))]
@@ -117,8 +131,14 @@ def _quality_columns(table: ExportTable, block: TimedColumns, asked: WantedNames
             if found[2].lower() != "status" or is_quality(cells):
                 judged[i] = [owners[found[1]]]
         elif i in bare and others and others[0] < i:
-            expected = len(others) == 1 or len(bare) > 1 or block.arrived is not None
-            if is_quality(cells) or (expected and cells.n_unique() <= min(8, len(cells) / 2 + 1)):
+            of_lab = block.arrived is not None or block.names_samples or SAMPLE_ID in block.ids.columns
+            expected = len(others) == 1 or len(bare) > 1 or of_lab or reading.good is not None
+            said = cells.drop_nulls().unique()
+            is_verdict = len(said) <= _MAX_QUALITIES and any(
+                cell in words.APPROVED or words.CANCELLED.within(cell) for cell in said
+            )
+            few = len(said) <= min(_MAX_QUALITIES, len(cells) / 2 + 1) or not said.str.contains("[0-9]").any()
+            if is_quality(cells) or is_verdict or (expected and few):
                 judged[i] = [max(other for other in others if other < i)] if len(bare) > 1 else others
     return judged
 
@@ -131,8 +151,13 @@ def _pair_name(table: ExportTable, column: int, name: str, block: TimedColumns) 
 
 
 def _long(
-    table: ExportTable, block: TimedColumns, keys: KeyColumns, names: pl.Series, asked: WantedNames
-) -> Iterator[_TagCells]:
+    table: ExportTable,
+    block: TimedColumns,
+    keys: KeyColumns,
+    names: pl.Series,
+    asked: WantedNames,
+    reading: ReadOptions,
+) -> Iterator[TagCells]:
     cells = pl.select(pl.coalesce(table.cells[i] for i in keys.values)).to_series()
     side = [i for i in block.columns if i not in (keys.tag, *keys.places, *keys.values)]
     free = [i for i in side if table.cells[i].count() and table.name(i) not in (*asked.exclude, *asked.names)]
@@ -141,10 +166,8 @@ def _long(
     marks = [i for i in marks if "detail" not in table.name(i).lower()] or marks
     if any("opc" in table.name(i).lower() for i in marks):
         marks = [i for i in marks if "opc" in table.name(i).lower()]
-    real = ~names.str.starts_with("$RT_").fill_null(True) & pl.Series(block.times != NO_TIME)  # WinCC's own markers
-    bad = np.zeros(len(cells), bool)
-    for i in marks:
-        bad |= bad_cells(table.name(i), table.cells[i].set(~real, None), table.where, table.notes)
+    is_marker = names.str.starts_with("$RT_").fill_null(True).to_numpy()  # WinCC's own
+    flaws = _worst([_flaws(table, i, ~is_marker & (block.times != NO_TIME), asked, reading) for i in marks])
     about = [next((i for i in side if table.name(i) in kind), None) for kind in (words.UNIT, words.DESCRIPTION)]
     for name, rows in _groups(table, block, names, 1):
         if not name.startswith("$RT_"):
@@ -157,10 +180,10 @@ def _long(
                     f"{table.where}: {name} is given in several units ({', '.join(units[:4])}); export it in one"
                 )
             heading = Heading(name, next(iter(units), ""), next(iter(descriptions), ""))
-            yield _TagCells(heading, cells.gather(rows), _rows(block, rows), bad[rows], False)
+            yield TagCells(heading, cells.gather(rows), block.rows(rows), None if flaws is None else flaws[rows], False)
     for i in side:
         if asked.wants(table.name(i)):
-            yield _TagCells(table.headings[i], table.cells[i], block, None, False)
+            yield TagCells(table.headings[i], table.cells[i], block, None, False)
     unused = [
         table.name(i) for i in side if i not in (*marks, *about) and table.name(i) and not asked.wants(table.name(i))
     ]
@@ -185,14 +208,9 @@ def _groups(
     ]
 
 
-def _rows(block: TimedColumns, rows: NDArray[np.int64]) -> TimedColumns:
-    sampled, arrived = (None if times is None else times[rows] for times in (block.sampled, block.arrived))
-    return TimedColumns(block.columns, block.times[rows], sampled, arrived)
-
-
-def _named_apart(tags: list[_TagCells], table: ExportTable) -> list[_TagCells]:
-    """A column exported twice counts once. Different columns under one name are numbered, so none passes for it."""
-    alike: dict[str, list[_TagCells]] = {}
+def _named_apart(tags: list[TagCells], table: ExportTable, asked: WantedNames) -> list[TagCells]:
+    """A column exported twice counts once. Different columns under one name get their place, or else a number."""
+    alike: dict[str, list[TagCells]] = {}
     kept = []
     for tag in tags:
         earlier = alike.setdefault(tag.heading.name, [])
@@ -205,22 +223,26 @@ def _named_apart(tags: list[_TagCells], table: ExportTable) -> list[_TagCells]:
             kept.append(tag)
     seen: Counter[str] = Counter()
     for i, tag in enumerate(kept):
-        name = tag.heading.name
-        places = {other.place for other in alike[name]} - {""}
-        if len(places) == len(alike[name]) > 1:
-            kept[i] = replace(tag, heading=replace(tag.heading, name=f"{tag.place}/{name}"))
-        elif len(alike[name]) > 1:
-            seen[name] += 1
-            kept[i] = replace(tag, heading=replace(tag.heading, name=f"{name} #{seen[name]}"))
+        heading = tag.heading
+        namesakes = alike[heading.name]
+        places = [other.heading.place for other in namesakes]
+        if len(set(places)) > 1 or asked.wants(heading.full_name):
+            heading = replace(heading, name=heading.full_name)
+        elif table.sheet and asked.wants(f"{table.sheet}/{heading.name}"):
+            heading = replace(heading, name=f"{table.sheet}/{heading.name}", place=table.sheet)
+        if places.count(tag.heading.place) > 1:
+            seen[heading.name] += 1
+            heading = replace(heading, name=f"{heading.name} #{seen[heading.name]}")
+        kept[i] = replace(tag, heading=heading)
     table.notes += [
         f"{count} different columns are named {name}: they are {name} #1 and so on." for name, count in seen.items()
     ]
     return kept
 
 
-def _same(one: _TagCells, other: _TagCells) -> bool:
+def _same(one: TagCells, other: TagCells) -> bool:
     return (
-        one.place == other.place
+        one.heading.place == other.heading.place
         and one.cells.equals(other.cells)
         and np.array_equal(one.block.times, other.block.times)
     )

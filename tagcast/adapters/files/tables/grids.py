@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import chardet
 import fastexcel
@@ -46,17 +47,28 @@ class Grid:
         return replace(self, cells=self.cells[start:stop], fields=fields, first_line=self.first_line + start, notes=())
 
 
-def read_grids(path: Path, encoding: str | None) -> list[Grid]:
-    """The kind of file is told by its first bytes, since exports often carry the wrong extension."""
+class ExportFile(NamedTuple):
+    """A file's bytes, with its path for messages."""
+
+    path: Path
+    data: bytes
+
+
+def load_file(path: Path) -> ExportFile:
     try:
         if path.is_dir():
             raise UserError(f"{path} is a folder; name the files in it")
         _check_bytes(str(path), path.stat().st_size)
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        _check_bytes(str(path), len(data))
+            return ExportFile(path, file.read(MAX_BYTES + 1))
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror or error}") from error
+
+
+def read_grids(file: ExportFile, encoding: str | None) -> list[Grid]:
+    """The kind of file is told by its first bytes, since exports often carry the wrong extension."""
+    path, data = file
+    _check_bytes(str(path), len(data))
     try:
         if data.startswith(b"PAR1"):
             return [frame_grid(str(path), pl.scan_parquet(io.BytesIO(data)))]

@@ -13,6 +13,7 @@ from tagcast.adapters.files.cells import words
 from tagcast.adapters.files.cells.numbers import plain_numbers
 from tagcast.adapters.files.cells.stamps import numeric_time, read_stamps
 from tagcast.adapters.files.tables.grids import Grid
+from tagcast.adapters.files.wanted import spellings
 from tagcast.errors import UserError
 
 _TOP_ROWS = (40, 1000)  # where the table must begin; the short look is enough for most files
@@ -33,6 +34,11 @@ class Heading:
     name: str
     unit: str = ""
     description: str = ""
+    place: str = ""  # the sample point, or the heading over its group of columns, which tells it from a namesake
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.place}/{self.name}" if self.place and not self.name.startswith(f"{self.place}/") else self.name
 
 
 @dataclass(frozen=True)
@@ -55,15 +61,14 @@ class _TopRows:
 
 
 def find_header(grid: Grid, asked: Collection[str], stated_row: int | None = None) -> Header:
-    """`stated_row` is the line of the names, as the user counts. It passes for a file that has values there."""
-    stated = None if stated_row is None else stated_row - grid.first_line
+    """`stated_row` is the row of the grid that holds the names, if the user has said so."""
+    after = 0 if stated_row is None else stated_row + 1
     for rows in _TOP_ROWS if grid.cells.width > 1 else ():
         for numeric in (False, True):
             top = _look(grid.cells.head(rows), numeric)
-            first = _first_data_row(top, whole=rows >= grid.cells.height)
+            first = _first_data_row(top, after, whole=rows >= grid.cells.height)
             if first is not None:
-                above = stated if stated is not None and 0 <= stated < first else None
-                return _header(grid, top, first, {words.folded(name) for name in asked}, above)
+                return _header(grid, top, first, {words.folded(name) for name in asked}, stated_row)
     filled = [row for row in grid.cells.head(50).rows() if any(row)]
     if len(filled) < 2:
         raise NoTableError(f"{grid.where} has no rows of values")
@@ -74,9 +79,18 @@ def find_header(grid: Grid, asked: Collection[str], stated_row: int | None = Non
     lines = [" | ".join(cell or "" for cell in row)[:80] for row in filled]
     raise NoTableError(
         f"{grid.where} has no time column: none holds dates such as 2024-03-11 06:30, seconds since 1970 or Excel's "
-        f"days. It begins {' and '.join(map(repr, lines[:2]))}. Export it with time stamps; "
-        "--time-column chooses among several"
+        f"days. It begins {' and '.join(map(repr, lines[:2]))}. Export it with time stamps"
     )
+
+
+def may_hold_names(grid: Grid, row: int) -> bool:
+    """Whether the grid has such a row, with values under it and none in it."""
+    if not 0 <= row < grid.cells.height - 1:
+        return False
+    top = _look(grid.cells[row : row + 2], numeric=False)
+    is_dated = (top.stamp[0] & top.stamp[1]).any() and top.number[0].any()
+    numbers_again = top.number[0].any() and (top.number[0] == top.number[1])[top.filled.all(axis=0)].all()
+    return bool(top.filled[0].any() and not is_dated and not numbers_again)
 
 
 def tidy(cell: str | None) -> str:
@@ -103,9 +117,9 @@ def _look(cells: pl.DataFrame, numeric: bool) -> _TopRows:
     return _TopRows(text, table(flat.is_not_null().to_numpy()), table(stamp), table(number & ~stamp))
 
 
-def _first_data_row(top: _TopRows, whole: bool) -> int | None:
+def _first_data_row(top: _TopRows, start: int, whole: bool) -> int | None:
     """A title may hold a date too, but it is not followed by rows like itself."""
-    rows = np.flatnonzero(top.filled.any(axis=1))
+    rows = start + np.flatnonzero(top.filled[start:].any(axis=1))
     stamp, number = top.stamp[rows], top.number[rows].any(axis=1)
     follows = np.append((stamp[:-1] & stamp[1:]).any(axis=1), False)[: len(rows)]
     tests = [follows & number & np.roll(follows, -1)]
@@ -113,39 +127,43 @@ def _first_data_row(top: _TopRows, whole: bool) -> int | None:
         dated = stamp.any(axis=1) & (top.filled[rows].sum(axis=1) > 1)
         last = np.flatnonzero(dated).max(initial=0)
         last_run = np.arange(len(rows)) > np.flatnonzero(~dated[:last]).max(initial=-1)
-        tests += [follows & number, dated & last_run]
+        tests += [follows & number, dated & last_run, stamp.any(axis=1)]  # the last: all values are blank
     return next((int(rows[np.argmax(test)]) for test in tests if test.any()), None)
 
 
 def _header(grid: Grid, top: _TopRows, first: int, asked: set[str], stated: int | None) -> Header:
     used = top.filled[first:].any(axis=0)
     timed = top.stamp[first]
-    values = np.flatnonzero(used & ~timed)
+    values = np.flatnonzero(used & ~timed if (used & ~timed).any() else ~timed)
     above = [row for row in range(first) if top.filled[row].any() and not (top.stamp[row] & timed).any()]
     above = above or [row for row in range(min(first, 1)) if not top.number[row].any()]  # the start time, then names
 
-    def merit(row: int) -> float:
-        """About the number of names in the row. One that the user asked for, or `Value` twice, decides."""
+    def names_in(row: int) -> dict[str, float]:
+        """Each with how much it looks like a name."""
         cells = top.text[row]
         names = {cells[i]: _likeness(cells[i], top.number[row, i]) for i in values if cells[i]}
         if timed.sum() > 1 and not names:  # where each tag has its own times, its name may stand above those
             names = {cells[i]: min(_likeness(cells[i], top.number[row, i]), _OVER_TIMES) for i in np.flatnonzero(timed)}
             names.pop("", None)
-        count = sum(names.values())
+        return names
+
+    def merit(row: int) -> float:
+        """About the number of names in the row. `Value` twice decides."""
+        cells = top.text[row]
         labels = [cells[i] for i in np.flatnonzero(timed)]
-        covers = 2 * len(names) >= len(values)
         return float(
-            count
+            sum(names_in(row).values())
             + any(label in words.TIME or label in words.TAG or label in words.MAYBE_TAG for label in labels)
             - len(values) * any(label in words.UNIT or label in words.DESCRIPTION for label in labels)
-            + len(values) * (covers and any(words.folded(name) in asked and name not in words.VALUE for name in names))
             + 3 * len(values) * (sum(cells[i] in words.VALUE for i in values) > 1)
             - _APART * (row < above[-1] and not top.filled[row : above[-1]].any(axis=1).all())
         )
 
-    row = max(above, key=merit, default=None) if stated is None else stated
-    if row is None or not (any(top.text[row][i] for i in values) or top.filled[row, timed].sum() > 1):
-        raise NoTableError(f"{grid.where} has no row of names above its values; add one, or state --header-row")
+    def has_asked_name(row: int) -> bool:
+        names = names_in(row)
+        return 2 * len(names) >= len(values) and any(
+            words.folded(name) in asked and name not in words.VALUE for name in names
+        )
 
     def holds_values(row: int) -> bool:
         """A query's start time may stand in a row of units."""
@@ -153,23 +171,45 @@ def _header(grid: Grid, top: _TopRows, first: int, asked: set[str], stated: int 
             return bool(top.number[row].any()) or not any(words.is_unit(top.text[row][i]) for i in values)
         return bool(2 * top.number[row].sum() > top.filled[row].sum())
 
-    body = next(filter(holds_values, range(row + 1, first)), first)
-    return Header(_headings(top, row, body, values, timed), row, body)
+    def header_at(row: int) -> Header:
+        body = next(filter(holds_values, range(row + 1, first)), first)
+        return Header(_headings(top, row, body, values, timed, alone=stated is not None), row, body)
+
+    row = max(above, key=merit, default=None) if stated is None else stated
+    if row is None or not (any(top.text[row][i] for i in values) or top.filled[row, timed].sum() > 1):
+        raise NoTableError(f"{grid.where} has no row of names above its values; add one")
+    header = header_at(row)
+    if stated is not None or any(asked & spellings(each.name) for each in header.headings):
+        return header
+    return header_at(max(filter(has_asked_name, above), key=merit, default=row))
 
 
 def _likeness(cell: str, is_number: bool) -> float:
     return _NUMBER_OR_UNIT if is_number or words.is_unit(cell) else _PHRASE if " " in cell else _WORD
 
 
-def _headings(top: _TopRows, row: int, body: int, values: NDArray[np.int64], timed: NDArray[np.bool_]) -> list[Heading]:
+def _headings(
+    top: _TopRows, row: int, body: int, values: NDArray[np.int64], timed: NDArray[np.bool_], alone: bool
+) -> list[Heading]:
+    """The names in `row`, with what the rows around it add. If it counts `alone`, they add no names."""
     names = ["" if stamp else name for name, stamp in zip(top.text[row], top.stamp[row], strict=True)]
     blank = [""] * len(timed)
-    units, descriptions = blank, blank
-    around = [top.text[below] for below in range(row + 1, body)]
-    if row and not top.stamp[row - 1].any():
-        over = top.text[row - 1]
-        if sum(names[i] in words.VALUE for i in values) > 1 and sum(map(bool, over)) > 1:
-            names = _spread(over, names, timed)
+    units, descriptions, places = blank, blank, list(blank)
+    around = [list(top.text[below]) for below in range(row + 1, body)]
+    over = top.text[row - 1] if row and not top.stamp[row - 1].any() else blank
+    under = around[0] if around else blank
+    for group in () if alone else _groups(names, values):
+        if len(group) > 1 and all(under[i] and not words.is_unit(under[i]) for i in group):
+            title = names[group[0]]
+            for i in group:
+                names[i], places[i], under[i] = (title, "", "") if under[i] in words.VALUE else (under[i], title, "")
+    if sum(map(bool, over)) > 1:
+        for group in () if alone else _groups(over, values):
+            for i in group:
+                places[i] = places[i] or (over[group[0]] if names[i] and len(group) > 1 else "")
+                names[i] = names[i] or over[i]
+        if sum(names[i] in words.VALUE for i in values) > 1:
+            names, places = _spread(over, names, timed), blank
         elif sum(map(bool, over)) > max(1, len(values) / 2):
             # Over a time and value pair, the description often stands above the time.
             paired = timed.sum() > 1
@@ -191,9 +231,20 @@ def _headings(top: _TopRows, row: int, body: int, values: NDArray[np.int64], tim
             for name, cell, clock in zip(names, cells, timed, strict=True)
         ]
     return [
-        Heading(name, re.sub(r"^[\[(](.*)[\])]$", r"\1", unit) or words.split_unit(name)[1], description)
-        for name, unit, description in zip(names, units, descriptions, strict=True)
+        Heading(name, re.sub(r"^[\[(](.*)[\])]$", r"\1", unit) or words.split_unit(name)[1], description, place)
+        for name, unit, description, place in zip(names, units, descriptions, places, strict=True)
     ]
+
+
+def _groups(cells: list[str], values: NDArray[np.int64]) -> list[list[int]]:
+    """The columns of values that each filled cell spans, as a merged heading does the empty cells on its right."""
+    groups: list[list[int]] = []
+    for i in values.tolist():
+        if cells[i]:
+            groups.append([i])
+        elif groups and groups[-1][-1] == i - 1:
+            groups[-1].append(i)
+    return groups
 
 
 def _spread(over: list[str], names: list[str], timed: NDArray[np.bool_]) -> list[str]:

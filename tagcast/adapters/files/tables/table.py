@@ -42,6 +42,7 @@ class ExportTable:
     time_columns: list[TimeColumn] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     zones_assumed: set[str] = field(default_factory=set)  # the time columns that were taken as UTC
+    sheet: str | None = None
 
     def days(self) -> list[DatePart]:
         return [day for clock in self.time_columns for day in clock.stamps.days if day and day.dates]

@@ -145,7 +145,8 @@ def apply_zone_column(table: ExportTable, asked: WantedNames) -> None:
             if odd.any():
                 raise UserError(
                     f"{table.where}, line {table.lines[np.argmax(odd)]}: column {name} gives no offset such as +01:00 "
-                    f"there; mend it, or give --timezone and --exclude {name!r}"
+                    f"there; mend it, or name the zone, as in --timezone +01:00 "
+                    f"--exclude {words.as_listed(name)!r}"
                 )
             table.time_columns = [replace(clock, stamps=clock.stamps.in_zones(zones)) for clock in table.time_columns]
         table.columns.remove(i)

@@ -1,12 +1,13 @@
 """What each time column of a table means: the row's time, a lab's sample time or its result time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from tagcast.adapters.files.cells import words
-from tagcast.adapters.files.cells.instants import NO_TIME, instants
+from tagcast.adapters.files.cells.instants import NO_TIME, instants, local_times
 from tagcast.adapters.files.cells.numbers import plain_numbers
 from tagcast.adapters.files.tables.table import ExportTable, TimeColumn
 from tagcast.errors import UserError
@@ -24,8 +25,16 @@ class TimedColumns:
 
     columns: list[int]
     times: Times
+    local: Times  # a lab's sample time as written, where that names no zone
     sampled: Times | None = None  # where the labs have a sample time apart from the row's time
     arrived: Times | None = None
+    names_samples: bool = False  # its headings are those of a lab's table
+    ids: pl.DataFrame = field(default_factory=pl.DataFrame)  # each row's sample id and labels, where it has any
+
+    def rows(self, rows: NDArray[np.int64]) -> "TimedColumns":
+        sampled, arrived = (None if times is None else times[rows] for times in (self.sampled, self.arrived))
+        ids = self.ids[rows] if self.ids.width else self.ids
+        return replace(self, times=self.times[rows], local=self.local[rows], sampled=sampled, arrived=arrived, ids=ids)
 
 
 def pairs(table: ExportTable) -> list[tuple[TimeColumn, list[int]]]:
@@ -78,7 +87,10 @@ def blocks(
     chosen = [clock for clock in table.time_columns if reading.time_column in (*clock.names, clock.name)]
     paired = pairs(table)
     if paired and len(chosen) != 1:
-        return [_checked(TimedColumns(columns, times(clock)), clock, table) for clock, columns in paired]
+        return [
+            _checked(TimedColumns(columns, times(clock), local_times(clock.stamps, order)), clock, table)
+            for clock, columns in paired
+        ]
     reported = [clock for clock in table.time_columns if _is_result_time(clock) and clock not in chosen[:1]]
     rest = [clock for clock in table.time_columns if clock not in reported]
     if not rest:
@@ -109,7 +121,10 @@ def blocks(
             f"Took the time from {main.name or 'the first time column'}, not {', '.join(unused)} "
             "(--time-column says otherwise)."
         )
-    return [_checked(TimedColumns(table.value_columns(), row_times, sample_times, arrived), main, table)]
+    of_samples = main if sample_times is None else sampled[0]
+    local = local_times(of_samples.stamps, order)
+    block = TimedColumns(table.value_columns(), row_times, local, sample_times, arrived, of_samples in sampled)
+    return [_checked(block, main, table)]
 
 
 def _is_result_time(clock: TimeColumn) -> bool:
@@ -130,7 +145,7 @@ def _first_of_equals(clocks: list[TimeColumn], times: list[Times], table: Export
     if any(len(np.unique((column - times[0])[known])) > 1 for column in times[1:]):
         raise UserError(
             f"{table.where} has several time columns ({', '.join(clock.name for clock in clocks)}); name the one "
-            "that the values belong to with --time-column"
+            f"that the values belong to, as in --time-column {clocks[0].name!r}"
         )
     return clocks[0]
 
@@ -162,9 +177,10 @@ def _checked(block: TimedColumns, clock: TimeColumn, table: ExportTable) -> Time
     first = f"the first on line {table.lines[lost[0]]}" + (f" ({cell[:40]!r})" if cell else "")
     stamp_like = table.cells[clock.columns[-1]].gather(lost).str.contains("[0-9]").fill_null(True).sum()
     if stamp_like > max(_MAX_FOOTER_ROWS, _MAX_UNTIMED_SHARE * timed.sum()):
+        others = [each.name for each in table.time_columns if each.name != clock.name and each.stamps.dated[lost].all()]
         raise UserError(
-            f"{table.where}: {len(lost):,} rows of values have no readable time, {first}; "
-            "mend them, or choose another column with --time-column"
+            f"{table.where}: {len(lost):,} rows of values have no readable time, {first}; mend them"
+            + (f", or give --time-column {others[0]!r}" if others else "")
         )
     table.notes.append(f"Left out rows without a readable time: {len(lost):,}, {first}.")
     return block

@@ -1,0 +1,124 @@
+"""A query's answer as rows. Numbers and qualities are read by the rules for exports."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from tagcast.adapters.files.cells.numbers import read_labels, read_numbers
+from tagcast.adapters.files.cells.quality import WONDERWARE_FIRST, find_flaws
+from tagcast.adapters.files.layouts.results import apply_cancellations
+from tagcast.adapters.files.wanted import WantedNames
+from tagcast.adapters.polling.rows import Row, in_config_words, rows_of, unreadable_result
+from tagcast.adapters.sql.cells import Moment, as_number, as_text, read_time
+from tagcast.config.kinds.sql import SqlConnection
+
+_MAX_QUALITIES = 100  # that are remembered for each tag
+_SCHEMA = {
+    "name": pl.String,
+    "time": pl.Int64,
+    "stamp": pl.Int64,
+    "reported": pl.Int64,
+    "value": pl.Float64,
+    "text": pl.String,
+    "quality": pl.String,
+    "heat": pl.String,
+    "sample_id": pl.String,
+}
+
+
+class Record(NamedTuple):
+    """One row of the answer, under the names of its columns."""
+
+    tag: object
+    time: object
+    value: object
+    sample: object
+    heat: object
+    quality: object
+    reported: object
+
+
+class AnswerReader:
+    """Reads one answer after another. It remembers the qualities that it has met, which show what the others mean."""
+
+    def __init__(self, config: SqlConnection, wanted: WantedNames) -> None:
+        self._config, self._wanted = config, wanted
+        self._qualities: dict[str, set[str]] = {}
+        self.faults: dict[str, str] = {}
+
+    def read(self, records: Iterable[Record], start: int, has_quality: bool) -> list[Row]:
+        """`start` is `:since` as written. A historian gives the value from before it once more, under that time.
+
+        For a lab that is no sample. For an input it is the initial value, and news only in the first answer.
+        """
+        faults: dict[str, str] = {}
+        table = pl.DataFrame(list(self._typed(records, faults)), _SCHEMA, orient="row")
+        table = table.with_columns(read_labels(table["heat"]))
+        tags = {name: own for (name,), own in table.partition_by("name", as_dict=True).items()}
+        texts = [(name, own["text"]) for name, own in tags.items()]
+        numbers = read_numbers(texts, ";" if self._config.decimal else "", self._config.decimal)
+        is_new = tags.keys() - self._qualities.keys()
+        for name, own in tags.items():
+            self._qualities.setdefault(name, set()).update(own["quality"].drop_nulls().unique().head(_MAX_QUALITIES))
+        rows = []
+        for (name, own), read in zip(tags.items(), numbers, strict=True):
+            values = pl.coalesce(pl.col("value").fill_nan(None), pl.Series(read.values, nan_to_null=True))
+            flaws = self._flaws(name, own["quality"]) if has_quality else own["quality"]
+            own = own.with_columns(value=values, flaw=flaws)
+            if name in self._wanted.labs or name not in is_new:
+                own = own.filter(pl.coalesce("stamp", "time") != start)
+            if read.ambiguity and name not in self._wanted.labels:
+                faults[name] = in_config_words(read.ambiguity)
+            rows += self._rows(name, own, faults)
+        self.faults = faults
+        return rows
+
+    def _typed(self, records: Iterable[Record], faults: dict[str, str]) -> Iterator[tuple[object, ...]]:
+        moments: dict[object, Moment | None] = {}  # many tags share each time
+
+        def moment(name: str, cell: object) -> Moment | None:
+            try:
+                if cell not in moments:
+                    moments[cell] = read_time(cell, self._config.timezone)
+                return moments[cell]
+            except (ValueError, OverflowError, TypeError):
+                faults[name] = f"a row of {name} has a time, {str(cell)[:40]!r}, that is not like 2024-03-11 06:30:00"
+                return None
+
+        for record in records:
+            name, heat, number = as_text(record.tag) or "", as_text(record.heat), as_number(record.value)
+            sampled, reported = moment(name, record.time), moment(name, record.reported)
+            sampled = sampled or (reported if heat else None)  # a heat names its sample well enough
+            text = as_text(record.value) if math.isnan(number) or name in self._wanted.labels else None
+            if name and sampled:
+                quality, sample = as_text(record.quality), as_text(record.sample)
+                yield name, *sampled, reported and reported.time, number, text, quality, heat, sample
+            elif name and record.value is not None:
+                faults.setdefault(name, f"a row of {name} has a value and no time, and is left out")
+
+    def _flaws(self, name: str, qualities: pl.Series) -> pl.Series:
+        """Each tag's are judged apart, since a query may join several sources. Wonderware's code tells on all."""
+        wonderware = {str(WONDERWARE_FIRST)}.intersection(set().union(*self._qualities.values()))
+        earlier = pl.Series(list((self._qualities[name] | wonderware) - set(qualities.unique())), dtype=pl.String)
+        return find_flaws("quality", pl.concat([qualities, earlier]), self._config.good).head(len(qualities))
+
+    def _rows(self, name: str, table: pl.DataFrame, faults: dict[str, str]) -> list[Row]:
+        if name in self._wanted.labs:
+            good, others = apply_cancellations(table, in_order=False)
+            texts = others.filter(pl.col("value").is_null()).drop_nulls("text").select("time", "text")
+            fault = unreadable_result(name, texts.rows())
+            if fault:
+                faults.setdefault(name, fault)
+            return rows_of(name, pl.concat([good, others]))
+        values = table["value"].fill_null(np.nan).to_list()
+        if name not in (self._wanted.inputs or ()):
+            labels = read_labels(table["text"]).to_list()
+            is_label = name in self._wanted.labels
+            values = [
+                text if text and (is_label or math.isnan(n)) else n for text, n in zip(labels, values, strict=True)
+            ]
+        cells = zip(table["time"].to_list(), values, table["flaw"].to_list(), table["reported"].to_list(), strict=True)
+        return [Row(name, time, value, flaw, reported=reported) for time, value, flaw, reported in cells]
