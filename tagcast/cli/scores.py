@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from rich import box
@@ -12,13 +12,14 @@ from rich.table import Table
 from tagcast.cli.common import say
 from tagcast.config import SensorConfig
 from tagcast.events import STATUSES, Record
-from tagcast.reasons import Cause
 from tagcast.reasons.insight import GainNote
 from tagcast.replay import Backtest, Comparison
-from tagcast.report.episodes import find_episodes, find_outages, group_episodes
+from tagcast.report.episodes import find_episodes, group_episodes, input_outages, with_inputs_lost
+from tagcast.report.off_spec import foresight
 from tagcast.report.ranking import main_drivers, ranked
 from tagcast.report.sampling import SHARES, sampling_sentence
 from tagcast.report.verdict import Verdict, judge
+from tagcast.report.worth import estimate_worth, priced_per, worth_sentence
 from tagcast.streamer import GradeGains, InputGain
 from tagcast.times import format_duration, format_time
 from tagcast.wording import describe
@@ -27,11 +28,12 @@ from tagcast.wording.insight import rough_duration
 _LISTED = 12  # sensors that are described in full, and names in a list
 _RANKED = 8  # inputs that get a line each
 _LEAST_WEIGHT = 0.005  # which would be shown as 0%
-_LONG_OUTAGE = 10  # ticks without inputs, from which they are named with their times
 
 
 def say_what_was_read(record: Record, sensors: Sequence[SensorConfig]) -> None:
-    if len(record.rows):
+    if record.time_source == "row-order":
+        say(f"Read {len(record.rows):,} rows.")
+    elif len(record.rows):
         say(f"Read {len(record.rows):,} rows, {format_time(record.rows[0])} to {format_time(record.rows[-1])}.")
     labs = list(dict.fromkeys(each.lab for each in sensors))
     labels = list(dict.fromkeys(tag for each in sensors for tag in each.label_tags if tag in record.series))
@@ -46,7 +48,7 @@ def say_what_was_read(record: Record, sensors: Sequence[SensorConfig]) -> None:
         say(note)
 
 
-def print_scores(backtests: Sequence[Backtest], record: Record) -> None:
+def print_scores(backtests: Sequence[Backtest], record: Record, prices: Mapping[str, float] | None = None) -> None:
     """The best sensor first. Past the first few, each gets only its verdict and what contradicts the config."""
     judged = [(each, {h: judge(each.results, h) for h in each.config.all_horizons}) for each in ranked(backtests)]
     console = _console()
@@ -55,6 +57,7 @@ def print_scores(backtests: Sequence[Backtest], record: Record) -> None:
         lines = [*_verdicts(by_horizon), *_disagreements(each)]
         if place < _LISTED:
             lines += [*_statuses(each, record), *_models(each)]
+        lines += _worth(each, by_horizon[0], record, prices or {})
         if each.sampling is not None:
             lines.append(sampling_sentence(each.sampling))
         console.print(f"{each.name}: " + "\n  ".join(lines), soft_wrap=True)
@@ -118,6 +121,14 @@ def _verdicts(by_horizon: dict[int, Verdict]) -> Iterator[str]:
             yield f"{verdict.headline}. {verdict.sentence}"
 
 
+def _worth(backtest: Backtest, verdict: Verdict, record: Record, prices: Mapping[str, float]) -> Iterator[str]:
+    config = backtest.config
+    worth = config.spec and estimate_worth(backtest.results, verdict, config.spec, backtest.gains, prices)
+    if config.spec and worth:
+        yield foresight(backtest.results, 0, config.spec, dated=record.time_source != "row-order").sentence
+        yield worth_sentence(worth, record.series[config.lab].unit, priced_per(config))
+
+
 def _disagreements(backtest: Backtest) -> Iterator[str]:
     yield from (f"Advice is withheld: {describe(each.objection)}." for each in backtest.moves if each.objection)
     for grade in backtest.gains:
@@ -137,14 +148,12 @@ def _statuses(backtest: Backtest, record: Record) -> Iterator[str]:
     causes = group_episodes(episodes)
     if causes:
         yield "not good: " + _listed([f"{each[0].words} ({sum(e.ticks for e in each):,})" for each in causes], 4)
-    outages = find_outages(record.rows)
-    lost = (each for each in episodes if each.reason.code is Cause.INPUTS_LOST and each.ticks >= _LONG_OUTAGE)
-    outages += [each.period for each in lost if not any(a <= each.start <= b for a, b in outages)]
+    outages = with_inputs_lost(input_outages(record, [backtest.config]), episodes)
     periods = [
         f"{rough_duration(end - start)} from {format_time(start)}"
         for start, end in sorted(outages, key=lambda period: period[0] - period[1])
     ]
-    if periods:
+    if periods and record.time_source != "row-order":
         yield f"outages, with the inputs missing: {_listed(periods, 3)}"
     aside = Counter(f"labs {result.state}" for result in backtest.results if result.state != "learned")
     aside += Counter(backtest.counts)

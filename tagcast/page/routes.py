@@ -39,7 +39,8 @@ class _Api:
     def __init__(self, client: EngineClient) -> None:
         self._client = client
         own = (Path(__file__).parent / "static").iterdir()
-        self._files = {path.name: path for path in (*own, STATIC / "base.css", STATIC / "charts.js", plotly_script())}
+        shared = (STATIC / name for name in ("base.css", "charts.js", "timeline.js"))
+        self._files = {path.name: path for path in (*own, *shared, plotly_script())}
         self._heavy = asyncio.Semaphore(2)  # trends and gains compete with the engine
         self._reports = asyncio.Semaphore(1)
 

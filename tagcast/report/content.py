@@ -8,7 +8,7 @@ from tagcast.config import SensorConfig
 from tagcast.control import MoveFinding
 from tagcast.events import LabResult
 from tagcast.models.online import Summary
-from tagcast.replay import Comparison
+from tagcast.replay import Comparison, SamplingScore
 from tagcast.report.episodes import Episode
 from tagcast.report.thinning import Columns
 from tagcast.report.verdict import Verdict, judge
@@ -21,6 +21,7 @@ class TagLabel:
 
     unit: str = ""
     description: str = ""
+    price: float | None = None
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class SensorHistory:
     config: SensorConfig
     labels: Mapping[str, TagLabel]  # of the lab and of every input
     results: Sequence[LabResult]
-    forecasts: Mapping[int, Columns]  # by horizon: time, value, lower, upper, status and reasons
+    forecasts: Mapping[int, Columns]  # by horizon: time, value, lower, upper, status, reasons and any heat
     advice: Mapping[str, Columns]  # by setpoint: time, current, advised, target, status and reasons
     faults: Sequence[Episode]  # of inputs, whether or not they lowered the status
     outages: Sequence[tuple[int, int]]  # from the last data before each to the first after it
@@ -40,6 +41,7 @@ class SensorHistory:
     moves: Sequence[MoveFinding] = ()  # likewise, what the advice had learned of each setpoint
     earlier: Sequence[LabResult] = ()  # results from before the period, for the verdict's baseline to start from
     suggestion: str = ""  # on the few inputs that do as well as all
+    sampling: Sequence[SamplingScore] | None = None  # if that was asked for
     counts: Mapping[str, int] = field(default_factory=dict)  # of what was set aside, such as repeated labs
 
     def verdict(self, horizon: int = 0) -> Verdict:
@@ -57,4 +59,5 @@ class Report:
     zone: str | None = None  # in which times are shown; None is UTC
     files: Sequence[str] = ()  # the names of what was read
     notes: Sequence[str] = ()  # what was assumed or left out
+    dated: bool = True  # false where a file had no times, and those of the record only give its order
     comparisons: Sequence[Comparison] = ()  # where the sensors are candidates for one job

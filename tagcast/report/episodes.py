@@ -1,15 +1,19 @@
 """Stretches of time for which one reason held, or in which no data came."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import chain, pairwise
 
 import numpy as np
 
+from tagcast.config import SensorConfig
+from tagcast.events import Record
 from tagcast.reasons import Cause, Reason
 from tagcast.report.thinning import Columns, Times, find_gaps, uneven_step
 from tagcast.wording import describe
+
+_LONG_OUTAGE = 10  # ticks without inputs, from which they count as an outage
 
 
 class Uncoded(StrEnum):
@@ -87,6 +91,29 @@ def find_outages(times: Times) -> list[tuple[int, int]]:
     if len(times) < 2:
         return []
     return [(int(times[row]), int(times[row + 1])) for row in find_gaps(times, uneven_step(times))]
+
+
+def input_outages(record: Record, sensors: Iterable[SensorConfig]) -> list[tuple[int, int]]:
+    """The periods in which a record has no value for any of these sensors' inputs, whether or not it has rows."""
+    has_value = np.zeros(len(record.rows), bool)
+    for tag in {tag for each in sensors for tag in each.model_inputs} & record.series.keys():
+        series = record.series[tag]
+        has_value |= np.isin(record.rows, series.times[np.isfinite(series.values)])
+        if has_value.all():
+            break
+    return find_outages(record.rows[has_value] if has_value.any() else record.rows)
+
+
+def with_inputs_lost(outages: Sequence[tuple[int, int]], causes: Iterable[Episode]) -> list[tuple[int, int]]:
+    """The outages and any other long stretch in which too many inputs were lost to forecast, oldest first."""
+    lost = (each.period for each in causes if each.reason.code is Cause.INPUTS_LOST and each.ticks >= _LONG_OUTAGE)
+    periods: list[tuple[int, int]] = []
+    for start, end in sorted([*outages, *lost]):
+        if periods and start < periods[-1][1]:
+            periods[-1] = periods[-1][0], max(end, periods[-1][1])
+        else:
+            periods.append((start, end))
+    return periods
 
 
 def _by_tag(reasons: Iterable[Reason]) -> list[Reason]:

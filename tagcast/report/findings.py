@@ -1,7 +1,6 @@
 """What the report says in words and tables."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -16,7 +15,7 @@ from tagcast.report.content import SensorHistory
 from tagcast.report.episodes import Episode, Uncoded, find_episodes, group_episodes
 from tagcast.report.thinning import Columns
 from tagcast.report.verdict import FEWEST, Verdict, scored
-from tagcast.times import format_duration
+from tagcast.wording import describe
 
 _SHORT_RECORD = 4 * FEWEST  # results: below it, the warm-up weighs on the figures
 _LEAST_COVERAGE = 0.87  # of a 90% band, before chance is allowed for
@@ -27,7 +26,7 @@ _STATES = {
     "rejected": "rejected",
     "excluded": "in an excluded period",
     "paused": "received while learning was paused",
-    "without-inputs": "with no inputs from their time",
+    "without-inputs": "no inputs from its time",
 }
 
 
@@ -51,15 +50,14 @@ class StatusTally:
     causes: list[list[Episode]]
 
 
-def caveats(sensor: SensorHistory, verdict: Verdict, from_scratch: bool) -> list[str]:
-    """What a reader should know before trusting the verdict."""
+def caveats(sensor: SensorHistory, verdict: Verdict, outages: tuple[str, int], from_scratch: bool) -> list[str]:
+    """What a reader should know before trusting the verdict. `outages` are their length in words, and their count."""
     found, score = [], verdict.score
-    aside = sum(each.state != "learned" for each in sensor.results)
+    aside = sum(each.state in _STATES for each in sensor.results)
     if aside:
         found.append(f"{aside:,} of {len(sensor.results):,} lab results were set aside, and count in no error.")
-    if sensor.outages:
-        total = format_duration(sum(end - start for start, end in sensor.outages))
-        count = len(sensor.outages)
+    total, count = outages
+    if count:
         found.append(f"There was no data for {total}, in {count:,} outage{'s' * (count > 1)}: see Data problems.")
     if score.samples < FEWEST:
         return found
@@ -101,13 +99,10 @@ def advice_tally(ticks: Columns) -> StatusTally:
     return tally(ticks, find_episodes(ticks | {"reasons": reasons}))
 
 
-def set_aside(sensor: SensorHistory) -> Counter[str]:
-    states = Counter(f"lab results {_STATES[each.state]}" for each in sensor.results if each.state in _STATES)
-    return states + Counter(sensor.counts)
-
-
-def held(sensor: SensorHistory) -> list[LabResult]:
-    return sorted((each for each in sensor.results if each.state == "held"), key=lambda each: each.sampled)
+def set_aside(sensor: SensorHistory) -> list[tuple[LabResult, str]]:
+    """Each result that was not learned, with why, by sample time."""
+    results = sorted((each for each in sensor.results if each.state in _STATES), key=lambda each: each.sampled)
+    return [(each, _STATES[each.state] + (f": {describe(each.note)}" if each.note else "")) for each in results]
 
 
 def _forecasts_of_members(result: LabResult) -> Mapping[str, float]:

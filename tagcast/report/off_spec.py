@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import median_low
 
 from tagcast.events import LabResult
+from tagcast.report.templating import share
 from tagcast.report.verdict import scored
 from tagcast.wording.insight import rough_duration
 
@@ -34,18 +35,26 @@ class Foresight:
     last_lab: Alarm  # which warns while the newest known result is off spec
 
     @property
+    def share_foreseen(self) -> float | None:
+        return self.alarms[LIKELY].foreseen / self.off_spec if self.off_spec else None
+
+    @property
     def sentence(self) -> str:
         alarm = self.alarms[LIKELY]
         erred = f"{alarm.false_alarms:,} false alarm{'s' * (alarm.false_alarms != 1)}"
         if not self.off_spec:
             return f"None of {self.samples:,} lab results was off spec, and there {_were(alarm.false_alarms)} {erred}."
         early = "" if alarm.lead is None else f", typically {rough_duration(alarm.lead)} before the lab reported"
-        found = f"{self.off_spec:,} of {self.samples:,} lab results {_were(self.off_spec)} off spec."
+        part = share(self.off_spec / self.samples)
+        found = f"{self.off_spec:,} of {self.samples:,} lab results {_were(self.off_spec)} off spec ({part})."
         return f"{found} The sensor foresaw {alarm.foreseen:,}{early}, with {erred}."
 
 
-def foresight(results: Sequence[LabResult], horizon: int, spec: tuple[float, float]) -> Foresight:
-    """A result on a limit is in spec. A forecast without a probability counts as no warning."""
+def foresight(results: Sequence[LabResult], horizon: int, spec: tuple[float, float], dated: bool = True) -> Foresight:
+    """A result on a limit is in spec. A forecast without a probability counts as no warning.
+
+    Unless the record is `dated`, no lead is given.
+    """
 
     def is_off(value: float) -> bool:
         return not spec[0] <= value <= spec[1]
@@ -56,7 +65,9 @@ def foresight(results: Sequence[LabResult], horizon: int, spec: tuple[float, flo
     def alarm(warned: list[LabResult]) -> Alarm:
         right = [each for each in warned if is_off(each.value)]
         leads = [each.arrived - each.sampled + horizon for each in right]
-        return Alarm(len(right), onsets(right), len(warned) - len(right), median_low(leads) if leads else None)
+        return Alarm(
+            len(right), onsets(right), len(warned) - len(right), median_low(leads) if leads and dated else None
+        )
 
     counted = scored(results, horizon)
     off = [each for each in counted if is_off(each.value)]

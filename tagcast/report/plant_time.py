@@ -4,11 +4,8 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
-import numpy as np
-from numpy.typing import NDArray
-
 from tagcast.errors import UserError
-from tagcast.times import MINUTE, SECOND, to_datetime
+from tagcast.times import DAY, MINUTE, SECOND, to_datetime
 
 _CLOCK_CHANGE_GRID = 15 * MINUTE  # every zone changes its clocks on a quarter hour
 
@@ -35,13 +32,23 @@ class PlantTime:
     def moment(self, time: int) -> datetime:
         return to_datetime(time).astimezone(self._zone)
 
-    def readings(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
-        """What the clocks showed, counted like UTC, for charts that know no zones."""
-        if self._zone is UTC:
-            return times
-        quarters, places = np.unique(times // _CLOCK_CHANGE_GRID * _CLOCK_CHANGE_GRID, return_inverse=True)
-        offsets = [(self.moment(each).utcoffset() or timedelta()) // timedelta(milliseconds=1) for each in quarters]
-        return times + np.array(offsets, np.int64)[places]
+    def offsets(self, start: int, end: int) -> list[tuple[int, int]]:
+        """The clock's lead on UTC at `start`, and each change of it up to `end` with its time.
+
+        >>> PlantTime("Europe/Berlin").offsets(1729980000000, 1730080000000)
+        [(1729980000000, 7200000), (1729990800000, 3600000)]
+        """
+        offsets = [(start, self._offset(start))]
+        for day in range(start // DAY * DAY, end + 1, DAY):
+            before = offsets[-1][1]
+            if self._offset(day + DAY) != before:
+                quarters = range(day, day + DAY + 1, _CLOCK_CHANGE_GRID)
+                change = next(time for time in quarters if time > start and self._offset(time) != before)
+                offsets.append((change, self._offset(change)))
+        return offsets
+
+    def _offset(self, time: int) -> int:
+        return (self.moment(time).utcoffset() or timedelta()) // timedelta(milliseconds=1)
 
 
 def _find_zone(text: str) -> tzinfo:

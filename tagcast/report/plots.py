@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from tagcast.events import Issued, LabResult
 from tagcast.report.content import SensorHistory
 from tagcast.report.episodes import Episode
-from tagcast.report.plant_time import PlantTime
-from tagcast.report.thinning import Columns, Times, mark_gaps, pin, rows_of, thin, uneven_step
-from tagcast.report.verdict import scored
+from tagcast.report.thinning import Columns, mark_gaps, pin, rows_of, thin, uneven_step
+from tagcast.report.verdict import baseline_errors, scored
 from tagcast.streamer import schedule_for
 from tagcast.times import NEVER
 
@@ -27,9 +26,7 @@ _ERROR_WINDOWS, _SHORTEST_WINDOW = 25, 20  # a record has this many windows of r
 Packed = dict[str, tuple[str, float, str]]
 
 
-def forecast_plots(
-    sensor: SensorHistory, horizon: int, episodes: Sequence[Episode], budget: int, clock: PlantTime
-) -> dict[str, Any]:
+def forecast_plots(sensor: SensorHistory, horizon: int, episodes: Sequence[Episode], budget: int) -> dict[str, Any]:
     """`budget` is about the number of points at the deepest zoom."""
     ticks = sensor.forecasts[horizon]
     trend = {name: ticks[name] for name in ("time", "value", "lower", "upper", "status")}
@@ -39,27 +36,27 @@ def forecast_plots(
     return {
         "drawn": DRAWN,
         "thinned": len(levels[-1]["trend"]["time"]) < len(trend["time"]),
-        "levels": [{name: _packed(columns, clock) for name, columns in level.items()} for level in levels],
-        "episodes": _episodes(episodes, horizon, clock),
-    } | _errors(scored(sensor.results, horizon), horizon, clock)
+        "levels": _packed_levels(levels),
+        "episodes": _episodes(episodes, horizon),
+    } | _errors(sensor, horizon)
 
 
-def advice_plot(sensor: SensorHistory, tag: str, episodes: Sequence[Episode], clock: PlantTime) -> dict[str, Any]:
+def advice_plot(sensor: SensorHistory, tag: str, episodes: Sequence[Episode], budget: int) -> dict[str, Any]:
     """The advised setpoint beside the actual one."""
     ticks = sensor.advice[tag]
     trend = {name: ticks[name] for name in ("time", "current", "status")} | {"value": ticks["advised"]}
-    trend = _thinned(_with_gaps(trend, sensor), 2 * DRAWN)
-    return {"trend": _packed(trend, clock), "episodes": _episodes(episodes, 0, clock)}
+    levels = _levels(_with_gaps(trend, sensor), lab_columns([], 0), budget)
+    return {"drawn": DRAWN, "levels": _packed_levels(levels), "episodes": _episodes(episodes, 0)}
 
 
-def target_line(sensor: SensorHistory, clock: PlantTime) -> Packed | None:
+def target_line(sensor: SensorHistory) -> Packed | None:
     """The target of advice, at each time that it changed."""
     ticks = next(iter(sensor.advice.values()), None)
     if ticks is None or not len(ticks["time"]):
         return None
     changes = np.flatnonzero(np.append(True, np.diff(np.nan_to_num(ticks["target"])) != 0))
     rows = np.append(changes[_evenly(len(changes), DRAWN)], len(ticks["time"]) - 1)
-    return _packed({"time": ticks["time"][rows], "value": ticks["target"][rows]}, clock)
+    return _packed({"time": ticks["time"][rows], "value": ticks["target"][rows]})
 
 
 def _with_gaps(trend: Columns, sensor: SensorHistory) -> Columns:
@@ -110,20 +107,19 @@ def _thinned(columns: Columns, points: int) -> Columns:
     return columns if fits else thin(columns, math.ceil(np.ptp(columns["time"]) / (points / _KEPT_PER_STRETCH)))
 
 
-def _episodes(episodes: Sequence[Episode], horizon: int, clock: PlantTime) -> dict[str, Any]:
+def _episodes(episodes: Sequence[Episode], horizon: int) -> dict[str, Any]:
     kept = sorted(episodes, key=lambda each: each.start - each.end)[:MAX_EPISODES]
     kept.sort(key=lambda each: each.start)
     words = {text: place for place, text in enumerate(dict.fromkeys(each.words for each in kept))}
-    edges: Times = np.array([(each.start, each.end) for each in kept], np.int64).reshape(-1, 2)
-    start, end = clock.readings(edges.ravel()).reshape(-1, 2).T.tolist()
+    start, end = [each.start for each in kept], [each.end for each in kept]
     kinds = [words[each.words] for each in kept]
     return {"words": list(words), "kind": kinds, "start": start, "end": end, "ahead": horizon}
 
 
-def _errors(results: Sequence[LabResult], horizon: int, clock: PlantTime) -> dict[str, Any]:
-    labs = lab_columns(results, horizon)
+def _errors(sensor: SensorHistory, horizon: int) -> dict[str, Any]:
+    labs = lab_columns(scored(sensor.results, horizon), horizon)
     time, lab, forecast = labs["time"], labs["value"], labs["forecast"]
-    last_lab = np.array([each.issued[horizon].last_lab for each in results])
+    baseline = baseline_errors(sensor.results, horizon, sensor.earlier)
     miss, window = abs(lab - forecast), max(len(lab) // _ERROR_WINDOWS, _SHORTEST_WINDOW)
     inside = (labs["lower"] <= lab) & (lab <= labs["upper"])
     # An even share of the samples, and the worst misses whatever happens.
@@ -132,15 +128,15 @@ def _errors(results: Sequence[LabResult], horizon: int, clock: PlantTime) -> dic
         rolling = {
             "time": time[window - 1 :],
             "error": np.sqrt(_rolling(miss**2, window)),
-            "last_lab_error": np.sqrt(_rolling((lab - last_lab) ** 2, window)),
+            "labs_only_error": np.sqrt(_rolling(baseline**2, window)),
             "coverage": _rolling(inside, window) / _rolling(np.isfinite(labs["lower"]), window),
         }
     rows = _evenly(len(rolling["time"]), DRAWN // 4)
     return {
         "window": window,
         "pairs_shown": len(shown),
-        "pairs": _packed({"lab": lab[shown], "forecast": forecast[shown]}, clock),
-        "rolling": _packed({name: column[rows] for name, column in rolling.items()}, clock),
+        "pairs": _packed({"time": time[shown], "lab": lab[shown], "forecast": forecast[shown]}),
+        "rolling": _packed({name: column[rows] for name, column in rolling.items()}),
     }
 
 
@@ -152,12 +148,16 @@ def _rolling(values: NDArray[Any], window: int) -> NDArray[Any]:
     return np.convolve(values, np.full(window, 1 / window), "valid") if len(values) >= window else np.empty(0)
 
 
-def _packed(columns: Columns, clock: PlantTime) -> Packed:
+def _packed_levels(levels: Sequence[dict[str, Columns]]) -> list[dict[str, Packed]]:
+    return [{name: _packed(columns) for name, columns in level.items()} for level in levels]
+
+
+def _packed(columns: Columns) -> Packed:
     """Each column as the name of a JavaScript typed array, a number to add to its cells, and its bytes."""
     packed = {}
     for name, column in columns.items():
         if name == "time":
-            array, middle, cells = "Float64", 0.0, clock.readings(column).astype("<f8")
+            array, middle, cells = "Float64", 0.0, column.astype("<f8")
         elif name == "status":
             array, middle, cells = "Uint8", 0.0, column.astype("u1")
         else:  # four bytes hold the small movements of a large value only once its level is taken off

@@ -11,7 +11,7 @@ from tagcast.reasons import Reason
 from tagcast.replay import Backtest
 from tagcast.report.content import Report, SensorHistory, TagLabel
 from tagcast.report.document import save_report
-from tagcast.report.episodes import Episode, find_outages
+from tagcast.report.episodes import Episode, input_outages
 from tagcast.report.thinning import Columns
 
 
@@ -39,10 +39,11 @@ def replay_report(
     for name, tag in (tags or {}).items():
         filed = labels.get(name, TagLabel())
         labels[name] = TagLabel(tag.unit or filed.unit, tag.description or filed.description)
-    outages = find_outages(record.rows)
+    outages = input_outages(record, [each.config for each in backtests])
     sensors = [_history(each, labels, outages) for each in backtests]
     names = [each.name for each in files]  # the folders are nobody's business once the report is passed on
-    return Report("replay", int(record.rows[0]), int(record.rows[-1]), sensors, zone, names, record.notes)
+    start, end = int(record.rows[0]), int(record.rows[-1])
+    return Report("replay", start, end, sensors, zone, names, record.notes, dated=record.time_source != "row-order")
 
 
 def _history(backtest: Backtest, labels: Mapping[str, TagLabel], outages: Sequence[tuple[int, int]]) -> SensorHistory:
@@ -60,6 +61,7 @@ def _history(backtest: Backtest, labels: Mapping[str, TagLabel], outages: Sequen
         gains=backtest.gains,
         moves=backtest.moves,
         suggestion=backtest.suggestion.sentence if backtest.suggestion else "",
+        sampling=backtest.sampling,
         counts=backtest.counts,
     )
 

@@ -110,6 +110,7 @@ def _columns(tables: Iterable[Table], numbers: Iterable[str]) -> Columns:
             "time": np.array(table["time"], np.int64),
             "status": np.array([STATUS_CODES[status] for status in table["status"]], np.int8),
             "reasons": np.fromiter(map(_reasons, table["codes"], table["reason"]), object, len(table["codes"])),
+            "heat": np.array(table.get("heat", [None] * len(table["time"])), object),
             **{name: np.array(table.get(name, [None] * len(table["time"])), float) for name in numbers},
         }
         for table in tables

@@ -32,6 +32,17 @@ def number(value: float | None, style: str = "") -> str:
     return format(value, sign + (style.removeprefix("+") or usual))
 
 
+def share(part: float) -> str:
+    """A percentage that is not rounded to nothing.
+
+    >>> share(0.25), share(0.0123), share(0.0001), share(0)
+    ('25%', '1.2%', 'under 0.1%', '0%')
+    """
+    if 0 < part < 0.001:
+        return "under 0.1%"
+    return f"{part:.1%}" if 0 < part < 0.1 else f"{part:.0%}"
+
+
 def spec_text(limits: tuple[float, float]) -> str:
     """The limits in words.
 
@@ -57,6 +68,7 @@ def _environment() -> "Environment":
     )
     environment.filters |= {
         "number": number,
+        "share": share,
         "duration": format_duration,
         "rough_duration": rough_duration,
         "describe": describe,

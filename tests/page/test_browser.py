@@ -53,11 +53,11 @@ def test_the_trend_shows_labs_at_their_local_sample_time_and_zooms(site, open_ta
     tab.wait_for_selector("#trend .scatterlayer .point")
     tab.get_by_role("button", name="8 h").click()
     times, values = until(lambda: len((labs := drawn(tab, "#trend", LABS))[0]) == 47 and labs, 60)
-    assert (times[-1], values[-1]) == (at(490 + 60), RECORD.series["y"].values[49])
+    assert (times[-1], values[-1]) == (at(490), RECORD.series["y"].values[49])
     drag_across(tab, tab.locator("#trend"), 0.5, 0.7)
     expect(tab.locator("#trend-title")).to_contain_text("zoomed in")
     first, *_, last = drawn(tab, "#trend", LABS)[0]
-    assert at(325) < first < last < at(435)
+    assert at(265) < first < last < at(375)
     tab.locator("#trend .nsewdrag").first.dblclick(force=True)
     expect(tab.get_by_role("button", name="8 h")).to_have_attribute("aria-pressed", "true")
     with tab.expect_download() as download:

@@ -9,10 +9,11 @@ from playwright.sync_api import expect
 from tagcast.arrays import reason_rows
 from tagcast.errors import UserError
 from tagcast.events import Record, Series
-from tagcast.replay import backtest
+from tagcast.replay import Job, backtest, run_jobs
+from tagcast.replay.sampling import with_sampling
 from tagcast.report import write_report
 from tagcast.report.verdict import HEADLINES, judge
-from tagcast.times import HOUR
+from tagcast.times import HOUR, parse_time
 from tests.page.site import ADVICE
 from tests.support.browser import browser, drag_across, drawn, open_tab  # noqa: F401
 from tests.support.plant import at, changed, make_config, make_record, run, tagcast
@@ -50,7 +51,7 @@ def test_a_report_has_its_verdict_charts_tables_and_problems(report):
         re.compile(rf"last-lab\s*0%\s+{score.last_lab_error:.2f}\s+100%")
     )
     expect(tab.locator(".problems")).to_contain_text(
-        re.compile(r"bad quality: b\s*5\s*0.56%\s*1\s*2024-03-11 11:40 to .* 11:45")
+        re.compile(r"b\s*Mend\s*bad quality once.*0.6%\s*\d+\s*2024-03-11 11:40 to .* 11:45", re.S)
     )
     expect(tab.locator(".problems")).to_contain_text(re.compile(r"2024-03-11 10:00\s*500\s"))
     expect(tab.locator("#notes")).to_contain_text("Left out the column")
@@ -95,16 +96,14 @@ def test_a_year_is_small_keeps_its_one_odd_minute_and_zooms_to_detail(report, tm
     assert drawn(tab, ".trend", 1)[0] == whole
 
 
-def test_every_fault_has_its_episodes_in_the_table_and_on_the_trend(report):
+def test_an_instrument_has_one_line_and_its_episodes_are_on_the_trend(report):
     odd = "flow; " + "very_long_" * 20
     record = Record(RECORD.series | {odd: RECORD.series["a"]}, RECORD.rows)
     for row in range(400, 880, 16):
         record = changed(record, odd, slice(row, row + 2), np.nan)
     tab = report([run(record, inputs=[odd, "b"])], record)
-    expect(tab.locator(".faults tbody tr", has_text="bad quality").locator("td").first).to_have_text(
-        f"bad quality: {odd}"
-    )
-    expect(tab.locator(".faults tbody tr", has_text="bad quality").locator("li")).to_have_count(30)
+    expect(tab.locator(".faults tbody tr", has_text=odd)).to_contain_text("bad quality 30 times")
+    expect(tab.locator("#to-mend li")).to_have_text([re.compile(f"{odd}: faulty for 6.7% of the period")])
     assert tab.evaluate("[...document.querySelectorAll('.scroll')].every((box) => box.scrollWidth <= box.clientWidth)")
     tab.evaluate("Plotly.Fx.hover(document.querySelector('.trend'), [{ curveNumber: 1, pointNumber: 417 }])")
     expect(tab.locator(".trend .hovertext")).to_contain_text(f"{odd}, 2024-03-11 06:56 to 2024-03-11 06:58")
@@ -118,11 +117,15 @@ def test_advice_and_outages_are_reported_in_plant_time(report):
     tab = report([run(record, advice=ADVICE)], record, "Asia/Shanghai", [Path("exports/march.csv")])
     expect(tab.locator("header")).to_contain_text("2024-03-11 08:00 to 2024-03-11 22:59, from march.csv.")
     expect(tab.locator("header")).to_contain_text("Asia/Shanghai")
-    assert drawn(tab, ".trend", -1)[0][0] == at(0) + 8 * HOUR
-    expect(tab.locator(".outages li")).to_have_text("2024-03-11 19:39 to 2024-03-11 21:20")
+    assert drawn(tab, ".trend", -1)[0][0] == at(0)
+    expect(tab.locator(".trend .xtick").first).to_have_text("08:002024-03-11")
+    expect(tab.locator(".outages li")).to_have_text("2024-03-11 19:39 to 2024-03-11 21:20, 101min")
     expect(tab.locator(".verdict")).to_contain_text("no data for 101min")
     expect(tab.locator(".advice")).to_contain_text("The target is 50")
     expect(tab.locator(".advice")).to_contain_text("2024-03-11 18:00 to 2024-03-11 18:10")
+    drag_across(tab, tab.locator(".advice .chart"), 0.4, 0.5)
+    expect(tab.locator(".advice").get_by_role("button", name="Show all")).to_be_visible()
+    assert np.ptp(drawn(tab, ".advice .chart", 0)[0]) < 2 * HOUR
 
 
 def test_on_paper_every_chart_is_whole_and_dark_on_white(report):
@@ -133,10 +136,57 @@ def test_on_paper_every_chart_is_whole_and_dark_on_white(report):
     edges, colours = zip(*tab.evaluate(look), strict=True)
     assert max(edges) <= tab.locator("main").bounding_box()["x"] + 186 / 25.4 * 96  # A4 less its margins
     assert set(colours) == {"#565f68"}
+    overlaps = """() => [...document.querySelectorAll('.xaxislayer-above')].flatMap((axis) => {
+        const boxes = [...axis.querySelectorAll('.xtick')].map((tick) => tick.getBoundingClientRect());
+        return boxes.slice(1).filter((box, place) => box.left < boxes[place].right); })"""
+    assert tab.evaluate(overlaps) == []
     tab.evaluate("dispatchEvent(new Event('afterprint'))")
     assert {colour for _, colour in tab.evaluate(look)} == {"#a2aab2"}
     drag_across(tab, tab.locator(".trend").first, 0.4, 0.6)
     expect(tab.get_by_role("button", name="Show all")).to_be_visible()
+
+
+def test_the_first_page_fits_one_sheet_with_many_sensors_and_long_names(report):
+    record = RECORD
+    for tag in "abcd":
+        record = changed(record, tag, slice(200 + ord(tag) % 4 * 20, None, 90), np.nan)
+    result = run(record, spec=[49, 51])
+    result = with_sampling([result], [Job("y", result.config, record, {})], run_jobs)[0]
+    tab = report([replace(result, name=f"{place} " + "quality " * 30) for place in range(7)], record)
+    tab.evaluate("dispatchEvent(new Event('beforeprint'))")
+    expect(tab.locator(".decision").first).to_contain_text(re.compile("worth running.*foresaw.*Estimate.*: a ", re.S))
+    expect(tab.locator("#first-page")).to_contain_text(re.compile(r"other 2:\s+2 worth running"))
+    box = tab.locator("#first-page").bounding_box()
+    assert box["y"] + box["height"] < (279 - 24) / 25.4 * 96  # Letter, which is shorter than A4, less its margins
+
+
+def test_a_far_limit_and_the_repeated_hour_leave_the_trend_readable(report):
+    shift = parse_time("2024-10-26T18:00:00Z") - at(0)
+    series = {tag: replace(each, times=each.times + shift) for tag, each in RECORD.series.items()}
+    record = Record(series, RECORD.rows + shift)
+    tab = report([run(record, spec=[45, 500])], record, "Europe/Berlin")
+    low, high = tab.evaluate("document.querySelector('.trend').layout.yaxis.range")
+    assert 40 < low < 45 < high < 60
+    expect(tab.locator(".trend .annotation")).to_have_text("↑ Spec limit 500")
+    assert (np.diff(drawn(tab, ".trend", 1)[0][5:]) > 0).all()
+    drag_across(tab, tab.locator(".trend"), 0.2, 0.7)
+    expect(tab.locator(".trend .xtick", has_text="02:00")).to_have_count(2)
+
+
+def test_heats_without_times_are_named_by_their_ids_and_by_no_date(tmp_path, open_tab):  # noqa: F811
+    x = np.random.default_rng(0).normal(size=80)
+    y = np.where(np.arange(80) == 60, 900, 50 + 2 * x + 0.1 * np.sin(np.arange(80)))
+    rows = "".join(f"H{place},{x[place]:.3f},{y[place]:.3f}\n" for place in range(80))
+    (tmp_path / "heats.csv").write_text(f"heat,x,y\n{rows}")
+    options = ["--target", "y", "--heat", "heat", "--model", "linear", "--spec", "48:52", "--report", "r.html"]
+    done = tagcast("replay", "heats.csv", *options, cwd=tmp_path)
+    assert "Inputs (1): x\n" in done.stderr
+    tab = open_tab((tmp_path / "r.html").as_uri(), viewport={"width": 1366, "height": 5000})
+    expect(tab.locator(".set-aside tbody tr")).to_have_text(re.compile(r"heat H60\s*900"))
+    tab.wait_for_selector(".trend .main-svg")
+    tab.evaluate("Plotly.Fx.hover(document.querySelector('.trend'), [{ curveNumber: 1, pointNumber: 40 }])")
+    expect(tab.locator(".trend .hovertext")).to_contain_text("heat H40")
+    assert not re.search(r"\d{4}-\d\d-\d\d", tab.inner_text("main") + done.stdout + done.stderr)
 
 
 def test_beating_a_noisy_lab_by_averaging_is_called_that(tmp_path):

@@ -1,19 +1,18 @@
 // The trend, and the downloads of its period. It follows the present until someone chooses another period.
 
 import { Refusal, get } from "./api.js";
-import { colour, drawTrend, level, onZoom, specLines } from "./charts.js";
+import { colour, drawTrend, level, onZoom } from "./charts.js";
 import { openDialog } from "./dialog.js";
 import { $, badge, button, fill, h } from "./dom.js";
 import { timeField } from "./fields.js";
+import { Timeline } from "./timeline.js";
 import { dateOf, duration, minuteOf, zoneOf } from "./words.js";
 
 const HOUR = 3_600_000;
 const SPANS = [1, 8, 24, 7 * 24, 30 * 24].map((hours) => hours * HOUR);
 const CODES = { good: 0, uncertain: 1, bad: 2 };
 
-// Plotly knows no zones, so it is given the local clock's reading as if that were UTC.
-const local = (time) => time - 60_000 * new Date(time).getTimezoneOffset();
-const instant = (reading) => new Date(new Date(reading).toISOString().slice(0, -1)).getTime();
+const localOffset = (time) => -60_000 * new Date(time).getTimezoneOffset();
 
 let sensor, zoom, drawn, held, listening;
 let [span, asked, busy, restUntil] = [Number(localStorage.getItem("span")) || 24 * HOUR, 0, false, 0];
@@ -98,16 +97,16 @@ async function refresh() {
 async function plot() {
   const { forecasts, labs, start, end } = drawn;
   const reach = zoom ? 0 : Math.min(1000 * sensor.forecasts.at(-1).horizon, span);
-  const period = [local(start), local(end + reach + (zoom ? 0 : span / 60))];
-  const trend = { ...forecasts, time: forecasts.time.map(local), status: forecasts.status.map((each) => CODES[each]), why: (row) => [forecasts.reason[row]] };
-  const results = { ...labs, time: labs.time.map(local), status: labs.state.map((each) => Number(each !== "learned")) };
+  const period = [start, end + reach + (zoom ? 0 : span / 60)];
+  const trend = { ...forecasts, status: forecasts.status.map((each) => CODES[each]), why: (row) => [forecasts.reason[row]] };
+  const results = { ...labs, status: labs.state.map((each) => Number(each !== "learned")) };
   const target = sensor.target === null ? [] : [level(period, sensor.target, "soft", "dash")];
   $("trend").style.visibility = "";
-  await drawTrend($("trend"), trend, results, period, [...target, ...specLines(period, sensor.spec), ...(zoom ? [] : ahead())]);
+  await drawTrend($("trend"), new Timeline(localOffset), trend, results, period, [...target, ...(zoom ? [] : ahead())], sensor.spec);
   if (listening) return;
   listening = true;
   onZoom($("trend"), (...chosen) => {
-    zoom = chosen.length ? chosen.map(instant) : undefined;
+    zoom = chosen.length ? chosen : undefined;
     refresh();
   });
   // A redraw would end the drag.
@@ -119,7 +118,7 @@ function ahead() {
   const known = sensor.forecasts.filter((each) => each.horizon > 0 && each.value !== null);
   const colours = known.map((each) => colour(each.status === "good" ? "ink" : "uncertain-ink"));
   return [{
-    x: known.map((each) => local(Date.parse(each.time) + 1000 * each.horizon)),
+    x: known.map((each) => Date.parse(each.time) + 1000 * each.horizon),
     y: known.map((each) => each.value),
     error_y: {
       array: known.map((each) => (each.upper ?? each.value) - each.value),

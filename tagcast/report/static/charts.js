@@ -1,7 +1,9 @@
-// The charts that the page and the report share. Times are what the plant's clocks showed, counted as if UTC.
+// The charts that the page and the report share. Times are instants in milliseconds, which a `Timeline` names.
 // Statuses are 0 good, 1 uncertain, 2 bad.
 
-export const HOVER = "%{x}<br>%{text}<extra></extra>";
+export const HOVER = "%{text}<extra></extra>";
+const LABEL_WIDTH = 95; // px that a date takes on an axis, with room to its neighbour
+const MOST_STRETCH = 1; // a limit is kept in view if it is within this many times the range of the values
 const STATUS_WORDS = ["", "Uncertain", "No value"];
 
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -13,10 +15,9 @@ export function axis(more) {
   return { gridcolor: colour("grid"), linecolor: colour("rule"), zeroline: false, automargin: true, ticklabelstandoff: 5, ...more };
 }
 
-export function timeAxis(more) {
-  const formats = [[6e4 - 1, "%H:%M:%S\n%Y-%m-%d"], [864e5 - 1, "%H:%M\n%Y-%m-%d"], [null, "%Y-%m-%d"]];
-  const tickformatstops = formats.map(([most, value]) => ({ dtickrange: [null, most], value }));
-  return axis({ type: "date", hoverformat: "%Y-%m-%d %H:%M:%S", tickformatstops, tickangle: 0, ...more });
+export function timeAxis(node, timeline, period, more) {
+  const { times, labels } = timeline.ticks(period, Math.max((node.clientWidth - 50) / LABEL_WIDTH, 1));
+  return axis({ type: "linear", range: period, tickvals: times, ticktext: labels.map((each) => lines(...each)), tickangle: 0, ...more });
 }
 
 export function draw(node, traces, layout) {
@@ -29,53 +30,47 @@ export function draw(node, traces, layout) {
     showlegend: false,
   };
   const config = { displayModeBar: false, responsive: true, showTips: false, doubleClick: false };
-  if (layout.xaxis.type === "date") {
-    // Plotly would move a number into the browser's zone. Text it shows as given.
-    const written = (times) => times?.map((time) => (time === null ? null : new Date(time).toISOString().slice(0, -1)));
-    traces = traces.map((trace) => ({ ...trace, x: written(trace.x) }));
-    layout.xaxis.range = written(layout.xaxis.range);
-  }
   return Plotly.react(node, traces, { ...look, ...layout }, config);
 }
 
 // Calls `chosen(from, to)` when the user drags across a period, and `chosen()` on a double click.
 export function onZoom(node, chosen) {
-  const time = (edge) => Date.parse(fullTime(edge));
   node.on("plotly_relayout", (change) => {
-    if ("xaxis.range[0]" in change || "xaxis.range[1]" in change) chosen(...node.layout.xaxis.range.map(time));
+    if ("xaxis.range[0]" in change || "xaxis.range[1]" in change) chosen(...node.layout.xaxis.range.map(Math.round));
   });
   node.on("plotly_doubleclick", () => chosen());
 }
 
-// Plotly leaves the zeros off the end of a time.
-const fullTime = (text) => `${text.replace(" ", "T")}${"0000-01-01T00:00:00".slice(text.length)}Z`;
-
 // `trend`: time, value, lower, upper, status, and `why(row)`, the lines that explain a row.
 // `labs`: time, value, status 1 if set aside, and the forecast, lower and upper that had been issued for each.
-// `extra` are further traces, whose `y` are kept in view.
-export function drawTrend(node, trend, labs, period, extra = []) {
+// `extra` are further traces, whose `y` are kept in view. `spec` has the limits, of which an open one is null.
+export function drawTrend(node, timeline, trend, labs, period, extra = [], spec = []) {
   const counted = labs.value.filter((_, row) => !labs.status[row]);
   const onScale = extra.filter((trace) => !trace.yaxis).flatMap((trace) => trace.y);
-  const [low, high] = valueRange(trend, [...counted, ...onScale]);
+  const limits = (spec ?? []).filter(Number.isFinite);
+  const [least, most] = valueRange(trend, [...counted, ...onScale]);
+  const isNear = (limit) => Math.max(least - limit, limit - most) <= MOST_STRETCH * (most - least);
+  const [low, high] = valueRange(trend, [...counted, ...onScale, ...limits.filter(isNear)]);
   const crowded = labs.time.length > 300;
   const traces = [
     { ...band(trend), mode: "none", fill: "toself", fillcolor: colour("band"), hoverinfo: "skip" },
     {
       x: trend.time,
       y: trend.value,
-      text: trend.value.map((value, row) => lines(forecastText(value, trend, row), STATUS_WORDS[trend.status[row]], ...trend.why(row))),
+      text: trend.value.map((value, row) => lines(timeline.text(trend.time[row]), forecastText(value, trend, row), STATUS_WORDS[trend.status[row]], ...trend.why(row))),
       mode: "lines",
       line: { color: colour("line"), width: 1.5 },
       hovertemplate: HOVER,
     },
     ...spells(trend, period),
+    ...limits.filter(isNear).map((limit) => level(period, limit, "bad-ink", "dashdot")),
     ...extra,
     {
       x: labs.time,
       // A typo must not flatten the chart, so it is drawn at the edge.
       y: labs.value.map((value) => Math.min(Math.max(value, low), high)),
       text: labs.value.map((value, row) =>
-        lines(`Lab ${short(value, 6)}${labs.status[row] ? ", not learned" : ""}`, forecastText(labs.forecast[row], labs, row))),
+        lines(timeline.text(labs.time[row]), `Lab ${short(value, 6)}${labs.status[row] ? ", not learned" : ""}`, forecastText(labs.forecast[row], labs, row))),
       mode: "markers",
       cliponaxis: false,
       marker: {
@@ -89,11 +84,18 @@ export function drawTrend(node, trend, labs, period, extra = []) {
     },
   ];
   return draw(node, traces, {
-    xaxis: timeAxis({ range: period }),
+    xaxis: timeAxis(node, timeline, period),
     yaxis: axis({ range: [low, high], fixedrange: true }),
     yaxis2: overlay(),
+    annotations: limits.filter((limit) => !isNear(limit)).map((limit) => farLimit(limit, limit > high)),
   });
 }
+
+// A far limit would squeeze the trend to a strip, so it is named at the edge.
+const farLimit = (limit, above) => ({
+  text: `${above ? "↑" : "↓"} Spec limit ${limit}`, xref: "paper", yref: "paper", x: 1, y: above ? 0.95 : 0.04,
+  xanchor: "right", yanchor: above ? "top" : "bottom", showarrow: false, bgcolor: colour("panel"),
+});
 
 // An axis from 0 to 1, for what belongs to a time and to no value.
 export const overlay = () => ({ range: [0, 1], overlaying: "y", visible: false, fixedrange: true });
@@ -102,9 +104,6 @@ export const overlay = () => ({ range: [0, 1], overlaying: "y", visible: false, 
 export const level = (period, value, name, dash) => ({
   x: period, y: [value, value], mode: "lines", line: { color: colour(name), width: 1, dash }, hoverinfo: "skip",
 });
-
-// An open end is null.
-export const specLines = (period, spec) => (spec ?? []).filter(Number.isFinite).map((limit) => level(period, limit, "bad-ink", "dashdot"));
 
 // A small chart of an input's effect: `x`, `y`, its range from `low` to `high`, and perhaps what the models make of it.
 export function drawCurve(node, { x, y, low, high, model, x_title }) {

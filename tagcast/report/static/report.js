@@ -1,7 +1,7 @@
-// Draws the report's charts as they come into view, and all of them for printing. It follows charts.js in one script.
+// Draws the report's charts as they come into view, and all of them for printing.
+// It follows timeline.js and charts.js in one script.
 
 const MOST_LINES = 8; // of a hover text
-const NARROW = 300; // px: no room for more than two dates
 
 function unpack(packed) {
   const columns = Object.entries(packed).map(([name, [kind, middle, text]]) => {
@@ -31,14 +31,12 @@ function detail(levels, period, most) {
   return chosen;
 }
 
-const written = (time) => new Date(time).toISOString().slice(0, time % 60_000 ? 19 : 16).replace("T", " ");
-
 // Each episode that touches the period, placed where its forecasts are drawn.
-function episodesIn({ words, kind, start, end, ahead }, [from, to]) {
+function episodesIn({ words, kind, start, end, ahead }, [from, to], timeline) {
   const all = kind.map((each, row) => ({
     from: start[row] + ahead,
     to: end[row] + ahead,
-    text: `${words[each]}, ${start[row] === end[row] ? "at" : `${written(start[row])} to`} ${written(end[row])}`,
+    text: `${words[each]}, ${timeline.period(start[row], end[row])}`,
   }));
   return all.filter((each) => each.to >= from && each.from <= to);
 }
@@ -74,49 +72,58 @@ function targetLine(packed) {
   return { x: time, y: value, mode: "lines", line: { color: colour("soft"), width: 1, dash: "dash", shape: "hv" }, hoverinfo: "skip" };
 }
 
-// Each kind of figure draws itself from its data, and may be drawn again.
-function forecastCharts(section, data) {
-  const [node, button] = [section.querySelector(".trend"), section.querySelector("button")];
+// Draws a chart that can be zoomed, and keeps its zoom in `data`. `paint` is given the period and the rows within it.
+function zoomable(section, node, data, paint) {
+  const button = section.querySelector("button");
   const times = [data.levels[0].trend, data.levels[0].labs].flatMap((packed) => unpack({ time: packed.time }).time);
   const whole = times.length ? [times.reduce((a, b) => Math.min(a, b)), times.reduce((a, b) => Math.max(a, b))] : [0, 1];
   const show = (...zoom) => {
     [data.zoom, button.hidden] = [zoom, !zoom.length];
-    const period = zoom.length ? zoom : whole;
-    const [{ trend, labs }, episodes] = [detail(data.levels, period, data.drawn), episodesIn(data.episodes, period)];
-    const extra = [...specLines(period, data.spec), ...(data.target ? [targetLine(data.target)] : []), strokes(episodes, data.drawn / 2)];
-    return drawTrend(node, explained(trend, episodes), labs, period, extra);
+    const period = zoom.length ? zoom : [whole[0], Math.max(whole[1], whole[0] + 1000)];
+    paint(period, detail(data.levels, period, data.drawn));
   };
   show(...(data.zoom ?? []));
   if (!button.onclick) onZoom(node, show);
   button.onclick = () => show();
-  errorCharts(section, data);
+}
+
+// Each kind of figure draws itself from its data, and may be drawn again.
+function forecastCharts(section, data) {
+  const [node, timeline] = [section.querySelector(".trend"), Timeline.of(data.timeline)];
+  zoomable(section, node, data, (period, { trend, labs }) => {
+    const episodes = episodesIn(data.episodes, period, timeline);
+    const extra = [...(data.target ? [targetLine(data.target)] : []), strokes(episodes, data.drawn / 2)];
+    drawTrend(node, timeline, explained(trend, episodes), labs, period, extra, data.spec);
+  });
+  errorCharts(section, data, timeline);
 }
 
 function adviceChart(section, data) {
-  const rows = unpack(data.trend);
-  const period = [rows.time[0] ?? 0, rows.time.at(-1) ?? 1];
-  const trend = explained(rows, episodesIn(data.episodes, period));
-  const line = (y, words, look) => ({
-    x: trend.time, y, text: y.map((value, row) => lines(`${words} ${short(value, 6)}`, ...trend.why(row))),
-    mode: "lines", line: { width: 1.5, ...look }, hovertemplate: HOVER,
+  const [node, timeline] = [section.querySelector(".chart"), Timeline.of(data.timeline)];
+  zoomable(section, node, data, (period, rows) => {
+    const trend = explained(rows.trend, episodesIn(data.episodes, period, timeline));
+    const line = (y, words, look) => ({
+      x: trend.time, y, text: y.map((value, row) => lines(timeline.text(trend.time[row]), `${words} ${short(value, 6)}`, ...trend.why(row))),
+      mode: "lines", line: look, hovertemplate: HOVER,
+    });
+    const traces = [
+      line(trend.value, "Advised", { color: colour("line"), width: 1 }),
+      line(trend.current, "Setpoint", { color: colour("setpoint"), width: 2 }),
+      ...spells(trend, period, ["", "Uncertain", "Withheld"]),
+    ];
+    draw(node, traces, { xaxis: timeAxis(node, timeline, period), yaxis: axis({ fixedrange: true, autorange: true }), yaxis2: overlay() });
   });
-  const traces = [
-    line(trend.current, "Setpoint", { color: colour("soft"), dash: "dot" }),
-    line(trend.value, "Advised", { color: colour("line") }),
-    ...spells(trend, period, ["", "Uncertain", "Withheld"]),
-  ];
-  draw(section.querySelector(".chart"), traces, { xaxis: timeAxis({ range: period, fixedrange: true }), yaxis: axis({ fixedrange: true }), yaxis2: overlay() });
 }
 
 function curveChart(section, data) {
   drawCurve(section.querySelector(".chart"), data);
 }
 
-function errorCharts(section, data) {
+function errorCharts(section, data, timeline) {
   const [pairs, rolling] = [unpack(data.pairs), unpack(data.rolling)];
-  const line = (x, y, dash, name) => ({
-    x, y, name, mode: "lines", line: { color: colour(dash === "solid" ? "line" : "soft"), width: 1.5, dash },
-    hoverinfo: name ? "x+y+name" : "skip",
+  const line = (x, y, dash, words) => ({
+    x, y, mode: "lines", line: { color: colour(dash === "solid" ? "line" : "soft"), width: 1.5, dash },
+    ...(words ? { text: y.map((value, row) => lines(timeline.text(x[row]), words(value))), hovertemplate: HOVER } : { hoverinfo: "skip" }),
   });
   const fixed = { fixedrange: true };
   if (pairs.lab.length) {
@@ -125,27 +132,26 @@ function errorCharts(section, data) {
     const dots = {
       x: pairs.lab, y: pairs.forecast, mode: "markers",
       marker: { color: colour("line"), size: pairs.lab.length > 500 ? 3 : 5, opacity: 0.55 },
-      hovertemplate: "Lab %{x:.5~g}<br>Forecast %{y:.5~g}<extra></extra>",
+      text: pairs.time.map((time, row) => lines(timeline.text(time), `Lab ${short(pairs.lab[row], 5)}`, `Forecast ${short(pairs.forecast[row], 5)}`)),
+      hovertemplate: HOVER,
     };
     draw(section.querySelector(".pairs"), [line(ends, ends, "dash"), dots], {
-      xaxis: axis({ title: { text: "Lab" }, ...fixed }),
+      xaxis: axis({ title: { text: "Lab" }, tickangle: 0, nticks: 4, ...fixed }),
       yaxis: axis({ title: { text: "Forecast" }, ...fixed }),
     });
   }
   if (rolling.time.length) {
-    const nticks = section.querySelector(".errors").clientWidth < NARROW ? 2 : 3;
-    const xaxis = () => timeAxis({ nticks, ...fixed });
-    draw(
-      section.querySelector(".errors"),
-      [line(rolling.time, rolling.last_lab_error, "dot", "Last lab"), line(rolling.time, rolling.error, "solid", "Sensor")],
-      { xaxis: xaxis(), yaxis: axis({ rangemode: "tozero", hoverformat: ".3g", ...fixed }) },
-    );
+    const period = [rolling.time[0], rolling.time.at(-1) + 1];
+    const overTime = (name, traces, yaxis) => {
+      const node = section.querySelector(name);
+      draw(node, traces, { xaxis: timeAxis(node, timeline, period, fixed), yaxis: axis({ ...yaxis, ...fixed }) });
+    };
+    const error = (name) => (value) => `${name} ${short(value, 3)}`;
+    const errors = [line(rolling.time, rolling.labs_only_error, "dot", error("The labs alone")), line(rolling.time, rolling.error, "solid", error("Sensor"))];
+    overTime(".errors", errors, { rangemode: "tozero" });
     const lowest = Math.min(0.6, ...rolling.coverage.filter(Number.isFinite));
-    draw(
-      section.querySelector(".coverage"),
-      [line([rolling.time[0], rolling.time.at(-1)], [0.9, 0.9], "dash"), line(rolling.time, rolling.coverage, "solid", "Inside")],
-      { xaxis: xaxis(), yaxis: axis({ range: [lowest - 0.02, 1.02], tickformat: ".0%", ...fixed }) },
-    );
+    const inside = line(rolling.time, rolling.coverage, "solid", (share) => `${Math.round(100 * share)}% inside`);
+    overTime(".coverage", [line(period, [0.9, 0.9], "dash"), inside], { range: [lowest - 0.02, 1.02], tickformat: ".0%" });
   }
 }
 
@@ -163,6 +169,7 @@ const watcher = new IntersectionObserver(
   { rootMargin: "600px" },
 );
 figures.forEach((figure) => watcher.observe(figure));
+drawFigure(figures[0]); // so that the first trend is ready when the reader has finished the first page
 
 // Plotly fixes a chart's size and colours as it draws, so the page takes the paper's width and colours first.
 function layOutFor(paper) {
