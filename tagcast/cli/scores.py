@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from rich import box
@@ -48,7 +48,7 @@ def say_what_was_read(record: Record, sensors: Sequence[SensorConfig]) -> None:
         say(note)
 
 
-def print_scores(backtests: Sequence[Backtest], record: Record, prices: Mapping[str, float] | None = None) -> None:
+def print_scores(backtests: Sequence[Backtest], record: Record) -> None:
     """The best sensor first. Past the first few, each gets only its verdict and what contradicts the config."""
     judged = [(each, {h: judge(each.results, h) for h in each.config.all_horizons}) for each in ranked(backtests)]
     console = _console()
@@ -57,7 +57,7 @@ def print_scores(backtests: Sequence[Backtest], record: Record, prices: Mapping[
         lines = [*_verdicts(by_horizon), *_disagreements(each)]
         if place < _LISTED:
             lines += [*_statuses(each, record), *_models(each)]
-        lines += _worth(each, by_horizon[0], record, prices or {})
+        lines += _worth(each, by_horizon[0], record)
         if each.sampling is not None:
             lines.append(sampling_sentence(each.sampling))
         console.print(f"{each.name}: " + "\n  ".join(lines), soft_wrap=True)
@@ -121,9 +121,9 @@ def _verdicts(by_horizon: dict[int, Verdict]) -> Iterator[str]:
             yield f"{verdict.headline}. {verdict.sentence}"
 
 
-def _worth(backtest: Backtest, verdict: Verdict, record: Record, prices: Mapping[str, float]) -> Iterator[str]:
+def _worth(backtest: Backtest, verdict: Verdict, record: Record) -> Iterator[str]:
     config = backtest.config
-    worth = config.spec and estimate_worth(backtest.results, verdict, config.spec, backtest.gains, prices)
+    worth = config.spec and estimate_worth(backtest.results, verdict, config.spec, backtest.gains)
     if config.spec and worth:
         yield foresight(backtest.results, 0, config.spec, dated=record.time_source != "row-order").sentence
         yield worth_sentence(worth, record.series[config.lab].unit, priced_per(config))

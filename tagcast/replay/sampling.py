@@ -49,7 +49,9 @@ def _thinned(job: Job) -> list[_Thinned]:
         later = np.arange(history, len(lab.times), one_in)
         if len(lab.times) >= FEWEST and len(later) >= _LEAST_KEPT:
             series = job.record.series | {config.lab: cut_series(lab, np.append(np.arange(history), later))}
-            thinned.append(_Thinned(one_in, job._replace(config=config, record=Record(series, job.record.rows))))
+            name = f"{job.name}, 1 in {one_in}"  # which no partner knows, so that no joint advice is worked out
+            record = Record(series, job.record.rows)
+            thinned.append(_Thinned(one_in, job._replace(name=name, config=config, record=record)))
     return thinned
 
 

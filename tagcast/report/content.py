@@ -21,7 +21,6 @@ class TagLabel:
 
     unit: str = ""
     description: str = ""
-    price: float | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,7 @@ class SensorHistory:
     moves: Sequence[MoveFinding] = ()  # likewise, what the advice had learned of each setpoint
     earlier: Sequence[LabResult] = ()  # results from before the period, for the verdict's baseline to start from
     suggestion: str = ""  # on the few inputs that do as well as all
+    prices: Mapping[str, float] = field(default_factory=dict)  # of the tags that have one
     sampling: Sequence[SamplingScore] | None = None  # if that was asked for
     counts: Mapping[str, int] = field(default_factory=dict)  # of what was set aside, such as repeated labs
 

@@ -10,7 +10,7 @@ import numpy as np
 from tagcast.events import STATUSES, LabResult
 from tagcast.models.online import MemberSummary
 from tagcast.reasons import Reason, Reasons
-from tagcast.reasons.advice import AdviceCause, Objection
+from tagcast.reasons.advice import AdviceCause, Objection, Remark
 from tagcast.report.content import SensorHistory
 from tagcast.report.episodes import Episode, Uncoded, find_episodes, group_episodes
 from tagcast.report.thinning import Columns
@@ -93,7 +93,10 @@ def advice_tally(ticks: Columns) -> StatusTally:
 
     @cache
     def own(reasons: Reasons) -> Reasons:
-        return tuple(each for each in reasons if isinstance(each.code, AdviceCause | Objection)) or _FORECAST_NOT_GOOD
+        return (
+            tuple(each for each in reasons if isinstance(each.code, AdviceCause | Objection | Remark))
+            or _FORECAST_NOT_GOOD
+        )
 
     reasons = np.fromiter((each and own(each) for each in ticks["reasons"]), object, len(ticks["time"]))
     return tally(ticks, find_episodes(ticks | {"reasons": reasons}))

@@ -9,6 +9,7 @@ from tagcast.report.sections import SensorSection
 from tagcast.report.verdict import Kind
 
 _MOST_LISTED = 5  # sensors, and instruments
+_MOST_WITH_TRENDS = 3
 DECISIONS: dict[Kind, str] = {
     "inputs-help": "worth running",
     "labs-only": "not worth running on these inputs",
@@ -26,6 +27,10 @@ class FirstPage:
     to_mend: Sequence[Instrument]
     decisions: Mapping[Kind, str]
     most_listed: int = _MOST_LISTED
+
+    @property
+    def has_room_for_trends(self) -> bool:
+        return len(self.leading) <= _MOST_WITH_TRENDS
 
 
 def first_page(sensors: Sequence[SensorSection]) -> FirstPage:

@@ -69,7 +69,7 @@ def is_about_an_input(episode: Episode) -> bool:
 
 
 def fault_counts(episodes: Iterable[Episode]) -> str:
-    """Such as "frozen 3 times, spike once", the fault that lasted longest first."""
+    """Such as "frozen 3 times, spike once", the instrument's own faults first, and then by their length."""
     counts: Counter[InputFault] = Counter()
     lengths: Counter[InputFault] = Counter()
     for each in episodes:
@@ -77,7 +77,8 @@ def fault_counts(episodes: Iterable[Episode]) -> str:
         counts[fault] += 1
         lengths[fault] += each.end - each.start
     times = {fault: "once" if count == 1 else f"{count:,} times" for fault, count in counts.items()}
-    return ", ".join(f"{FAULT_NAMES[fault]} {times[fault]}" for fault, _ in lengths.most_common())
+    order = sorted(counts, key=lambda fault: (fault in _OF_THE_PROCESS, -lengths[fault]))
+    return ", ".join(f"{FAULT_NAMES[fault]} {times[fault]}" for fault in order)
 
 
 def _outside(episodes: Iterable[Episode], outages: Sequence[Period]) -> list[Episode]:

@@ -1,6 +1,7 @@
 """Fills a report from a replay."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,8 @@ def replay_report(
         filed = labels.get(name, TagLabel())
         labels[name] = TagLabel(tag.unit or filed.unit, tag.description or filed.description)
     outages = input_outages(record, [each.config for each in backtests])
-    sensors = [_history(each, labels, outages) for each in backtests]
+    prices = {name: tag.price for name, tag in (tags or {}).items() if tag.price}
+    sensors = [replace(_history(each, labels, outages), prices=prices) for each in backtests]
     names = [each.name for each in files]  # the folders are nobody's business once the report is passed on
     start, end = int(record.rows[0]), int(record.rows[-1])
     return Report("replay", start, end, sensors, zone, names, record.notes, dated=record.time_source != "row-order")
@@ -73,6 +75,7 @@ def _advice(backtest: Backtest, tag: str) -> Columns:
         "current": float,
         "advised": float,
         "target": float,
+        "saving": float,
         "status": np.int8,
         "reasons": object,
     }

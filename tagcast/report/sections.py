@@ -58,9 +58,10 @@ class SensorSection:
         self.instruments = instruments(history.faults, self._causes[0], self.outages, report.end - report.start)
         self.set_aside = findings.set_aside(history)
         self.sampling_sentence = sampling_sentence(history.sampling or ())
-        prices = {tag: label.price for tag, label in history.labels.items() if label.price}
         verdict = self.horizons[0].verdict
-        self.worth = config.spec and estimate_worth(history.results, verdict, config.spec, history.gains, prices)
+        self.worth = config.spec and estimate_worth(
+            history.results, verdict, config.spec, history.gains, history.prices
+        )
         self.priced_per = priced_per(config)
         self.worth_sentence = self.worth and worth_sentence(self.worth, self.unit, self.priced_per)
 

@@ -90,10 +90,12 @@ def _history(store: StoreReader, plant: Plant, name: str, start: int, end: int) 
         forecasts=forecasts,
         advice={
             move.tag: _columns(
-                (_of_tag(store.advice(name, *period), move.tag) for period in periods), ("current", "advised", "target")
+                (_of_tag(store.advice(name, *period), move.tag) for period in periods),
+                ("current", "advised", "target", "saving"),
             )
             for move in config.moves
         },
+        prices={name: tag.price for name, tag in plant.tags.items() if tag.price},
         faults=[],  # the store keeps those that lowered the status, among the reasons
         outages=[] if schedule_for(config).holds_forecast else find_outages(forecasts[0]["time"]),
     )

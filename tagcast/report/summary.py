@@ -8,8 +8,10 @@ from typing import Any
 
 from tagcast.errors import UserError
 from tagcast.replay import Backtest
+from tagcast.report.off_spec import foresight
 from tagcast.report.ranking import main_drivers, ranked
 from tagcast.report.verdict import judge
+from tagcast.report.worth import estimate_worth
 from tagcast.streamer import GradeGains, InputGain
 from tagcast.times import SECOND
 from tagcast.wording import describe
@@ -34,6 +36,8 @@ def sensor_summary(backtest: Backtest) -> dict[str, Any]:
     if backtest.config.grade:
         summary["grade"] = backtest.gains[0].grade
         summary["grades"] = {each.grade or "": {"results": each.results} | _grade(each) for each in backtest.gains}
+    if backtest.config.spec:
+        summary["worth"] = _worth(backtest, backtest.config.spec)
     if backtest.sampling is not None:
         summary["sampling"] = [
             {"every": _seconds(each.every), "error": each.error, "coverage": each.coverage, "samples": each.samples}
@@ -52,6 +56,20 @@ def _verdict(backtest: Backtest, horizon: int) -> dict[str, Any]:
     }
     known = {name: number if math.isfinite(number) else None for name, number in numbers.items()}
     return {"verdict": verdict.kind, "samples": verdict.score.samples, **known}
+
+
+def _worth(backtest: Backtest, spec: tuple[float, float]) -> dict[str, Any] | None:
+    worth = estimate_worth(backtest.results, judge(backtest.results), spec, backtest.gains)
+    if worth is None:
+        return None
+    found = foresight(backtest.results, 0, spec)
+    return {
+        "error_share": worth.error_share if math.isfinite(worth.error_share) else None,
+        "off_spec": found.off_spec / found.samples,
+        "foreseen": found.share_foreseen,
+        "limit": worth.limit,
+        "giveaway": worth.giveaway,
+    }
 
 
 def _grade(gains: GradeGains) -> dict[str, Any]:

@@ -140,7 +140,7 @@ def test_names_and_comments_stay_text_on_a_narrow_screen(tmp_path, open_tab):
             Reason(LinkState.CONNECTED), problems={MARKUP: Reason(TagProblem.UNREADABLE, detail=MARKUP)}
         )
         failure = Reason(LoopCause.SERVER_FAILED, detail=MARKUP)
-        site.service.loops[MARKUP] = LoopState(LoopMode.DROPPED, (failure,), MARKUP, (MARKUP,))
+        site.service.loops[MARKUP] = LoopState(LoopMode.DROPPED, (failure,), (MARKUP,), (MARKUP,))
         site.feed(record=changed(RECORD, "a", slice(PRIMED, None), 13.5))
         site.act("pause", sensor=MARKUP, who=MARKUP, comment=MARKUP)
         tab = open_tab(site.url, viewport={"width": 380, "height": 800})

@@ -154,7 +154,9 @@ def test_the_first_page_fits_one_sheet_with_many_sensors_and_long_names(report):
     result = with_sampling([result], [Job("y", result.config, record, {})], run_jobs)[0]
     tab = report([replace(result, name=f"{place} " + "quality " * 30) for place in range(7)], record)
     tab.evaluate("dispatchEvent(new Event('beforeprint'))")
-    expect(tab.locator(".decision").first).to_contain_text(re.compile("worth running.*foresaw.*Estimate.*: a ", re.S))
+    expect(tab.locator(".decision").first).to_contain_text(
+        re.compile(r"worth running.*foresaw.*Estimate.*:\s+a ", re.S)
+    )
     expect(tab.locator("#first-page")).to_contain_text(re.compile(r"other 2:\s+2 worth running"))
     box = tab.locator("#first-page").bounding_box()
     assert box["y"] + box["height"] < (279 - 24) / 25.4 * 96  # Letter, which is shorter than A4, less its margins
