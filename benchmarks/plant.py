@@ -27,8 +27,8 @@ from threadpoolctl import threadpool_limits
 
 from tagcast.config import Plant, load_config
 from tagcast.events import Record, Series
+from tagcast.history.priming import prime
 from tagcast.replay import backtest
-from tagcast.replay.output import prime
 from tagcast.store import Store, rename_in_snapshot
 from tagcast.streamer import Sensor
 from tagcast.times import SECOND, format_time, parse_time

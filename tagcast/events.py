@@ -2,19 +2,23 @@
 
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.reasons import InputFault, LabNote, Reason, Reasons
+from tagcast.reasons import InputFault, Reason, Reasons
 from tagcast.times import SECOND, format_time
 from tagcast.wording import describe
 
 Status = Literal["good", "uncertain", "bad"]
 STATUSES: tuple[Status, ...] = ("good", "uncertain", "bad")
+
+# "initial": the present value, sent on subscribing, which may have been seen before.
+# "historical": filed under its own time, never as the current value.
+SampleKind = Literal["live", "initial", "historical"]
 
 
 class Sample(NamedTuple):
@@ -23,9 +27,7 @@ class Sample(NamedTuple):
     tag: str
     time: int | None  # the source's stamp; None when it gave none, so that the service's clock applies
     value: float | str  # NaN for bad quality or a lost link; a date and time comes as its milliseconds
-    # "initial": the present value, sent on subscribing, which may have been seen before.
-    # "historical": filed under its own time, never as the current value.
-    kind: Literal["live", "initial", "historical"] = "live"
+    kind: SampleKind = "live"
     heat: str | None = None  # set when a lab message names its heat
     reported: int | None = None  # a row of a lab's table: when it was known. `time` is then its sample time
     message_id: int | None = None  # names the broker's message that brought it; the same when that is sent again
@@ -37,6 +39,7 @@ class Sample(NamedTuple):
     revised: int | None = None  # when the source wrote this version of the row, such as when its file was saved
     held: bool = False  # from a column that holds its value between results, so only a change is a result
     quality: str | None = None  # the word for a result's quality, where that is not known to mean good or bad
+    imported: bool = False  # it comes from a record, which may be older than what a connection has said
 
     @property
     def is_current(self) -> bool:
@@ -159,7 +162,7 @@ class HealthChange(NamedTuple):
 
 LabState = Literal["received", "learned", "held", "rejected", "excluded", "paused", "stopped", "without-inputs"]
 
-_EARLIER_KEPT = 10
+Verdict = Literal["accepted", "rejected", "cancelled"]  # an operator's first two, or else the lab's last
 
 
 class Issued(NamedTuple):
@@ -185,9 +188,18 @@ class Pairing:
     lags: tuple[int, ...]  # the edges of their columns
     profiles: Mapping[int, NDArray[np.float64]]
     members: Mapping[int, Mapping[str, float]] = field(default_factory=dict)
+    imported: tuple[str, ...] = ()  # the inputs that came from an import, and so may be replaced by another
+    # Once an import has filled in inputs: what a sensor with them would have forecast, and each of its members.
+    # They go by the places of that sensor's inputs among `inputs`, and by horizon.
+    hindcasts: Mapping[tuple[tuple[int, ...], int], tuple[Issued, Mapping[str, float]]] = field(default_factory=dict)
+
+    def places(self, inputs: Iterable[str]) -> tuple[int, ...]:
+        """Where those of these inputs are that it has, in rising order."""
+        return tuple(sorted(self.inputs.index(name) for name in inputs if name in self.inputs))
 
     def checksum(self) -> int:
-        return zlib.crc32(b"".join(profile.tobytes() for profile in self.profiles.values()))
+        forecasts = np.array([issued for issued, _ in self.hindcasts.values()])
+        return zlib.crc32(b"".join(each.tobytes() for each in (*self.profiles.values(), forecasts)))
 
 
 @dataclass(slots=True, eq=False)
@@ -203,7 +215,12 @@ class LabResult:
     heat: str | None = None
     state: LabState = "received"
     note: Reason | None = None  # why it is held, or what else there is to say of it
-    replayed: bool = False  # sent again on subscribing, so perhaps older than a correction
+    sample: str = ""  # the name of its sample, which is unique in its lab and never changes
+    revision: int = 0  # how many statements about the sample it has taken into account
+    verdict: Verdict | None = None
+    quality: str | None = None  # a word for its quality that is not known to mean good
+    moves: int = 0  # how often its sample time has been changed
+    set_aside: Literal["paused", "stopped"] | None = None  # it arrived in a pause, or was sampled in a standstill
     accepted: bool = False  # an operator, or later results, vouch for it
     earlier: tuple[float, ...] = ()  # values that corrections have replaced
     grade: float = 0.0
@@ -218,24 +235,22 @@ class LabResult:
 
     @property
     def key(self) -> str:
-        """A result's identity is its heat, or else its sample time."""
+        """What people call it: its heat, or else its sample time."""
         return format_time(self.sampled) if self.heat is None else self.heat
 
     @property
     def is_cancelled(self) -> bool:
-        return self.note is not None and self.note.code is LabNote.CANCELLED and self.state in ("received", "rejected")
+        return self.verdict == "cancelled"
 
     def pair(self, pairing: Pairing) -> None:
         self.pairing, self.inputs, self.checksum = pairing, pairing.inputs, pairing.checksum()
 
-    def correct(self, value: float) -> None:
-        """Nobody has vouched for the new value yet."""
-        self.earlier, self.value, self.accepted = (*self.earlier, self.value)[-_EARLIER_KEPT:], value, False
 
-
-# "enter-another" enters a result though there is one for almost the same time. "move" corrects a sample time.
+# "enter-another" enters a result though there is one for almost the same time.
+# "correct" changes a result's value, its sample time or both, and "move" its sample time alone.
 ActionKind = Literal[
-    "enter", "enter-another", "move", "accept", "reject", "pause", "resume", "exclude", "include", "reset-bias"
+    "enter", "enter-another", "correct", "move", "accept", "reject",
+    "pause", "resume", "exclude", "include", "reset-bias",
 ]  # fmt: skip
 
 
@@ -244,9 +259,10 @@ class Action:
     """What an operator or engineer did to a sensor."""
 
     kind: ActionKind
-    key: str | None = None  # move, accept, reject: the result. enter: the heat, for a sensor by heat
-    value: float | None = None  # enter: the result, or its correction
-    start: int | None = None  # enter, move: the sample time. exclude, include: the period
+    key: str | None = None  # correct, move, accept, reject: the result's `sample` or `key`. enter: the heat, if any
+    value: float | None = None  # enter, correct: the result
+    start: int | None = None  # enter, correct, move: the sample time. exclude, include: the period
     end: int | None = None
     who: str = ""
     comment: str = ""
+    based_on: int | None = None  # the `revision` of the result that the operator saw; 0 if they saw none

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.events import LabResult, Sample
+from tagcast.statements import Statement
 from tagcast.times import NEVER
 
 Fitted = Mapping[int, bytes]  # by horizon: the numbers that a grade's models have fitted, which are only a cache
@@ -61,6 +62,7 @@ class LedgerState:
     paused: bool = False
     exclusions: list[tuple[int, int]] = field(default_factory=list)
     resets: list[int] = field(default_factory=list)  # when the bias was reset
+    read_up_to: int = 0  # the place in the store of the last decision that the sensor has taken up
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class SensorState:
     inputs: InputsState = field(default_factory=InputsState)
     assembler: AssemblerState = field(default_factory=AssemblerState)
     ledger: LedgerState = field(default_factory=LedgerState)
-    heats: dict[str, int] = field(default_factory=dict)  # when each recent heat started
+    heats: list[tuple[int, str]] = field(default_factory=list)  # the start and id of each recent heat
     surprises: dict[str, StepState] = field(default_factory=dict)  # the unconfirmed steps, by input
     real_steps: dict[str, StepState] = field(default_factory=dict)  # by input: one that results have confirmed
     grade_changes: list[tuple[int, float]] = field(default_factory=list)  # when, and how far the forecast moved
@@ -128,10 +130,11 @@ class SensorSnapshot:
 
     state: SensorState | None = None  # None for a sensor that has never run
     results: list[LabResult] = field(default_factory=list)  # in order of arrival
-    waiting: list[LabResult] = field(default_factory=list)  # received, and not yet paired
+    waiting: list[Statement] = field(default_factory=list)  # received, and not yet taken up
     older: dict[float, int] = field(default_factory=dict)  # by grade: learned results before `results`
     inputs: InputRows | None = None
     issued: dict[int, IssuedRows] = field(default_factory=dict)  # by horizon
+    statements: list[Statement] = field(default_factory=list)  # of its lab, in the order of their filing
 
 
 def by_name(table: NDArray[Any], names: Sequence[str], wanted: Sequence[str], absent: Any) -> NDArray[Any]:

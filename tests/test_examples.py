@@ -10,10 +10,11 @@ import pytest
 from asyncua import Client
 
 from tagcast.config import load_config
+from tagcast.history.priming import prime
 from tagcast.live.loop.closed_loop import close_loops
 from tagcast.live.service.service import Service
 from tagcast.replay import backtest_plant
-from tagcast.replay.output import prime, write_advice
+from tagcast.replay.output import write_advice
 from tagcast.simulator import PLANTS, Sinter
 from tagcast.simulator.addresses import OPCUA_URL, Endpoints
 from tagcast.simulator.opcua import open_opcua

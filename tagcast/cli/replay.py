@@ -78,7 +78,7 @@ def replay(
 
     from tagcast.adapters.files import require_true_times
     from tagcast.cli.scores import print_scores, say_what_was_read
-    from tagcast.replay import output, plant_jobs, run_jobs, target_jobs
+    from tagcast.replay import plant_jobs, run_jobs, target_jobs
     from tagcast.replay.reading import Exports, read_for_plant, read_for_targets
     from tagcast.replay.sampling import with_sampling
 
@@ -89,12 +89,13 @@ def replay(
             common.refuse("a replay without --config", target=target, spec=spec, heat=heat, **one)
             plant = common.load_plant(config, sensors, advises=bool(advice or report or prime))
             if prime:
+                from tagcast.history import priming
                 from tagcast.live.changes import adopt
                 from tagcast.store import Store
 
                 store = held.enter_context(Store(plant.state_dir, plant.sensors if sensors else None))
                 adopt(store, plant)
-                output.refuse_to_overwrite(store, plant)
+                priming.refuse_to_overwrite(store, plant)
             record = read_for_plant(exports, plant)
             if prime:
                 require_true_times(record)
@@ -115,7 +116,7 @@ def replay(
                 with common.progress_bar("Replaying with fewer samples") as progress:
                     backtests = with_sampling(backtests, work, partial(run_jobs, executor=executor, progress=progress))
         if store:
-            output.prime(store, backtests, plant.retention)
+            priming.prime_plant(store, plant, record, backtests)
             say(f"Primed {store.path}.")
     _write_tables(backtests, out, advice, explain, summary)
     if report:

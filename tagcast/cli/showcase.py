@@ -11,10 +11,10 @@ from tagcast.cli import common
 from tagcast.cli.common import say
 from tagcast.config import Plant
 from tagcast.events import Action, Advice, Forecast, LabResult
+from tagcast.history.priming import prime
 from tagcast.live.service.service import Service
 from tagcast.page import serve_page
 from tagcast.replay import backtest_plant
-from tagcast.replay.output import prime
 from tagcast.simulator import PLANTS, SimulatedPlant
 from tagcast.simulator.addresses import OPCUA_URL, Endpoints
 from tagcast.simulator.plant_toml import plant_config

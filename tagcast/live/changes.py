@@ -70,6 +70,7 @@ def adopt(store: Store, plant: Plant, table: object = None, who: str = "tagcast"
     changes = find_changes(plant, StoreReader(plant.state_dir), store.holds_all)
     with store.transaction():
         number = None if table is None else store.save_config(wall_time(), json.dumps(table, default=str))
+        store.rename_labs(_renamed_labs(changes))
         for name, change in changes.items():
             for stored_as, renames in change.stored_as.items():
                 store.rename(stored_as, stored_as, renames)
@@ -82,6 +83,16 @@ def adopt(store: Store, plant: Plant, table: object = None, who: str = "tagcast"
                 comment = (f"config {number}: " if number else "") + describe(tuple(change.reasons))
                 store.save_event(name, time, "config", comment, who)
     return changes
+
+
+def _renamed_labs(changes: Mapping[str, SensorChange]) -> Renames:
+    return {
+        old: new
+        for change in changes.values()
+        for renames in change.stored_as.values()
+        for old, new in renames.items()
+        if new == change.identity.lab
+    }
 
 
 def describe_changes(changes: Mapping[str, SensorChange]) -> list[str]:

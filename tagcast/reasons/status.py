@@ -56,10 +56,11 @@ class LabNote(StrEnum):
     REPEATS = "repeats"  # the value of the results before it, more often than chance allows
     SAMPLED_IN_FUTURE = "sampled-in-future"  # numbers: how many ms after its arrival
     NO_SAMPLE_TIME = "no-sample-time"
-    NEAR_SAMPLE = "typed-already"  # numbers: the value that was typed in for the same minute
+    NEAR_SAMPLE = "typed-already"  # numbers: the value of another result for the same minute
+    UNKNOWN_QUALITY = "unknown-quality"  # detail: the word that the source gives for its quality
     SHIFT = "shift"  # learned, as the first of the results that confirmed a shift
-    MOVED = "moved"  # rejected; numbers: the sample time that it was moved to
-    CANCELLED = "cancelled"  # rejected, since the lab took it back. While it waits, it stands for the lab's word
+    MOVED = "moved"  # the old entry of a sample that version 0.2 moved; numbers: its new sample time
+    CANCELLED = "cancelled"  # rejected, since the lab took it back
 
 
 class Refusal(StrEnum):
@@ -69,3 +70,4 @@ class Refusal(StrEnum):
     SAMPLE_TOO_OLD = "sample-too-old"  # numbers: the sample time
     NEAR_SAMPLE = "near-sample"  # numbers: the other result's sample time and value; detail: its key
     SAMPLE_TAKEN = "sample-taken"  # the same
+    CHANGED_MEANWHILE = "changed-meanwhile"  # numbers: the result's sample time, value and revision; detail: its sample

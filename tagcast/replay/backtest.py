@@ -113,6 +113,7 @@ def backtest(
     *,
     model: Any = None,
     keep: bool = False,
+    prior: SensorSnapshot | None = None,
     explain: bool = False,
     study: bool = False,
     progress: Progress | None = None,
@@ -121,6 +122,7 @@ def backtest(
 
     partners: sensors that it shares setpoints with. It then gives outlooks, for `advise_together`, and no advice.
     keep: fills `Backtest.snapshot`.
+    prior: what the sensor knows beforehand, as for an import.
     explain: fills `Backtest.parts`, which takes two more forecasts per input and tick.
     study: for a report, adds the models' curves to the gains, and a suggestion, which takes a second run.
     """
@@ -133,6 +135,8 @@ def backtest(
             f"{format_duration(config.every)} is over the limit of {MAX_TICKS:,} ticks. Is a time stamp wrong?"
         )
     sensor = Sensor(name, config, tags, model=model, shares_setpoints=bool(partners))
+    if prior:
+        sensor.restore(prior)
     feed(sensor, record)
     outcome = Outcome()
     stages = np.unique(record.rows[np.linspace(0, len(record.rows) - 1, _STAGES).astype(int)]).tolist()

@@ -16,23 +16,41 @@ def arrivals(config: SensorConfig, record: Record) -> NDArray[np.int64]:
 
 
 def lab_messages(config: SensorConfig, record: Record) -> list[tuple[Sample, int]]:
-    """The values and any companions, each with its arrival, in that order."""
-    lab, known = record.series[config.lab], arrivals(config, record).tolist()
+    """The values, any companions and any cancellations, each with its arrival, in that order."""
+    lab, late = record.series[config.lab], _lateness(config, record)
     name = config.lab_heat or config.lab_time or ""
     companions = _cells(record.series[name], as_text=bool(config.lab_heat)) if name in record.series else []
-    rows = zip(lab.times.tolist(), lab.values.tolist(), known, strict=True)
-    if lab.arrived is not None or (name and not companions):
-        # A table of results: each row is whole, and needs no companion.
-        heats = {time: cell for time, cell in companions if config.lab_heat and isinstance(cell, str)}
-        messages = [
-            (Sample(config.lab, time, value, heat=heats.get(time), reported=arrived), arrived)
-            for time, value, arrived in rows
-        ]
-    else:
-        messages = [(Sample(config.lab, time, value), arrived) for time, value, arrived in rows]
-        late = _lateness(config, record)
-        messages += [(Sample(name, time, cell), time + late) for time, cell in companions]
+    heats = {time: cell for time, cell in companions if config.lab_heat and isinstance(cell, str)}
+    has_times_apart = bool(companions) and not config.lab_heat
+    # In a table of results each row is whole, and needs no companion.
+    is_table = lab.arrived is not None or (bool(name) and not companions) or (lab.is_table and not has_times_apart)
+    known = arrivals(config, record).tolist()
+    messages = []
+    for sample, arrived in zip(_rows(config.lab, lab), known, strict=True):
+        if is_table:
+            heat, revised = sample.heat or heats.get(sample.time or 0), None if lab.arrived is None else arrived
+            messages.append((sample._replace(heat=heat, reported=arrived, revised=revised), arrived))
+        else:
+            messages.append((sample, arrived))
+    if not is_table:
+        messages += [(Sample(name, time, cell, imported=True), time + late) for time, cell in companions]
+    for sample in lab.cancelled:
+        time = sample.time or 0
+        arrived = time + late if lab.arrived is None else max(sample.reported or time, time)
+        heat = sample.heat or heats.get(time)
+        messages.append((sample._replace(tag=config.lab, heat=heat, reported=arrived, imported=True), arrived))
     return sorted(messages, key=lambda message: message[1])
+
+
+def _rows(tag: str, lab: Series) -> list[Sample]:
+    """Each of a lab's values, with what its row calls the sample."""
+    blanks = [None] * len(lab.times)
+    stamps = blanks if lab.stamps is None else lab.stamps.tolist()
+    columns = lab.times.tolist(), lab.values.tolist(), lab.sample_ids or blanks, lab.heats or blanks, stamps
+    return [
+        Sample(tag, time, value, heat=heat or None, sample_id=name or None, stamp=stamp, held=lab.held, imported=True)
+        for time, value, name, heat, stamp in zip(*columns, strict=True)
+    ]
 
 
 def _lateness(config: SensorConfig, record: Record) -> int:

@@ -1,6 +1,5 @@
 """The store: facts in SQLite, from which every model can be rebuilt."""
 
-from tagcast.store.archive import SAME_HEAT_WITHIN
 from tagcast.store.database import FILE_NAME, StoreError, backup, is_locked, lock
 from tagcast.store.reader import StoreReader, Table
 from tagcast.store.renaming import rename_in_snapshot
@@ -8,7 +7,6 @@ from tagcast.store.store import Store
 
 __all__ = [
     "FILE_NAME",
-    "SAME_HEAT_WITHIN",
     "Store",
     "StoreError",
     "StoreReader",

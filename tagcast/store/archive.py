@@ -1,16 +1,14 @@
-"""Gives a running sensor the older facts that it has left in the store."""
+"""Gives a running sensor the facts that it has left in the store, and its lab's statements."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from tagcast.events import LabResult, Pairing
 from tagcast.snapshot import StoredRows
+from tagcast.statements import Statement
 from tagcast.store import rows
-from tagcast.store.queries import StoredLayouts, read_results, read_rows, reading
-from tagcast.times import DAY
-
-SAME_HEAT_WITHIN = DAY  # heat counters wrap, so an id names the same heat only for so long
+from tagcast.store.queries import read_results_of, read_rows, read_statements_about, reading
 
 
 class StoredArchive:
@@ -24,18 +22,38 @@ class StoredArchive:
             return read_rows(self._db, self._sensor, start, end)
 
     def pairings(self, results: Sequence[LabResult]) -> list[Pairing | None]:
-        times = [result.sampled for result in results]
         with reading(self._path, self._sensor):
-            found = self._db.execute(
-                "SELECT * FROM results WHERE sensor = ? AND lab = ? AND sampled BETWEEN ? AND ?",
-                [self._sensor, self._lab, min(times), max(times)],
-            )
-            by_sample = {(row["sampled"], row["key"]): row for row in found}
-            layouts = StoredLayouts(self._db)
-            return [rows.result_from(by_sample[each.sampled, each.key], layouts).pairing for each in results]
+            stored = read_results_of(self._db, self._sensor, self._lab, [each.sample for each in results])
+            return [stored[each.sample].pairing for each in results]
 
-    def has_result(self, result: LabResult) -> bool:
-        slack = 0 if result.heat is None else SAME_HEAT_WITHIN
+    def result(self, sample: str) -> LabResult | None:
         with reading(self._path, self._sensor):
-            near = read_results(self._db, self._sensor, self._lab, result.sampled - slack, result.sampled + slack)
-        return any(each.key == result.key and result.value in (each.value, *each.earlier) for each in near)
+            return read_results_of(self._db, self._sensor, self._lab, [sample]).get(sample)
+
+    def statements_about(self, samples: Collection[str]) -> list[Statement]:
+        with reading(self._path, self._lab):
+            return read_statements_about(self._db, self._lab, samples)
+
+    def samples_called(self, sample_id: str | None, stamp: int, heat: str | None, start: int, end: int) -> set[str]:
+        samples = self._samples("stamp = ?", stamp)
+        if sample_id is not None:
+            samples |= self._samples("sample_id = ?", sample_id)
+        if heat is not None:
+            samples |= self._samples("sampled BETWEEN ? AND ? AND heat = ?", start, end, heat)
+        return samples
+
+    def samples_around(self, time: int, count: int) -> set[str]:
+        before = self._samples("sampled < ? ORDER BY sampled DESC LIMIT ?", time, count)
+        return before | self._samples("sampled >= ? ORDER BY sampled LIMIT ?", time, count)
+
+    def decisions_after(self, place: int) -> list[tuple[int, Statement]]:
+        query = "SELECT id, facts FROM statements WHERE lab = ? AND origin = 'operator' AND id > ? ORDER BY id"
+        with reading(self._path, self._lab):
+            return [(key, rows.statement_from(facts)) for key, facts in self._db.execute(query, [self._lab, place])]
+
+    def _samples(self, condition: str, *values: object) -> set[str]:
+        with reading(self._path, self._lab):
+            found = self._db.execute(
+                f"SELECT sample FROM statements WHERE lab = ? AND {condition}", [self._lab, *values]
+            )
+            return {sample for (sample,) in found}

@@ -2,16 +2,19 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from tagcast.events import Advice, Forecast, LabResult
 from tagcast.snapshot import SensorSnapshot, StoredRows
+from tagcast.statements import Statement
 from tagcast.store import rows
 from tagcast.store.database import damaged, explained
 from tagcast.times import NEVER
+
+_AT_ONCE = 500  # values in one query
 
 
 @contextmanager
@@ -39,11 +42,13 @@ def read_snapshot(db: sqlite3.Connection, sensor: str, lab: str, count: int) -> 
     """With the newest `count` results of each grade."""
     snapshot = read_without_rows(db, sensor, lab, count)
     snapshot.inputs, snapshot.issued = read_rows(db, sensor, NEVER, -NEVER)
+    samples = {each.sample for each in snapshot.results} | {each.sample for each in snapshot.waiting}
+    snapshot.statements = read_statements_about(db, lab, samples - {""})
     return snapshot
 
 
 def read_without_rows(db: sqlite3.Connection, sensor: str, lab: str, count: int) -> SensorSnapshot:
-    """The same without the rows of inputs and forecasts."""
+    """The same without the rows of inputs and forecasts, and without the statements."""
     snapshot, named = SensorSnapshot(), {"sensor": sensor, "lab": lab, "count": count}
 
     def select(what: str, rest: str = "", **more: object) -> list[sqlite3.Row]:
@@ -57,7 +62,9 @@ def read_without_rows(db: sqlite3.Connection, sensor: str, lab: str, count: int)
         results += newest
     results.sort(key=lambda row: (row["arrived"], row["id"]))
     snapshot.results = [rows.result_from(row, layouts) for row in results]
-    snapshot.waiting = [rows.waiting_from(row) for row in select("* FROM inbox", "AND lab = :lab ORDER BY rowid")]
+    snapshot.waiting = [
+        rows.statement_from(text) for (text,) in select("facts FROM inbox", "AND lab = :lab ORDER BY place")
+    ]
     for (text,) in select("state FROM sensors"):
         snapshot.state = rows.state_from(text)
     return snapshot
@@ -86,7 +93,7 @@ def read_results(
     """Those sampled from `start` to `end`, in that order."""
     layouts, results = StoredLayouts(db), []
     for row in db.execute(
-        "SELECT * FROM results WHERE sensor = ? AND lab = ? AND sampled BETWEEN ? AND ? ORDER BY sampled",
+        "SELECT * FROM results WHERE sensor = ? AND lab = ? AND sampled BETWEEN ? AND ? ORDER BY sampled, id",
         [sensor, lab, start, end],
     ):
         result = rows.result_from(row, layouts)
@@ -94,6 +101,27 @@ def read_results(
         if result.pairing and not profiles:
             result.pairing = replace(result.pairing, profiles={})
     return results
+
+
+def read_results_of(db: sqlite3.Connection, sensor: str, lab: str, samples: Collection[str]) -> dict[str, LabResult]:
+    """By sample. One for which the sensor has no result is absent."""
+    layouts = StoredLayouts(db)
+    found = _of_samples(db, "SELECT * FROM results WHERE sensor = ? AND lab = ?", [sensor, lab], samples)
+    return {row["sample"]: rows.result_from(row, layouts) for row in found}
+
+
+def read_statements_about(db: sqlite3.Connection, lab: str, samples: Collection[str]) -> list[Statement]:
+    """In the order of their filing."""
+    found = _of_samples(db, "SELECT id, facts FROM statements WHERE lab = ?", [lab], samples)
+    return [rows.statement_from(row["facts"]) for row in sorted(found, key=lambda row: row["id"])]
+
+
+def _of_samples(db: sqlite3.Connection, query: str, values: list[str], samples: Collection[str]) -> list[sqlite3.Row]:
+    names, found = list(samples), []
+    for start in range(0, len(names), _AT_ONCE):
+        some = names[start : start + _AT_ONCE]
+        found += db.execute(f"{query} AND sample IN ({', '.join('?' * len(some))})", values + some).fetchall()
+    return found
 
 
 def read_last_messages(db: sqlite3.Connection, sensor: str) -> list[Forecast | Advice]:

@@ -14,10 +14,11 @@ from typing import Any, cast
 from tagcast.errors import UserError
 from tagcast.events import Advice, Forecast, LabResult
 from tagcast.snapshot import SensorSnapshot, SensorState
+from tagcast.statements import Statement
 from tagcast.store.database import FILE_NAME, explained, migrated_copy, read_only, version_of
 from tagcast.store.migrations import STEPS
 from tagcast.store.queries import read_last_messages, read_results, read_snapshot, reading
-from tagcast.store.rows import MORE_FIELDS, state_from
+from tagcast.store.rows import MORE_FIELDS, state_from, statement_from
 
 Table = dict[str, list[Any]]  # columns by name
 
@@ -71,14 +72,11 @@ class StoreReader:
         )
         return {(lab, tuple(json.loads(names))): count for lab, names, count in zip(*table.values(), strict=True)}
 
-    def imported_inputs(self, sensor: str, lab: str, start: int, end: int) -> dict[tuple[int, str], tuple[str, ...]]:
-        """By sample time and key: the inputs of a result that came from an import."""
-        table = self.query(
-            "SELECT sampled, key, names FROM results JOIN layouts ON layouts.id = imported "
-            "WHERE sensor = ? AND lab = ? AND sampled BETWEEN ? AND ?",
-            *(sensor, lab, start, end),
-        )
-        return {(sampled, key): tuple(json.loads(names)) for sampled, key, names in zip(*table.values(), strict=True)}
+    def statements(self, lab: str, after: int = 0) -> tuple[list[Statement], int]:
+        """A lab's statements after a place in the order of filing, and the place of the last one."""
+        table = self.query("SELECT id, facts FROM statements WHERE lab = ? AND id > ? ORDER BY id", lab, after)
+        with reading(self._path, lab):
+            return [statement_from(facts) for facts in table["facts"]], max(table["id"], default=after)
 
     def configs(self) -> Table:
         """Each config that has run: its number as `id`, the `time` at which it began, and its tables as JSON `text`."""

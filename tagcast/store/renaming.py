@@ -39,6 +39,10 @@ def rename_tags(
         db.execute("UPDATE sensors SET state = ? WHERE sensor = ?", [rows.state_text(state), sensor])
 
 
+def rename_labs(db: sqlite3.Connection, renames: Renames) -> None:
+    _substitute(db, None, "statements", "lab", renames)
+
+
 def rename_in_snapshot(snapshot: SensorSnapshot, renames: Renames) -> None:
     """What `rename_tags` would do to the store, for those who may only read it."""
     for result in snapshot.results:
@@ -50,15 +54,18 @@ def rename_in_snapshot(snapshot: SensorSnapshot, renames: Renames) -> None:
         snapshot.state = _state(snapshot.state, renames)
 
 
-def _substitute(db: sqlite3.Connection, sensor: str, table: str, column: str, new: Mapping[T, T]) -> None:
-    """In one statement, since two names may have changed places."""
-    if pairs := [pair for pair in new.items() if pair[0] != pair[1]]:
-        cases, places = "WHEN ? THEN ? " * len(pairs), ", ".join("?" * len(pairs))
-        db.execute(
-            f"UPDATE OR IGNORE {table} SET {column} = CASE {column} {cases}END "
-            f"WHERE sensor = ? AND {column} IN ({places})",
-            [*(name for pair in pairs for name in pair), sensor, *(old for old, _ in pairs)],
-        )
+def _substitute(db: sqlite3.Connection, sensor: str | None, table: str, column: str, new: Mapping[T, T]) -> None:
+    """In one statement, since two names may have changed places. Without a `sensor`, in all rows."""
+    pairs = [pair for pair in new.items() if pair[0] != pair[1]]
+    if not pairs:
+        return
+    cases, places = "WHEN ? THEN ? " * len(pairs), ", ".join("?" * len(pairs))
+    query = f"UPDATE OR IGNORE {table} SET {column} = CASE {column} {cases}END WHERE {column} IN ({places})"
+    values = [*(name for pair in pairs for name in pair), *(old for old, _ in pairs)]
+    if sensor is None:
+        db.execute(query, values)
+    else:
+        db.execute(f"{query} AND sensor = ?", [*values, sensor])
 
 
 def _names(names: tuple[str, ...], renames: Renames) -> tuple[str, ...]:

@@ -15,6 +15,8 @@ from pydantic_core import from_json, to_json
 
 from tagcast.events import Advice, Forecast, Issued, LabResult, Pairing
 from tagcast.snapshot import InputRows, IssuedRows, SensorState, by_name
+from tagcast.statements import Statement
+from tagcast.times import NEVER
 from tagcast.wording import describe, reason_from
 
 Layouts = Mapping[int, tuple[str, ...]]  # the names of a blob's numbers
@@ -23,7 +25,9 @@ Message = TypeVar("Message", Forecast, Advice)
 
 FLOAT = np.dtype("<f8")
 _STATE = TypeAdapter(SensorState)
-_RESULT_COLUMNS = ("sampled", "arrived", "value", "heat")
+_RESULT_COLUMNS = ("sample", "sampled", "arrived", "value", "heat", "state", "grade")
+_RESULT_FACTS = ("accepted", "verdict", "revision", "moves", "set_aside", "quality")
+_STATEMENT_DEFAULTS = {each.name: each.default for each in fields(Statement)}
 _SHARED = ("sensor", "time", "status", "valid_until")
 _MESSAGE_COLUMNS: dict[type[Forecast | Advice], tuple[str, ...]] = {
     Forecast: (*_SHARED, "horizon", "value", "lower", "upper", "heat", "off_spec"),
@@ -39,7 +43,8 @@ MORE_FIELDS = {
 def message_row(message: Forecast | Advice) -> dict[str, Any]:
     """The reasons are kept as codes, and in words for those who query the store."""
     kind = type(message)
-    more = {name: value for name in MORE_FIELDS[kind] if (value := getattr(message, name)) is not None}
+    others = {name: getattr(message, name) for name in MORE_FIELDS[kind]}
+    more = {name: value for name, value in others.items() if value is not None and value is not False}
     return {name: getattr(message, name) for name in _MESSAGE_COLUMNS[kind]} | {
         "reason": message.reason,
         "codes": json.dumps([reason.message() for reason in message.reasons]) if message.reasons else "[]",
@@ -60,31 +65,43 @@ def state_from(text: str) -> SensorState:
     return _STATE.validate_python(json.loads(text))
 
 
-def waiting_row(result: LabResult) -> dict[str, Any]:
-    row = {name: getattr(result, name) for name in _RESULT_COLUMNS}
-    return row | {"replayed": result.replayed, "facts": json.dumps({"note": result.note and result.note.message()})}
+def statement_text(statement: Statement) -> str:
+    """JSON by field name, without the fields that are at their defaults."""
+    given = {name: getattr(statement, name) for name in _STATEMENT_DEFAULTS}
+    facts = {name: value for name, value in given.items() if value != _STATEMENT_DEFAULTS[name]}
+    return json.dumps(facts | ({"doubt": statement.doubt.message()} if statement.doubt else {}))
 
 
-def waiting_from(row: Row) -> LabResult:
-    note = json.loads(row["facts"]).get("note")
-    columns = {name: row[name] for name in _RESULT_COLUMNS}
-    return LabResult(**columns, replayed=bool(row["replayed"]), note=note and reason_from(note))
+def statement_from(text: str) -> Statement:
+    facts = from_json(text)
+    doubt = facts.pop("doubt", None)
+    return Statement(**facts, doubt=doubt and reason_from(doubt))
+
+
+def statement_row(statement: Statement) -> dict[str, Any]:
+    """All but its lab. Only the time of a single sample is kept for searching."""
+    has_time = bool(statement.sample) and statement.sampled != NEVER
+    return {name: getattr(statement, name) for name in ("sample", "origin", "sample_id", "heat")} | {
+        "sampled": statement.sampled if has_time else None,
+        "stamp": statement.stamp if has_time else None,
+        "facts": statement_text(statement),
+    }
 
 
 def result_row(result: LabResult) -> dict[str, Any]:
-    """All but `inputs`, which is the id of a layout."""
+    """All but `inputs` and `imported`, which are the ids of layouts."""
     pairing = result.pairing or Pairing((), (), {})
     by_horizon = result.issued.items()
-    facts = {
-        "accepted": result.accepted,
+    facts = {name: getattr(result, name) for name in _RESULT_FACTS} | {
         "earlier": result.earlier,
         "note": result.note and result.note.message(),
         "lags": pairing.lags,
         "horizons": list(pairing.profiles),
         "issued": [(h, issued._asdict() | {"members": pairing.members.get(h, {})}) for h, issued in by_horizon],
+        "hindcasts": [(*key, issued._asdict(), members) for key, (issued, members) in pairing.hindcasts.items()],
     }
     now = result.issued.get(0, Issued())
-    return {name: getattr(result, name) for name in (*_RESULT_COLUMNS, "key", "state", "grade")} | {
+    return {name: getattr(result, name) for name in (*_RESULT_COLUMNS, "key")} | {
         "note": describe(result.note or ()),
         "forecast": now.value,
         "lower": now.lower,
@@ -99,21 +116,21 @@ def result_from(row: Row, layouts: Layouts) -> LabResult:
     facts = from_json(row["facts"])
     members = {horizon: issued.pop("members") for horizon, issued in facts["issued"]}
     result = LabResult(
-        sampled=row["sampled"],
-        arrived=row["arrived"],
-        value=row["value"],
-        heat=row["heat"],
-        state=row["state"],
-        grade=row["grade"],
+        **{name: row[name] for name in _RESULT_COLUMNS},
+        **{name: facts[name] for name in _RESULT_FACTS},
         note=facts["note"] and reason_from(facts["note"]),
-        accepted=facts["accepted"],
         earlier=tuple(facts["earlier"]),
         issued={horizon: Issued(**issued) for horizon, issued in facts["issued"]},
     )
     horizons, inputs, lags = facts["horizons"], layouts[row["inputs"]], tuple(facts["lags"])
     if horizons:
         grids = np.frombuffer(row["profiles"], FLOAT).reshape(len(horizons), len(inputs), len(lags) - 1)
-        result.pair(Pairing(inputs, lags, dict(zip(horizons, grids, strict=True)), members))
+        hindcasts = {
+            (tuple(places), horizon): (Issued(**issued), by_member)
+            for places, horizon, issued, by_member in facts.get("hindcasts", ())
+        }
+        imported = () if row["imported"] is None else layouts[row["imported"]]
+        result.pair(Pairing(inputs, lags, dict(zip(horizons, grids, strict=True)), members, imported, hindcasts))
     return result
 
 

@@ -2,9 +2,8 @@
 
 import json
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from tagcast.events import Action, Advice, Forecast, LabResult
 from tagcast.snapshot import SensorSnapshot
+from tagcast.statements import Statement
 from tagcast.store import rows
 from tagcast.store.archive import StoredArchive
 from tagcast.store.cache import FittedCache
@@ -19,11 +19,14 @@ from tagcast.store.database import FILE_NAME, connect, explained, lock
 from tagcast.store.queries import (
     read_last_messages,
     read_snapshot,
+    read_statements_about,
     read_without_rows,
     reading,
 )
-from tagcast.store.renaming import Renames, rename_sensor, rename_tags
+from tagcast.store.renaming import Renames, rename_labs, rename_sensor, rename_tags
 from tagcast.times import NEVER
+
+_AUDITED = ("kind", "key", "value", "start", "end", "who", "comment")  # of an action
 
 
 class Store:
@@ -61,10 +64,13 @@ class Store:
     def save_snapshot(self, sensor: str, snapshot: SensorSnapshot) -> None:
         assert snapshot.state
         lab = snapshot.state.lab
+        self.save_statements(lab, snapshot.statements)
         self.save_results(sensor, lab, snapshot.results)
         self._db.execute("DELETE FROM inbox WHERE sensor = ? AND lab = ?", [sensor, lab])
-        for result in snapshot.waiting:
-            self._insert("inbox", {"sensor": sensor, "lab": lab} | rows.waiting_row(result))
+        for place, statement in enumerate(snapshot.waiting):
+            self._insert(
+                "inbox", {"sensor": sensor, "lab": lab, "place": place, "facts": rows.statement_text(statement)}
+            )
         self._insert("sensors", {"sensor": sensor, "state": rows.state_text(snapshot.state)})
         if inputs := snapshot.inputs:
             self._save_blobs("inputs", {"sensor": sensor}, inputs.time, inputs.names, rows.input_numbers(inputs))
@@ -72,12 +78,26 @@ class Store:
             key = {"sensor": sensor, "horizon": horizon}
             self._save_blobs("issued", key, issued.time, issued.names, issued.numbers)
 
+    def save_statements(self, lab: str, statements: Sequence[Statement]) -> None:
+        """Appends them, but for one that another sensor of the lab has heard too, and has saved first."""
+
+        def essence(each: Statement) -> tuple[object, ...]:
+            return each.sample, each.number, each.origin, each.kind, each.stamp, each.value
+
+        saved = read_statements_about(self._db, lab, {each.sample for each in statements} - {""})
+        known = set(map(essence, saved))
+        for statement in statements:
+            if essence(statement) not in known:
+                self._insert("statements", {"lab": lab} | rows.statement_row(statement))
+
     def save_results(self, sensor: str, lab: str, results: Iterable[LabResult]) -> None:
         """One that is stored already keeps its place in the order of arrival."""
         for result in results:
-            row = rows.result_row(result) | {"sensor": sensor, "lab": lab, "inputs": self._layout(result.inputs)}
+            imported = result.pairing.imported if result.pairing else ()
+            layouts = {"inputs": self._layout(result.inputs), "imported": self._layout(imported) if imported else None}
+            row = rows.result_row(result) | {"sensor": sensor, "lab": lab} | layouts
             updates = ", ".join(f"{name} = excluded.{name}" for name in row)
-            self._insert("results", row, f"ON CONFLICT (sensor, lab, sampled, key) DO UPDATE SET {updates}")
+            self._insert("results", row, f"ON CONFLICT (sensor, lab, sample) DO UPDATE SET {updates}")
 
     def save_messages(self, messages: Iterable[Forecast | Advice]) -> None:
         for message in messages:
@@ -94,7 +114,7 @@ class Store:
             self._insert("advice", row)
 
     def save_action(self, sensor: str, time: int, action: Action) -> None:
-        self._insert("audit", {"sensor": sensor, "time": time} | asdict(action))
+        self._insert("audit", {"sensor": sensor, "time": time} | {name: getattr(action, name) for name in _AUDITED})
 
     def save_event(self, sensor: str, time: int, kind: str, comment: str, who: str = "tagcast") -> None:
         """Adds to the audit trail what is no operator's action, such as a change of the config."""
@@ -110,14 +130,6 @@ class Store:
     def save_identity(self, sensor: str, identity: Mapping[str, Any]) -> None:
         self._insert("identities", {"sensor": sensor, "identity": json.dumps(identity)})
 
-    def save_imported(self, sensor: str, lab: str, result: LabResult, inputs: tuple[str, ...]) -> None:
-        """Saves a result, and notes which of its inputs came from an import."""
-        self.save_results(sensor, lab, [result])
-        self._db.execute(
-            "UPDATE results SET imported = ? WHERE sensor = ? AND lab = ? AND sampled = ? AND key = ?",
-            [self._layout(inputs), sensor, lab, result.sampled, result.key],
-        )
-
     def rename(self, sensor: str, new_name: str, tags: Renames) -> None:
         """Files a sensor's facts under its new name, and under its tags' new names."""
         with reading(self.path, sensor):
@@ -126,6 +138,10 @@ class Store:
             if new_name != sensor:
                 rename_sensor(self._db, sensor, new_name)
                 self.cache.rename(sensor, new_name)
+
+    def rename_labs(self, labs: Renames) -> None:
+        """Files the statements under their labs' new names. They belong to no one sensor."""
+        rename_labs(self._db, labs)
 
     def prune(self, sensor: str, inputs_before: int, forecasts_before: int, at_most: int) -> None:
         """Takes at most `at_most` of time off the old end, so that a clock set far ahead cannot wipe the history."""

@@ -96,7 +96,7 @@ class Issuer:
             self.grade_changes.add(int(times[0]), jump or np.nan)
 
     def _is_measured(self, heat: Heat) -> bool:
-        return (heat.start, heat.id) in self._labs.ledger.results
+        return self._labs.ledger.at(heat.start, heat.id) is not None
 
     def _situation(self, models: GradeModels, ticks: Ticks, faults: WeighedFaults, block: ForecastBlock) -> Situation:
         # Most steps are real, and are what advice is for. One that is too small to lower the status is acted on.

@@ -1,8 +1,7 @@
 """One soft sensor: samples and lab results go in, forecasts and advice come out. Time is an argument."""
 
-import bisect
 import math
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -18,6 +17,7 @@ from tagcast.models.base import Fitter, InlineFitter
 from tagcast.models.online import Summary
 from tagcast.reasons import Reasons
 from tagcast.snapshot import Fitted, SensorSnapshot, SensorState
+from tagcast.statements import Statement
 from tagcast.streamer.explain import GradeGains, Inspector, Movement, WhatIf
 from tagcast.streamer.inputs import Flag, InputReader
 from tagcast.streamer.issuer import Issuer
@@ -64,7 +64,6 @@ class Sensor:
         self.schedule = schedule_for(config)
         self._inputs = InputReader(config, tags, other_labs)
         self._assembler = LabAssembler(config, self._counts)
-        self._waiting: deque[LabResult] = deque()  # by arrival
         lab = tags.get(config.lab) or Tag()
         fitter = fitter or InlineFitter()
         self._labs = LabProcessor(config, lab, self._inputs.window, self.schedule, model, fitter, self._counts, archive)
@@ -91,8 +90,8 @@ class Sensor:
         """Takes a sample of any of its tags, which arrived at `now`. Gives the lab results that it completes."""
         if sample.cancelled and sample.tag == self.config.lab and sample.time is not None:
             self._issuer.forecaster.sample_need.note_logged(sample.time, now)
-        if sample.cancelled:
-            return self._queue(self._assembler.cancellation(sample, now)) if sample.tag == self.config.lab else []
+        if sample.cancelled and sample.tag != self.config.lab:
+            return []
         if sample.tag in self._inputs.tags:
             filed = self._inputs.add(sample, now)
             if filed is None:
@@ -100,9 +99,9 @@ class Sensor:
             elif sample.kind != "historical":
                 self.schedule.note_input(sample.tag, *filed, self._now)
         elif sample.tag in self.schedule.tags:
-            self.schedule.add(now if sample.time is None else sample.time, sample.value, self._now)
+            self.schedule.add(now if sample.time is None else sample.time, sample.value, self._now, sample.kind)
         elif sample.tag in self.config.lab_tags:
-            return self._queue(self._assembler.take(sample, now))
+            return self._labs.inbox.put(self._assembler.take(sample, now))
         return []
 
     def add_series(self, tag: str, series: Series) -> None:
@@ -119,15 +118,22 @@ class Sensor:
 
     def act(self, action: Action, now: int) -> list[LabResult]:
         """Does what an operator asks, and gives the results that changed. An entered one is queued like any other."""
-        results = self._actions.do(action, now)
-        self._queue([result for result in results if result.state == "received"])
-        return results
+        self.catch_up()
+        return self._actions.do(action, now)
+
+    def catch_up(self) -> list[LabResult]:
+        """Takes up what operators have said through the other sensors of its lab. `advance` does that too."""
+        return self._labs.catch_up(self._now)
+
+    def take_waiting(self, until: float) -> None:
+        """At the end of a record: takes up what arrives until then, with the inputs that it has, and issues nothing."""
+        self._labs.inbox.put(self._assembler.complete(-NEVER))
+        self._labs.take_arrived(until)
 
     def due(self) -> float:
         """The next time at which `advance` has work."""
         row = self.schedule.next_row(max(self._now, self._inputs.window.end))
-        arrival = self._waiting[0].arrived if self._waiting else math.inf
-        return min(math.inf if row is None else row, arrival, self._assembler.due())
+        return min(math.inf if row is None else row, self._labs.inbox.next_arrival, self._assembler.due())
 
     def advance(self, until: int, issue_from: int = NEVER, doubts: Reasons = (), explain: bool = False) -> Outcome:
         """Issues every tick up to `until`, learning from each result as it arrives.
@@ -140,7 +146,8 @@ class Sensor:
             starts = (self._inputs.first_stamp(), self.schedule.next_row(NEVER), until)
             self._now = min(start for start in starts if start is not None) - 1
         after = max(self._now, min(issue_from, until) - self.input_retention_ms if self.schedule.step else NEVER)
-        outcome.assembled = self._queue(self._assembler.settle(until))
+        outcome.results += self.catch_up()
+        outcome.assembled = self._labs.inbox.put(self._assembler.complete(until))
         oldest = self._inputs.first_stamp()
         if oldest is not None and oldest <= window.end:
             self._labs.past.recall(oldest)
@@ -175,14 +182,19 @@ class Sensor:
         models = self._labs.model_cache.built(self._inputs.grade)
         return models.fitted() if models and models.is_warm else {}
 
-    def reissue(self, results: Sequence[LabResult]) -> None:
-        """Works out anew what each member would have forecast for past results whose inputs have been filled in.
+    def hindcast(self, results: Sequence[LabResult], cadence: int) -> list[LabResult]:
+        """Works out what this sensor would have forecast for past results, whose inputs an import has filled in.
 
-        The members' weights go by those forecasts. Nothing else changes, in the results or the sensor.
+        The members' weights and the band go by those forecasts. Gives the results whose pairings now have them.
         """
+        self._labs.set_cadence(cadence)
         learned = sorted((each for each in results if each.state == "learned"), key=lambda each: each.arrived)
+        changed = []
         for grade in {each.grade for each in learned}:
-            self._labs.blank_models(grade).reissue([each for each in learned if each.grade == grade][-RESULTS_KEPT:])
+            of_grade = [each for each in learned if each.grade == grade][-RESULTS_KEPT:]
+            self._labs.blank_models(grade).hindcast(of_grade)
+            changed += [each for each in of_grade if each.pairing]
+        return changed
 
     def view(self, recent: int = 100) -> SensorView:
         """Quick, and rebuilds nothing. It lists at most `recent` results and heats."""
@@ -196,7 +208,7 @@ class Sensor:
             grade=self._inputs.grade_names.get(self._inputs.grade),
             inputs=self._input_views(),
             results=tuple(islice(ledger.newest_first(), recent)),
-            waiting=tuple(islice(reversed(self._waiting), recent)),
+            waiting=tuple(islice(self._labs.inbox.received(), recent)),
             heats=tuple(self.schedule.recent_heats(self._now, recent)),
             exclusions=tuple(ledger.exclusions),
             paused=ledger.paused,
@@ -241,7 +253,8 @@ class Sensor:
             grade_changes=self._issuer.grade_changes.recent,
         )
         rows, issued = self._inputs.window.snapshot(), labs.issued.snapshot()
-        return SensorSnapshot(state, labs.ledger.take_changed(), list(self._waiting), inputs=rows, issued=issued)
+        results, statements = labs.ledger.take_changed(), labs.log.take_new()
+        return SensorSnapshot(state, results, list(labs.inbox), inputs=rows, issued=issued, statements=statements)
 
     def restore(self, snapshot: SensorSnapshot, now: int | None = None) -> None:
         """Fills a new sensor. A changed config keeps what still applies.
@@ -249,11 +262,12 @@ class Sensor:
         Under a wall clock that has been set back to `now`, what is stamped later is left out.
         """
         state, latest = snapshot.state, math.inf if now is None else now
-        for result in (*snapshot.results, *snapshot.waiting):
+        for result in snapshot.results:
             if now is not None and result.arrived > now:
                 result.arrived = now if result.note else max(now, result.sampled)
             result.grade = result.grade if self.config.grade else 0.0
-        self._queue(snapshot.waiting)
+        self._labs.inbox.put(_arrived_by(each, latest) for each in snapshot.waiting)
+        self._labs.log.restore(snapshot.statements)
         results = [result for result in snapshot.results if result.sampled <= latest or result.state != "learned"]
         self._labs.ledger.restore(results, snapshot.older, state.ledger if state else None)
         self._labs.set_cadence(state.cadence if state else self._labs.cadence)
@@ -268,15 +282,8 @@ class Sensor:
         self._issuer.grade_changes.recent = [(time, jump) for time, jump in state.grade_changes if time <= latest]
         if state.lab == self.config.lab:
             self._assembler.restore(state.assembler)
-
-    def _queue(self, results: list[LabResult]) -> list[LabResult]:
-        """Each is used from its arrival on."""
-        for result in results:
-            if self._waiting and result.arrived < self._waiting[-1].arrived:
-                bisect.insort(self._waiting, result, key=lambda each: each.arrived)
-            else:
-                self._waiting.append(result)
-        return results
+        else:
+            self._labs.ledger.read_up_to = 0
 
     def _stretches(self, rows: Times, outcome: Outcome) -> Iterator[slice]:
         """Cuts rows where the grade changes or a result arrives, and learns what has arrived before each stretch."""
@@ -285,14 +292,13 @@ class Sensor:
         for start, last in runs(self._inputs.window["grade"][rows]):
             while start < last:
                 self._learn(int(times[start]), outcome)
-                arrival = int(times.searchsorted(self._waiting[0].arrived)) if self._waiting else last
+                arrival = int(times.searchsorted(min(self._labs.inbox.next_arrival, -NEVER)))
                 end = min(last, start + most, arrival)
                 yield slice(start, end)
                 start = end
 
     def _learn(self, until: int, outcome: Outcome) -> None:
-        while self._waiting and self._waiting[0].arrived <= until:
-            outcome.results += self._labs.take(self._waiting.popleft())
+        outcome.results += self._labs.take_arrived(until)
 
     def _forget(self, now: int) -> None:
         self._labs.past.forget(now)
@@ -311,3 +317,10 @@ class Sensor:
             InputView(tag, used.get(tag), Flag(flag).fault, since if flag else None, material)
             for tag, flag, since, material in states
         )
+
+
+def _arrived_by(statement: Statement, latest: float) -> Statement:
+    """Under a clock that has been set back, nothing waits for its old arrival."""
+    if statement.arrived <= latest:
+        return statement
+    return replace(statement, arrived=int(latest if statement.doubt else max(latest, statement.sampled)))

@@ -18,6 +18,10 @@ TEMPLATES: Templates = {
         'if not, add "separate": true'
     ),
     Refusal.SAMPLE_TAKEN: lambda why: f"there is already a result of {why.numbers[1]:g} for {_time(why)}",
+    Refusal.CHANGED_MEANWHILE: lambda why: (
+        f"the result for {_time(why)} has changed meanwhile, and is now {why.numbers[1]:g}. "
+        f'To go on all the same, send "based_on": {why.numbers[2]:.0f}'
+    ),
 }
 
 

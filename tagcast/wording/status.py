@@ -58,7 +58,10 @@ TEMPLATES: Templates = {
         "local time as UTC, or its clock is wrong"
     ),
     LabNote.NO_SAMPLE_TIME: "it came with no usable sample time; give one, or accept the time shown",
-    LabNote.NEAR_SAMPLE: "{0:g} was typed in for the same minute; if that is the same sample, reject one of the two",
+    LabNote.NEAR_SAMPLE: "there is also {0:g} for the same minute; if that is the same sample, reject one of the two",
+    LabNote.UNKNOWN_QUALITY: lambda note: (
+        f"its quality is {note.detail!r}; if that means good, add it to the connection's `good`"
+    ),
     LabNote.SHIFT: "the first result of a confirmed shift",
     LabNote.CANCELLED: "the lab has cancelled it",
     LabNote.MOVED: lambda note: f"its sample time was corrected to {format_time(int(note.numbers[0]))}",

@@ -8,12 +8,12 @@ import pytest
 
 from tagcast.config import load_config
 from tagcast.events import Record
+from tagcast.history.priming import prime
 from tagcast.live.changes import adopt, preview, read_tables
 from tagcast.live.stored import load_sensor
 from tagcast.reasons import Reason
 from tagcast.reasons.changes import Change
 from tagcast.replay import backtest_plant
-from tagcast.replay.output import prime
 from tagcast.store import Store, StoreReader
 from tagcast.times import SECOND
 from tests.support.commands import tagcast

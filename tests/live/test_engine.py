@@ -76,7 +76,7 @@ def test_after_a_restart_forecasts_intervals_scores_and_pending_samples_are_as_b
     assert rig.out[0].upper - rig.out[0].lower == pytest.approx(width[0], rel=0.02)
     assert rig.out[0].status == "good"
     assert pending.issued[0].value == pytest.approx(unbroken.results[60].issued[0].value)
-    assert pending.profiles[0][0, 0] == RECORD.series["a"].values[600]
+    assert pending.pairing.profiles[0][0, 0] == RECORD.series["a"].values[600]
 
 
 def test_a_changed_config_keeps_what_still_applies(start):
@@ -192,7 +192,7 @@ model = "linear"
 def test_a_failing_sensor_says_so_recovers_and_stops_no_other(start, monkeypatch):
     with start(sensor=SECOND_SENSOR, inputs=["a", "b"]) as rig:
         rig.play(range(255))
-        monkeypatch.setattr(rig.sensor._labs, "take", lambda _: 1 / 0)
+        monkeypatch.setattr(rig.sensor._labs, "_update", lambda _: 1 / 0)
         rig.play(range(255, 260))
         assert format_time(at(250)) in results_by_key(rig.sensor)
     ours = [forecast for forecast in rig.out if forecast.sensor == "y"]

@@ -10,10 +10,10 @@ import pytest
 
 from tagcast.config import load_config
 from tagcast.events import Action, Sample
+from tagcast.history.priming import prime
 from tagcast.live.engine.engine import Engine
 from tagcast.models.base import InlineFitter
 from tagcast.replay import backtest
-from tagcast.replay.output import prime
 from tagcast.store import Store
 from tagcast.store.archive import StoredArchive
 from tagcast.streamer import RESULTS_KEPT, Sensor

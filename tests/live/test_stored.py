@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 from tagcast.config import load_config
-from tagcast.events import LabResult
 from tagcast.live.stored import load_sensor
 from tagcast.store import Store, StoreReader
 from tagcast.times import NEVER
@@ -33,8 +32,7 @@ def test_a_running_sensor_is_read_as_of_its_last_tick(tmp_path):
         assert list(results_by_key(load_sensor(plant, "y"))) == list(results_by_key(rig.sensor))
         assert store.last_messages("y") == rig.out[-1:]
         first = rig.sensor.view().results[-1]
-        assert store.has_result("y", "y", LabResult(first.sampled, at(40), first.value))
-        assert not store.has_result("y", "y", LabResult(first.sampled, at(40), first.value + 1))
+        assert store.archive("y", "y").result(first.sample).value == first.value
 
 
 def test_a_released_store_is_read_whole_and_left_unmigrated(tmp_path):

@@ -12,12 +12,12 @@ from urllib.parse import urlencode, urlsplit
 
 from tagcast.config import Plant
 from tagcast.events import Record, Series
+from tagcast.history.priming import prime
 from tagcast.live.service.service import Service
 from tagcast.page import serve_page
 from tagcast.reasons import Reason
 from tagcast.reasons.connections import LinkState
 from tagcast.replay import backtest_plant
-from tagcast.replay.output import prime
 from tagcast.store import Store
 from tests.support.mqtt import until
 from tests.support.plant import at, make_record, row_samples

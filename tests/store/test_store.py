@@ -15,7 +15,9 @@ from tagcast.store.migrations import STEPS
 
 def filled(folder, count=3):
     with Store(folder) as store, store.transaction():
-        store.save_results("y", "lab", [LabResult(n * 1000, n * 1000, float(n), state="learned") for n in range(count)])
+        store.save_results(
+            "y", "lab", [LabResult(n, n, float(n), state="learned", sample=str(n)) for n in range(count)]
+        )
     return folder / "tagcast.db"
 
 
@@ -57,7 +59,7 @@ def test_a_full_disk_gets_a_clear_error_and_loses_nothing_stored(tmp_path):
     with Store(tmp_path) as store:
         store._db.execute("PRAGMA max_page_count = 1")  # SQLite then fails just as on a full disk
         with pytest.raises(StoreError, match="disk is full"), store.transaction():
-            store.save_results("y", "lab", [LabResult(n, n, 1.0) for n in range(1, 900)])
+            store.save_results("y", "lab", [LabResult(n, n, 1.0, sample=str(n)) for n in range(1, 900)])
     with Store(tmp_path) as store:
         assert [result.value for result in store.load("y", "lab", 10).results] == [0, 1, 2]
 
@@ -106,6 +108,10 @@ def test_a_released_store_is_copied_and_then_migrated_with_every_row(tmp_path):
     reshaped = {"state", "facts", "layout", "numbers"}
     for (table,) in query(RELEASED, "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'layouts'"):
         assert query(copy, f"SELECT * FROM {table}") == query(RELEASED, f"SELECT * FROM {table}")
+        if table == "inbox":
+            waiting = [(each.sampled, each.arrived, each.value) for each in snapshot.waiting]
+            assert waiting == query(RELEASED, "SELECT sampled, arrived, value FROM inbox WHERE sensor = 'y'")
+            continue
         columns = {column[1] for column in query(RELEASED, f"PRAGMA table_info({table})")} - reshaped
         kept = "SELECT " + ", ".join(f'"{column}"' for column in columns) + f" FROM {table}"
         assert set(query(path, kept)) == set(query(RELEASED, kept))

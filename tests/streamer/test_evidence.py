@@ -56,7 +56,7 @@ def test_a_typo_in_the_first_digit_is_held(case):
     sensor.advance(at(610), issue_from=at(605) if case == "no forecast was issued" else 0)
     (result,) = sensor.act(Action("enter", value=LABS[60] + 25, start=at(600)), at(610))
     assert forecasts(sensor, 611)[-1].value < 60
-    assert result.state == "held"
+    assert results_by_key(sensor)[result.key].state == "held"
 
 
 def test_one_typo_entered_three_times_is_no_shift_and_rejecting_it_ends_the_doubt():
@@ -64,7 +64,7 @@ def test_one_typo_entered_three_times_is_no_shift_and_rejecting_it_ends_the_doub
     for row in (601, 602, 603):
         entered += sensor.act(Action("enter", value=500.0, start=at(row)), at(606))
     assert forecasts(sensor, 607)[-1].status == "uncertain"
-    assert [each.state for each in entered] == ["held"] * 3
+    assert [results_by_key(sensor)[each.key].state for each in entered] == ["held"] * 3
     for each in entered:
         sensor.act(Action("reject", key=each.key), at(607))
     assert forecasts(sensor, 608)[-1].status == "good"

@@ -15,7 +15,8 @@ from tagcast.config.setpoints import advice_groups
 from tagcast.control import AdviceGroup
 from tagcast.errors import UserError
 from tagcast.events import Action
-from tagcast.history.merging import History, Merge
+from tagcast.history.history import History
+from tagcast.history.merging import Merge
 from tagcast.live.changes import SensorChange, adopt
 from tagcast.live.engine.clock import Clock, WallClock
 from tagcast.live.engine.data_clock import DataClock
@@ -194,7 +195,7 @@ class Engine:
         return 0 if self._rebuild_some() else self.clock.pause(soonest)
 
     def act(self, sensor: str, action: Action) -> None:
-        """Does what an operator asks. It is on disk when this returns."""
+        """Does what an operator asks, for every sensor of the lab. It is on disk when this returns."""
         runner, now = self.runners[sensor], self.now
         if now is None:
             raise UserError("the data clock has not started: no input has come in yet")
@@ -204,6 +205,12 @@ class Engine:
         with self._store.transaction():
             self._store.save_action(sensor, now, action)
             runner.save(self.plant.retention)
+            for other in self.runners.values() if action.kind not in ("pause", "resume") else ():
+                if other is not runner and other.config.lab == runner.config.lab:
+                    self._store.save_action(other.name, now, action)
+                    if other.state is not State.LENT:  # a lent one catches up at its next tick
+                        other.sensor.catch_up()
+                        other.save(self.plant.retention)
         log.info("%s: %s by %r", sensor, action.kind, action.who)
 
     def audit(self, sensor: str, kind: str, comment: str, who: str = "tagcast") -> None:

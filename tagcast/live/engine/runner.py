@@ -241,9 +241,8 @@ class SensorRunner:
     def saved(self) -> None:
         """Call it once the transaction has ended: a result is logged as received only when it is on disk."""
         for result in self._received:
-            if not result.is_cancelled:
-                sampled = format_time(result.sampled)
-                log.info("%s: lab result %g received, sampled %s", self.name, result.value, sampled)
+            sampled = format_time(result.sampled)
+            log.info("%s: lab result %g received, sampled %s", self.name, result.value, sampled)
         self._received = []
 
     def cache(self, at_once: bool = False) -> None:

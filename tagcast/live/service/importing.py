@@ -7,14 +7,15 @@ from tagcast.adapters.base import wall_time
 from tagcast.config import Plant
 from tagcast.errors import UserError
 from tagcast.events import Record
-from tagcast.history.merging import History, Merge
-from tagcast.history.rehearsal import Rehearsal
+from tagcast.history.history import History
+from tagcast.history.merging import merge_now
+from tagcast.history.priming import save_recent_forecasts
+from tagcast.history.reading import HistoryReplay
 from tagcast.live.changes import adopt, describe_changes
 from tagcast.live.engine.clock import AHEAD
 from tagcast.live.reload import fingerprint
 from tagcast.live.service.requests import IMPORT, RELOAD, RunningService, running_services, user_name
 from tagcast.replay import Backtest
-from tagcast.replay.output import save_recent_forecasts
 from tagcast.store import Store, StoreReader
 from tagcast.times import format_time
 
@@ -24,22 +25,23 @@ class Import:
 
     def __init__(self, plant: Plant, source: Path, record: Record, origin: str, whole: bool = True) -> None:
         now = wall_time() if plant.clock == "wall" else None
-        end = max(int(each.times[-1]) for each in record.series.values() if len(each.times))
+        end = max((int(each.times[-1]) for each in record.series.values() if len(each.times)), default=0)
         if now and end > now + AHEAD:
             raise UserError(f"{origin}: it runs until {format_time(end)}, which is in the future. Is the zone right?")
         self._plant, self._source, self._origin, self._whole = plant, source, origin, whole
-        rehearsals = {name: Rehearsal(plant, name, record, now) for name in plant.sensors}
-        self._rehearsals = {name: each for name, each in rehearsals.items() if not each.is_empty}
-        if not self._rehearsals:
+        replays = {name: HistoryReplay(plant, name, record) for name in plant.sensors}
+        self._replays = {name: each for name, each in replays.items() if not each.is_empty}
+        if not self._replays:
             raise UserError(f"{origin}: it has no input and no lab result of {', '.join(plant.sensors)}")
-        self._done, self._total = 0, len(self._rehearsals)
+        self._done, self._total = 0, len(self._replays)
         self.backtests: list[Backtest] = []  # of the sensors for which the record has every input
 
     def run(self, progress: Callable[[float], None]) -> Iterator[str]:
         """Gives what was done, in words, as it goes."""
-        left = list(self._rehearsals)
+        left = list(self._replays)
         for service in running_services(self._plant.state_dir):
-            if names := [name for name in left if service.sensors is None or name in service.sensors]:
+            names = [name for name in left if service.sensors is None or name in service.sensors]
+            if names:
                 yield from self._through(service, names, progress)
                 left = [name for name in left if name not in names]
         if left:
@@ -50,7 +52,7 @@ class Import:
         with service.request(RELOAD, fingerprint=fingerprint(self._source)) as request:
             yield from service.send(request)
         for name in names:
-            history = self._rehearse(name, progress)
+            history = self._replay(name, progress)
             with service.request(IMPORT) as request:
                 with Store(request.folder) as staged:
                     request.details = history.to_store(staged)
@@ -62,23 +64,20 @@ class Import:
         with Store(plant.state_dir, None if whole else names) as store:
             yield from describe_changes(adopt(store, plant, who=user_name()))
             for name in names:
-                is_new, history = store.time_of(name) is None, self._rehearse(name, progress)
-                merge = Merge(store, history, None, user_name())
-                while merge.step():
-                    pass
-                yield merge.finish(int(store.time_of(name) or history.start) if plant.clock == "data" else None)
-                if is_new and history.whole and (backtest := self._rehearsals[name].backtest):
-                    with store.transaction():
-                        save_recent_forecasts(store, backtest, plant.retention)
-                del self._rehearsals[name]
+                is_new, history = store.time_of(name) is None, self._replay(name, progress)
+                yield merge_now(store, history, user_name(), by_data_clock=plant.clock == "data")
+                backtest = self._replays[name].backtest
+                if is_new and history.whole and backtest:
+                    save_recent_forecasts(store, backtest, plant.retention)
+                del self._replays[name]
 
-    def _rehearse(self, name: str, progress: Callable[[float], None]) -> History:
-        rehearsal, done, total = self._rehearsals[name], self._done, self._total
-        history = rehearsal.run(
+    def _replay(self, name: str, progress: Callable[[float], None]) -> History:
+        replay, done, total = self._replays[name], self._done, self._total
+        history = replay.run(
             StoreReader(self._plant.state_dir), self._origin, lambda share: progress((done + share) / total)
         )
         self._done += 1
         progress(self._done / total)
-        if history.whole and rehearsal.backtest:
-            self.backtests.append(rehearsal.backtest)
+        if history.whole and replay.backtest:
+            self.backtests.append(replay.backtest)
         return history

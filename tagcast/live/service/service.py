@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from tagcast.config import Plant
 from tagcast.events import Action, Advice, Forecast
-from tagcast.history.merging import History
+from tagcast.history.history import History
 from tagcast.live.changes import adopt, describe_changes, read_tables
 from tagcast.live.engine.engine import Engine
 from tagcast.live.engine.fitter import WorkerFitter

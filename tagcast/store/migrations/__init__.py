@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Callable
 from importlib.resources import files
 
-from tagcast.store.migrations import facts_by_name
+from tagcast.store.migrations import facts_by_name, statements
 
 Step = Callable[[sqlite3.Connection], None]
 
@@ -21,10 +21,16 @@ def _script(name: str) -> Step:
     return run
 
 
+def _statements(db: sqlite3.Connection) -> None:
+    _script("0005_statements.sql")(db)
+    statements.run(db)
+
+
 # A store of version N has taken the first N.
 STEPS: list[Step] = [
     _script("0001_tables.sql"),
     _script("0002_codes_and_bands.sql"),
     facts_by_name.run,
     _script("0004_configs_and_imports.sql"),
+    _statements,
 ]

@@ -1,17 +1,18 @@
-"""How a sensor reaches the facts that it no longer holds in memory."""
+"""How a sensor reaches the facts that it does not hold in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from tagcast.events import LabResult, Pairing
 from tagcast.snapshot import StoredRows
+from tagcast.statements import Statement
 
 
 class Archive(Protocol):
-    """Gives back what one sensor's snapshots held. These calls are the core's only way to older facts.
+    """Gives back what one sensor's snapshots held, and the statements of all sensors of its lab.
 
-    A sensor that has an archive lets go of what it has handed over, so each snapshot must be saved before the sensor
-    is used again. One without keeps everything in memory.
+    These calls are the core's only way to older facts. A sensor that has an archive lets go of what it has handed over,
+    so each snapshot must be saved before the sensor is used again. One without keeps everything in memory.
     """
 
     def rows(self, start: int, end: int) -> StoredRows:
@@ -20,5 +21,17 @@ class Archive(Protocol):
     def pairings(self, results: Sequence[LabResult]) -> list[Pairing | None]:
         """The pairing of each of these results."""
 
-    def has_result(self, result: LabResult) -> bool:
-        """Whether this result was saved, with its value or with a correction of it."""
+    def result(self, sample: str) -> LabResult | None:
+        """The sensor's result for a sample."""
+
+    def statements_about(self, samples: Collection[str]) -> list[Statement]:
+        """In the order of their filing."""
+
+    def samples_called(self, sample_id: str | None, stamp: int, heat: str | None, start: int, end: int) -> set[str]:
+        """Those that have been given this id or this stamp, or this heat with a time from `start` to `end`."""
+
+    def samples_around(self, time: int, count: int) -> set[str]:
+        """Those of the `count` statements on each side of a sample time."""
+
+    def decisions_after(self, place: int) -> list[tuple[int, Statement]]:
+        """The operators' statements after that place in the order of filing, each with its own."""

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from tagcast.events import LabResult
 from tagcast.models.online import HISTORY
@@ -10,7 +11,7 @@ from tagcast.reasons import LabNote
 from tagcast.snapshot import LedgerState
 from tagcast.streamer.labs.archive import Archive
 from tagcast.streamer.labs.plausibility import RANGE_OF
-from tagcast.times import DAY, MINUTE
+from tagcast.times import MINUTE
 
 RESULTS_KEPT = HISTORY + HISTORY // 6  # of each grade, with room for those that are not learned
 _RESETS_KEPT = 100
@@ -23,52 +24,65 @@ class Ledger:
     def __init__(self, archive: Archive | None = None) -> None:
         self._archive = archive
         self._with_pairing: dict[LabResult, None] = {}  # those whose pairing is in memory, in order of arrival
-        self.results: dict[tuple[int, str | None], LabResult] = {}  # by sample time and heat
+        self.results: dict[str, LabResult] = {}  # by sample
         self.paused = False
         self.exclusions: list[tuple[int, int]] = []
         self.resets: list[int] = []  # when operators reset the bias
+        self.read_up_to = 0  # the place of the last decision that was read from the archive
         self._older: Counter[float] = Counter()  # by grade: learned results that have left the ledger
         self._by_grade: defaultdict[float, deque[LabResult]] = defaultdict(deque)
-        self._by_heat: dict[str, list[LabResult]] = {}
+        self._departed: dict[str, LabResult] = {}  # by sample: those that have left, unless the archive has them
         self._changed: dict[LabResult, None] = {}  # a set that keeps its order
 
     def add(self, result: LabResult) -> None:
-        self.results[result.sampled, result.heat] = result
+        self.results[result.sample] = result
         if self._archive:
             self._with_pairing[result] = None
-        if result.heat is not None:
-            self._by_heat.setdefault(result.heat, []).append(result)
         of_grade = self._by_grade[result.grade]
         of_grade.append(result)
         if len(of_grade) > RESULTS_KEPT:
-            self._older[result.grade] += of_grade[0].state == "learned"
-            self.remove(of_grade[0])
+            oldest = of_grade.popleft()
+            self._departed[oldest.sample] = self.results.pop(oldest.sample)
+            self.count_older(oldest, oldest.state == "learned")
 
-    def remove(self, result: LabResult) -> None:
-        del self.results[result.sampled, result.heat]
-        self._by_grade[result.grade].remove(result)
-        if result.heat is not None:
-            self._by_heat[result.heat].remove(result)
-            if not self._by_heat[result.heat]:
-                del self._by_heat[result.heat]
+    def refile(self, result: LabResult, former_grade: float) -> None:
+        """Puts a result in its place after its sample time has changed, and with that perhaps its grade and arrival."""
+        if result.sample not in self.results:
+            return
+        self.results = dict(sorted(self.results.items(), key=lambda entry: entry[1].arrived))
+        for grade in (former_grade, result.grade):
+            self._by_grade[grade] = deque(each for each in self.results.values() if each.grade == grade)
+        if self._archive:
+            self._with_pairing[result] = None
 
-    def find(self, key: str) -> LabResult | None:
-        """Where a heat counter has wrapped, the latest heat with that id."""
-        named = (each for each in self.results.values() if each.key == key)
-        return max(named, key=lambda each: each.sampled, default=None)
+    def count_older(self, result: LabResult, change: int) -> None:
+        """Keeps count of the learned results, for one that has left the ledger."""
+        if result.sample not in self.results:
+            self._older[result.grade] += change
 
-    def same_sample(self, result: LabResult, by_id_alone: bool) -> LabResult | None:
-        """The result that this one repeats or corrects. A heat whose start is not known goes `by_id_alone`."""
-        if result.heat is None or not by_id_alone:
-            return self.results.get((result.sampled, result.heat))
-        return next(
-            (each for each in self._by_heat.get(result.heat, ()) if abs(each.sampled - result.sampled) <= DAY), None
-        )
+    def of_sample(self, sample: str) -> LabResult | None:
+        """Also one that has left the ledger."""
+        result = self.results.get(sample) or self._departed.get(sample)
+        if result is None and self._archive and self._is_full():
+            result = self._archive.result(sample)
+            if result:
+                self._departed[sample] = result
+        return result
 
-    def near_sample(self, result: LabResult) -> LabResult | None:
-        """Another result that was sampled within the same minute or so, and may be of the same sample."""
-        others = (each for each in self.newest_first() if each.state != "rejected")
-        return next((each for each in others if 0 < abs(each.sampled - result.sampled) < MINUTE), None)
+    def find(self, name: str) -> LabResult | None:
+        """By its sample or its key. Where a heat counter has wrapped, the latest heat with that id."""
+        if name in self.results:
+            return self.results[name]
+        return _foremost(each for each in self.results.values() if each.key == name)
+
+    def at(self, sampled: int, heat: str | None) -> LabResult | None:
+        """The result for that sample time, or for the heat that started then."""
+        return _foremost(each for each in self.newest_first() if each.sampled == sampled and each.heat == heat)
+
+    def near(self, sampled: int, among: int | None = None) -> LabResult | None:
+        """A result that was sampled less than a minute apart, `among` so many of the newest."""
+        others = (each for each in islice(self.newest_first(), among) if each.state != "rejected")
+        return next((each for each in others if 0 < abs(each.sampled - sampled) < MINUTE), None)
 
     def newest_first(self, grade: float | None = None) -> Iterator[LabResult]:
         """By arrival."""
@@ -77,9 +91,9 @@ class Ledger:
     def has_grade(self, grade: float) -> bool:
         return grade in self._by_grade
 
-    def may_have_forgotten(self, result: LabResult) -> bool:
-        """Whether it is from before the ledger's start, so that it may repeat a result that is no longer here."""
-        return any(len(each) >= RESULTS_KEPT and result.sampled < each[0].sampled for each in self._by_grade.values())
+    def is_before_start(self, sampled: int) -> bool:
+        """Whether results of that time have left the ledger."""
+        return any(len(each) >= RESULTS_KEPT and sampled < each[0].sampled for each in self._by_grade.values())
 
     def learned(self, grade: float) -> tuple[list[LabResult], int]:
         """The newest results of a grade that count, and how many there have been in all."""
@@ -115,6 +129,8 @@ class Ledger:
         """The results that are new or changed since the last call."""
         self._release_pairings()
         changed, self._changed = list(self._changed), {}
+        if self._archive:
+            self._departed.clear()
         return self.with_pairings(changed)
 
     def with_pairings(self, results: Sequence[LabResult]) -> list[LabResult]:
@@ -125,6 +141,9 @@ class Ledger:
         pairings = dict(zip(lacking, self._archive.pairings(lacking), strict=True))
         return [replace(each, pairing=pairings[each]) if each in pairings else each for each in results]
 
+    def _is_full(self) -> bool:
+        return any(self._older.values()) or any(len(each) >= RESULTS_KEPT for each in self._by_grade.values())
+
     def _release_pairings(self) -> None:
         """Leaves those of older results to the archive, once they have been saved."""
         for result in list(self._with_pairing)[:-_PAIRINGS_KEPT]:
@@ -133,7 +152,7 @@ class Ledger:
                 del self._with_pairing[result]
 
     def snapshot(self) -> LedgerState:
-        return LedgerState(self.paused, list(self.exclusions), list(self.resets))
+        return LedgerState(self.paused, list(self.exclusions), list(self.resets), self.read_up_to)
 
     def restore(self, results: Iterable[LabResult], older: Mapping[float, int], state: LedgerState | None) -> None:
         self._older = Counter(older)
@@ -142,3 +161,9 @@ class Ledger:
         self._release_pairings()
         if state:
             self.paused, self.exclusions, self.resets = state.paused, list(state.exclusions), list(state.resets)
+            self.read_up_to = state.read_up_to
+
+
+def _foremost(results: Iterable[LabResult]) -> LabResult | None:
+    """The latest sample, and of several at one time one that is not rejected."""
+    return max(results, key=lambda each: (each.sampled, each.state != "rejected"), default=None)

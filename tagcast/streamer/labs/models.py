@@ -129,18 +129,22 @@ class GradeModels:
         for result in results:
             self._note_value(result)
 
-    def reissue(self, results: Sequence[LabResult]) -> None:
-        """On blank models: learns results in order of arrival, and gives each the members' forecasts of its time."""
+    def hindcast(self, results: Sequence[LabResult]) -> None:
+        """On blank models: learns results in order of arrival, and gives each the forecast that it would have met."""
         for horizon, learner in self.learners.items():
             unknown = deque(results)
             for result in sorted(results, key=lambda each: each.sampled):
-                example = self._example(result, horizon)
-                while unknown and unknown[0].arrived < example.issued:
+                tick = result.sampled - horizon
+                while unknown and unknown[0].arrived <= tick and unknown[0].sampled < result.sampled:
                     learner.learn(self._example(unknown.popleft(), horizon))
-                if result.pairing and horizon in result.issued:
-                    (values,) = learner.predict(np.array([example.issued]), example.profile[None]).members.tolist()
-                    members = {name: v for name, v in zip(learner.members, values, strict=True) if math.isfinite(v)}
-                    result.pair(replace(result.pairing, members={**result.pairing.members, horizon: members}))
+                if result.pairing is None:
+                    continue
+                said = learner.predict(np.array([tick]), self._profile(result.pairing, horizon)[None])
+                by_member = zip(learner.members, said.members[0].tolist(), strict=True)
+                members = {name: value for name, value in by_member if math.isfinite(value)}
+                forecast = Issued(said.value.item(), said.lower.item(), said.upper.item())
+                key = result.pairing.places(self._names), horizon
+                result.pair(replace(result.pairing, hindcasts={**result.pairing.hindcasts, key: (forecast, members)}))
 
     def fitted(self) -> Fitted:
         """Empty while a fit is under way, and for a user's own regressor."""
@@ -180,6 +184,9 @@ class GradeModels:
     def _example(self, result: LabResult, horizon: int) -> Example:
         issued = result.issued.get(horizon, _NOTHING)
         members = result.pairing.members.get(horizon, {}) if result.pairing else {}
+        if result.pairing and result.pairing.hindcasts:
+            key = result.pairing.places(self._names), horizon
+            issued, members = result.pairing.hindcasts.get(key, (issued, members))
         forecast = issued.value, members, issued.lower, issued.upper
         profile = self._profile(result.pairing, horizon)
         return Example(result.sampled, result.arrived, result.sampled - horizon, result.value, profile, *forecast)

@@ -1,8 +1,9 @@
-"""The way of a lab result: it is paired with its inputs and forecast, judged, filed, and learned."""
+"""The way of a lab result: its statements are filed, and it is paired with its inputs, judged and learned."""
 
 import math
 import statistics
 from collections import Counter
+from dataclasses import replace
 from itertools import islice, pairwise, takewhile
 from typing import Any
 
@@ -12,18 +13,22 @@ from tagcast.events import LabResult, LabState
 from tagcast.models.base import Fitter
 from tagcast.models.online import member_names
 from tagcast.reasons import LabNote, Reason
+from tagcast.statements import Statement
 from tagcast.streamer.inputs import InputWindow
+from tagcast.streamer.labs.account import Account, resolve
 from tagcast.streamer.labs.archive import Archive
+from tagcast.streamer.labs.inbox import Inbox
 from tagcast.streamer.labs.ledger import Ledger
+from tagcast.streamer.labs.log import StatementLog
 from tagcast.streamer.labs.model_cache import GradeModelCache
 from tagcast.streamer.labs.models import WARM_UP, GradeModels
 from tagcast.streamer.labs.pairing import IssuedForecasts, pair
 from tagcast.streamer.labs.past import PastRows
 from tagcast.streamer.labs.plausibility import confirmed_shift, objection
 from tagcast.streamer.schedule import Schedule
-from tagcast.times import MINUTE
+from tagcast.times import MINUTE, NEVER
 
-_UNKNOWN_TIME = (LabNote.SAMPLED_IN_FUTURE, LabNote.NO_SAMPLE_TIME)  # only an operator can lift these
+_UNKNOWN_TIME = (LabNote.SAMPLED_IN_FUTURE, LabNote.NO_SAMPLE_TIME)
 _FIRST_CADENCES_PER_DELAY = 8  # a guess, until the inputs have shown their own
 _CADENCE_SLACK, _CADENCE_SLACK_WHEN_WARM = 1.2, 2.2  # factors; a change rebuilds the models
 _INTERVALS = 50  # results that show the usual time between samples
@@ -31,7 +36,10 @@ _SELDOM = 10 * MINUTE  # a lab that samples no more often than this never takes 
 
 
 class LabProcessor:
-    """Takes each result from its arrival to the models, and keeps those in step with the ledger."""
+    """Keeps a sensor's results in step with its lab's statements, and its models in step with the results.
+
+    Each method that changes results gives those that are new or changed.
+    """
 
     def __init__(
         self,
@@ -46,6 +54,8 @@ class LabProcessor:
     ) -> None:
         self._config, self._limits, self._window, self._schedule = config, lab.limits, window, schedule
         self._model, self._fitter, self._counts, self._archive = model, fitter, counts, archive
+        self.inbox = Inbox()
+        self.log = StatementLog(schedule, config.lab_delay, archive)
         self.ledger = Ledger(archive)
         self.revision = 0  # rises whenever the ledger changes
         self.model_cache = GradeModelCache(self.ledger, self.blank_models)
@@ -62,143 +72,196 @@ class LabProcessor:
     def models(self, grade: float) -> GradeModels:
         return self.model_cache.get(grade)
 
-    def take(self, result: LabResult) -> list[LabResult]:
-        """Gives the results that are new or changed."""
-        cancels = result.is_cancelled
-        paired_at = self._place(result)
-        known = self.ledger.same_sample(result, by_id_alone=result.heat is not None and paired_at is None)
-        if cancels:
-            return self._cancel(known, result) if known else []
-        if known and not (has_no_time(known) and not result.note and result.value != known.value):
-            return self.correct(known, result.value) if self._corrects(known, result) else []
-        if known:
-            self.ledger.remove(known)  # its stamp was wrong, and this is the true sample of that time
-        elif self._repeats_one_elsewhere(result):
-            self._counts["repeated labs"] += 1
-            return []
-        running = has_no_time(result) or paired_at is None or self._pair(result, paired_at)
-        self.ledger.add(result)
-        models = self.models(result.grade)
-        result.state = self._judge(result, list(models.values)) if running else "stopped"
-        if result.state == "learned":
-            models.learn(result)
-        return self.changed([result]) + self._follow_shift(result)
+    def blank_models(self, grade: float | None) -> GradeModels:
+        return GradeModels(grade, self._config, self._limits, self._model, self.lags, self._fitter)
 
-    def correct(self, known: LabResult, value: float) -> list[LabResult]:
-        """Gives a sample another value, or its old one again, to be judged afresh."""
-        if value != known.value:
-            self._counts["corrected labs"] += 1
-            known.correct(value)
-        return self.reconsider([known]) if known.state != "stopped" else self.changed([known])
+    def take_arrived(self, until: float) -> list[LabResult]:
+        """Takes up the statements in the inbox that have arrived by then."""
+        changed = []
+        for statement in self.inbox.take(until):
+            filed = statement if statement.sample else self.log.hear(statement)
+            results = self._update(filed) if filed else []
+            self._counts["repeated labs"] += statement.kind == "value" and not results
+            changed += results
+        return changed
 
-    def reconsider(self, results: list[LabResult], state: LabState | None = None) -> list[LabResult]:
-        """Judges results afresh by those before them, or gives them a state, and has the models rebuilt."""
-        for result in results:
-            was_learned = result.state == "learned"
-            result.state = state or self._judge(result, None)
-            if was_learned or result.state == "learned":
-                self.model_cache.unlearn(result)
-        return self.changed(results)
+    def decide(self, statement: Statement) -> list[LabResult]:
+        """Takes an operator's statement that has been filed. A result that it enters waits for the inputs."""
+        if not statement.sample:
+            return self._decide_period(statement)
+        if self.ledger.of_sample(statement.sample):
+            return self._update(statement)
+        is_entry = statement.sampled != NEVER and statement.value is not None
+        # Any other is about a result that this sensor has yet to hear of, and counts from then on.
+        return self.inbox.put([statement]) if is_entry and statement.sample not in self._awaited() else []
 
-    def accept(self, result: LabResult) -> list[LabResult]:
-        """Has a result learned on an operator's word, which also vouches for its sample time."""
-        if has_no_time(result):
-            self.ledger.remove(result)
-            self._pair(result, result.sampled)
-            self.ledger.add(result)
-        result.accepted = True
-        return self.reconsider([result])
-
-    def reset_bias(self, time: int) -> None:
-        self.ledger.reset_bias(time)
-        self.model_cache.reset_bias(time)
-
-    def changed(self, results: list[LabResult]) -> list[LabResult]:
-        self.revision += 1
-        return self.ledger.mark_changed(results)
-
-    def was_taken_long_ago(self, result: LabResult) -> bool:
-        return bool(self._archive and self.ledger.may_have_forgotten(result) and self._archive.has_result(result))
+    def catch_up(self, after: int) -> list[LabResult]:
+        """Takes what operators have said through the lab's other sensors. This one has run up to `after`."""
+        changed = []
+        for place, statement in self._archive.decisions_after(self.ledger.read_up_to) if self._archive else ():
+            self.ledger.read_up_to = place
+            changed += self.decide(replace(statement, arrived=max(statement.arrived, after + 1)))
+        return [result for result in changed if result.state != "received"]
 
     def review_limits(self) -> None:
         """Judges afresh what was held for limits that have since been widened."""
         low, high = self._limits or (-math.inf, math.inf)
-        held = (each for each in self.ledger.results.values() if each.state == "held" and each.note)
-        outside = (each for each in held if each.note and each.note.code is LabNote.OUTSIDE_LIMITS)
-        self.reconsider([each for each in outside if low <= each.value <= high])
+        held = (each for each in self.ledger.results.values() if each.state == "held")
+        self._reconsider([each for each in held if _noted(each, LabNote.OUTSIDE_LIMITS) and low <= each.value <= high])
 
-    def blank_models(self, grade: float | None) -> GradeModels:
-        return GradeModels(grade, self._config, self._limits, self._model, self.lags, self._fitter)
+    def _awaited(self) -> set[str]:
+        return {statement.sample for statement in self.inbox}
 
-    def _place(self, result: LabResult) -> int | None:
-        """Files a result under its heat, and gives the time whose inputs it belongs to. None for an unknown heat."""
-        placement = self._schedule.place(result, has_time=not has_no_time(result))
-        if placement is None:
-            return None
-        if placement.heat:  # a heat's id says all that its sample time would
-            result.heat, result.sampled, result.note = placement.heat, placement.sampled, None
-        last_tick = self.issued.last_tick(placement.sampled, placement.latest)
-        return placement.sampled if last_tick is None else last_tick
-
-    def _cancel(self, known: LabResult, word: LabResult) -> list[LabResult]:
-        """What an operator has made of the result since stays as it is."""
-        overruled = known.value != word.value or (word.replayed and known.accepted)
-        if overruled or known.state in ("rejected", "stopped") or has_no_time(known):
+    def _update(self, statement: Statement) -> list[LabResult]:
+        """Brings the result of a statement's sample in line with all that has been said about it."""
+        said = self.log.about(statement.sample)
+        account = resolve(said)
+        if account is None:
             return []
-        known.accepted, known.note = False, Reason(LabNote.CANCELLED)
-        return self.reconsider([known], "rejected")
+        result = self.ledger.of_sample(statement.sample)
+        if result is None:
+            return self._add(statement, account, len(said))
+        lifts_pause = statement.origin == "operator" and statement.number >= result.revision
+        result.revision = len(said)
+        return self._revise(result, account, lifts_pause and result.set_aside == "paused")
 
-    def _corrects(self, known: LabResult, new: LabResult) -> bool:
-        if known.is_cancelled:
-            return True
-        repeats = new.value == known.value or (new.replayed and new.value in known.earlier)
-        self._counts["repeated labs"] += repeats
-        return not repeats
+    def _add(self, statement: Statement, account: Account, revision: int) -> list[LabResult]:
+        timing = account.timing
+        if statement.origin == timing.origin and statement.stamp == timing.stamp and not account.doubt:
+            timing = statement  # the same stamp, as this sensor's settings read it
+        result = LabResult(timing.sampled, statement.arrived, account.value, sample=statement.sample, revision=revision)
+        result.set_aside = "paused" if self.ledger.paused else None
+        _take_account(result, account)
+        self._locate(result, timing, account.doubt)
+        is_suspected_double = not result.note and not timing.sample_id and self._note_near_sample(result)
+        self.ledger.add(result)
+        models = self.models(result.grade)
+        result.state = self._judge(result, list(models.values), keep_note=is_suspected_double)
+        if result.state == "learned":
+            models.learn(result)
+        return self._mark_changed([result]) + self._follow_shift(result)
 
-    def _repeats_one_elsewhere(self, result: LabResult) -> bool:
-        """In the store alone, or as typed in without its seconds. With another value, it is held for a decision."""
-        if self.was_taken_long_ago(result):
-            return True
-        seconds = result.sampled % MINUTE
-        typed = self.ledger.results.get((result.sampled - seconds, None))
-        if not typed or not seconds or typed.state == "rejected" or self._usual_interval() < _SELDOM:
-            return False
-        result.note = Reason(LabNote.NEAR_SAMPLE, numbers=(typed.value,))
-        return typed.value == result.value
+    def _revise(self, result: LabResult, account: Account, lifts_pause: bool) -> list[LabResult]:
+        is_moved = account.moves != result.moves or (_has_no_time(result) and not account.doubt)
+        is_same = (result.value, result.verdict, result.quality) == (account.value, account.verdict, account.quality)
+        if is_same and not is_moved and not lifts_pause:
+            return []
+        self._counts["corrected labs"] += result.value != account.value
+        self._unlearn(result)
+        _take_account(result, account)
+        result.set_aside = None if lifts_pause else result.set_aside
+        if is_moved:
+            grade = result.grade
+            self._locate(result, account.timing, account.doubt)
+            self.ledger.refile(result, grade)
+        return self._reconsider([result])
 
-    def _pair(self, result: LabResult, time: int) -> bool:
-        """Fills in the inputs and forecasts of that time. False if the line was down then."""
+    def _decide_period(self, statement: Statement) -> list[LabResult]:
+        """A sensor reads its own statements back from the archive, and then they change nothing."""
+        ledger, period = self.ledger, (statement.sampled, statement.until)
+        if statement.kind == "reset-bias":
+            if statement.sampled not in ledger.resets:
+                ledger.reset_bias(statement.sampled)
+                self.model_cache.reset_bias(statement.sampled)
+            return []
+        excludes = statement.kind == "exclude"
+        if excludes == (period in ledger.exclusions):
+            return []
+        ledger.exclusions = [each for each in ledger.exclusions if each != period] + [period] * excludes
+        states = ("learned", "held", "paused", "without-inputs") if excludes else ("excluded",)
+        within = [each for each in ledger.results.values() if period[0] <= each.sampled <= period[1]]
+        affected = [each for each in within if each.state in states]
+        for result in () if excludes else affected:
+            result.set_aside = None
+        return self._reconsider(affected)
+
+    def _reconsider(self, results: list[LabResult]) -> list[LabResult]:
+        """Judges results afresh by those before them, and has the models rebuilt."""
+        for result in results:
+            self._unlearn(result)
+            result.state = self._judge(result, None)
+            if result.state == "learned":
+                self.ledger.count_older(result, 1)
+                self.model_cache.unlearn(result)
+        return self._mark_changed(results)
+
+    def _unlearn(self, result: LabResult) -> None:
+        if result.state == "learned":
+            result.state = "received"
+            self.ledger.count_older(result, -1)
+            self.model_cache.unlearn(result)
+
+    def _mark_changed(self, results: list[LabResult]) -> list[LabResult]:
+        self.revision += 1
+        return self.ledger.mark_changed(results)
+
+    def _locate(self, result: LabResult, timing: Statement, doubt: Reason | None) -> None:
+        """Gives a result its sample time and heat, and the inputs and forecasts of that time."""
+        result.sampled, result.heat, result.note = timing.sampled, timing.heat, doubt
+        result.arrived = result.arrived if doubt else max(result.arrived, timing.sampled)
+        result.set_aside = None if result.set_aside == "stopped" else result.set_aside
+        result.issued, result.inputs, result.checksum, result.pairing = {}, (), None, None
+        placement = self._schedule.place(result, has_time=doubt is None)
+        if placement is None:
+            return
+        result.sampled, result.heat = placement.sampled, placement.heat
+        if placement.heat:  # a heat's id says all that its sample time would
+            result.note = None
+        if result.note is None:
+            last_tick = self.issued.last_tick(placement.sampled, placement.latest)
+            self._pair(result, placement.sampled if last_tick is None else last_tick)
+
+    def _pair(self, result: LabResult, time: int) -> None:
         window = self._window
         if not len(window):
-            return True
+            return
         self.past.recall(time - self.past.reach)
         row = window.upto(time) - 1
         result.grade = float(window["grade"][max(row, 0)]) if window["time"][0] <= result.arrived else 0.0
         if row < 0 or not self._schedule.row_serves(int(window["time"][row]), float(window["cadence"][row]), time):
-            return True
-        if window["running"][row] and window.names and all(window["lost"][row].tolist()):
-            return True
-        running = bool(window["running"][row])
+            return
+        if not window["running"][row]:
+            result.set_aside = "stopped"
+        elif window.names and window["lost"][row].all():
+            return
         self._follow_cadence(float(window["cadence"][row]))
         self.past.recall(time - self.past.reach)  # the lags may have grown
         pair(result, time, window, self.lags, self.issued, self._config)
-        return running
 
-    def _judge(self, result: LabResult, recent: list[float] | None) -> LabState:
-        """`recent` are the learned values of its grade, if they are at hand."""
+    def _note_near_sample(self, result: LabResult) -> bool:
+        """Notes it if a result with another value may be of the same sample, as one of the two lacks its seconds."""
+        near = None if result.heat else self.ledger.near(result.sampled, among=_INTERVALS)
+        if near is None or (near.sampled % MINUTE and result.sampled % MINUTE) or self._usual_interval() < _SELDOM:
+            return False
+        result.note = Reason(LabNote.NEAR_SAMPLE, numbers=(near.value,))
+        return True
+
+    def _judge(self, result: LabResult, recent: list[float] | None, keep_note: bool = False) -> LabState:
+        """Gives its state, and sets its note. `recent` are the learned values of its grade, if they are at hand."""
+        if _noted(result, LabNote.CANCELLED):
+            result.note = None
+        if result.verdict in ("rejected", "cancelled"):
+            result.note = result.note if _has_no_time(result) or not result.is_cancelled else Reason(LabNote.CANCELLED)
+            return "rejected"
+        if result.set_aside == "stopped" and not result.accepted:
+            return "stopped"
         if self.ledger.is_excluded(result):
             return "excluded"
         if result.accepted:
-            result.note = result.note if result.note and result.note.code is LabNote.SHIFT else None
-        elif not has_no_time(result) and not (result.state == "received" and result.note):
-            recent = self.ledger.values_before(result) if recent is None else recent
-            note = objection(result, recent, self._limits)
-            result.note = Reason(note) if note else None
+            result.note = result.note if _noted(result, LabNote.SHIFT) else None
+        elif not keep_note and not _has_no_time(result):
+            result.note = self._objection(result, self.ledger.values_before(result) if recent is None else recent)
         if result.note and not result.accepted:
             return "held"
         if self._window.names and not result.is_paired:
             return "without-inputs"
-        return "paused" if self.ledger.paused and not result.accepted else "learned"
+        return "paused" if result.set_aside == "paused" and not result.accepted else "learned"
+
+    def _objection(self, result: LabResult, recent: list[float]) -> Reason | None:
+        if result.quality is not None:
+            return Reason(LabNote.UNKNOWN_QUALITY, detail=result.quality)
+        code = objection(result, recent, self._limits)
+        return Reason(code) if code else None
 
     def _follow_shift(self, result: LabResult) -> list[LabResult]:
         """Has the latest held results learned, once enough of them agree that the lab's level has moved."""
@@ -209,7 +272,7 @@ class LabProcessor:
         shifted = confirmed_shift(suspects, self.models(result.grade).last_lab, self._usual_interval())
         for each in shifted:
             each.accepted, each.note = True, Reason(LabNote.SHIFT) if each is shifted[0] else None
-        return self.reconsider(shifted)
+        return self._reconsider(shifted)
 
     def _usual_interval(self) -> float:
         learned = (each.sampled for each in self.ledger.newest_first() if each.state == "learned")
@@ -230,11 +293,21 @@ class LabProcessor:
             self.set_cadence(seen)
 
 
-def has_no_time(result: LabResult) -> bool:
-    """Whether it was refused for its sample time."""
-    return result.note is not None and result.note.code in _UNKNOWN_TIME
+def _take_account(result: LabResult, account: Account) -> None:
+    """Later results that confirmed a shift vouch only for the value that it had."""
+    still_confirmed = result.accepted and (result.value, result.verdict, account.verdict) == (account.value, None, None)
+    result.accepted = still_confirmed or account.verdict == "accepted"
+    result.value, result.earlier, result.quality = account.value, account.earlier, account.quality
+    result.verdict, result.moves = account.verdict, account.moves
+
+
+def _noted(result: LabResult, *codes: LabNote) -> bool:
+    return result.note is not None and result.note.code in codes
+
+
+def _has_no_time(result: LabResult) -> bool:
+    return _noted(result, *_UNKNOWN_TIME)
 
 
 def _is_suspect(result: LabResult) -> bool:
-    far = result.note is not None and result.note.code is LabNote.FAR_FROM_FORECAST
-    return result.state == "held" and far and result.is_paired
+    return result.state == "held" and _noted(result, LabNote.FAR_FROM_FORECAST) and result.is_paired

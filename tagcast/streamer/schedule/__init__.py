@@ -3,10 +3,10 @@
 from tagcast.config import SensorConfig
 from tagcast.streamer.schedule.base import Placement, Schedule
 from tagcast.streamer.schedule.by_heat import ByHeat
-from tagcast.streamer.schedule.heats import Heat
+from tagcast.streamer.schedule.heats import ALTERNATING, Heat
 from tagcast.streamer.schedule.periodic import Periodic
 
-__all__ = ["Heat", "Placement", "Schedule", "schedule_for"]
+__all__ = ["ALTERNATING", "Heat", "Placement", "Schedule", "schedule_for"]
 
 
 def schedule_for(config: SensorConfig) -> Schedule:

@@ -1,11 +1,11 @@
 """The interface that a periodic sensor and a sensor by heat share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
 
 from tagcast.arrays import Floats, Mask, Times
-from tagcast.events import Action, LabResult, Series
+from tagcast.events import Action, LabResult, SampleKind, Series
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.schedule.heats import Heat
 
@@ -74,7 +74,7 @@ class Schedule(ABC):
         """The newest first."""
         return []
 
-    def add(self, time: int, value: float | str, after: int) -> None:
+    def add(self, time: int, value: float | str, after: int, kind: SampleKind = "live") -> None:
         """Takes a value of one of its `tags`. Everything up to `after` has been issued."""
         return
 
@@ -94,9 +94,10 @@ class Schedule(ABC):
         """Drops what no lab result can name any more."""
         return
 
-    def snapshot(self) -> dict[str, int]:
-        return {}
+    def snapshot(self) -> list[tuple[int, str]]:
+        """The start and id of each recent heat."""
+        return []
 
-    def restore(self, state: Mapping[str, int], until: float, last_row: int) -> None:
+    def restore(self, state: Sequence[tuple[int, str]], until: float, last_row: int) -> None:
         """What is stamped after `until` is left out."""
         return

@@ -2,14 +2,14 @@
 
 import heapq
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tagcast.arrays import Floats, Mask, Times
 from tagcast.config import SensorConfig
 from tagcast.errors import UserError
-from tagcast.events import Action, LabResult, Series
+from tagcast.events import Action, LabResult, SampleKind, Series
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.labels import label, labels_of
 from tagcast.streamer.schedule.base import BLOCK, Placement, Schedule
@@ -30,19 +30,26 @@ class ByHeat(Schedule):
         self._valid_for, self._grace = config.valid_for, max(config.wait, 1)
         self._heats = Heats()
         self._shown = ""  # the id that the tag shows now
+        self._shown_at = NEVER  # the stamp that it came with
         self._values: dict[str, float] = {}  # each input's newest
         self._due: list[int] = []  # a heap of the starts and changes that have not been taken
         self._open_until = NEVER  # the end of the newest forecast's validity
         self._last_issued = np.nan, -1  # its value and status
 
-    def add(self, time: int, value: float | str, after: int) -> None:
-        """A new heat starts at `time`, or just after `after` if that has passed."""
+    def add(self, time: int, value: float | str, after: int, kind: SampleKind = "live") -> None:
+        """A new heat starts at `time`, or just after `after` if that has passed.
+
+        One that is read back when it is over gets no forecast. It keeps its own time, so that its result finds it.
+        """
         heat_id = label(value)
-        if not heat_id or heat_id == self._shown:
+        if not heat_id or heat_id == self._shown or self._heats.has_started(heat_id, time):
             return
-        self._shown = heat_id
+        is_over = kind != "live" and time + (self._valid_for if kind == "initial" else 0) <= after
+        if kind != "live" and time <= (self._heats.last.start if is_over else self._shown_at):
+            return
+        self._shown, self._shown_at = heat_id, time
         if self._heats.is_new(heat_id, time):
-            start = max(time, after + 1, self._heats.last.start + 1)
+            start = time if is_over else max(time, after + 1, self._heats.last.start + 1)
             self._heats.add(Heat(start, heat_id))
             heapq.heappush(self._due, start)
 
@@ -126,14 +133,15 @@ class ByHeat(Schedule):
         if old > KEPT:
             self._heats = Heats(self._heats.between(old))
 
-    def snapshot(self) -> dict[str, int]:
-        return {heat.id: heat.start for heat in self._heats.between(len(self._heats) - KEPT)}
+    def snapshot(self) -> list[tuple[int, str]]:
+        return list(self._heats.between(len(self._heats) - KEPT))
 
-    def restore(self, state: Mapping[str, int], until: float, last_row: int) -> None:
-        heats = sorted(Heat(start, heat_id) for heat_id, start in state.items() if start <= until)
+    def restore(self, state: Sequence[tuple[int, str]], until: float, last_row: int) -> None:
+        heats = sorted(Heat(start, heat_id) for start, heat_id in state if start <= until)
         self._heats = Heats(heats)
         self._due = [heat.start for heat in heats if heat.start > last_row]
-        self._shown, self._open_until = self._heats.last.id, last_row + self._valid_for
+        self._shown_at, self._shown = self._heats.last
+        self._open_until = last_row + self._valid_for
 
     def _heat_of(self, result: LabResult, has_time: bool) -> Heat | None:
         """By its id, or else the heat that was under way at its sample time."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tagcast.times import DAY, NEVER
 
 KEPT = 2000  # heats
-_ALTERNATING = 3  # vessels that may share a tag. An id that returns after more heats than this has wrapped
+ALTERNATING = 3  # vessels that may share a tag. An id that returns after more heats than this has wrapped
 
 
 class Heat(NamedTuple):
@@ -41,7 +41,11 @@ class Heats:
 
     def is_new(self, heat_id: str, time: int) -> bool:
         """Whether an id that shows at this time names a new heat, and not one of another vessel that still runs."""
-        return not any(each.id == heat_id and time - each.start < DAY for each in self._heats[-_ALTERNATING - 1 :])
+        return not any(each.id == heat_id and time - each.start < DAY for each in self._heats[-ALTERNATING - 1 :])
+
+    def has_started(self, heat_id: str, time: int) -> bool:
+        """Whether an id that showed at this time has been taken already. A heat never starts before it shows."""
+        return any(each.start >= time for each in self._by_id.get(heat_id, [])[-1:])
 
     def at(self, time: int) -> Heat | None:
         """The heat that is under way."""

@@ -1,0 +1,61 @@
+"""What sources and operators say about a lab's samples. Statements are only ever appended; results follow from them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tagcast.events import LabResult
+from tagcast.reasons import Reason
+from tagcast.times import NEVER
+
+# "source" is a connection, and "import" a record. "migrated" comes from a store that kept only the result.
+Origin = Literal["source", "import", "migrated", "operator"]
+
+# A source gives a value or cancels it. The rest is for operators, and the last three concern no single sample.
+StatementKind = Literal["value", "cancel", "correct", "accept", "reject", "exclude", "include", "reset-bias"]
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    """One thing that was said about a sample of a lab tag, or about a period."""
+
+    kind: StatementKind
+    origin: Origin
+    arrived: int
+    sampled: int = NEVER  # the sample time, as it was understood on arrival; NEVER if it gives none
+    value: float | None = None
+
+    # What its origin calls the sample.
+    sample_id: str | None = None
+    heat: str | None = None
+    local: int | None = None  # a stamp that names no zone, as written: its clock time, taken as UTC
+    delay: int = 0  # what was taken off a time of reporting to estimate `sampled`
+
+    # How far it can be relied on.
+    doubt: Reason | None = None  # why its sample time cannot be used
+    quality: str | None = None  # a word for its quality that is not known to mean good
+    revised: int | None = None  # when its origin wrote this version
+    batch: int = 0  # the number of the import that brought it
+    is_row: bool = False  # of a table, which can be read again in any order
+    is_echo: bool = False  # sent again on subscribing, so perhaps older than a correction
+    is_held: bool = False  # from a column that holds its value between results
+
+    until: int = NEVER  # the end of a period that starts at `sampled`
+
+    # Set when it is filed.
+    sample: str = ""  # the sample's name, which never changes
+    number: int = 0  # how many statements the sample had before
+
+    @property
+    def instant(self) -> int:
+        """The time that its stamp gave."""
+        return self.sampled + self.delay
+
+    @property
+    def stamp(self) -> int:
+        """Its stamp as it was written, which no setting changes."""
+        return self.instant if self.local is None else self.local
+
+    def as_result(self) -> LabResult:
+        """What it would be by itself, before it is judged."""
+        value = float("nan") if self.value is None else self.value
+        return LabResult(self.sampled, self.arrived, value, self.heat, sample=self.sample)

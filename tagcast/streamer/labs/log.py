@@ -1,0 +1,143 @@
+"""A lab's statements, filed by sample."""
+
+import bisect
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from tagcast.statements import Statement
+from tagcast.streamer.labs.account import is_news
+from tagcast.streamer.labs.archive import Archive
+from tagcast.streamer.labs.same_sample import Basis, Match, Samples, same_sample
+from tagcast.streamer.schedule import ALTERNATING, Placement, Schedule
+from tagcast.times import DAY, NEVER
+
+_NEIGHBOURS = 2 * (ALTERNATING + 1)  # statements on each side in time, which show the lab's pace and wrapped heats
+
+
+class StatementLog:
+    """Appends statements, and finds the sample that each is about.
+
+    With an archive, it holds only those that have not been saved, and sees what the lab's other sensors have filed.
+    """
+
+    def __init__(self, schedule: Schedule, lab_delay: int, archive: Archive | None) -> None:
+        self._schedule, self._lab_delay, self._archive = schedule, lab_delay, archive
+        self._new: list[Statement] = []  # since the last snapshot
+        self._by_sample: dict[str, list[Statement]] = {}
+        self._by_name: defaultdict[str | int, set[str]] = defaultdict(set)  # samples by id, heat and stamp
+        self._by_time: list[tuple[int, str]] = []
+
+    def about(self, sample: str) -> list[Statement]:
+        """In the order of their filing."""
+        return self._gather({sample}, self._archive.statements_about([sample]) if self._archive else ()).get(sample, [])
+
+    def find(self, statement: Statement) -> Match | None:
+        """The sample that a statement is about, if anything has been said of it."""
+        return self._find(statement)[0]
+
+    def hear(self, statement: Statement) -> Statement | None:
+        """Files what a source says, unless it has said that before. Gives it with its sample; None if it has none."""
+        match, samples = self._find(statement)
+        if match is None:
+            return self.append(statement)
+        if match.basis is Basis.HELD:
+            return None
+        said = samples[match.sample]
+        statement = replace(statement, sample=match.sample, number=len(said))
+        if is_news(statement, said):
+            self._keep(statement)
+        return statement
+
+    def append(self, statement: Statement) -> Statement:
+        """Files a statement under the sample that it names, or else under a new one."""
+        if statement.sample:
+            statement = replace(statement, number=len(self.about(statement.sample)))
+        else:
+            statement = replace(statement, sample=self._new_name(statement))
+        self._keep(statement)
+        return statement
+
+    def append_for_period(self, statement: Statement) -> None:
+        """Files a statement that concerns no single sample."""
+        self._new.append(statement)
+
+    def take_new(self) -> list[Statement]:
+        """Those that have been filed since the last call."""
+        new, self._new = self._new, []
+        if self._archive:
+            self._by_sample.clear()
+            self._by_name.clear()
+            self._by_time.clear()
+        return new
+
+    def restore(self, statements: Iterable[Statement]) -> None:
+        for statement in statements:
+            self._index(statement)
+
+    def _find(self, new: Statement) -> tuple[Match | None, Samples]:
+        """Most statements repeat an id or a stamp, and then the samples around them need not be read."""
+        placement = self._place(new)
+        heat = new.heat or (placement.heat if placement else None)
+        samples = self._namesakes(new, heat)
+        match = same_sample(new, samples, self._place, self._lab_delay) if samples else None
+        if match is None or match.basis < Basis.STAMP:
+            samples |= self._neighbours(new.sampled)
+            match = same_sample(new, samples, self._place, self._lab_delay)
+        return match, samples
+
+    def _namesakes(self, new: Statement, heat: str | None) -> dict[str, list[Statement]]:
+        """The samples that have its id or stamp, or its heat within a day."""
+        period = new.sampled - DAY, new.sampled + DAY
+        names = self._by_name.get(new.sample_id or "", set()) | self._by_name.get(new.stamp, set())
+        for name in self._by_name.get(heat or "", ()):
+            if period[0] <= self._by_sample[name][0].sampled <= period[1]:
+                names.add(name)
+        if self._archive:
+            names |= self._archive.samples_called(new.sample_id, new.stamp, heat, *period)
+        return self._read(names)
+
+    def _neighbours(self, time: int) -> dict[str, list[Statement]]:
+        place = bisect.bisect(self._by_time, (time, ""))
+        names = {name for _, name in self._by_time[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]}
+        if self._archive:
+            names |= self._archive.samples_around(time, _NEIGHBOURS)
+        return self._read(names)
+
+    def _read(self, names: set[str]) -> dict[str, list[Statement]]:
+        return self._gather(names, self._archive.statements_about(names) if self._archive and names else ())
+
+    def _gather(self, names: set[str], saved: Iterable[Statement]) -> dict[str, list[Statement]]:
+        samples: dict[str, list[Statement]] = {}
+        for statement in saved:
+            samples.setdefault(statement.sample, []).append(statement)
+        for name in names & self._by_sample.keys():
+            samples.setdefault(name, []).extend(self._by_sample[name])
+        return samples
+
+    def _place(self, statement: Statement) -> Placement | None:
+        return self._schedule.place(statement.as_result(), has_time=statement.doubt is None)
+
+    def _new_name(self, first: Statement) -> str:
+        """Made of the first statement alone, so that two sensors that hear it at once choose the same name."""
+        name = "/".join(filter(None, [f"{first.origin[0]}{first.instant}", first.heat, first.sample_id]))
+        while self.about(name):
+            name += "+"
+        return name
+
+    def _keep(self, statement: Statement) -> None:
+        self._new.append(statement)
+        self._index(statement)
+
+    def _index(self, statement: Statement) -> None:
+        sample = statement.sample
+        self._by_sample.setdefault(sample, []).append(statement)
+        if statement.sampled == NEVER:
+            return
+        for name in (statement.sample_id, statement.heat, statement.stamp):
+            if name is not None:
+                self._by_name[name].add(sample)
+        entry = statement.sampled, sample
+        place = bisect.bisect(self._by_time, entry)
+        if self._by_time[place - 1 : place] != [entry]:
+            self._by_time.insert(place, entry)
