@@ -12,6 +12,7 @@ class GainNote(StrEnum):
     MOVES_WITH = "moves-with"  # tags: the other inputs
     DEPENDS_ON = "depends-on"  # tags: the other input
     PASSES_ON = "passes-on"  # tags: the setpoint
+    INTEGRATED = "integrated"  # numbers: the change of the quality in an hour, for one unit
     BEYOND_SEARCH = "beyond-search"  # numbers: how far back the search reaches, in ms
     DEAD_TIME_UNCLEAR = "dead-time-unclear"
 

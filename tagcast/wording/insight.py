@@ -62,6 +62,7 @@ TEMPLATES: Templates = {
     GainNote.MOVES_WITH: "it moves with {tags}, so their effects cannot be told apart",
     GainNote.DEPENDS_ON: "its effect depends on {tags}, so it has no single gain",
     GainNote.PASSES_ON: "it passes on the effect of {tags}, which is counted there",
+    GainNote.INTEGRATED: "the quality integrates it: one unit more changes it by {0:+.3g} every hour",
     GainNote.BEYOND_SEARCH: _beyond_search,
     GainNote.DEAD_TIME_UNCLEAR: "the results do not show its dead time",
     Disagreement.SIGN: _FOUND_GAIN + "the opposite sign",

@@ -85,13 +85,18 @@ def with_gains(kind, seed, results=400, lab_every=6):
     }
 
 
+def profiles_of(table, rows, edges):
+    """`table` has a row for each input, and `edges` count in its columns."""
+    past = table[:, np.maximum(rows[:, None] - np.arange(edges[-1]), 0)]
+    return (np.add.reduceat(past, edges[:-1], axis=2) / np.diff(edges)).transpose(1, 0, 2)
+
+
 def effects_of(record):
     """The effects that a sensor would find, without the cost of running one."""
     lab, edges = record.series["y"], lag_edges(1, 3)
     table = np.array([series.values for name, series in record.series.items() if name != "y"])
     rows = record.rows.searchsorted(lab.times)
-    past = table[:, np.maximum(rows[:, None] - np.arange(edges[-1]), 0)]
-    profiles = (np.add.reduceat(past, edges[:-1], axis=2) / np.diff(edges)).transpose(1, 0, 2)
+    profiles = profiles_of(table, rows, edges)
     return dict(zip(record.series, fitted_effects(profiles, lab.values, lab.times, edges * STEP), strict=False))
 
 

@@ -6,6 +6,7 @@
 from tagcast.models.process.data import INHERITS_UNTIL, Inheritance, Results, Setup
 from tagcast.models.process.effects import Curve, Effect, EffectFinding, Estimate
 from tagcast.models.process.fit import inherit
+from tagcast.models.process.integrating import fit_model
 from tagcast.models.process.known import KnownEffect
 from tagcast.models.process.model import ProcessModel
 from tagcast.models.process.view import Process
@@ -22,5 +23,6 @@ __all__ = [
     "ProcessModel",
     "Results",
     "Setup",
+    "fit_model",
     "inherit",
 ]

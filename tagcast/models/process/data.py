@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tagcast.models.arrays import Indices, Mask, learned_range, usual_range
 from tagcast.models.base import Floats
-from tagcast.models.process.disturbance import Disturbance
+from tagcast.models.process.disturbance import Disturbance, Whitener
 from tagcast.models.process.known import KnownEffect
 
 INHERITED_WORTH = 10.0  # results of a grade's own, which weigh as much as the scales and the noise of the others
@@ -29,13 +29,24 @@ class Results:
     trust: Floats  # up to 1
     usable: Mask  # for each input
     grades: Indices | None = None  # where several are fitted together: each has its own level
+    spans: Floats | None = None  # where the values are rates: see `Whitener`. Such rows are in order
 
     def in_order(self) -> "Results":
         order = np.argsort(self.times, kind="stable")
         grades = None if self.grades is None else self.grades[order]
         return Results(
-            self.times[order], self.profiles[order], self.values[order], self.trust[order], self.usable, grades
+            self.times[order],
+            self.profiles[order],
+            self.values[order],
+            self.trust[order],
+            self.usable,
+            grades,
+            self.spans,
         )
+
+    def whitener(self, disturbance: Disturbance, gap: float, trust: Floats) -> Whitener:
+        """For rows that are in order. `gap` is the usual time between them."""
+        return Whitener(disturbance, np.diff(self.times) / gap, trust, self.spans)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ of each result is then news to the operator too (the prediction-error method).
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -42,16 +43,28 @@ class Disturbance:
 class Whitener:
     """Filters columns so that the disturbance in them becomes independent noise of variance 1.
 
-    Less what it keeps of the sample before, a sample is correlated only with its neighbours. So the covariance has
-    three bands, and LAPACK's banded routines do in one pass what a Kalman filter would do in a loop.
+    Less what it keeps of the row before, a row is correlated only with its neighbours. So the covariance is banded,
+    and LAPACK's banded routines do in one pass what a Kalman filter would do in a loop.
+
+    With `spans`, each row is the change from one result to the next over that many gaps, and has the scatter of both.
     """
 
-    def __init__(self, disturbance: Disturbance, gaps: Floats, trust: Floats) -> None:
-        self._kept = np.exp(-gaps / disturbance.duration)
-        self._noise = noise = np.asarray(disturbance.noise(trust))
-        diagonal = noise + disturbance.drift
-        diagonal[1:] += self._kept**2 * (noise[:-1] - disturbance.drift)
-        self._factor = lapack.dpbtrf([diagonal, np.append(-self._kept * noise[:-1], 0)], lower=1)[0]
+    def __init__(self, disturbance: Disturbance, gaps: Floats, trust: Floats, spans: Floats | None = None) -> None:
+        self._disturbance, self._spans = disturbance, spans
+        self._kept = kept = np.exp(-gaps / disturbance.duration)
+        # The covariance of the scatter: of each row with itself, and with the next.
+        own, beside = np.asarray(disturbance.noise(trust)), np.zeros(len(trust))
+        if spans is not None:
+            own = (own + disturbance.scatter) / spans**2
+            beside[:-1] = -disturbance.scatter / (spans[:-1] * spans[1:])
+        bands = np.zeros((2 if spans is None else 3, len(trust)))
+        bands[0] = own + disturbance.drift
+        bands[0, 1:] += kept**2 * (own[:-1] - disturbance.drift) - 2 * kept * beside[:-1]
+        bands[1, :-1] = beside[:-1] - kept * own[:-1]
+        if spans is not None:
+            bands[1, 1:-1] += kept[1:] * kept[:-1] * beside[:-2]
+            bands[2, :-2] = -kept[1:] * beside[:-2]
+        self._factor = lapack.dpbtrf(bands, lower=1)[0]
         self.deviations: Floats = self._factor[0]  # of the innovations
 
     def __call__(self, columns: Floats) -> Floats:
@@ -60,22 +73,25 @@ class Whitener:
         white: Floats = lapack.dtbtrs(self._factor, news, uplo="L", overwrite_b=1)[0] if news.size else news
         return white.reshape(columns.shape)
 
-    def last_drift(self, columns: Floats) -> tuple[Floats, float]:
-        """The drift at the last row, if each column were all disturbance, and that estimate's variance."""
-        noise, deviation = float(self._noise[-1]), float(self.deviations[-1])
-        return columns[-1] - noise * self(columns)[-1] / deviation, max(noise - (noise / deviation) ** 2, 0.0)
+    def last_state(self, columns: Floats) -> tuple[Floats, Floats]:
+        """The last result's scatter and drift, if each column were all disturbance, and those two's covariance."""
+        disturbance, links = self._disturbance, np.zeros((len(columns), 2))
+        links[-1, 0] = disturbance.scatter / (1.0 if self._spans is None else self._spans[-1])
+        links[:, 1] = disturbance.drift * np.append(np.cumprod(self._kept[::-1])[::-1], 1.0)
+        links = self(links)
+        return links.T @ self(columns), np.diag([disturbance.scatter, disturbance.drift]) - links.T @ links
 
 
 def fit_disturbance(
-    gaps: Floats, trust: Floats, table: Floats, start: Disturbance, expected: Disturbance, worth: float
+    whitener: Callable[[Disturbance], Whitener], table: Floats, start: Disturbance, expected: Disturbance, worth: float
 ) -> tuple[Disturbance, float]:
-    """The likeliest disturbance near `start`, and its deviance (minus twice the log marginal likelihood).
+    """The likeliest disturbance near `start`, and its deviance for each row (minus twice the log likelihood).
 
     The last column of `table` is regressed on the others, whose slopes have a prior variance of 1.
     `expected` is what is believed beforehand. Its size is `worth` so many results.
     """
     rows = len(table)
-    size = float(np.exp(2 * np.log(Whitener(start, gaps, trust).deviations).mean()))
+    size = float(np.exp(2 * np.log(whitener(start).deviations).mean()))
     ridge = np.diag(np.append(np.full(table.shape[1] - 1, size), 0) + _LEAST_VARIANCE * 1e-3)
 
     @cache
@@ -83,7 +99,7 @@ def fit_disturbance(
         duration = min(max(start.duration * math.exp(_STEP * longer), _DURATIONS[0]), _DURATIONS[1])
         strength = min(max(start.strength * math.exp(_STEP * stronger), _STRENGTHS[0]), _STRENGTHS[1])
         unit = Disturbance(duration, strength, 1.0)
-        whiten = Whitener(unit, gaps, trust)
+        whiten = whitener(unit)
         usual = float(np.exp(np.log(whiten.deviations).mean()))
         white = whiten(table) * usual  # the innovations keep the lab's scale, so one ridge suits all candidates
         gram = white.T @ white
@@ -102,4 +118,4 @@ def fit_disturbance(
             break
         best = near
     _, deviance, found = judged(*best)
-    return found, deviance
+    return found, deviance / (rows + worth)

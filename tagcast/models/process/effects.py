@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 
 from tagcast.models.base import Floats
 from tagcast.models.process.data import Results, Setup
+from tagcast.models.process.integrating import IntegratingModel
 from tagcast.models.process.model import ProcessModel
 from tagcast.models.process.shapes import response_shapes
 from tagcast.models.process.significance import Significance, Trial
@@ -31,6 +32,7 @@ class EffectFinding(Enum):
     TANGLED = auto()  # it has an effect, or an input that moves with it has
     INTERACTS = auto()  # it has no effect of its own, but one that depends on another input
     MEDIATES = auto()  # it passes on the effect of a setpoint, which is counted there
+    INTEGRATED = auto()  # it sets the rate at which the quality changes, so no change is the lasting one
     BEYOND_SEARCH = auto()  # it acts at the oldest age searched, or later
     NO_EFFECT = auto()  # none that stands out from chance
     NEVER_MOVED = auto()
@@ -65,6 +67,7 @@ class Effect:
     size: float = 0.0  # the deviation that it causes in the lab
     gain: Estimate | None = None
     dead_time: Estimate | None = None  # by when half of the lasting change has come through
+    rate: Estimate | None = None  # in place of a gain, where the plant integrates: the change in the rate
     moves_with: tuple[int, ...] = ()
     depends_on: int | None = None
     over_time: Curve | None = None  # the lab's change after a step of one unit
@@ -84,7 +87,7 @@ def estimate_effects(
     """An effect for each input. `to_lab` turns the results' values into the lab's units."""
     if len(results.values) < FEWEST_RESULTS:
         return (Effect(EffectFinding.TOO_FEW),) * len(results.usable)
-    results, scales = results.in_order(), model.fit.scales
+    results, scales = model.as_fitted(results), model.fit.scales
     now = results.profiles[:, :, 0]
     moved = now.std(axis=0) > 1e-9 * np.abs(now.mean(axis=0))
     effects = [
@@ -114,7 +117,7 @@ def estimate_effects(
 def _mark_tangles(effects: list[Effect], tangles: dict[int, list[int]]) -> None:
     """Names each group to all its members. An input whose own effect has been measured belongs to none."""
     for index, others in tangles.items():
-        group = [index, *(other for other in others if effects[other].gain is None)]
+        group = [index, *(other for other in others if not (effects[other].gain or effects[other].rate))]
         for each in group if len(group) > 1 else ():
             named = dict.fromkeys([*effects[each].moves_with, *(other for other in group if other != each)])
             effects[each] = replace(effects[each], finding=EffectFinding.TANGLED, moves_with=tuple(named))
@@ -141,6 +144,9 @@ class _TermEffect:
         lab_unit = float(to_lab(np.array([scales.lab_centre]))[0]) if setup.is_log else 1.0
         self._lab_unit = lab_unit * scales.lab_unit
         self._per_unit = self._lab_unit / float(scales.deviation[self._place])
+        self._integrating = model.integrating
+        if isinstance(model, IntegratingModel):
+            self._per_unit /= model.gap
 
     def effect(self) -> Effect:
         fit, place, ages = self._fit, self._place, self._setup.ages
@@ -158,6 +164,9 @@ class _TermEffect:
         belief, cadence = fit.beliefs.shapes[place], float(ages[1] - ages[0])
         if len(ages) > 2 and belief @ (self._shapes.half_times > ages[-2] - cadence / 2) >= _EDGE_BELIEF:
             return replace(effect, finding=EffectFinding.BEYOND_SEARCH, size=size)
+        if self._integrating:
+            dead_time = self._dead_time(belief)
+            return replace(effect, finding=EffectFinding.INTEGRATED, size=size, rate=gain, dead_time=dead_time)
         effect = replace(effect, finding=EffectFinding.MEASURED, size=size, gain=gain, over_range=self._over_range())
         if len(ages) == 2:
             return effect

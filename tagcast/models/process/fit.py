@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from scipy.special import rel_entr
 
 from tagcast.models.arrays import Scale
 from tagcast.models.base import Floats
@@ -34,6 +36,7 @@ class Fit:
     beliefs: Beliefs
     limits: Floats  # of each term's gain
     disturbance: Disturbance
+    deviance: float  # for each result, in the units of their values
     dead_times: Floats  # for each of the scales' inputs: until half of its response has come through
     smoothing: Floats  # for the same: see `best_smoothing`
     mediators: tuple[
@@ -42,7 +45,7 @@ class Fit:
 
 
 def fit_process(results: Results, setup: Setup, most: int | None = None) -> tuple[Fit, Posterior]:
-    """The fit, and the posterior of its terms' coefficients, the lab's level and the drift at the last sample."""
+    """The fit, and the posterior of its terms, the lab's level, and the last result's scatter and drift."""
     results = results.in_order()
     if len(results.values) >= INHERITS_UNTIL:
         setup = replace(setup, inherited=None)
@@ -89,7 +92,7 @@ def _followers(fit: Fit, results: Results, setup: Setup, setpoint: int) -> list[
     scales, terms = fit.scales, fit.terms
     if len(results.values) <= _FEWEST_STEPS:
         return []
-    whiten = Whitener(fit.disturbance, np.diff(results.times) / scales.gap, results.trust)
+    whiten = results.whitener(fit.disturbance, scales.gap, results.trust)
     acting = terms.columns(scales.scaled(results.profiles))[:, :, GAIN]
     moves = results.profiles[:, setpoint]
     signals, moves = (Scale.of(each).apply(each) for each in (whiten(acting), whiten(moves - moves.mean())))
@@ -105,7 +108,7 @@ def _fit(results: Results, setup: Setup, most: int | None) -> tuple[Fit, Posteri
     most = min(most or MOST_TERMS, MOST_TERMS)
     scaled = scales.scaled(results.profiles)
     search = Search(scaled, values, scales.seen, priors, shapes, most)
-    gaps, trust, levels = np.diff(results.times) / scales.gap, results.trust, _levels(results)
+    trust, levels = results.trust, _levels(results)
     expected, worth, usual_step = Disturbance(), 1.0, math.inf
     if setup.inherited:
         old = setup.inherited.disturbance
@@ -118,8 +121,9 @@ def _fit(results: Results, setup: Setup, most: int | None) -> tuple[Fit, Posteri
         terms = search.terms(final=not sweeps)
         design = search.design(terms, levels)
         table = _table(design, values, terms, disturbance)
-        disturbance, _ = fit_disturbance(gaps, trust, table, disturbance, expected, worth)
-        whiten = Whitener(disturbance, gaps, trust)
+        whitener = partial(results.whitener, gap=scales.gap, trust=trust)
+        disturbance, deviance = fit_disturbance(whitener, table, disturbance, expected, worth)
+        whiten = whitener(disturbance)
         if sweeps and len(scales.inputs):
             search.whiten_by(whiten, levels)
             for _ in range(sweeps):
@@ -131,8 +135,11 @@ def _fit(results: Results, setup: Setup, most: int | None) -> tuple[Fit, Posteri
             kept = terms.means.size + _levels(results).shape[1]
             trust, levels = allow_for_breaks(results, values - design[:, :kept] @ mean[:kept], usual_step)
     dead_times = np.array([shapes.quantiles(belief, [0.5])[0] for belief in search.beliefs.shapes])
+    # The shapes were found from the results too, which counts against a fit as far as they were unexpected.
+    unexpected = search.beliefs.acts @ rel_entr(search.beliefs.shapes, priors.shapes + 1e-12).sum(axis=1)
+    deviance += 2 * math.log(scales.lab_unit) + 2 * float(unexpected) / len(values)
     smoothing = best_smoothing(scaled, setup.ages)
-    fit = Fit(scales, terms, search.beliefs, priors.limits[terms.places], disturbance, dead_times, smoothing)
+    fit = Fit(scales, terms, search.beliefs, priors.limits[terms.places], disturbance, deviance, dead_times, smoothing)
     return fit, _with_drift(design, values, terms, whiten)
 
 
@@ -173,11 +180,11 @@ def _table(design: Floats, values: Floats, terms: Terms, disturbance: Disturbanc
 
 
 def _with_drift(design: Floats, values: Floats, terms: Terms, whiten: Whitener) -> Posterior:
-    """Keeps of the levels only the present one, and adds the drift."""
+    """Keeps of the levels only the present one, and adds the last result's scatter and drift."""
     mean, covariance = regress(whiten(design), whiten(values), terms)
-    drifts, variance = whiten.last_drift(np.column_stack([design, values]))
-    to_state = np.vstack([np.eye(terms.means.size + 1, len(mean)), -drifts[:-1]])
+    estimates, their_covariance = whiten.last_state(np.column_stack([design, values]))
+    to_state = np.vstack([np.eye(terms.means.size + 1, len(mean)), -estimates[:, :-1]])
     mean, covariance = to_state @ mean, to_state @ covariance @ to_state.T
-    mean[-1] += drifts[-1]
-    covariance[-1, -1] += variance
+    mean[-2:] += estimates[:, -1]
+    covariance[-2:, -2:] += their_covariance
     return Posterior(mean, covariance)

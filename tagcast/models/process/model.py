@@ -12,7 +12,8 @@ from tagcast.models.process.data import Results, Setup
 from tagcast.models.process.fit import fit_process
 from tagcast.models.process.terms import GAIN, WIDTH
 
-LEVEL, DRIFT = -2, -1  # the last entries of the state
+LEVEL, ERROR, DRIFT = -3, -2, -1  # the state's last entries. Only rates depend on the last result's own error
+CONSTANTS = (1.0, 0.0, 1.0)  # what a row has for those
 _FAR = 3.0  # deviations, from which a result counts for less; two such results in a row are a jump
 _SIZE_GAIN = 0.05  # the innovations' size is averaged over about 20 results
 _GAIN_DRIFT = 0.005  # the share by which a gain may change from one result to the next
@@ -31,6 +32,8 @@ class ProcessModel:
     array([8.])
     """
 
+    integrating = False
+
     def __init__(self, results: Results, setup: Setup, most_inputs: int | None = None) -> None:
         self.fit, (self._mean, self.covariance) = fit_process(results, setup, most_inputs)
         self.time = float(results.times.max())  # of the newest sample
@@ -38,7 +41,7 @@ class ProcessModel:
         self._last_far = 0.0  # the last innovation, if it was far out
         self._gains = WIDTH * np.arange(len(self.fit.limits)) + GAIN
         self._firm = np.flatnonzero(np.isfinite(self.fit.limits).any(axis=1))
-        self.state = self._within_limits()  # the terms' coefficients, the level and the drift
+        self.state = self._within_limits()  # the terms' coefficients first
 
     @property
     def inputs(self) -> Indices:
@@ -60,34 +63,21 @@ class ProcessModel:
     def bias(self) -> float:
         return float(self.state[DRIFT]) * self.fit.scales.lab_unit
 
+    def as_fitted(self, results: Results) -> Results:
+        """The rows that its regression takes for these results."""
+        return results.in_order()
+
     def learn(self, time: float, profile: Floats, value: float, trust: float = 1.0) -> None:
         """Takes in one result."""
         scales, disturbance = self.fit.scales, self.fit.disturbance
-        kept = math.exp(-abs(time - self.time) / scales.gap / disturbance.duration)
-        drifted, noise = disturbance.drift * (1 - kept**2), float(disturbance.noise(trust))
-        row = np.append(self.fit.terms.columns(scales.scaled(profile[None])), (1.0, 1.0))
+        row, noise = self._row(profile), float(disturbance.noise(trust))
         if time >= self.time:
-            self._advance(time, kept, drifted)
+            self._advance(time)
         else:  # a late result says less about the drift of now
-            row[DRIFT], noise = kept, noise + drifted
-        innovation = (value - scales.lab_centre) / scales.lab_unit - float(row @ self._mean)
-        gain = self.covariance @ row
-        variance = float(row @ gain) + noise
-        excess = innovation**2 / (_FAR**2 * variance * max(self.size, 1.0))
-        self.size += _SIZE_GAIN * (min(innovation**2 / variance, _FAR**2 * max(self.size, 1.0)) - self.size)
-        jumped = excess > 1 and innovation * self._last_far > 0
-        self._last_far = innovation if excess > 1 and not jumped else 0.0
-        if jumped:
-            self.covariance[LEVEL, LEVEL] += innovation**2
-            gain[LEVEL] += innovation**2
-            variance += innovation**2
-        elif excess > 1:
-            variance *= excess
-        self._mean += gain * (innovation / variance)
-        self.covariance -= np.outer(gain, gain) / variance
+            row[DRIFT] = self._kept(time)
+            noise += disturbance.drift * (1 - row[DRIFT] ** 2)
+        self._update(row, (value - scales.lab_centre) / scales.lab_unit, noise)
         self.state = self._within_limits()
-        if not math.isfinite(innovation + variance):
-            raise FloatingPointError("the process model has lost its precision")
 
     def predict(self, times: NDArray[Any], profiles: Floats) -> Floats:
         """The lab's value for samples taken at `times`."""
@@ -106,12 +96,38 @@ class ProcessModel:
         level: Floats = scales.lab_centre + scales.lab_unit * (self.state[LEVEL] + self.state[DRIFT] * kept)
         return level
 
-    def _advance(self, time: float, kept: float, drifted: float) -> None:
-        self.time = time
+    def _row(self, profile: Floats) -> Floats:
+        return np.append(self.fit.terms.columns(self.fit.scales.scaled(profile[None])), CONSTANTS)
+
+    def _kept(self, time: float) -> float:
+        """The share of the drift that lasts between the newest sample and this time."""
+        return math.exp(-abs(time - self.time) / self.fit.scales.gap / self.fit.disturbance.duration)
+
+    def _update(self, row: Floats, value: float, noise: float) -> None:
+        innovation = value - float(row @ self._mean)
+        gain = self.covariance @ row
+        variance = float(row @ gain) + noise
+        excess = innovation**2 / (_FAR**2 * variance * max(self.size, 1.0))
+        self.size += _SIZE_GAIN * (min(innovation**2 / variance, _FAR**2 * max(self.size, 1.0)) - self.size)
+        jumped = excess > 1 and innovation * self._last_far > 0
+        self._last_far = innovation if excess > 1 and not jumped else 0.0
+        if jumped:
+            self.covariance[LEVEL, LEVEL] += innovation**2
+            gain[LEVEL] += innovation**2
+            variance += innovation**2
+        elif excess > 1:
+            variance *= excess
+        self._mean += gain * (innovation / variance)
+        self.covariance -= np.outer(gain, gain) / variance
+        if not math.isfinite(innovation + variance):
+            raise FloatingPointError("the process model has lost its precision")
+
+    def _advance(self, time: float) -> None:
+        kept, self.time = self._kept(time), time
         self._mean[DRIFT] *= kept
         self.covariance[DRIFT] *= kept
         self.covariance[:, DRIFT] *= kept
-        self.covariance[DRIFT, DRIFT] += drifted
+        self.covariance[DRIFT, DRIFT] += self.fit.disturbance.drift * (1 - kept**2)
         self.covariance[self._gains, self._gains] += (_GAIN_DRIFT * self._mean[self._gains]) ** 2
 
     def _within_limits(self) -> Floats:

@@ -12,7 +12,6 @@ from scipy.special import chdtri
 
 from tagcast.models.base import Floats
 from tagcast.models.process.data import Results, Setup
-from tagcast.models.process.disturbance import Whitener
 from tagcast.models.process.fit import allow_for_breaks
 from tagcast.models.process.model import ProcessModel
 from tagcast.models.process.search import Posterior, regress
@@ -48,7 +47,7 @@ class Significance:
         self.scaled = scales.scaled(results.profiles)
         residuals = (results.values - model.parts(results.profiles).sum(axis=1)) / scales.lab_unit
         trust, levels = allow_for_breaks(results, residuals)
-        self._whiten = Whitener(fit.disturbance, np.diff(results.times) / scales.gap, trust)
+        self._whiten = results.whitener(fit.disturbance, scales.gap, trust)
         self._values = self._whiten((results.values - scales.lab_centre) / scales.lab_unit)
 
         places, filters = fit.terms.places, fit.terms.filters.copy()

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from tagcast.models.base import Floats
 from tagcast.models.process.data import Results, Setup
 from tagcast.models.process.effects import Effect, estimate_effects
-from tagcast.models.process.model import DRIFT, ProcessModel
+from tagcast.models.process.integrating import IntegratingModel
+from tagcast.models.process.model import CONSTANTS, DRIFT, LEVEL, ProcessModel
 from tagcast.models.process.smoothing import present_weights
 from tagcast.models.process.terms import CURVE, GAIN, bend_curvatures
 
@@ -20,6 +21,9 @@ class Process:
 
     `values` are rows of inputs that are taken to be held. A NaN among them counts as it was at the newest sample.
     `results` gives those that the model has learned, and `to_lab` leads from their scale to the lab's.
+
+    A plant that is `integrating` has no steady state. Ask it for `rate` and `ahead`. Its slopes are those of `rate`,
+    and `steady` is only the quality at the newest sample.
     """
 
     def __init__(
@@ -35,7 +39,8 @@ class Process:
         self._inputs, places = model.inputs, model.fit.terms.places
         self._centre, self._deviation = model.fit.scales.centre[places], model.fit.scales.deviation[places]
         self._effects: tuple[Effect, ...] | None = None
-        self.integrating = False
+        self.integrating = model.integrating
+        self._per_time = 1 / model.gap if isinstance(model, IntegratingModel) else 1.0
 
     def dosed(self, profiles: Floats, at: int | None = None) -> Floats:
         """Each input's present value, smoothed as far as its noise calls for.
@@ -64,14 +69,27 @@ class Process:
     def distribution(self, values: Floats, with_deviation: bool = True) -> tuple[Floats, Floats]:
         """`steady` and `deviation` on the scale of the results that the model learned."""
         model, scales = self._model, self._fit.scales
-        columns = self._fit.terms.steady_columns(self._scaled(values)).reshape(len(values), -1)
-        rows = np.hstack([columns, np.ones((len(values), 2))])
+        rows = self._rows(values)
         mean = scales.lab_centre + scales.lab_unit * (rows @ model.state)
+        if isinstance(model, IntegratingModel):
+            mean[:] = model.newest_level
         if not with_deviation:
             return mean, np.zeros(len(mean))
         disturbance = self._fit.disturbance
         variance = np.vecdot(rows @ model.covariance, rows).clip(0) + disturbance.scatter * disturbance.strength
         return mean, scales.lab_unit * np.sqrt(variance * model.size)
+
+    def rate(self, values: Floats) -> Floats:
+        """How fast the quality changes once these values have come through. It is 0 unless the plant integrates."""
+        scales = self._fit.scales
+        rates: Floats = scales.lab_centre + scales.lab_unit * (self._rows(values) @ self._model.state)
+        return rates * self._per_time * self.integrating
+
+    def ahead(self, times: NDArray[np.int64], profiles: Floats, span: float) -> Floats:
+        """For a plant that integrates: the quality `span` after these ticks, with the inputs held."""
+        assert isinstance(self._model, IntegratingModel)
+        filled = np.where(np.isfinite(profiles), profiles, self._newest[:, None])
+        return self._to_lab(self._model.predict(times, filled, span))
 
     def slopes(self, values: Floats) -> Floats:
         """The change in `steady` for one unit of each input, at these values."""
@@ -110,7 +128,7 @@ class Process:
     def bias_gain(self) -> float:
         """The share of an innovation that stays in the bias."""
         disturbance, covariance = self._fit.disturbance, self._model.covariance
-        given_rest = covariance[DRIFT, DRIFT] + 2 * covariance[DRIFT, DRIFT - 1] + covariance[DRIFT - 1, DRIFT - 1]
+        given_rest = covariance[DRIFT, DRIFT] + 2 * covariance[DRIFT, LEVEL] + covariance[LEVEL, LEVEL]
         ahead = min(max(float(given_rest), 0.0) / disturbance.scatter, 1.0) + disturbance.strength
         return ahead / (ahead + 1)
 
@@ -146,6 +164,8 @@ class Process:
         ends = np.array([[-1.0], [1.0]]).repeat(len(terms.places), axis=1)
         steepest = np.abs(np.vecdot(terms.slope_columns(ends), self._model.coefficients)).max(axis=0)
         bounds[terms.places] = np.maximum(bounds[terms.places], steepest)
+        if self.integrating:  # by how much the quality moves until the next result is in
+            bounds *= 2
         return self._by_input(bounds * scales.lab_unit * self._usual_lab_unit / scales.deviation, np.inf)
 
     def history(self) -> tuple[NDArray[np.int64], Floats, Floats]:
@@ -179,6 +199,10 @@ class Process:
     def _usual_lab_unit(self) -> float:
         return float(self._lab_units(np.array([self._fit.scales.lab_centre]))[0])
 
+    def _rows(self, values: Floats) -> Floats:
+        columns = self._fit.terms.steady_columns(self._scaled(values)).reshape(len(values), -1)
+        return np.hstack([columns, np.tile(CONSTANTS, (len(values), 1))])
+
     def _scaled(self, values: Floats) -> Floats:
         """A column for each term."""
         known = np.where(np.isfinite(values), values, self._newest)
@@ -192,7 +216,7 @@ class Process:
     def _per_unit(self, by_term: Floats, values: Floats) -> Floats:
         """From slopes on the standardised scales to those in plant units, for every input."""
         slopes = np.zeros(values.shape)
-        slopes[:, self._inputs] = by_term * self._fit.scales.lab_unit / self._deviation
+        slopes[:, self._inputs] = by_term * (self._fit.scales.lab_unit * self._per_time / self._deviation)
         return slopes * self.steady(values)[:, None] if self._setup.is_log else slopes
 
     def _by_input(self, numbers: Floats, others: Floats | float) -> Floats:

@@ -10,6 +10,7 @@ from tagcast.models.online import Learner
 from tagcast.models.process import Curve, Effect, EffectFinding
 from tagcast.reasons import Reason, Reasons
 from tagcast.reasons.insight import Disagreement, GainNote
+from tagcast.times import HOUR
 
 _PROBED_RESULTS = 40  # the states of the plant over which the ensemble's response is averaged
 _DEAD_TIME_SLACK = 0.25  # of a stated dead time. Engineers count to the start of a response, or to its middle
@@ -72,6 +73,8 @@ def grade_gains(config: SensorConfig, grade: str | None, learner: Learner, curve
 def _notes(effect: Effect, names: tuple[str, ...], reach: int) -> Reasons:
     if effect.finding is EffectFinding.MEASURED:
         return (Reason(GainNote.DEAD_TIME_UNCLEAR),) if effect.over_time and not effect.dead_time else ()
+    if effect.rate:
+        return (Reason(GainNote.INTEGRATED, numbers=(effect.rate.value * HOUR,)),)
     if effect.depends_on is not None:
         code = GainNote.PASSES_ON if effect.finding is EffectFinding.MEDIATES else GainNote.DEPENDS_ON
         return (Reason(code, (names[effect.depends_on],)),)

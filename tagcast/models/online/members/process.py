@@ -8,7 +8,7 @@ from tagcast.models.base import Floats
 from tagcast.models.online.contract import OnlineModel
 from tagcast.models.online.training.features import Newest, Profiles
 from tagcast.models.online.training.history import TrainingSet
-from tagcast.models.process import ProcessModel, Results, Setup
+from tagcast.models.process import Results, Setup, fit_model
 
 
 def results_of(window: TrainingSet) -> Results:
@@ -23,7 +23,7 @@ class ProcessMember(OnlineModel):
     """Forecasts with the process model."""
 
     def __init__(self, window: TrainingSet, keep: int | None = None, *, setup: Setup) -> None:
-        self.model = ProcessModel(results_of(window), setup, keep)
+        self.model = fit_model(results_of(window), setup, keep)
 
     def learn(self, window: TrainingSet, newest: Newest) -> None:
         self.model.learn(newest.time, newest.raw[0], float(window.reported[-1]), newest.trust)
