@@ -1,8 +1,8 @@
 """Kills a running service again and again while lab results arrive, and counts those that were lost or doubled.
 
-Run `python benchmarks/soak.py [--kills 200] [--seed 1]`. Simulated results come four ways, each for a sensor of its
-own: over MQTT with a time stamp, over MQTT without one, from an OPC UA server with history, and through the page. They
-keep coming while the service is down. No two have the same value, so each can be found in the store afterwards.
+Run `python benchmarks/soak.py [--kills 200] [--seed 1]`. Simulated results come in each of the ways of `lab_routes.py`,
+each for a sensor of its own, and keep coming while the service is down. No two have the same value, so each can be
+found in the store afterwards.
 
 The seed fixes the values and the waits. Where in its work a kill finds the service also depends on the machine.
 The exit status is 1 if any result was lost or doubled.
@@ -18,78 +18,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from pathlib import Path
 
-import paho.mqtt.client as paho
 import psutil
-from asyncua import Server, ua
+from lab_routes import Route, lab_routes
 from rig import free_port, mosquitto, tagcast
 
-from tagcast.adapters.base import wall_time
 from tagcast.store import StoreReader
-from tagcast.times import DAY, MINUTE, SECOND, format_time
 
-ROUTES = {
-    "mqtt_stamped": '{ from = "broker", topic = "mqtt_stamped" }',
-    "mqtt_unstamped": '{ from = "broker", topic = "mqtt_unstamped" }',
-    "opcua": '{ from = "plc", node = "nsu=urn:soak;s=lab" }',
-    "page": "{}",
-}
-CONFIG = """
-[page]
-listen = "127.0.0.1:{page}"
-[connections.broker]
-kind = "mqtt"
-url = "mqtt://127.0.0.1:{broker}"
-[connections.plc]
-kind = "opcua"
-url = "{plc}"
-security = "none"
-[tags]
-flow = {{ from = "broker", topic = "flow" }}
-"""
-SENSOR = """
-[sensors.{route}]
-lab = "{route}"
-lab_stamp = "sampled"
-lab_delay = "1min"
-inputs = ["flow"]
-every = "1s"
-model = "last-lab"
-"""
 MEAN_GAP_UP, MEAN_GAP_DOWN = 0.25, 3.0  # seconds between one route's results
 LONGEST_LIFE = 1.5  # seconds from the page's first answer to the kill
 IN_FLIGHT = 0.01  # seconds; about as long as a result takes from the wire to the disk
 PATIENCE = 300  # seconds for a start, and for the last results to reach the store
-
-
-@dataclass
-class Route:
-    """One way by which results arrive, and the account of those that took it."""
-
-    name: str
-    send: Callable[[float], Awaitable[bool]]  # says whether the sender was told that it went through
-    chance: random.Random
-    confirmed: set[float] = field(default_factory=set)
-    unconfirmed: set[float] = field(default_factory=set)  # these may be in the store or not, but never twice
-
-    async def send_one(self) -> None:
-        number = len(self.confirmed) + len(self.unconfirmed)
-        value = round(round(self.chance.gauss(2, 0.05), 2) + number * 1e-7, 7)
-        self.unconfirmed.add(value)
-        if await self.send(value):
-            self.unconfirmed.remove(value)
-            self.confirmed.add(value)
-
-    def account(self, store: StoreReader) -> tuple[int, int]:
-        """How many are lost, and how many are there twice or were never sent."""
-        stored = Counter(store.results(self.name, self.name, 0, 2**62)["value"])
-        return len(self.confirmed - stored.keys()), (stored - Counter(self.confirmed | self.unconfirmed)).total()
 
 
 class Service:
@@ -137,54 +78,9 @@ class Service:
             connection.close()
 
 
-async def historian(url: str) -> tuple[Server, Callable[[float], Awaitable[bool]]]:
-    """A server that is yet to be started, and the function that gives its lab node a result."""
-    server = Server()
-    await server.init()
-    server.set_endpoint(url)
-    space = await server.register_namespace("urn:soak")
-    node = await server.nodes.objects.add_variable(ua.NodeId("lab", space), "lab", 0.0)
-    waiting = ua.DataValue(StatusCode=ua.StatusCode(ua.StatusCodes.BadWaitingForInitialData))
-    await server.write_attribute_value(node.nodeid, waiting)
-    await node.write_attribute(ua.AttributeIds.Historizing, ua.DataValue(ua.Variant(True)))
-    for level in (ua.AttributeIds.AccessLevel, ua.AttributeIds.UserAccessLevel):
-        await node.set_attr_bit(level, ua.AccessLevel.HistoryRead)
-    history = server.iserver.history_manager.storage
-    await history.new_historized_node(node.nodeid, None)
-
-    async def send(value: float) -> bool:
-        sampled = datetime.fromtimestamp((wall_time() - MINUTE) / SECOND, UTC)
-        result = ua.DataValue(ua.Variant(value), SourceTimestamp=sampled, ServerTimestamp=datetime.now(UTC))
-        await history.save_node_value(node.nodeid, result)
-        await server.write_attribute_value(node.nodeid, result)
-        return True
-
-    return server, send
-
-
-def make_routes(seed: int, publisher: paho.Client, to_opcua: Callable, service: Service) -> list[Route]:
-    sample_times = iter(range(wall_time() - 100 * DAY, wall_time(), 10 * MINUTE))  # too far apart to be one sample
-
-    async def publish(topic: str, message: object) -> bool:
-        await asyncio.to_thread(publisher.publish(topic, json.dumps(message), qos=1).wait_for_publish)
-        return True
-
-    async def enter(value: float) -> bool:
-        action = {"sensor": "page", "kind": "enter", "value": value, "start": format_time(next(sample_times))}
-        return bool(await service.ask("POST", "/api/actions", action | {"who": "soak"}))
-
-    senders = (
-        lambda value: publish("mqtt_stamped", {"value": value, "time": format_time(wall_time() - MINUTE)}),
-        lambda value: publish("mqtt_unstamped", value),
-        to_opcua,
-        enter,
-    )
-    return [Route(name, send, random.Random(f"{seed} {name}")) for name, send in zip(ROUTES, senders, strict=True)]
-
-
 async def keep_sending(route: Route, service: Service, sending: asyncio.Event, done: asyncio.Event) -> None:
     while not done.is_set():
-        # A result's identity is its sample time, so no two may share a millisecond.
+        # No two sample times may share a millisecond.
         await asyncio.sleep(0.005 + route.chance.expovariate(1 / MEAN_GAP_UP))
         if service.is_up or route.chance.random() < MEAN_GAP_UP / MEAN_GAP_DOWN:
             sending.set()
@@ -222,18 +118,15 @@ async def start_and_connect(service: Service) -> None:
 
 
 async def soak(kills: int, seed: int, folder: Path, broker: int) -> bool:
-    page, plc = free_port(), f"opc.tcp://127.0.0.1:{free_port()}"
-    text = CONFIG.format(page=page, broker=broker, plc=plc) + "".join(f"{n} = {keys}\n" for n, keys in ROUTES.items())
-    (folder / "plant.toml").write_text(text + "".join(SENSOR.format(route=route) for route in ROUTES))
+    page = free_port()
     service, store = Service(folder, page), StoreReader(folder / "state")
-    publisher = paho.Client(paho.CallbackAPIVersion.VERSION2)
-    publisher.connect("127.0.0.1", broker)
-    publisher.loop_start()
-    publisher.publish("flow", 1, retain=True)
-    server, to_opcua = await historian(plc)
-    routes = make_routes(seed, publisher, to_opcua, service)
     chance, sending, done = random.Random(seed), asyncio.Event(), asyncio.Event()
-    async with server:
+
+    async def act(action: dict) -> bool:
+        return bool(await service.ask("POST", "/api/actions", action))
+
+    async with lab_routes(seed, folder, broker, act) as (config, routes):
+        (folder / "plant.toml").write_text(f'{config}[page]\nlisten = "127.0.0.1:{page}"\n')
         try:
             await start_and_connect(service)
             senders = [asyncio.create_task(keep_sending(route, service, sending, done)) for route in routes]
@@ -250,7 +143,6 @@ async def soak(kills: int, seed: int, folder: Path, broker: int) -> bool:
                 await asyncio.sleep(0.5)
         finally:
             service.kill()
-            publisher.disconnect()
     print(f"{kills} kills, seed {seed}")
     for route in routes:
         print("{}: {} results, {} lost, {} doubled".format(route.name, len(route.confirmed), *route.account(store)))
