@@ -123,7 +123,7 @@ def _verdicts(by_horizon: dict[int, Verdict]) -> Iterator[str]:
 
 def _worth(backtest: Backtest, verdict: Verdict, record: Record) -> Iterator[str]:
     config = backtest.config
-    worth = config.spec and estimate_worth(backtest.results, verdict, config.spec, backtest.gains)
+    worth = config.spec and estimate_worth(backtest.results, verdict, config.spec, backtest.gains, backtest.prices)
     if config.spec and worth:
         yield foresight(backtest.results, 0, config.spec, dated=record.time_source != "row-order").sentence
         yield worth_sentence(worth, record.series[config.lab].unit, priced_per(config))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from tagcast.config import Tag
+from tagcast.events import Forecast
 from tagcast.page.views import View
 from tagcast.report.content import TagLabel
 from tagcast.report.curves import response_curves
@@ -10,14 +11,24 @@ from tagcast.report.gains_table import gains_table
 from tagcast.streamer import GradeGains, InputGain, Sensor
 from tagcast.times import SECOND, format_time
 from tagcast.wording import describe
+from tagcast.wording.insight import movement_sentence
 
 
-def movement(sensor: Sensor, span: int) -> View | None:
-    """For the engine's thread."""
+def movement(sensor: Sensor, newest: Forecast | None, span: int) -> View | None:
+    """Over `span`, or for a heat from the last forecast of the heat before. For the engine's thread."""
+    heats = None
+    if newest and newest.heat:
+        latest = sensor.schedule.recent_heats(newest.time, 2)
+        if len(latest) < 2:
+            return None
+        heats = {"since": latest[1].id, "until": latest[0].id}
+        span = newest.time - latest[0].start + 1
     moved = sensor.why_moved(span)
     if moved is None:
         return None
+    parts = moved.inputs, moved.labs, moved.new_results, moved.grade_changed
     return {
+        "heats": heats,
         "since": format_time(moved.since),
         "until": format_time(moved.until),
         "change": moved.change,
@@ -25,7 +36,7 @@ def movement(sensor: Sensor, span: int) -> View | None:
         "inputs": [{"tag": tag, "part": part} for tag, part in moved.inputs],
         "new_results": int(moved.new_results),
         "grade_changed": moved.grade_changed,
-        "sentence": moved.sentence,
+        "sentence": movement_sentence(moved.change, span, *parts, heats["since"]) if heats else moved.sentence,
     }
 
 

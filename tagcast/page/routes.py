@@ -76,7 +76,8 @@ class _Api:
     async def why(self, request: Request) -> Response:
         query = WhyQuery.model_validate(dict(request.query_params))
         span = round(query.span * SECOND)
-        return _json({"movement": await self._client.ask(query.sensor, lambda each: movement(each.sensor, span))})
+        moved = await self._client.ask(query.sensor, lambda each: movement(each.sensor, each.forecasts.get(0), span))
+        return _json({"movement": moved})
 
     async def gains(self, request: Request) -> Response:
         query = SensorQuery.model_validate(dict(request.query_params))

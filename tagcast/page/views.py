@@ -22,6 +22,7 @@ from tagcast.wording.status import FAULT_NAMES
 
 RECENT = 100  # results that are listed, and that make the running score
 _HEATS = 30
+_IN_SMALL_TREND = 20  # results
 _PERISHABLE = {*NUMBERS, "current", "advised", "quality_before", "quality_after", "due", "target"}
 
 View = dict[str, Any]
@@ -100,8 +101,9 @@ class LiveViews:
                 for each in advice
             ],
             "loop": loop and describe_loop(loop),
-            "loop_state": loop and loop.message() | {"reason": describe(loop.reasons)},
+            "loop_state": loop and loop.message() | {"reason": describe(loop.reasons), "enables": loop.enables},
             "last_lab": _result(max(learned, key=lambda each: each.sampled)) if learned else None,
+            "recent": _recent(learned),
             "held": sum(each.state == "held" for each in recent),
             "paused": view.paused,
             "scores": self._score(runner, recent),
@@ -195,6 +197,12 @@ def _verdict(results: list[LabResult], horizon: int) -> View:
 def _finding(finding: MoveFinding) -> View:
     dead_time = None if finding.dead_time is None else finding.dead_time / SECOND
     return {"gain": finding.gain, "gain_low": finding.gain_low, "gain_high": finding.gain_high, "dead_time": dead_time}
+
+
+def _recent(learned: list[LabResult]) -> list[View]:
+    """For the overview's small trend, oldest first."""
+    latest = sorted(learned, key=lambda each: each.sampled)[-_IN_SMALL_TREND:]
+    return [{"value": each.value, "forecast": _number(each.issued.get(0, Issued()).value)} for each in latest]
 
 
 def _result(result: LabResult) -> View:

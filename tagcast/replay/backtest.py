@@ -76,6 +76,7 @@ class Backtest:
     moves: tuple[MoveFinding, ...] = ()  # what the results say of each setpoint of the advice
     parts: Sequence[PartsBlock] = ()  # of the forecasts of horizon 0
     outlooks: Sequence[Outlook] = field(default=(), repr=False)
+    prices: Mapping[str, float] = field(default_factory=dict)  # of the tags that have one
     suggestion: Suggestion | None = None
     sampling: tuple[SamplingScore, ...] | None = None  # if `with_sampling` was asked
     sensor: Sensor | None = field(default=None, repr=False)  # as the record left it
@@ -172,6 +173,7 @@ def backtest(
         gains=gains,
         moves=view.moves,
         parts=outcome.parts,
+        prices={tag: each.price for tag, each in (tags or {}).items() if each.price},
         suggestion=suggestion,
         sensor=sensor,
     )

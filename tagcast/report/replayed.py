@@ -1,7 +1,6 @@
 """Fills a report from a replay."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -41,8 +40,7 @@ def replay_report(
         filed = labels.get(name, TagLabel())
         labels[name] = TagLabel(tag.unit or filed.unit, tag.description or filed.description)
     outages = input_outages(record, [each.config for each in backtests])
-    prices = {name: tag.price for name, tag in (tags or {}).items() if tag.price}
-    sensors = [replace(_history(each, labels, outages), prices=prices) for each in backtests]
+    sensors = [_history(each, labels, outages) for each in backtests]
     names = [each.name for each in files]  # the folders are nobody's business once the report is passed on
     start, end = int(record.rows[0]), int(record.rows[-1])
     return Report("replay", start, end, sensors, zone, names, record.notes, dated=record.time_source != "row-order")
@@ -63,6 +61,7 @@ def _history(backtest: Backtest, labels: Mapping[str, TagLabel], outages: Sequen
         gains=backtest.gains,
         moves=backtest.moves,
         suggestion=backtest.suggestion.sentence if backtest.suggestion else "",
+        prices=backtest.prices,
         sampling=backtest.sampling,
         counts=backtest.counts,
     )

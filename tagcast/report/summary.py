@@ -59,7 +59,7 @@ def _verdict(backtest: Backtest, horizon: int) -> dict[str, Any]:
 
 
 def _worth(backtest: Backtest, spec: tuple[float, float]) -> dict[str, Any] | None:
-    worth = estimate_worth(backtest.results, judge(backtest.results), spec, backtest.gains)
+    worth = estimate_worth(backtest.results, judge(backtest.results), spec, backtest.gains, backtest.prices)
     if worth is None:
         return None
     found = foresight(backtest.results, 0, spec)
@@ -69,6 +69,7 @@ def _worth(backtest: Backtest, spec: tuple[float, float]) -> dict[str, Any] | No
         "foreseen": found.share_foreseen,
         "limit": worth.limit,
         "giveaway": worth.giveaway,
+        "saving": worth.saving and worth.saving.amount,
     }
 
 

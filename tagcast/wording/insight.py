@@ -22,9 +22,15 @@ def rough_duration(millis: float) -> str:
 
 
 def movement_sentence(
-    change: float, span: int, inputs: Sequence[tuple[str, float]], labs: float, new_results: int, grade_changed: bool
+    change: float,
+    span: int,
+    inputs: Sequence[tuple[str, float]],
+    labs: float,
+    new_results: int,
+    grade_changed: bool,
+    heat: str = "",
 ) -> str:
-    """The largest parts by name, to two digits of the largest.
+    """The largest parts by name, to two digits of the largest. `heat` is the one compared with, if any.
 
     >>> movement_sentence(0.04, HOUR, [("ore_sio2", 0.03), ("lime_pct", 0.00001)], 0.01, 1, False)
     'Up 0.040 in the last hour: ore_sio2 +0.030, a new lab +0.010'
@@ -34,14 +40,15 @@ def movement_sentence(
         [*inputs, ("the change of grade" if grade_changed else source, labs)], key=lambda part: -abs(part[1])
     )
     period = {MINUTE: "minute", HOUR: "hour", DAY: "day"}.get(span) or rough_duration(span)
+    since = f"from heat {heat}" if heat else f"in the last {period}"
     largest = abs(parts[0][1])
     if not largest:
-        return f"No change in the last {period}"
+        return f"No change {since}"
     decimals = max(1 - math.floor(math.log10(largest)), 0)
     shown = [*parts[:_MOST_PARTS], ("others", sum(part for _, part in parts[_MOST_PARTS:]))]
     listed = ", ".join(f"{name} {part:+,.{decimals}f}" for name, part in shown if round(part, decimals))
     moved = f"{'Up' if change > 0 else 'Down'} {abs(change):,.{decimals}f}" if round(change, decimals) else "No change"
-    return f"{moved} in the last {period}: {listed}"
+    return f"{moved} {since}: {listed}"
 
 
 def _beyond_search(reason: Reason) -> str:

@@ -1,6 +1,7 @@
 // Questions put to the model: why it moved, what if, and what it has learned. Each is asked for on demand.
 
 import { Refusal, get, post } from "./api.js";
+import { isLikelyOffSpec } from "./attention.js";
 import { drawCurve } from "./charts.js";
 import { openDialog } from "./dialog.js";
 import { $, button, fill, h, note } from "./dom.js";
@@ -14,14 +15,14 @@ const failed = (failure) => h("p.error", say.sentence(failure instanceof Refusal
 const close = (id) => button("Close", "close", id);
 
 export async function showWhy(sensor, span = SPANS[0]) {
-  const spans = SPANS.map((each) => h("button", { "data-action": "why", "data-key": each, "aria-pressed": String(each === span) }, say.duration(each)));
+  const spans = !sensor.heats && SPANS.map((each) => h("button", { "data-action": "why", "data-key": each, "aria-pressed": String(each === span) }, say.duration(each)));
   const body = await get("why", { sensor: sensor.name, span }).then((moved) => movement(moved, sensor), failed);
   fill($("why"), h("div.bar", h("h3", "Why it moved"), h("div.controls", spans, close("why"))), body);
   $("why").hidden = false;
 }
 
 function movement({ movement: moved }, sensor) {
-  if (!moved) return note("There is no forecast from then and now to compare.");
+  if (!moved) return note(sensor.heats ? "This heat and the one before do not both have a forecast." : "There is no forecast from then and now to compare.");
   const shown = say.rounding(sensor);
   const parts = [...moved.inputs, { tag: moved.new_results ? "new lab results" : "earlier lab results", part: moved.labs }]
     .filter(({ part }) => Number(shown(part))).sort((one, other) => Math.abs(other.part) - Math.abs(one.part));
@@ -31,7 +32,7 @@ function movement({ movement: moved }, sensor) {
   return [
     h("p", h("b", moved.sentence)),
     rows.length > 0 && h("table.narrow", h("tbody", rows)),
-    note(`From ${say.period({ start: moved.since, end: moved.until }, sensor.now)}.`),
+    moved.heats ? note(`Heat ${moved.heats.until}, against heat ${moved.heats.since}.`) : note(`From ${say.period({ start: moved.since, end: moved.until }, sensor.now)}.`),
   ];
 }
 
@@ -47,7 +48,7 @@ export function openWhatIf(sensor) {
     const forecast = await post("what-if", { sensor: sensor.name, inputs: Object.fromEntries(given) });
     const shown = say.rounding({ forecasts: [forecast] });
     fill(answer,
-      h("div.bar", say.reading(forecast.status, shown(forecast.value), sensor.unit), say.status(forecast)),
+      h("div.bar", say.reading(forecast.status, shown(forecast.value), sensor.unit), say.statusBeside(forecast, isLikelyOffSpec(forecast))),
       h("p.soft", forecast.lower !== null && `90% band ${say.bounds(forecast, shown)}`),
       h("p.soft", forecast.current !== null && `The forecast for now is ${say.withUnit(shown(forecast.current), sensor.unit)}.`),
       offSpec(forecast), forecast.reason && h("p", h("b", "Why: "), forecast.reason));

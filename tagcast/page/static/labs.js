@@ -79,6 +79,7 @@ export function audit(sensor) {
     exclude: (each) => `Excluded ${say.period(each, sensor.now)}`,
     include: (each) => `Included ${say.period(each, sensor.now)} again`,
     "reset-bias": () => "Reset the bias",
+    config: () => "Changed the settings",
   };
   // What tagcast itself records, such as a change of the config, has its particulars in the comment.
   const deed = (each) => deeds[each.kind]?.(each) ?? say.sentence(each.kind.replaceAll("-", " "));

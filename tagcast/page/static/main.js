@@ -65,7 +65,8 @@ function notices() {
     view.clock_stopped &&
       notice("bad", "Data clock stopped", `No newer input has come for ${say.duration(view.clock_still)}. No value is current until one does.`),
     view.behind > 5 && notice("uncertain", "Running late", `The last forecasts were issued ${say.duration(view.behind)} late.`),
-    hasDroppedLoop(view) && notice("uncertain", "Loop dropped", say.sentence(view.loop)),
+    hasDroppedLoop(view) && notice("uncertain", "Loop dropped",
+      `Why: ${view.loop_state.reason}. Advice goes on. Turn ${view.loop_state.enables.join(", ")} off and on to close the loop.`),
     view.loop_state?.mode === "holding" && notice("uncertain", "Loop holding", `The setpoint stays where it is: ${view.loop_state.reason}.`),
     view.bias_reset && notice("uncertain", "Bias reset", `The next sample, taken after ${say.when(view.bias_reset, view.now)}, sets the level.`),
     view.paused && notice("uncertain", "Learning paused", "New lab results are not learned.", button("Resume", "resume")),

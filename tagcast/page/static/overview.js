@@ -2,9 +2,10 @@
 
 import { CONCERNS, byUrgency, isLikelyOffSpec, needsALook } from "./attention.js";
 import { $, badge, fill, h, note, table } from "./dom.js";
+import { sparkline } from "./sparkline.js";
 import * as say from "./words.js";
 
-const TITLES = ["Sensor", ">Now", "Status", "Ahead", "Last lab", "Advice", "Score"];
+const TITLES = ["Sensor", "Trend", ">Now", "Status", "Ahead", "Last lab", "Advice", "Score"];
 const KINDS = { opcua: "OPC UA", mqtt: "MQTT", sparkplug: "Sparkplug B", sql: "SQL" };
 
 export function showOverview(view) {
@@ -18,36 +19,37 @@ export function showOverview(view) {
   fill($("sensors"), shown.length ? table(TITLES, shown.map((sensor) => row(sensor, view))) : note("No sensor matches."));
 }
 
+// One line. Only a sensor with several things wrong takes more.
 function row(sensor, { now }) {
   const [forecast, ...ahead] = sensor.forecasts;
   const [shown, lab, [score]] = [say.rounding(sensor), sensor.last_lab, sensor.scores];
   const offSpec = sensor.forecasts.find(isLikelyOffSpec);
+  const aside = (text) => text && h("span.soft.small", ` ${text}`);
   const cells = [
-    [h("a", { href: `#${new URLSearchParams({ sensor: sensor.name })}` }, sensor.name), note(sensor.description)],
-    [say.reading(forecast.status, shown(forecast.value), sensor.unit), note(say.bounds(forecast, shown)),
-      forecast.heat && note(`heat ${forecast.heat}`), sensor.spec && note(`spec ${say.spec(sensor)}`)],
-    [
-      say.status(forecast),
+    h("a", { href: `#${new URLSearchParams({ sensor: sensor.name })}`, title: sensor.description }, sensor.name),
+    sparkline(sensor),
+    say.reading(forecast.status, shown(forecast.value), sensor.unit),
+    h("div.concerns",
       offSpec && badge("bad", `Off spec${offSpec.horizon ? ` in ${say.duration(offSpec.horizon)}` : ""}: ${say.chance(offSpec.off_spec)}`),
+      say.statusBeside(forecast, offSpec),
       sensor.held > 0 && badge("uncertain", `${say.plural(sensor.held, "lab result")} held`),
       forecast.sample_due && badge("uncertain", "Sample due"),
       sensor.paused && badge("uncertain", "Learning paused"),
-      forecast.reason && h("div.small", forecast.reason),
-    ],
-    ahead.slice(0, 3).map((each) =>
-      h("div.nowrap", h("span.live", shown(each.value)), h("span.soft.small", ` in ${say.duration(each.horizon)} `),
-        each.status !== forecast.status && say.status(each))),
-    lab && [h("div.nowrap", say.withUnit(say.number(lab.value), sensor.unit)), note({ title: "Since the sample was taken" }, say.ago(lab.sampled, now))],
-    [
-      sensor.advice.map((each) => [h("div.live", say.move(each), each.status === "uncertain" && [" ", say.status(each)]), note(each.tag)]),
-      sensor.loop_state && note(say.loop(sensor.loop_state)),
-    ],
-    [
-      h("div", score.verdict === "worse" ? badge("uncertain", score.headline) : score.headline),
-      score.verdict !== "too-few" && note(`error ${say.withUnit(say.number(score.error, 2), sensor.unit)}`),
-    ],
+      ["holding", "dropped"].includes(sensor.loop_state?.mode) && say.loop(sensor.loop_state),
+      forecast.reason ? h("span.small.reason", { title: forecast.reason }, forecast.reason) : forecast.heat && h("span.soft.small.reason", `heat ${forecast.heat}`)),
+    ahead.slice(0, 1).map((each) => [h("span.live", shown(each.value)), aside(`in ${say.duration(each.horizon)} `), each.status !== forecast.status && say.status(each)]),
+    lab && [say.withUnit(say.number(lab.value), sensor.unit), aside(say.ago(lab.sampled, now))],
+    advice(sensor.advice),
+    score.verdict === "worse" ? badge("uncertain", score.headline) : h("span.small", score.headline),
   ];
-  return h("tr", cells.map((cell, place) => h(place === 1 ? "td.number" : "td", { "data-title": TITLES[place] }, cell)));
+  return h("tr", cells.map((cell, place) => h(TITLES[place].startsWith(">") ? "td.number" : "td", cell)));
+}
+
+// A setpoint that is to move goes before those that stay.
+function advice(moves) {
+  const first = moves.find((each) => each.advised !== null && each.advised !== each.current) ?? moves[0];
+  const others = moves.length > 1 ? ` +${moves.length - 1}` : "";
+  return first && [h("span.soft.small", `${first.tag}: `), h("span.live", say.move(first)), first.status === "uncertain" && [" ", say.status(first)], h("span.soft.small", others)];
 }
 
 export function showConnections({ connections }) {

@@ -16,9 +16,9 @@ function value(sensor) {
   const [forecast, ...ahead] = sensor.forecasts;
   const shown = say.rounding(sensor);
   const rows = ahead.map((each) =>
-    h("tr", h("td.nowrap", `In ${say.duration(each.horizon)}`), h("td.number", h("b.live", say.withUnit(shown(each.value), sensor.unit))),
-      h("td.soft.number", say.bounds(each, shown)), sensor.spec && h("td.number", offSpec(each)),
-      each.status !== forecast.status && h("td", say.status(each), note(each.reason))));
+    h("div.ahead", h("span", `In ${say.duration(each.horizon)}`), h("b.live", say.withUnit(shown(each.value), sensor.unit)),
+      h("span.soft", say.bounds(each, shown)), offSpec(each),
+      each.status !== forecast.status && h("span", say.status(each), " ", h("span.soft.small", each.reason))));
   const facts = [
     forecast.lower !== null && `90% band ${say.bounds(forecast, shown)}`,
     forecast.heat && `heat ${forecast.heat}`,
@@ -26,12 +26,12 @@ function value(sensor) {
   ];
   return [
     h("div", h("h1", sensor.name), note(sensor.description)),
-    h("div.bar", say.reading(`large.${forecast.status}`, shown(forecast.value), sensor.unit), say.status(forecast)),
+    h("div.bar", say.reading(`large.${forecast.status}`, shown(forecast.value), sensor.unit), say.statusBeside(forecast, sensor.forecasts.some(isLikelyOffSpec))),
     h("p.soft", facts.filter(Boolean).join(" · ")),
     sensor.spec && h("div.bar", h("span.soft", `Spec ${say.spec(sensor)}`), offSpec(forecast)),
     forecast.reason && h("p", h("b", "Why: "), forecast.reason),
     forecast.sample_due && h("p", badge("uncertain", "Sample due"), " A lab sample taken now could end this doubt sooner."),
-    rows.length > 0 && h("div.scroll", h("table", h("tbody", rows))),
+    rows,
     h("div.controls", button("Why it moved", "why"), button("What if", "what-if")),
   ];
 }
@@ -39,7 +39,7 @@ function value(sensor) {
 export function offSpec(forecast) {
   if (!Number.isFinite(forecast.off_spec)) return "";
   const words = `Off spec: ${say.chance(forecast.off_spec)}`;
-  return isLikelyOffSpec(forecast) ? badge("bad", words) : h("span.soft.small.live", words);
+  return isLikelyOffSpec(forecast) ? badge("bad", words) : h("span.soft.small.live.nowrap", words);
 }
 
 function advice(sensor) {

@@ -53,6 +53,9 @@ export function status(forecast) {
   return badge(forecast.status, words[forecast.status]);
 }
 
+// The status is about the number, not the product. Beside a warning of off spec, "Good" would read as a contradiction.
+export const statusBeside = (forecast, isOffSpec) => (isOffSpec && forecast.status === "good" ? badge("good", "Reliable forecast") : status(forecast));
+
 export const reading = (kind, text, unit) => h(`div.reading.${kind}`, h("span.live", text), unit && text !== NOTHING && h("span.unit", unit));
 export const bounds = ({ lower, upper }, shown) => (lower === null ? "" : `${shown(lower)} to ${shown(upper)}`);
 
