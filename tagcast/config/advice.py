@@ -23,12 +23,6 @@ from tagcast.times import parse_duration
 MAX_MOVES = 8  # each setpoint adds its own checks to every lab result
 
 
-def _one_sign(gain: tuple[float, float]) -> tuple[float, float]:
-    if gain[0] <= 0 <= gain[1]:
-        raise ValueError(f"expected a range wholly above or wholly below zero, got {list(gain)}")
-    return gain
-
-
 def _no_decimal_comma(target: float | str) -> float | str:
     """Any other text is taken for the name of a tag."""
     if isinstance(target, str) and re.fullmatch(r"-?\d+,\d+", target):
@@ -61,8 +55,8 @@ class Move(Table):
     tag: str = required("The setpoint's tag.")
     limits: Range = required("Advice stays inside `[low, high]`.")
     max_step: PositiveFloat = required("The largest move per tick, from the tag's current value.")
-    gain: Annotated[Range, AfterValidator(_one_sign)] = required(
-        "The change in quality per unit of the tag lies in this range, which must not include zero."
+    gain: Range = required(
+        "The change in quality per unit of the tag. Include zero if the quality has an optimum, or the sign is unknown."
     )
     dead_time: Duration = required("The time from a move until the product shows it. A rough value will do.")
     cost: PositiveFloat = default(1.0, "With several tags: the cost of a move of `max_step`. Dearer tags move less.")
@@ -76,9 +70,16 @@ class Move(Table):
     def _room_to_move(self) -> Self:
         if self.limits[0] == self.limits[1]:
             raise ValueError("expected `limits` that leave room to move")
+        if not any(self.gain):
+            raise ValueError("expected a `gain` other than zero")
         if self.resolution and self.resolution > min(self.max_step, self.max_rate[0] if self.max_rate else math.inf):
             raise ValueError("expected a `resolution` no larger than `max_step` or the amount in `max_rate`")
         return self
+
+    @property
+    def sign(self) -> int:
+        """Of the stated gain. 0 if its range lies on both sides of zero."""
+        return (self.gain[0] >= 0) - (self.gain[1] <= 0)
 
 
 class ClosedLoop(Table):

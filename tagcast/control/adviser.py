@@ -1,7 +1,6 @@
-"""Setpoint advice: the move that brings the material dosed now to target, or why there is none."""
+"""One sensor's part in the advice: what it expects of the material dosed now, or why it can say nothing."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,19 +10,18 @@ from tagcast.arrays import BAD, GOOD, Floats, Mask, ReasonRows, Statuses, Times,
 from tagcast.config import SensorConfig
 from tagcast.config.setpoints import Setpoint
 from tagcast.control.aims import backed_off
-from tagcast.control.findings import MoveFinding, find
-from tagcast.control.outlook import Edge, Outlook
-from tagcast.models.base import Example
-from tagcast.models.response import Lever, Response, ResponseFit
+from tagcast.control.findings import MoveFinding, Review
+from tagcast.control.outlook import Outlook
+from tagcast.models.process import Process
 from tagcast.reasons import Reason
 from tagcast.reasons.advice import AdviceCause
 from tagcast.reasons.status import InputFault
 
-_DEADBAND = (0.5, 1.0)  # of the model's own error: the narrowest, and the widest when readings are noisy
-_JITTERS = 3  # the deadband that keeps noise from causing moves
-# Of the way to a limit, from the setpoint that the newest result was made with. It takes three results to raise an
-# objection, and so a move that proves wrong has by then stopped well short of the limit.
-_UNCONFIRMED_REACH = 1 / 3
+# Of the model's error. An aim that keeps a margin from the spec has less room to give away.
+_DEADBAND_OF_TARGET, _DEADBAND_OF_SPEC = 0.5, 0.25
+_JITTERS, _WIDEST_DEADBAND = 3, 1.25  # with noisy readings it widens, so that noise does not cause moves
+_MATERIAL = 0.5  # of the model's error: an input that moves the quality by less is not rested on
+_BELIEVED_SPANS = 2  # how far beyond its learned range an input is believed
 _MOST_DECIMALS = 6
 
 
@@ -38,131 +36,168 @@ class Situation:
     faults: NDArray[np.object_]  # each input's InputFault or None, whether or not it matters to the forecast
     status: Statuses  # of the forecast for now; a stopped line makes it bad
     reasons: ReasonRows
-    warming_up: bool
+    process: Process | None  # None while the sensor is warming up
     target: Floats | None = None  # the value of the target's tag, if it has one; NaN where that has a fault
 
 
-class _Verdicts:
-    """The status and the reasons of a stretch of advice."""
+def dosed_now(config: SensorConfig, process: Process, profiles: Floats) -> Floats:
+    """The inputs of the material that passes the first setpoint now. Advice and what-if both start from these."""
+    columns = [config.model_inputs.index(move.tag) for move in config.moves]
+    values = process.dosed(profiles, at=columns[0] if columns else None)
+    values[:, columns] = profiles[:, columns, 0]  # a setpoint has no noise to smooth away
+    return values
+
+
+class _Withheld:
+    """Which rows get no advice, and why. Only a good forecast moves a setpoint."""
 
     def __init__(self, status: Statuses, reasons: ReasonRows) -> None:
-        self.status, self.reasons = status.copy(), reasons.copy()
+        self.rows: Mask = status != GOOD
+        self.reasons = reasons.copy()
 
-    def withhold(self, rows: Mask | bool, *why: Reason) -> None:
+    def add(self, rows: Mask | bool, *why: Reason) -> None:
         """Rows that are withheld already keep their reasons."""
-        rows = rows & (self.status != BAD)
-        if rows.any():
-            self.status[rows], self.reasons[rows] = BAD, reason_rows(1, why)
+        new = rows & ~self.rows
+        if new.any():
+            self.rows[new], self.reasons[new] = True, reason_rows(1, why)
 
 
 class Adviser:
-    """Advises on one sensor's setpoints, from its lab results alone.
+    """Asks a sensor's process model what its setpoints do.
 
     It keeps nothing from tick to tick. A move on its way shows in the setpoint itself, so it is not made twice.
     """
 
-    def __init__(self, config: SensorConfig, lags: Times) -> None:
+    def __init__(self, config: SensorConfig) -> None:
         assert config.advice
-        inputs, self._spec = config.model_inputs, config.spec
-        self._config, self._moves, self._inputs, self._lags = config.advice, config.moves, inputs, lags
-        self._columns = [inputs.index(move.tag) for move in self._moves]
-        self._low, self._high = np.array([move.limits for move in self._moves]).T
-        self.rebuild((), ())
+        self._config, self._advice = config, config.advice
+        self._columns = [config.model_inputs.index(move.tag) for move in config.moves]
+        self._quanta = np.array([Setpoint.of(move).quantum for move in config.moves])
+        self._review: Review | None = None
 
-    def learn(self, example: Example) -> None:
-        self.response.learn(example)
-
-    def rebuild(self, examples: Sequence[Example], resets: Sequence[int]) -> None:
-        levers = [Lever(at, move.gain, move.dead_time) for at, move in zip(self._columns, self._moves, strict=True)]
-        self.response = Response(levers, self._lags)
-        for example in examples:
-            self.learn(example)
-        for time in resets:
-            self.reset_bias(time)
-
-    def reset_bias(self, time: int) -> None:
-        self.response.reset_bias(time)
-
-    def findings(self) -> tuple[MoveFinding, ...]:
+    def findings(self, process: Process | None) -> tuple[MoveFinding, ...]:
         """For each setpoint, what the results so far say of it."""
-        if (fit := self.response.fit()) is None:
-            return tuple(MoveFinding(move.tag, move.gain, move.dead_time) for move in self._moves)
-        return tuple(map(find, self._moves, fit.evidence, self.response.checks))
+        if process is None:
+            return tuple(MoveFinding(move.tag, move.gain, move.dead_time) for move in self._config.moves)
+        return self._reviewed(process).findings
 
     def outlook(self, situation: Situation) -> Outlook:
-        verdicts = _Verdicts(situation.status, situation.reasons)
-        current = self._read_setpoints(situation, verdicts)
-        verdicts.status[verdicts.status != GOOD] = BAD  # only a good forecast moves a setpoint
-        target = self._read_target(situation, verdicts)
-        blank = Outlook.blank(situation.sensor, situation.times, current, target, verdicts.reasons)
-        fit = None if situation.warming_up else self.response.fit()
-        if fit is None:
-            verdicts.withhold(True, Reason(AdviceCause.TOO_FEW_PAIRED))
+        withheld = _Withheld(situation.status, situation.reasons)
+        current = self._read_setpoints(situation, withheld)
+        target = self._read_target(situation, withheld)
+        blank = Outlook.blank(situation.sensor, situation.times, current, target, withheld.reasons)
+        process = situation.process
+        if process is None:
+            withheld.add(True, Reason(AdviceCause.TOO_FEW_PAIRED))
             return blank
-        objections = tuple(each.objection for each in self.findings() if each.objection)
-        if objections:
-            verdicts.reasons.fill(objections)  # before all else, since a closed loop must drop on them
+        review = self._reviewed(process)
+        if review.objections:
+            withheld.reasons.fill(review.objections)  # before all else, since a closed loop must drop on them
             return blank
-        quality, rows = self._quality_dosed(situation, current, verdicts), len(current)
-        aim = np.column_stack([target, target])
-        if self._config.target is None and self._spec:
-            aim = backed_off(self._spec, np.full(rows, fit.error), self._config.risk)
-        deadband = self._deadband(fit)
+
+        values = self._dosed(situation, review, current, withheld)
+        quality = process.steady(values)
+        withheld.add(~np.isfinite(quality), Reason(AdviceCause.ADVICE_MODEL_FAILED))
+        slopes, deviations = (
+            process.slopes(values)[:, self._columns],
+            process.slope_deviations(values)[:, self._columns],
+        )
+        reach, edges = blank.reach, blank.edges
+        for at, (curve, check) in enumerate(zip(review.curves, review.checks, strict=True)):
+            slopes[:, at] = curve.usable(current[:, at], slopes[:, at], deviations[:, at])
+            reach[:, at], edges[:, at] = curve.reach(current[:, at], slopes[:, at], check, not self._config.every)
+        if not any(curve.turns for curve in review.curves):
+            tags = tuple(move.tag for move in self._config.moves)
+            withheld.add(np.count_nonzero(slopes, axis=1) == 0, Reason(AdviceCause.GAIN_UNKNOWN, tags))
+
+        has_target = self._advice.target is not None
+        decimals = min(max(-math.floor(math.log10(_DEADBAND_OF_TARGET * process.error)), 0), _MOST_DECIMALS)
         return replace(
             blank,
-            withheld=verdicts.status == BAD,
+            withheld=withheld.rows,
             quality=quality,
-            aim=aim,
-            deadband=np.full(rows, deadband),
-            slopes=np.tile(fit.slopes[self._columns], (rows, 1)),
-            reach=np.tile(self._reach(), (rows, 1, 1)),
-            edges=np.full(blank.edges.shape, Edge.UNTESTED, np.int8),
-            decimals=np.full(rows, min(max(-math.floor(math.log10(deadband or fit.error or 1)), 0), _MOST_DECIMALS)),
-            dead_time=np.full(rows, round(fit.dead_times[self._columns].max())),
+            aim=np.column_stack([target, target]) if has_target else self._inside_spec(review, values),
+            deadband=self._deadband(process, quality, slopes),
+            slopes=slopes,
+            curvatures=process.curvatures(values)[:, self._columns],
+            reach=reach,
+            edges=edges,
+            decimals=np.full(len(quality), decimals),
+            dead_time=np.full(len(quality), round(self._dead_time(process))),
         )
 
-    def _read_setpoints(self, situation: Situation, verdicts: _Verdicts) -> Floats:
+    def _reviewed(self, process: Process) -> Review:
+        if self._review is None or self._review.process is not process:
+            self._review = Review(self._config, process)
+        return self._review
+
+    def _deadband(self, process: Process, quality: Floats, slopes: Floats) -> Floats:
+        if self._advice.deadband is not None:
+            return np.full(len(quality), self._advice.deadband)
+        narrowest = _DEADBAND_OF_SPEC if self._advice.target is None else _DEADBAND_OF_TARGET
+        usual = min(max(_JITTERS * process.jitter, narrowest * process.error), _WIDEST_DEADBAND * process.error)
+        scale = quality / process.steady(process.usual[None]) if self._config.transform else 1.0
+        finest = (abs(slopes) * self._quanta).min(axis=1)
+        return np.asarray(np.maximum(usual * scale, finest))
+
+    def _dead_time(self, process: Process) -> float:
+        return float(process.dead_times[self._columns].max()) if self._config.every else 0.0
+
+    def _read_setpoints(self, situation: Situation, withheld: _Withheld) -> Floats:
         faults = situation.faults[:, self._columns]
         unsound = faults.astype(bool) & (faults != InputFault.OUTSIDE_WHAT_WAS_LEARNED)
-        for at, move in enumerate(self._moves):
+        for at, move in enumerate(self._config.moves):
             for fault in set(faults[unsound[:, at], at]):
                 why = Reason(AdviceCause.SETPOINT_UNREADABLE, (move.tag,)), Reason(fault, (move.tag,))
-                verdicts.withhold(faults[:, at] == fault, *why)
+                rows = (faults[:, at] == fault) & (situation.status != BAD)
+                withheld.rows[rows] = False  # this says more than the forecast's doubt about the same tag
+                withheld.add(rows, *why)
         return np.where(unsound, np.nan, situation.current[:, self._columns])
 
-    def _read_target(self, situation: Situation, verdicts: _Verdicts) -> Floats:
-        if not isinstance(tag := self._config.target, str):
+    def _read_target(self, situation: Situation, withheld: _Withheld) -> Floats:
+        tag, limits = self._advice.target, self._advice.target_limits
+        if not isinstance(tag, str):
             return np.full(len(situation.times), np.nan if tag is None else tag)
-        target = np.full(len(situation.times), np.nan) if situation.target is None else situation.target
-        limits = self._config.target_limits
         assert limits, "the config demands them with a tag"
+        target = np.full(len(situation.times), np.nan) if situation.target is None else situation.target
         outside = (target < limits[0]) | (target > limits[1])
-        verdicts.withhold(np.isnan(target), Reason(AdviceCause.TARGET_UNREADABLE, (tag,)))
-        verdicts.withhold(outside, Reason(AdviceCause.TARGET_OUTSIDE_LIMITS, (tag,), limits))
+        withheld.add(np.isnan(target), Reason(AdviceCause.TARGET_UNREADABLE, (tag,)))
+        withheld.add(outside, Reason(AdviceCause.TARGET_OUTSIDE_LIMITS, (tag,), limits))
         return np.where(outside, np.nan, target)
 
-    def _quality_dosed(self, situation: Situation, current: Floats, verdicts: _Verdicts) -> Floats:
-        """The advice's model may lean on an input that the forecast hardly uses, so it weighs each fault anew."""
-        quality, missed = self.response.dosed(situation.profiles, current, situation.faults.astype(bool))
-        for start, end in runs(missed) if missed.any() else ():
-            if tags := tuple(self._inputs[column] for column in np.flatnonzero(missed[start]).tolist()):
+    def _dosed(self, situation: Situation, review: Review, current: Floats, withheld: _Withheld) -> Floats:
+        """The inputs of the material dosed now, with NaN for one that is in doubt, lost or beyond belief.
+
+        The forecast may lean less on such an input than the process model does, so its fault is weighed anew here: it
+        withholds advice if it has lately been moving the quality, or would be now.
+        """
+        process, newest = review.process, situation.profiles[:, :, 0]
+        values = dosed_now(self._config, process, situation.profiles)
+        margin = _BELIEVED_SPANS * (process.high - process.low)
+        low, high = process.low - margin, process.high + margin
+        doubted = situation.faults.astype(bool) | ~np.isfinite(values) | (newest < low) | (newest > high)
+        doubted[:, self._columns] = False
+        if doubted.any():
+            stakes = np.fmax(review.recent_spreads, abs(newest.clip(low, high) - review.newest))
+            missed = doubted & (stakes * abs(process.slopes(review.newest[None])) > _MATERIAL * process.error)
+            for start, end in runs(missed):
+                tags = tuple(self._config.model_inputs[column] for column in np.flatnonzero(missed[start]))
                 rows = np.zeros(len(missed), bool)
-                rows[start:end] = True
-                verdicts.withhold(rows, Reason(AdviceCause.INPUT_IN_DOUBT, tags))
-        verdicts.withhold(~np.isfinite(quality), Reason(AdviceCause.ADVICE_MODEL_FAILED))
-        return quality
+                rows[start:end] = bool(tags)
+                withheld.add(rows, Reason(AdviceCause.INPUT_IN_DOUBT, tags))
+        values = np.where(doubted, np.nan, values.clip(low, high))
+        values[:, self._columns] = current
+        return values
 
-    def _deadband(self, fit: ResponseFit) -> float:
-        if self._config.deadband is not None:
-            return self._config.deadband
-        finest = (abs(fit.slopes[self._columns]) * [Setpoint.of(move).quantum for move in self._moves]).min()
-        narrowest, widest = (share * fit.error for share in _DEADBAND)
-        return max(min(_JITTERS * fit.jitter, widest), narrowest, float(finest))
-
-    def _reach(self) -> Floats:
-        """How far down and up each setpoint may go: to its limits only once results have confirmed its moves."""
-        tested = self.response.tested_setpoints.clip(self._low, self._high)
-        confirmed = [check.confirmed for check in self.response.checks]
-        finest = [move.resolution or 0 for move in self._moves]
-        down, up = np.maximum(_UNCONFIRMED_REACH * np.array([tested - self._low, self._high - tested]), finest)
-        return np.where(confirmed, [self._low, self._high], [tested - down, tested + up]).T
+    def _inside_spec(self, review: Review, values: Floats) -> Floats:
+        """The spec, drawn in by what is not known of the material dosed now."""
+        assert self._config.spec, "the config demands one without a target"
+        process = review.process
+        # The bias goes on drifting from the newest sample, through the lab and the dead time, until this is product.
+        intervals = (self._config.lab_delay + self._dead_time(process)) / review.interval
+        drift = process.scatter_as_learned**2 * process.bias_gain**2 / (1 - process.bias_gain)
+        error = np.sqrt(process.distribution(values)[1] ** 2 + intervals * drift)
+        if not self._config.transform:
+            return backed_off(self._config.spec, error, self._advice.risk)
+        low, high = (math.log(end) if end > 0 else -math.inf for end in self._config.spec)
+        return np.exp(backed_off((low, high), error, self._advice.risk))

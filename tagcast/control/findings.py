@@ -1,24 +1,21 @@
 """What the lab results say of each setpoint, beside what the config states."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import cached_property
 
-from tagcast.config.advice import Move
-from tagcast.models.response import GainEvidence, Mismatch, MoveCheck
-from tagcast.reasons import Reason
+import numpy as np
+
+from tagcast.arrays import Floats
+from tagcast.config import SensorConfig
+from tagcast.control.curve import SetpointCurve
+from tagcast.control.move_check import MoveChecker
+from tagcast.models.process import Process
+from tagcast.reasons import Reason, Reasons
 from tagcast.reasons.advice import Objection
 
-_OF_THE_GAIN = {
-    Mismatch.WRONG_SIGN: Objection.GAIN_WRONG_SIGN,
-    Mismatch.WEAKER: Objection.GAIN_WEAKER,
-    Mismatch.STRONGER: Objection.GAIN_STRONGER,
-}
-_OF_THE_MOVES = {
-    Mismatch.WRONG_SIGN: Objection.MOVES_BACKFIRE,
-    Mismatch.WEAKER: Objection.MOVES_DO_LITTLE,
-    Mismatch.STRONGER: Objection.MOVES_OVERSHOOT,
-    Mismatch.INPUTS: Objection.INPUTS_MISLEAD,
-}
+_TOLERATED_DEAD_TIME = 2.5  # the factor by which a stated one may be off
+_RECENT = 20  # results
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,33 +25,77 @@ class MoveFinding:
     tag: str
     stated_gain: tuple[float, float]
     stated_dead_time: int
-    gain: float | None = None  # learned with no regard for the stated range
+    gain: float | None = None  # as in the gains table
     gain_low: float | None = None  # its 95% range
     gain_high: float | None = None
     dead_time: int | None = None
-    confirmed: bool = False  # the results bear out the advice's moves, so it may use all of `limits` at once
+    confirmed: bool = False  # the results bear out the advice's moves, so it may take longer ones
     objection: Reason | None = None  # while there is one, advice is withheld
 
 
-def find(move: Move, evidence: GainEvidence, check: MoveCheck) -> MoveFinding:
-    """The whole history speaks first, since it can name the right value."""
-    objection, tag = None, (move.tag,)
-    if evidence.mismatch == Mismatch.DEAD_TIME:
-        objection = Reason(Objection.DEAD_TIME_DIFFERS, tag, (evidence.dead_time, move.dead_time))
-    elif evidence.mismatch and math.isfinite(evidence.high - evidence.low):
-        objection = Reason(_OF_THE_GAIN[evidence.mismatch], tag, (evidence.low, evidence.high, *move.gain))
-    elif mismatch := check.mismatch or evidence.mismatch:
-        objection = Reason(_OF_THE_MOVES[mismatch], tag)
-    if not math.isfinite(evidence.high - evidence.low):
-        return MoveFinding(move.tag, move.gain, move.dead_time, objection=objection)
-    return MoveFinding(
-        tag=move.tag,
-        stated_gain=move.gain,
-        stated_dead_time=move.dead_time,
-        gain=evidence.gain,
-        gain_low=evidence.low,
-        gain_high=evidence.high,
-        dead_time=round(evidence.dead_time) if evidence.low * evidence.high > 0 else None,
-        confirmed=check.confirmed and objection is None,
-        objection=objection,
-    )
+class Review:
+    """What follows for a sensor's setpoints from its process model. It holds until the next result."""
+
+    def __init__(self, config: SensorConfig, process: Process) -> None:
+        self.process, self._config = process, config
+        self.columns = [config.model_inputs.index(move.tag) for move in config.moves]
+        times, values, acting = process.history()
+        acting = np.where(np.isfinite(acting), acting, process.usual)
+        self.interval = float(np.median(np.diff(times[-_RECENT:])))  # between samples
+        self.newest, self.recent_spreads = acting[-1], acting[-_RECENT:].std(axis=0)  # of the inputs
+        self.curves = [
+            SetpointCurve(process, move, column, acting[:, column])
+            for move, column in zip(config.moves, self.columns, strict=True)
+        ]
+        error = process.error * process.scatter_as_learned / process.scatter
+        learned = np.log(values) if config.transform else values
+        checker = MoveChecker(learned, self._effects(acting), self.columns, error, process.bias_gain)
+        self.checks = [checker.check(at, curve.latitude) for at, curve in zip(self.columns, self.curves, strict=True)]
+
+    @cached_property
+    def objections(self) -> Reasons:
+        return tuple(filter(None, map(self._objection, range(len(self.columns)))))
+
+    @cached_property
+    def findings(self) -> tuple[MoveFinding, ...]:
+        found = []
+        for at, move in enumerate(self._config.moves):
+            effect, objection = self.process.effects()[self.columns[at]], self._objection(at)
+            gain, low, high = astuple(effect.gain) if effect.gain else (None, None, None)
+            dead_time = round(effect.dead_time.value) if effect.dead_time else None
+            confirmed = self.checks[at].confirmed and objection is None
+            found.append(
+                MoveFinding(move.tag, move.gain, move.dead_time, gain, low, high, dead_time, confirmed, objection)
+            )
+        return tuple(found)
+
+    def _effects(self, acting: Floats) -> Floats:
+        """By result and input, the quality with only that input away from its usual value."""
+        effects = np.zeros(acting.shape)
+        for column in np.flatnonzero(np.isfinite(self.process.slope_deviations(acting[-1:])[0])):
+            alone = np.tile(self.process.usual, (len(acting), 1))
+            alone[:, column] = acting[:, column]
+            effects[:, column] = self.process.distribution(alone, with_deviation=False)[0]
+        return effects
+
+    def _objection(self, at: int) -> Reason | None:
+        """The whole history comes first, since it can name the right value."""
+        move, column, tag = self._config.moves[at], self.columns[at], (self._config.moves[at].tag,)
+        if self.process.integrating:
+            return Reason(Objection.INTEGRATES, tag)
+        # Dead times that differ by less than a tick or two, or a small part of the time between samples, do no harm.
+        learned, slack = float(self.process.dead_times[column]), max(self._config.every or 0, self.interval / 20)
+        if self._config.every and abs(math.log((learned + slack) / (move.dead_time + slack))) > math.log(
+            _TOLERATED_DEAD_TIME
+        ):
+            shown = self.process.effects()[column].dead_time
+            if shown:
+                return Reason(Objection.DEAD_TIME_DIFFERS, tag, (shown.value, move.dead_time))
+        of_gain, of_moves = self.curves[at].objection(), self.checks[at].objection
+        gain = self.process.effects()[column].free_gain if of_gain else None
+        if of_gain and gain:
+            return Reason(of_gain, tag, (gain.low, gain.high, *move.gain))
+        # Where no sign is stated, a move that does the unexpected is how the curve is learned.
+        if of_moves and (move.sign or of_moves == Objection.INPUTS_MISLEAD):
+            return Reason(of_moves, tag)
+        return None

@@ -36,6 +36,9 @@ class AdviceGroup:
         self._steps = np.array([each.max_step for each in self._setpoints])
         self._quanta = np.array([each.quantum for each in self._setpoints])
         self._prices = np.array([tags[tag].price or 0.0 if tag in tags else 0.0 for tag in self._tags])
+        self._outside_limits = reason_rows(len(self._tags))
+        for at, each in enumerate(self._setpoints):
+            self._outside_limits[at] = (Reason(AdviceCause.SETPOINT_OUTSIDE_LIMITS, (each.tag,), each.limits),)
         self._advice = [each.advice for each in sensors.values() if each.advice]
         self._newest: dict[str, Outlook] = {}
         for name in sensors:
@@ -80,7 +83,7 @@ class AdviceGroup:
         current = self._current(outlooks)
         held, why_held = self._held(outlooks)
         # A tag just outside its limits comes back first. One further out is the operator's, and is left alone.
-        stranded = ~held & (abs(current.clip(*self._limits.T) - current) > self._steps)
+        stranded = abs(current.clip(*self._limits.T) - current) > self._steps
         bounds, edges = self._bounds(outlooks, current, held | stranded)
         problem, expected = self._problem(outlooks, current, bounds)
         goal, move = solve(problem)
@@ -92,10 +95,8 @@ class AdviceGroup:
         names = list(self.sensors), self._tags
         reasons = remarks(problem, (goal, move), names, has_target, edges, self._quanta / self._steps, advised)
         reasons[np.isnan(advised)] = reason_rows(1, (Reason(AdviceCause.SOLVE_FAILED),))
-        for at in np.flatnonzero(stranded.any(axis=0)).tolist():
-            outside = Reason(AdviceCause.SETPOINT_OUTSIDE_LIMITS, (self._tags[at],), self._setpoints[at].limits)
-            reasons[stranded[:, at], at] = reason_rows(1, (outside,))
-        reasons[held] = why_held[held]
+        reasons[held | stranded] = why_held[held | stranded]
+        outside = np.where(stranded, self._outside_limits, reason_rows(1))
         status = np.where(np.isnan(advised), BAD, GOOD).astype(np.int8)
 
         made = np.nan_to_num(advised - current) / self._steps
@@ -114,7 +115,7 @@ class AdviceGroup:
                     current=current[:, column],
                     advised=advised[:, column],
                     status=status[:, column],
-                    reasons=np.where(outlook.withheld, outlook.reasons, reasons[:, column]),
+                    reasons=np.where(outlook.withheld, outlook.reasons, reasons[:, column]) + outside[:, column],
                     target=outlook.target,
                     aim=outlook.aim,
                     before=expected[:, at],

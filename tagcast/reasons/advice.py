@@ -18,6 +18,7 @@ class AdviceCause(StrEnum):
     TARGET_UNREADABLE = "target-unreadable"  # tags: the target
     TARGET_OUTSIDE_LIMITS = "target-outside-limits"  # tags: the target; numbers: its limits
     QUALITY_UNKNOWN = "quality-unknown"  # tags: another sensor, on whose quality the setpoint acts
+    GAIN_UNKNOWN = "gain-unknown"  # tags: the setpoints
     SOLVE_FAILED = "solve-failed"
 
 
@@ -44,6 +45,7 @@ class Objection(StrEnum):
     GAIN_WEAKER = "gain-weaker"
     GAIN_STRONGER = "gain-stronger"
     DEAD_TIME_DIFFERS = "dead-time-differs"  # numbers: the learned and the stated one, in ms
+    INTEGRATES = "quality-integrates"
     # Of the latest moves
     MOVES_BACKFIRE = "moves-backfire"
     MOVES_DO_LITTLE = "moves-do-little"

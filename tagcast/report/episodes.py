@@ -10,6 +10,7 @@ import numpy as np
 from tagcast.config import SensorConfig
 from tagcast.events import Record
 from tagcast.reasons import Cause, Reason
+from tagcast.reasons.advice import Remark
 from tagcast.report.thinning import Columns, Times, find_gaps, uneven_step
 from tagcast.wording import describe
 
@@ -117,7 +118,12 @@ def with_inputs_lost(outages: Sequence[tuple[int, int]], causes: Iterable[Episod
 
 
 def _by_tag(reasons: Iterable[Reason]) -> list[Reason]:
-    return [each for reason in reasons for each in [replace(reason, tags=(tag,)) for tag in reason.tags] or [reason]]
+    """The tags of a remark on advice are no list: each has its own part in the sentence."""
+    split = []
+    for reason in reasons:
+        is_list = reason.tags and not isinstance(reason.code, Remark)
+        split += [replace(reason, tags=(tag,)) for tag in reason.tags] if is_list else [reason]
+    return split
 
 
 def _kind(reason: Reason) -> Reason:

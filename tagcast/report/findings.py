@@ -89,13 +89,13 @@ def tally(ticks: Columns, episodes: Sequence[Episode]) -> StatusTally:
 
 
 def advice_tally(ticks: Columns) -> StatusTally:
-    """The reasons of the forecast count as one, since the report lists them elsewhere."""
+    """The reasons of the forecast count as one, since the report lists them elsewhere. Remarks lose their values."""
 
     @cache
     def own(reasons: Reasons) -> Reasons:
-        return (
-            tuple(each for each in reasons if isinstance(each.code, AdviceCause | Objection | Remark))
-            or _FORECAST_NOT_GOOD
+        remarks = tuple(Reason(each.code, each.tags) for each in reasons if isinstance(each.code, Remark))
+        return remarks or (
+            tuple(each for each in reasons if isinstance(each.code, AdviceCause | Objection)) or _FORECAST_NOT_GOOD
         )
 
     reasons = np.fromiter((each and own(each) for each in ticks["reasons"]), object, len(ticks["time"]))

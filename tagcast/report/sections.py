@@ -6,6 +6,8 @@ from functools import cached_property
 from statistics import median_low
 from typing import Any
 
+import numpy as np
+
 from tagcast.report import findings, plots
 from tagcast.report.content import Report, SensorHistory, TagLabel
 from tagcast.report.episodes import find_episodes, merged, with_inputs_lost
@@ -93,7 +95,13 @@ class SensorSection:
         ticks = self.history.advice[tag]
         plot = plots.advice_plot(self.history, tag, find_episodes(ticks), self._budget) | self._chart_timeline()
         learned = next((each for each in self.history.moves if each.tag == tag), None)
-        return {"tag": tag, "tally": findings.advice_tally(ticks), "plot": plot, "learned": learned}
+        given = np.isfinite(ticks["advised"])
+        means = {
+            "move": (ticks["advised"] - ticks["current"])[given],
+            "saving": ticks["saving"][given & np.isfinite(ticks["saving"])],
+        }
+        facts = {name: float(each.mean()) if len(each) else None for name, each in means.items()}
+        return {"tag": tag, "tally": findings.advice_tally(ticks), "plot": plot, "learned": learned} | facts
 
     def _chart_timeline(self) -> dict[str, Any]:
         end = self._report.end + max(self.history.forecasts)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tagcast.arrays import Mask, Times
 from tagcast.config import SensorConfig
-from tagcast.control import Situation
+from tagcast.control import Adviser, Situation
 from tagcast.reasons import Reasons
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.explain import split_forecasts
@@ -30,6 +30,7 @@ class Issuer:
         self.doubts = InputDoubts(config, inputs)
         self.steps = UnconfirmedSteps(inputs.names)
         self.grade_changes = GradeChanges(config.lab_delay)
+        self.adviser = Adviser(config) if config.advice else None
         self.health = InputHealth(inputs.watched)
         self.forecaster = Forecaster(name, config, inputs.watched, labs, self.doubts)
 
@@ -61,8 +62,8 @@ class Issuer:
             outcome.forecasts.append(block)
             if explain and horizon == 0:
                 outcome.parts.append(split_forecasts(learner, ticks.times, ticks.profiles, block.value))
-            if models.adviser and horizon == 0:
-                outcome.outlooks.append(models.adviser.outlook(self._situation(models, ticks, faults, block)))
+            if self.adviser and horizon == 0:
+                outcome.outlooks.append(self.adviser.outlook(self._situation(models, ticks, faults, block)))
 
     def newest_ticks(self) -> Ticks:
         """The newest row, for asking what would be forecast from it."""
@@ -109,6 +110,6 @@ class Issuer:
             faults=_FAULTS[flags[:, : len(self._inputs.names)]],
             status=block.status,
             reasons=block.reasons,
-            warming_up=not models.is_warm,
+            process=models.process,
             target=ticks.target,
         )

@@ -213,7 +213,7 @@ class Sensor:
             exclusions=tuple(ledger.exclusions),
             paused=ledger.paused,
             bias_reset_at=None if is_set else reset,
-            moves=models.adviser.findings() if models and models.adviser else (),
+            moves=self._issuer.adviser.findings(models.process) if models and self._issuer.adviser else (),
             counts=dict(+self._counts),
         )
 

@@ -26,8 +26,13 @@ def _dead_time_differs(reason: Reason) -> str:
 
 
 def _naming(sentence: str) -> Callable[[Reason], str]:
-    """For a sentence in which each of the reason's tags has a place of its own."""
-    return lambda reason: sentence.format(*reason.tags, value=next(iter(reason.numbers), None))
+    """For a sentence in which each of the reason's tags has its own place. The setpoint's value is optional."""
+
+    def words(reason: Reason) -> str:
+        value = "".join(f"{number:.7g}" for number in reason.numbers)
+        return sentence.format(*reason.tags, at=f"at {value}" if value else "where it is", to=value and f" to {value}")
+
+    return words
 
 
 def expectation(tag: str, move: tuple[float, float], sensor: str, quality: tuple[str, str], dead_time: int) -> str:
@@ -57,21 +62,23 @@ TEMPLATES: Templates = {
     AdviceCause.TARGET_UNREADABLE: "the target {tags} cannot be read",
     AdviceCause.TARGET_OUTSIDE_LIMITS: "the target {tags} is outside its limits, {0:g} to {1:g}",
     AdviceCause.QUALITY_UNKNOWN: "this setpoint also acts on {tags}, whose advice is withheld",
+    AdviceCause.GAIN_UNKNOWN: "lab results do not show which way {tags} acts here",
     AdviceCause.SOLVE_FAILED: "the optimiser found no solution",
     Remark.TARGET_OUT_OF_REACH: "the target is out of reach within the limits",
     Remark.SPEC_OUT_OF_REACH: "{tags} cannot be kept in spec within the limits",
     Remark.AWAITING_RESULTS: "{tags} goes no further until a lab result shows what its moves have done",
     Remark.LOWERS_COST: "{tags} moves to lower the cost",
-    Remark.CHEAPEST_AT_LIMIT: "{tags} is at its limit of {0:.7g}, where it costs least",
-    Remark.QUALITY_AT_LIMIT: _naming("{0} is at {value:.7g} because {1} is at its limit"),
-    Remark.RESTORES_SPEC: _naming("{0} moves to {value:.7g} because {1} is too likely to be off spec"),
-    Remark.AT_OPTIMUM: _naming("{0} is at {value:.7g} because no move of it is known to help {1}"),
+    Remark.CHEAPEST_AT_LIMIT: _naming("{0} is {at} because its limit stops the cost from falling further"),
+    Remark.QUALITY_AT_LIMIT: _naming("{0} is {at} because {1} is at its limit"),
+    Remark.RESTORES_SPEC: _naming("{0} moves{to} because {1} is too likely to be off spec"),
+    Remark.AT_OPTIMUM: _naming("{0} is {at} because no move of it is known to help {1}"),
     Remark.GIVES_WAY: _naming("{1} gives way on {0} to {2}, which has priority"),
     Remark.AIMS_CONFLICT: _naming("{0} is a compromise, because the aims of {1} and {2} conflict"),
     Objection.GAIN_WRONG_SIGN: "{tags} acts the other way: " + _GAINS,
     Objection.GAIN_WEAKER: "{tags} does far less than stated: " + _GAINS,
     Objection.GAIN_STRONGER: "{tags} does far more than stated: " + _GAINS,
     Objection.DEAD_TIME_DIFFERS: _dead_time_differs,
+    Objection.INTEGRATES: "the quality adds up the effect of {tags}, as a tank does, so it has no steady state",
     Objection.MOVES_BACKFIRE: "recent moves of {tags} took the quality the wrong way",
     Objection.MOVES_DO_LITTLE: "recent moves of {tags} did little or nothing; check that the plant follows it",
     Objection.MOVES_OVERSHOOT: "recent moves of {tags} did far more than expected",

@@ -11,8 +11,7 @@ from tests.support.dosing import config, plant_tables
 @pytest.mark.parametrize(
     ("advice", "words"),
     [
-        ({"gain": [-0.1, 0.4]}, "wholly above"),
-        ({"gain": [0, 0.4]}, "wholly above"),
+        ({"gain": [0, 0]}, "other than zero"),
         ({"limits": [3, 3]}, "room to move"),
         ({"resolution": 2}, "no larger than"),
         ({"target": "aim"}, "needs `target_limits`"),

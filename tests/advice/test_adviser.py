@@ -1,5 +1,4 @@
 import copy
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,8 +14,8 @@ from tagcast.times import HOUR, MINUTE, format_duration
 from tests.support.dosing import Dosing, config, trained
 
 
-def fit_of(sensor):
-    return sensor._labs.models(0.0).adviser.response.fit()
+def gain_of(sensor):
+    return sensor.view().moves[0].gain
 
 
 @pytest.fixture(scope="module")
@@ -73,12 +72,26 @@ def test_the_gain_is_found_in_a_history_whose_plain_regression_has_the_wrong_sig
     plant.by_hand(3000, sensor, share=0.05)
     dose, _, _, quality = np.array(plant.rows).T
     assert np.polyfit(dose[:-6], quality[6:], 1)[0] < 0.5
-    assert 1 <= fit_of(sensor).slopes[2] <= 4
+    assert 1 <= gain_of(sensor) <= 4
 
 
-@pytest.mark.parametrize(("true", "held"), [(0.3, 1.0), (9.0, 4.0), (2.0, 2.0), (3.2, 3.2)])
-def test_the_gain_is_learned_and_held_inside_its_range(true, held):
-    assert fit_of(trained(Dosing(gain=true))).slopes[2] == pytest.approx(held, rel=0.1)
+@pytest.mark.parametrize(("true", "tolerated"), [(0.3, False), (9.0, False), (2.0, True), (3.2, True), (5.0, True)])
+def test_the_gain_is_that_of_the_gains_table_and_must_be_near_its_stated_range(true, tolerated):
+    sensor = trained(Dosing(gain=true))
+    (finding,) = sensor.view().moves
+    assert finding.gain == pytest.approx(true, rel=0.1)
+    assert finding.gain == next(each.gain for each in sensor.gains()[0].inputs if each.tag == "dose")
+    assert (finding.objection is None) == tolerated
+
+
+@pytest.mark.parametrize("plant", [{}, {"feed_dead": 11, "feed_noise": 0.3}], ids=str)
+def test_what_if_gives_the_quality_that_advice_expects(plant):
+    plant = Dosing(**plant)
+    sensor = trained(plant, 500)
+    (advice,) = tick(plant, sensor, dose=plant.dose + 1.5)
+    assert advice.advised != advice.current
+    assert sensor.what_if({}).forecast.value == pytest.approx(advice.quality_before, abs=0.051)
+    assert sensor.what_if({"dose": advice.advised}).forecast.value == pytest.approx(advice.quality_after, abs=0.051)
 
 
 def test_it_acts_on_a_disturbance_before_the_lab_sees_it_and_does_not_repeat_the_move(steered):
@@ -87,7 +100,9 @@ def test_it_acts_on_a_disturbance_before_the_lab_sees_it_and_does_not_repeat_the
     start = plant.dose
     doses = np.array([advice.advised for advice in plant.advised(40, sensor)]) - start
     assert doses[4] == pytest.approx(1.5, abs=0.25)  # the product shows it after 6 rows, and the lab after 9
-    assert doses.max() < 1.75
+    assert doses[:9].max() < 1.75
+    # The first result is sampled just as the step arrives, which the model cannot time to a row. A repeat would be 3.
+    assert (doses.max() < 2, doses[-1]) == (True, pytest.approx(1.5, abs=0.25))
 
 
 def test_an_unmeasured_shift_leaves_no_offset(steered):
@@ -179,9 +194,9 @@ def test_it_says_when_the_target_is_out_of_reach():
 
 def test_one_wild_lab_result_moves_the_advice_little(steered):
     plant, sensor = steered
-    adviser = sensor._labs.models(0.0).adviser
-    last = adviser.response._examples[-1]
-    adviser.learn(replace(last, sampled=last.sampled + 1, value=500.0))
+    (wild,) = sensor.add(Sample("y", plant.now - plant.step, 56.0), plant.now)
+    sensor.advance(plant.now + 1)
+    sensor.act(Action("accept", wild.key), plant.now + 1)
     assert abs(plant.advised(5, sensor)[-1].advised - 10) < 1.5
 
 

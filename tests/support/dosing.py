@@ -27,6 +27,8 @@ class Dosing:
     seed: int = 1
     step: int = 10 * MINUTE
     gain: float = 2.0
+    bend: float = 0.0  # times (dose - 10) squared
+    integrates: float = 0.0  # the share of what is made that adds up in each row, as in a tank
     dead: int = 6
     feed_dead: int | None = None
     lag: float = 0.0  # of a mixing tank after the dead time
@@ -64,6 +66,9 @@ class Dosing:
         rows.append([self.dose, self.feed[row], self.drift * self._drift[row] + self.shift, 0.0])
         dosed, fed = (rows[max(row - dead, 0)] for dead in (self.dead, self.feed_dead or self.dead))
         made = 50 + self.gain * (dosed[0] - 10) - 3 * fed[1] + dosed[2]
+        made += self.bend * (dosed[0] - 10) ** 2
+        if self.integrates:
+            made = (rows[-2][3] if row else 50) + self.integrates * (made - 50)
         rows[-1][3] = made + (rows[-2][3] - made) * np.exp(-1 / self.lag) if self.lag and row else made
         read = self.feed[row] + self.feed_noise * self._chance[row, 3]
         samples = [Sample(*each) for each in (("dose", self.now, self.dose), ("feed", self.now, read))]

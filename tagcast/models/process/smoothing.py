@@ -28,6 +28,16 @@ def present_weights(ages: NDArray[np.int64], spans: Floats, leads: Floats) -> Fl
     return _averages(ages, spans, (leads - spans).clip(0))
 
 
+def reading_noise(profiles: Floats, ages: NDArray[np.int64], weights: Floats) -> float:
+    """The noise in a weighted sum of a profile. Noise is that part of a change which the next reading takes back."""
+    if profiles.shape[2] < 3:
+        return 0.0
+    changes = np.nan_to_num(np.diff(profiles[:, :, :3]))
+    variances = (-changes[:, :, 0] * changes[:, :, 1]).mean(axis=0).clip(0)
+    widths = np.diff(ages)
+    return float(np.sqrt(variances @ (weights**2 * widths[0] / widths).sum(axis=1)))
+
+
 def _averages(ages: NDArray[np.int64], spans: Floats, starts: Floats) -> Floats:
     older: Floats = -np.expm1(-(ages[1:-1] - ages[0] - starts[:, None]).clip(0) / (spans[:, None] + 1e-9))
     return np.diff(older, prepend=0, append=1)

@@ -12,7 +12,7 @@ from tagcast.models.process.data import Results, Setup
 from tagcast.models.process.effects import Effect, estimate_effects
 from tagcast.models.process.integrating import IntegratingModel
 from tagcast.models.process.model import CONSTANTS, DRIFT, LEVEL, ProcessModel
-from tagcast.models.process.smoothing import present_weights
+from tagcast.models.process.smoothing import present_weights, reading_noise
 from tagcast.models.process.terms import CURVE, GAIN, bend_curvatures
 
 
@@ -131,6 +131,13 @@ class Process:
         given_rest = covariance[DRIFT, DRIFT] + 2 * covariance[DRIFT, LEVEL] + covariance[LEVEL, LEVEL]
         ahead = min(max(float(given_rest), 0.0) / disturbance.scatter, 1.0) + disturbance.strength
         return ahead / (ahead + 1)
+
+    @cached_property
+    def jitter(self) -> float:
+        """The standard deviation that noise in the readings alone gives the quality of what is `dosed`."""
+        spans, ages = self._by_input(self._fit.smoothing, 0.0), self._setup.ages
+        weights = present_weights(ages, spans, np.zeros(len(spans))) * self.slopes(self.usual[None]).T
+        return reading_noise(self._results().profiles, ages, weights)
 
     @cached_property
     def usual(self) -> Floats:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from tagcast.config import SensorConfig
+from tagcast.control import dosed_now
 from tagcast.events import Forecast
 from tagcast.models.online import Learner
 from tagcast.models.process import EffectFinding
@@ -27,7 +28,7 @@ class HeldMove:
         self._columns = {tag: column for column, tag in enumerate(config.model_inputs) if tag in values}
         self._seen, self._process = learner.training_set.present, learner.process
         profiles = learner.filled(now.profiles)
-        self._held = self._process.dosed(profiles) if self._process else profiles[:, :, 0].copy()
+        self._held = dosed_now(config, self._process, profiles) if self._process else profiles[:, :, 0].copy()
         self._moved = [tag for tag in self._columns if self._is_moved(tag)]
         self._held[0, [self._columns[tag] for tag in self._moved]] = [values[tag] for tag in self._moved]
 

@@ -16,10 +16,10 @@ import numpy as np
 
 from tagcast.arrays import Floats, Times
 from tagcast.config import SensorConfig
-from tagcast.control import Adviser
 from tagcast.events import Issued, LabResult, Pairing
 from tagcast.models.base import Example, Fitter
 from tagcast.models.online import HISTORY, KnownEffect, Learner
+from tagcast.models.process import Process
 from tagcast.snapshot import Fitted
 from tagcast.streamer.inputs import refit
 from tagcast.streamer.labs.plausibility import RANGE_OF
@@ -35,7 +35,7 @@ WithPairings = Callable[[Sequence[LabResult]], list[LabResult]]
 
 
 class GradeModels:
-    """The learners of one grade, one for each horizon, and its adviser."""
+    """The learners of one grade, one for each horizon."""
 
     def __init__(
         self,
@@ -62,7 +62,6 @@ class GradeModels:
             known=_statements(config),
         )
         self.learners = {horizon: self._new_learner(horizon) for horizon in config.all_horizons}
-        self.adviser = Adviser(config, lags) if config.advice else None
         self.last_lab, self.last_sampled = math.nan, NEVER
         self.values: deque[float] = deque(maxlen=RANGE_OF)
         self._fingerprints = array("I")
@@ -71,6 +70,11 @@ class GradeModels:
     @property
     def count(self) -> int:
         return self.learners[0].count
+
+    @property
+    def process(self) -> Process | None:
+        """The process model, once it has warmed up."""
+        return self.learners[0].process if self.is_warm else None
 
     @property
     def is_warm(self) -> bool:
@@ -89,8 +93,6 @@ class GradeModels:
             learner.learn(*[self._example(result, horizon) for result in results])
             self._excesses[horizon].extend(filter(math.isfinite, [_excess(result, horizon) for result in results]))
         for result in results:
-            if self.adviser:
-                self.adviser.learn(self._example(result, 0))
             self._fingerprints.append(_fingerprint(result, self._names))
             self.paired += self._is_paired(result)
             self._note_value(result)
@@ -120,8 +122,6 @@ class GradeModels:
             else:
                 results = with_pairings(results)
                 learner.rebuild([self._example(result, horizon) for result in results], count, resets)
-        if self.adviser:
-            self.adviser.rebuild([self._example(result, 0) for result in with_pairings(results)], resets)
         self.paired = len(list(islice(filter(self._is_paired, reversed(results)), WARM_UP)))
         for horizon, excesses in self._excesses.items():
             found = (_excess(result, horizon) for result in reversed(results))
@@ -158,16 +158,11 @@ class GradeModels:
         twin.learners = {horizon: each for horizon, learner in self.learners.items() if (each := learner.copy())}
         twin.values, twin._excesses = self.values.copy(), {h: each.copy() for h, each in self._excesses.items()}
         twin._fingerprints = self._fingerprints[:]
-        if self.adviser:
-            twin.adviser = copy.copy(self.adviser)
-            twin.adviser.response = self.adviser.response.copy()
         return twin if len(twin.learners) == len(self.learners) else None
 
     def reset_bias(self, time: int) -> None:
         for learner in self.learners.values():
             learner.reset_bias(time)
-        if self.adviser:
-            self.adviser.reset_bias(time)
 
     def is_worse_than_last_lab(self, horizon: int) -> bool:
         excesses = self._excesses[horizon]

@@ -1,0 +1,105 @@
+"""What the process model knows of one setpoint over its range: which way it acts, and how far that is trusted."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tagcast.arrays import Floats
+from tagcast.config.advice import Move
+from tagcast.config.setpoints import Setpoint
+from tagcast.control.move_check import MoveCheck
+from tagcast.control.outlook import Edge
+from tagcast.models.process import Process
+from tagcast.reasons.advice import Objection
+
+_POINTS = 17  # at which the curve is looked at, over the range that results have seen
+_ACTED_ON = 1.0  # standard deviations by which a slope must differ from zero
+_CLEAR = 2.0
+# Advice still works with a true gain from half the stated range's weak end to 1.5 times its strong end.
+_TOLERATED_GAIN = (0.5, 1.5)
+_TRIAL_EFFECT = 2.5  # errors of the model: large enough for a few results to show, and small enough to do little harm
+_MOST_TRIAL = 0.1  # of the span of the limits
+# Of the way to a limit, from the value that the newest result was made with. It takes three results to raise an
+# objection, and so a move that proves wrong has by then stopped well short of the limit.
+_UNCONFIRMED_REACH = 1 / 3
+
+
+class SetpointCurve:
+    """The slopes of the quality in one setpoint, with the other inputs at their usual values.
+
+    `tested` are the values that the results were made with, oldest first.
+    """
+
+    def __init__(self, process: Process, move: Move, column: int, tested: Floats) -> None:
+        self._move, self._newest, self._error = move, float(tested[-1]), process.error
+        self._quantum = Setpoint.of(move).quantum
+        self._points = np.linspace(tested.min(), tested.max(), _POINTS)
+        values = np.tile(process.usual, (_POINTS, 1))
+        values[:, column] = self._points
+        self._slopes = process.slopes(values)[:, column]
+        self._deviations = process.slope_deviations(values)[:, column]
+        turns = np.flatnonzero(self._slopes[1:] * self._slopes[:-1] < 0)
+        shares = self._slopes[turns] / (self._slopes[turns] - self._slopes[turns + 1])
+        self._peaks = self._points[turns] + shares * (self._points[1] - self._points[0])
+
+    @property
+    def latitude(self) -> float:
+        """The factor by which the true slope may well differ from the model's, up to 2."""
+        middle = _POINTS // 2
+        return 1 + min(_CLEAR * float(self._deviations[middle]) / (abs(float(self._slopes[middle])) or 1e-300), 1)
+
+    @property
+    def turns(self) -> bool:
+        """Whether the quality has a peak, or a trough, within the range that results have seen."""
+        return len(self._peaks) > 0
+
+    def objection(self) -> Objection | None:
+        """A stated gain may be the slope anywhere on the curve. It is refused only if it fits nowhere."""
+        if not self._move.sign:
+            return None
+        weak, strong = np.sort(np.abs(self._move.gain)) * _TOLERATED_GAIN
+        inner = slice(_POINTS // 8, -(_POINTS // 8))  # the ends rest on single results
+        slopes, deviations = self._move.sign * self._slopes[inner], self._deviations[inner]
+        if (slopes + deviations < 0).all():
+            return Objection.GAIN_WRONG_SIGN
+        if (slopes + deviations < weak).all():
+            return Objection.GAIN_WEAKER
+        return Objection.GAIN_STRONGER if (slopes - deviations > strong).all() else None
+
+    def usable(self, current: Floats, slopes: Floats, deviations: Floats) -> Floats:
+        """These slopes, with zero wherever it is not known which way the setpoint acts.
+
+        One against the stated sign counts only beyond a peak, on whose near side the results bear the statement out.
+        """
+        known = abs(slopes) > _ACTED_ON * deviations
+        known &= (abs(current[:, None] - self._peaks) > self._quantum).all(axis=1)
+        if self._move.sign and not (self._move.sign * self._slopes > _ACTED_ON * self._deviations).any():
+            known &= self._move.sign * slopes > 0
+        return np.where(known, slopes, 0)
+
+    def reach(
+        self, current: Floats, slopes: Floats, check: MoveCheck, by_heat: bool
+    ) -> tuple[Floats, NDArray[np.int8]]:
+        """By row, how far down and up it may go from `current`, and the `Edge` there. `slopes` are the usable ones."""
+        low, high = self._points[0] - self._beyond(0, check), self._points[-1] + self._beyond(-1, check)
+        if not check.confirmed and not by_heat:  # each heat needs its own amount, whatever the last one had
+            room = abs(np.array(self._move.limits) - self._newest)
+            down, up = np.maximum(_UNCONFIRMED_REACH * room, self._quantum)
+            low, high = max(low, self._newest - down), min(high, self._newest + up)
+        peaks = np.concatenate([[-np.inf], self._peaks, [np.inf]])
+        above = self._peaks.searchsorted(current) + 1
+        nearest = np.column_stack([peaks[above - 1], peaks[above]])
+        at_peak = ((nearest - [low, high]) * [1, -1] > 0) & (slopes != 0)[:, None]
+        return np.where(at_peak, nearest, [low, high]), np.where(at_peak, Edge.PEAK, Edge.UNTESTED).astype(np.int8)
+
+    def _beyond(self, end: int, check: MoveCheck) -> float:
+        """How far it may leave the known range at one end: a trial step, or as far as no peak can be that near."""
+        if check.suspect:
+            return 0.0
+        slope, deviation = abs(float(self._slopes[end])), float(self._deviations[end])
+        most = _MOST_TRIAL * (self._move.limits[1] - self._move.limits[0])
+        trial = max(min(_TRIAL_EFFECT * self._error / slope, most) if slope else most, self._quantum)
+        if not check.confirmed:
+            return trial
+        half_span = float(self._points[-1] - self._points[0]) / 2
+        bend = abs(float(self._slopes[end] - self._slopes[_POINTS // 2])) + _CLEAR * deviation  # over half the span
+        return max(trial, half_span * (slope - _CLEAR * deviation) / bend)
