@@ -93,9 +93,7 @@ class NewsFilter:
             row = _latest(versions, known, values - values_before)
             self._results[key] = row, values
             if known is None or not _same(row, known):
-                said = row.as_statement(tag)._replace(kind="live" if known else "initial")
-                value = known.value if known and not row.has_value else row.value
-                yield said._replace(value=value, cancelled=True) if said.cancelled or said.quality else said
+                yield row.as_statement(tag)
 
     def _new_values(self, tag: str, rows: list[Row], since: int) -> list[Sample]:
         seen = self._values[tag] = {time: row for time, row in self._values[tag].items() if time >= since}

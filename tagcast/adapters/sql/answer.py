@@ -47,6 +47,7 @@ class AnswerReader:
     def __init__(self, config: SqlConnection, wanted: WantedNames) -> None:
         self._config, self._wanted = config, wanted
         self._qualities: dict[str, set[str]] = {}
+        self._telling: set[str] = set()  # those that show whose codes all tags have
         self.faults: dict[str, str] = {}
 
     def read(self, records: Iterable[Record], start: int, has_quality: bool) -> list[Row]:
@@ -63,6 +64,7 @@ class AnswerReader:
         is_new = tags.keys() - self._qualities.keys()
         for name, own in tags.items():
             self._qualities.setdefault(name, set()).update(own["quality"].drop_nulls().unique().head(_MAX_QUALITIES))
+            self._telling |= self._qualities[name] & {str(WONDERWARE_FIRST)}
         rows = []
         for (name, own), read in zip(tags.items(), numbers, strict=True):
             values = pl.coalesce(pl.col("value").fill_nan(None), pl.Series(read.values, nan_to_null=True))
@@ -100,9 +102,8 @@ class AnswerReader:
                 faults.setdefault(name, f"a row of {name} has a value and no time, and is left out")
 
     def _flaws(self, name: str, qualities: pl.Series) -> pl.Series:
-        """Each tag's are judged apart, since a query may join several sources. Wonderware's code tells on all."""
-        wonderware = {str(WONDERWARE_FIRST)}.intersection(set().union(*self._qualities.values()))
-        earlier = pl.Series(list((self._qualities[name] | wonderware) - set(qualities.unique())), dtype=pl.String)
+        """Each tag's are judged apart, since a query may join several sources."""
+        earlier = pl.Series(list((self._qualities[name] | self._telling) - set(qualities.unique())), dtype=pl.String)
         return find_flaws("quality", pl.concat([qualities, earlier]), self._config.good).head(len(qualities))
 
     def _rows(self, name: str, table: pl.DataFrame, faults: dict[str, str]) -> list[Row]:

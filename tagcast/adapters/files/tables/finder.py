@@ -109,6 +109,8 @@ def _section_headers(body: pl.DataFrame) -> list[int]:
     rows = np.arange(1, body.height)
     for column in body.get_columns():
         rows = rows[~column.gather(rows).str.contains(_DATUM).fill_null(False).to_numpy()]
+        if not len(rows):
+            return []
     filled = pl.sum_horizontal(pl.all().is_not_null())
     cells, cells_before = (body[at].select(filled).to_series().to_numpy() for at in (rows, rows - 1))
     return [
