@@ -1,5 +1,6 @@
 """docs/walkthrough.md, with its own commands and edits. Only the ports differ."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from contextlib import ExitStack, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
+from urllib.request import urlopen
 
 from asyncua.sync import Client
 
@@ -15,6 +17,7 @@ from tests.support.mosquitto import free_port
 from tests.support.mqtt import until
 
 PAGE = Path(__file__).parents[2] / "docs" / "walkthrough.md"
+BOTH = (["basicity", "tumbler"], ["tumbler", "basicity"])
 
 
 @contextmanager
@@ -37,6 +40,11 @@ def edit(old, new):
     Path("plant.toml").write_text(text, "utf-8")
 
 
+def live_sensors(port):
+    with urlopen(f"http://127.0.0.1:{port}/api/overview", timeout=30) as answer:
+        return [each["name"] for each in json.load(answer)["sensors"] if each["forecasts"][0]["value"] is not None]
+
+
 def test_the_walkthrough_ends_in_good_forecasts_and_a_page():
     port, page_port = free_port(), free_port()
     text = PAGE.read_text("utf-8").replace(":4840", f":{port}")
@@ -45,7 +53,7 @@ def test_the_walkthrough_ends_in_good_forecasts_and_a_page():
     pasted, publish, clock = re.findall(r"```toml\n(.*)\n```", text)
 
     assert [tagcast(*export).status, tagcast(*replay).status] == [0, 0]
-    assert "basicity" in Path("report.html").read_text("utf-8")
+    assert re.findall(r">(\w+)</a>: worth running", Path("report.html").read_text("utf-8")) in BOTH
     with ExitStack() as terminals:
         log = terminals.enter_context(in_a_terminal(plant))
         until(lambda: "Running" in log.read_text("utf-8"), 120)
@@ -69,4 +77,5 @@ def test_the_walkthrough_ends_in_good_forecasts_and_a_page():
         page.request("GET", "/")
         assert page.getresponse().status == 200
         page.close()
+        until(lambda: live_sensors(page_port) in BOTH, 120)
         assert tagcast(*second_check).status == 0
