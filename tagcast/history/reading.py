@@ -17,7 +17,7 @@ from tagcast.replay.messages import arrivals
 from tagcast.snapshot import SensorSnapshot
 from tagcast.statements import Statement
 from tagcast.store import StoreReader
-from tagcast.streamer import Sensor
+from tagcast.streamer import Sensor, labels_of
 from tagcast.times import NEVER
 
 _NO_SAMPLES = Series(np.empty(0, np.int64), np.empty(0))
@@ -96,7 +96,16 @@ class HistoryReplay:
     ) -> tuple[Sensor, SensorSnapshot]:
         """Gives the sensor as the record left it, and all its facts."""
         sensor = Sensor(self._name, self._config, self._tags)
-        series = self._series | {tag: self._heats(tag, stored) for tag in sensor.schedule.tags}
+        series = dict(self._series)
+        for tag in sensor.schedule.tags:
+            lab, heats = series[self._config.lab], series[tag]
+            if not self._given and len(lab.times) and np.isin(lab.times, heats.times).all():
+                # In a table of results alone, that column names each row's heat, and does not say when it began.
+                names = dict(zip(heats.times.tolist(), labels_of(heats), strict=True))
+                own = lab.heats or [names[time] for time in lab.times.tolist()]
+                cancelled = tuple(each._replace(heat=each.heat or names.get(each.time or 0)) for each in lab.cancelled)
+                series[self._config.lab], heats = replace(lab, heats=own, cancelled=cancelled), _NO_SAMPLES
+            series[tag] = _with_stored_heats(heats, stored)
         record = Record(series, self._rows)
         if self._given:
             self.backtest = backtest(self._name, self._config, record, self._tags, prior=prior, progress=progress)
@@ -112,18 +121,6 @@ class HistoryReplay:
         known = {result.sample for result in stored.results}
         snapshot.waiting = [each for each in snapshot.waiting if each.sample not in known]
         return sensor, snapshot
-
-    def _heats(self, tag: str, stored: SensorSnapshot) -> Series:
-        """The heat tag's values in the record, and around them those that the stored sensor has seen."""
-        own = self._series[tag]
-        labels = own.labels or [f"{value:.15g}" if math.isfinite(value) else "" for value in own.values.tolist()]
-        heats = list(zip(own.times.tolist(), labels, strict=True))
-        seen = {(each.sampled, each.heat) for each in stored.results if each.heat and each.is_paired}
-        seen.update(stored.state.heats if stored.state else ())
-        first, last = (heats[0][0], heats[-1][0]) if heats else (0, -1)
-        heats = sorted([*heats, *(heat for heat in seen if not first <= heat[0] <= last)], key=lambda heat: heat[0])
-        times = np.array([time for time, _ in heats], np.int64)
-        return Series(times, np.full(len(times), np.nan), [heat for _, heat in heats])
 
     def _within_record(self, result: LabResult) -> LabResult:
         """The last row says nothing of the inputs of a later sample."""
@@ -170,6 +167,17 @@ class HistoryReplay:
         assert stored.state
         changed |= {each.sample: each for each in sensor.hindcast(list(results.values()), stored.state.cadence)}
         return [each for each in changed.values() if each.sample not in new_samples]
+
+
+def _with_stored_heats(own: Series, stored: SensorSnapshot) -> Series:
+    """The heat tag's values in the record, and around them those that the stored sensor has seen."""
+    heats = list(zip(own.times.tolist(), labels_of(own), strict=True))
+    seen = {(each.sampled, each.heat) for each in stored.results if each.heat and each.is_paired}
+    seen.update(stored.state.heats if stored.state else ())
+    first, last = (heats[0][0], heats[-1][0]) if heats else (0, -1)
+    heats = sorted([*heats, *(heat for heat in seen if not first <= heat[0] <= last)], key=lambda heat: heat[0])
+    times = np.array([time for time, _ in heats], np.int64)
+    return Series(times, np.full(len(times), np.nan), [heat for _, heat in heats])
 
 
 def _substance(result: LabResult) -> tuple[object, ...]:

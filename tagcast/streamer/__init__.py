@@ -7,6 +7,7 @@ from tagcast.control.moves import place
 from tagcast.streamer.blocks import NUMBERS, ForecastBlock
 from tagcast.streamer.explain import Curve, GradeGains, InputGain, Movement, PartsBlock, WhatIf
 from tagcast.streamer.inputs import grade_code, refit
+from tagcast.streamer.labels import labels_of
 from tagcast.streamer.labs import RESULTS_KEPT, WARM_UP, Archive
 from tagcast.streamer.outcome import Outcome
 from tagcast.streamer.schedule import Heat, schedule_for
@@ -33,6 +34,7 @@ __all__ = [
     "SensorView",
     "WhatIf",
     "grade_code",
+    "labels_of",
     "place",
     "refit",
     "schedule_for",

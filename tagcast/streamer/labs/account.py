@@ -145,13 +145,18 @@ def _timing_after(timing: Statement | None, new: Statement, replaced: Statement 
     """The statement that gives the sample time, once a source's `new` one has `replaced` a row."""
     if timing is None:
         return new if new.kind == "value" else None
-    if timing.origin == "operator" or new.kind != "value":
+    if timing.origin == "operator":
         return timing
     if new.is_held and timing.is_held and new.stamp < timing.stamp:
         return new  # the value has been there for longer than was known
     if replaced is None:
         return timing
-    if timing.doubt and not new.doubt and (new.sampled, new.value) != (timing.sampled, replaced.value):
+    if (
+        timing.doubt
+        and not new.doubt
+        and new.kind == "value"
+        and (new.sampled, new.value) != (timing.sampled, replaced.value)
+    ):
         return new  # the stamp was wrong
     least_move = 1 if new.origin == replaced.origin else MINUTE  # an export may drop the seconds
     is_restamped = new.stamp != replaced.stamp and abs(new.sampled - timing.sampled) >= least_move

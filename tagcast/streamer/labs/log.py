@@ -73,7 +73,8 @@ class StatementLog:
 
     def restore(self, statements: Iterable[Statement]) -> None:
         for statement in statements:
-            self._index(statement)
+            if statement.sample:
+                self._index(statement)
 
     def _find(self, new: Statement) -> tuple[Match | None, Samples]:
         """Most statements repeat an id or a stamp, and then the samples around them need not be read."""

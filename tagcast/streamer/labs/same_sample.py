@@ -140,7 +140,9 @@ def _comparable(new: Statement, said: Sequence[Statement], is_named: bool) -> li
     if new.is_held and timing.is_held:
         said = [each for each in said if not each.is_held or each.stamp == timing.stamp]
     stamped = [each for each in said if each.origin != "operator" and (each.origin == new.origin or not is_named)]
-    return [*stamped, timing] if timing.origin == "operator" else stamped
+    # A source that has its own stamp for the sample gives the operator's time only if it follows their correction.
+    may_follow = not is_named or bool(account and account.moves)
+    return [*stamped, timing] if timing.origin == "operator" and may_follow else stamped
 
 
 def _gap(new: Statement, old: Statement) -> int:
