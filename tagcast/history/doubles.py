@@ -12,6 +12,7 @@ from tagcast.store import StoreReader
 from tagcast.times import DAY, MINUTE, NEVER, format_time
 
 _LEAST_RUN = 3  # results in a row that repeat earlier ones, for that not to be chance
+_COMPARED = 24  # equal results on each side in time, which bounds the work for a lab that hardly varies
 _MOSTLY = 0.7  # of results that equal the one before, for a column to have been read as it held its value
 _LEAST_CHANGES = 3  # a lab at its detection limit repeats itself too, but hardly changes
 
@@ -45,17 +46,18 @@ def _read_again(stored: Sequence[LabResult]) -> Iterator[Double]:
 
     They repeat the values and heats of earlier ones in a row, and were stored after a later sample's.
     """
-    places = defaultdict(list)  # by value and heat: the time and place of each result
+    places: defaultdict[object, list[tuple[int, int]]] = defaultdict(list)  # by value and heat: each time and place
     runs = defaultdict(list)  # by the distance in place and time: the places of the repeats
     newest = 0  # the place of the latest sample so far
     is_late = []
     for place, result in enumerate(stored):
         alike = places[result.value, result.heat]
         is_late.append(result.sampled < stored[newest].sampled)
-        for time, earlier in alike[bisect.bisect(alike, (result.sampled - DAY,)) :]:
-            if time <= result.sampled + DAY and (earlier <= newest or not is_late[place]):
+        middle = bisect.bisect(alike, (result.sampled, place))
+        for time, earlier in alike[max(middle - _COMPARED, 0) : middle + _COMPARED]:
+            if abs(time - result.sampled) <= DAY and (earlier <= newest or not is_late[place]):
                 runs[place - earlier, 0 if result.heat else result.sampled - time].append(place)
-        bisect.insort(alike, (result.sampled, place))
+        alike.insert(middle, (result.sampled, place))
         newest = newest if is_late[place] else place
     for (distance, _), repeats in runs.items():
         for _, group in groupby(enumerate(repeats), lambda entry: entry[1] - entry[0]):
