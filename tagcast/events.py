@@ -180,6 +180,10 @@ class Issued(NamedTuple):
         return (self.upper - self.lower) / 2
 
 
+# The `lags` of a batch that is learned by stage. The columns are an input's value, mean so far, and first value.
+COURSE_EDGES = (0, 1, 2, 3)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Pairing:
     """The inputs of a result's sample time, and what each member made of them. The mappings go by horizon."""
@@ -228,6 +232,14 @@ class LabResult:
     inputs: tuple[str, ...] = ()  # those that it was paired with
     checksum: int | None = None  # of its pairing; None if the inputs of its time are not known
     pairing: Pairing | None = field(default=None, repr=False)
+
+    @property
+    def ages(self) -> list[int]:
+        """Of a batch that is learned by stage: the times since its start at which it was paired, rising.
+
+        Each has its own forecast in `issued` and its own profile, filed like a horizon under the age plus one.
+        """
+        return sorted(key - 1 for key in self.issued if key) if self.heat else []
 
     @property
     def is_paired(self) -> bool:

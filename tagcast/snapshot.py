@@ -74,6 +74,15 @@ class StepState:
     passing: float  # the largest jump that is still on its way through the lags
     since: int = NEVER  # its first jump
     rarity: float = 2.0  # its largest step, over the largest change that would have passed
+    earlier: "StepState | None" = None  # the same before its last steps, which results can confirm sooner
+
+
+@dataclass(frozen=True)
+class StagesState:
+    """How long a sensor's batches run."""
+
+    length: int = 0  # from a batch's start to its sample, usually. 0 unless the inputs move meanwhile
+    recent: list[tuple[int, int]] = field(default_factory=list)  # the rows and the length of each of the last few
 
 
 @dataclass
@@ -87,8 +96,10 @@ class SensorState:
     assembler: AssemblerState = field(default_factory=AssemblerState)
     ledger: LedgerState = field(default_factory=LedgerState)
     heats: list[tuple[int, str]] = field(default_factory=list)  # the start and id of each recent heat
+    stages: StagesState = field(default_factory=StagesState)
     surprises: dict[str, StepState] = field(default_factory=dict)  # the unconfirmed steps, by input
     real_steps: dict[str, StepState] = field(default_factory=dict)  # by input: one that results have confirmed
+    refuted_steps: dict[str, StepState] = field(default_factory=dict)  # by input: one that they have refuted
     grade_changes: list[tuple[int, float]] = field(default_factory=list)  # when, and how far the forecast moved
 
 

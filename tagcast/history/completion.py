@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tagcast.arrays import Floats
-from tagcast.events import Pairing
+from tagcast.events import COURSE_EDGES, Pairing
 from tagcast.snapshot import InputRows
 from tagcast.streamer import refit
 
@@ -47,6 +47,9 @@ def begun_lately(rows: InputRows | None, sampled: int, reach: int) -> list[str]:
 
 def _profile(pairing: Pairing, name: str, horizon: int, lags: tuple[int, ...]) -> Floats:
     """One input's profile, for a horizon and lags that the pairing need not have."""
+    if lags == COURSE_EDGES and horizon:  # a stage of a batch, for which only a moment no later than it will do
+        earlier = [key for key in pairing.profiles if 0 < key <= horizon]
+        return pairing.profiles[max(earlier)][pairing.inputs.index(name)] if earlier else np.full(3, np.nan)
     nearest = max(each for each in pairing.profiles if each <= horizon)
     profile = pairing.profiles[nearest][pairing.inputs.index(name)]
     return refit(profile, np.array(pairing.lags), np.array(lags), horizon - nearest)

@@ -39,6 +39,7 @@ def forecast_table(backtests: Sequence[Backtest]) -> pl.DataFrame:
                     pl.Series("status", STATUSES).gather(columns["status"]),
                     *texts,
                     *(["off_spec"] if each.config.spec else []),
+                    "sample_due",
                 )
             )
     return _in_time_order(frames)

@@ -11,7 +11,7 @@ from tagcast.streamer.labels import labels_of
 from tagcast.streamer.labs import RESULTS_KEPT, WARM_UP, Archive
 from tagcast.streamer.outcome import Outcome
 from tagcast.streamer.schedule import Heat, schedule_for
-from tagcast.streamer.scoring import Score, score
+from tagcast.streamer.scoring import Score, StageScore, score, score_stages
 from tagcast.streamer.sensor import Sensor
 from tagcast.streamer.view import InputView, SensorView
 
@@ -32,6 +32,7 @@ __all__ = [
     "Score",
     "Sensor",
     "SensorView",
+    "StageScore",
     "WhatIf",
     "grade_code",
     "labels_of",
@@ -39,4 +40,5 @@ __all__ = [
     "refit",
     "schedule_for",
     "score",
+    "score_stages",
 ]

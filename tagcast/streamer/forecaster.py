@@ -24,6 +24,7 @@ class Ticks(Readings):
 
     profiles: Floats  # see models.base.Example
     heats: list[str | None] | None = None
+    stage: tuple[GradeModels, Floats] | None = None  # of a batch: the models that forecast, and their profiles
     changing_grade: Mask | bool = False
     doubts: Reasons = ()  # from outside the core, such as a connection's clock skew
 
@@ -53,14 +54,15 @@ class Forecaster:
     ) -> ForecastBlock:
         """`faults` spares weighing them again."""
         track_record = self.track_record(models)
-        prediction = models.learners[horizon].predict(ticks.times, ticks.profiles)
+        blind = _is_blind(ticks.lost, models)
+        models, profiles = ticks.stage or (models, ticks.profiles)
+        prediction = models.learners[horizon].predict(ticks.times, profiles)
         faults = faults or self._doubts.weigh(ticks, models, track_record)
         last_lab, value = models.last_lab, prediction.value
         if not models.count:  # a grade with no result of its own starts from the last lab of any
             last = self._labs.ledger.last_believed()
             last_lab = last.value if last else math.nan
             value = np.full(len(ticks.times), last_lab)
-        blind = _is_blind(ticks.lost, models)
         failures: list[Condition] = [
             (math.isnan(last_lab), _NO_LAB_YET),
             (blind, _INPUTS_LOST),

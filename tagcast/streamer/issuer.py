@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from tagcast.arrays import Mask, Times
+from tagcast.arrays import Mask, Times, runs
 from tagcast.config import SensorConfig
 from tagcast.control import Adviser, Situation
 from tagcast.reasons import Reasons
@@ -13,6 +13,7 @@ from tagcast.streamer.explain import split_forecasts
 from tagcast.streamer.forecaster import Forecaster, Ticks
 from tagcast.streamer.inputs import Flag, InputReader, Readings
 from tagcast.streamer.labs import GradeModels, LabProcessor
+from tagcast.streamer.labs.batch_models import BatchModels
 from tagcast.streamer.outcome import Outcome
 from tagcast.streamer.schedule import Heat, Schedule
 from tagcast.streamer.status import MATERIAL, GradeChanges, InputDoubts, InputHealth, UnconfirmedSteps, WeighedFaults
@@ -39,12 +40,30 @@ class Issuer:
     ) -> None:
         """Takes rows of the window that are of one grade, and between which no result arrives."""
         models = self._labs.models(float(self._inputs.window["grade"][rows[0]]))
+        if not isinstance(models, BatchModels):
+            self._issue(models, None, rows, readings, is_tick, doubts, explain, outcome)
+            return
+        stages = self._stages_at(readings.times)
+        for start, end in runs(stages):
+            part, stage = slice(start, end), models.stages[stages[start]]
+            self._issue(models, stage, rows[part], readings[part], is_tick[part], doubts, explain, outcome)
+
+    def _issue(
+        self,
+        models: GradeModels,
+        stage: GradeModels | None,
+        rows: Times,
+        readings: Readings,
+        is_tick: Mask,
+        doubts: Reasons,
+        explain: bool,
+        outcome: Outcome,
+    ) -> None:
         track_record = self.forecaster.track_record(models)
-        readings = self.steps.follow(
-            readings, track_record, lambda column: self.doubts.sensitivity(models).response_time(column)
-        )
+        if not stage:  # steps are how a batch goes from phase to phase, so its inputs are judged by their stage's range
+            readings = self.steps.follow(readings, track_record, partial(self._response_time, models))
         self._follow_grade(rows[:1], models)
-        faults = self.doubts.weigh(readings, models, track_record)
+        faults = self.doubts.weigh(readings, stage or models, track_record)
         outcome.health += self.health.follow(readings.times, faults)
         places = is_tick.nonzero()[0]
         if not len(places):
@@ -67,20 +86,29 @@ class Issuer:
 
     def newest_ticks(self) -> Ticks:
         """The newest row, for asking what would be forecast from it."""
-        readings = self.steps.mark(self._inputs.newest())
-        return self._ticks(None, np.array([len(self._inputs.window) - 1]), readings, ())
+        readings, rows = self.steps.mark(self._inputs.newest()), np.array([len(self._inputs.window) - 1])
+        return Ticks(**vars(readings), profiles=self._inputs.window.profiles(rows, self._labs.lags))
 
-    def _ticks(self, models: GradeModels | None, rows: Times, readings: Readings, doubts: Reasons) -> Ticks:
-        """Without `models`, a change of grade counts as through."""
-        profiles = self._inputs.window.profiles(rows, self._labs.lags)
-        ticks = Ticks(**vars(readings), profiles=profiles, heats=self._schedule.heats_at(readings.times), doubts=doubts)
-        if models and self.grade_changes.recent:
-            track_record, slowest = (
-                self.forecaster.track_record(models),
-                self.doubts.sensitivity(models).slowest_response,
-            )
-            ticks.changing_grade = self.grade_changes.under_way(ticks.times, track_record, self._labs.lags[-1], slowest)
+    def _ticks(self, models: GradeModels, rows: Times, readings: Readings, doubts: Reasons) -> Ticks:
+        """The rows are of one stage."""
+        window, times, lags = self._inputs.window, readings.times, self._labs.lags
+        ticks = Ticks(**vars(readings), profiles=window.profiles(rows, lags), doubts=doubts)
+        ticks.heats = self._schedule.heats_at(times)
+        if isinstance(models, BatchModels):
+            starts = self._schedule.starts_at(times)
+            stage = models.stages[self._stages_at(times[:1]).item()]
+            ticks.stage = stage, stage.profiles(window.courses(rows, starts), times - starts)
+        if self.grade_changes.recent:
+            track_record = self.forecaster.track_record(models)
+            slowest = self.doubts.sensitivity(models).slowest_response
+            ticks.changing_grade = self.grade_changes.under_way(times, track_record, lags[-1], slowest)
         return ticks
+
+    def _stages_at(self, times: Times) -> Times:
+        return self._schedule.stages.starts.searchsorted(times - self._schedule.starts_at(times), "right") - 1
+
+    def _response_time(self, models: GradeModels, column: int) -> int:
+        return self.doubts.sensitivity(models).response_time(column) if self._schedule.has_lags else 0
 
     def _follow_grade(self, row: Times, models: GradeModels) -> None:
         """Notes a change of grade at this row, unless both grades have much the same forecast."""

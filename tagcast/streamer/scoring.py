@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,6 +40,34 @@ def score(results: Iterable[LabResult], horizon: int = 0) -> Score:
         float(np.sqrt(np.mean((lab - last_lab) ** 2))),
         float(inside.mean()) if len(inside) else math.nan,
     )
+
+
+@dataclass(frozen=True)
+class StageScore:
+    """How the forecasts of one stage of a batch fared. The last stage has no `end`."""
+
+    start: int  # the age of the batch
+    end: int | None
+    samples: int
+    error: float
+    half_width: float  # of the band, on average
+    coverage: float
+
+
+def score_stages(results: Iterable[LabResult], starts: Sequence[int]) -> tuple[StageScore, ...]:
+    """Each batch counts with one forecast from each stage that it reached. A stage with none is left out."""
+    learned = (each for each in results if each.state == "learned")
+    table = np.array([(age, each.value, *each.issued[age + 1][:3]) for each in learned for age in each.ages])
+    table = table.reshape(-1, 5)
+    table = table[np.isfinite(table).all(axis=1)]
+    scores = []
+    for start, end in zip(starts, [*starts[1:], None], strict=False):
+        _, lab, forecast, lower, upper = table[(table[:, 0] >= start) & (table[:, 0] < (end or math.inf))].T
+        if len(lab):
+            error, inside = np.sqrt(np.mean((lab - forecast) ** 2)), (lower <= lab) & (lab <= upper)
+            half_width = np.mean(upper - lower) / 2
+            scores.append(StageScore(start, end, len(lab), float(error), float(half_width), float(inside.mean())))
+    return tuple(scores)
 
 
 def _last_labs(learned: Iterable[LabResult], horizon: int) -> dict[LabResult, float]:

@@ -248,8 +248,10 @@ class Sensor:
             assembler=self._assembler.snapshot(),
             ledger=labs.ledger.snapshot(),
             heats=self.schedule.snapshot(),
+            stages=self.schedule.stages.state,
             surprises=self._issuer.steps.open,
             real_steps=self._issuer.steps.real,
+            refuted_steps=self._issuer.steps.refuted,
             grade_changes=self._issuer.grade_changes.recent,
         )
         rows, issued = self._inputs.window.snapshot(), labs.issued.snapshot()
@@ -270,6 +272,8 @@ class Sensor:
         self._labs.log.restore(snapshot.statements)
         results = [result for result in snapshot.results if result.sampled <= latest or result.state != "learned"]
         self._labs.ledger.restore(results, snapshot.older, state.ledger if state else None)
+        if state and self.config.model_inputs and not self.schedule.has_lags:
+            self.schedule.stages.state = state.stages
         self._labs.set_cadence(state.cadence if state else self._labs.cadence)
         self._labs.review_limits()
         if state is None:
@@ -278,7 +282,7 @@ class Sensor:
         self._labs.past.restore((snapshot.inputs, snapshot.issued), self._now, state.lab == self.config.lab)
         self._inputs.restore(state.inputs, latest)
         self.schedule.restore(state.heats, latest, self._inputs.window.end)
-        self._issuer.steps.restore(state.surprises, state.real_steps)
+        self._issuer.steps.restore(state.surprises, state.real_steps, state.refuted_steps)
         self._issuer.grade_changes.recent = [(time, jump) for time, jump in state.grade_changes if time <= latest]
         if state.lab == self.config.lab:
             self._assembler.restore(state.assembler)

@@ -85,7 +85,7 @@ class SignalChecks:
         self._unstated = {key: np.isnan(given) for key, given in self._settings.items()}
         self._statistics = TagStatistics(len(tags))
         self._steps, self._stillness = StepDetector(len(tags)), StillnessDetector(len(tags))
-        self._was_sound = np.zeros(len(tags), bool)
+        self._was_sound, self._was_frozen = np.zeros((2, len(tags)), bool)
         self.value = np.full(len(tags), np.nan)
         self.stamp, self._changed, self._suspect_since = (np.full(len(tags), NEVER) for _ in range(3))
         self._draw_limits()
@@ -199,14 +199,17 @@ class SignalChecks:
         if not running.all():
             flags[~running] = bad[~running] * Flag.BAD_QUALITY  # a stopped line's readings say nothing of their health
         changes[np.isnan(changes) | steered] = 0
-        after_gap = intervals > self._gap
+        is_frozen = flags == Flag.FROZEN
+        thawed = _before(is_frozen, self._was_frozen) & ~is_frozen
+        after_gap = (intervals > self._gap) | thawed
         returns = np.where(after_gap, changes, 0.0)
         sound &= flags == Flag.OK
         follows = sound & _before(sound, self._was_sound) & ~after_gap
-        self._was_sound = sound[-1].copy()
+        self._was_sound, self._was_frozen = sound[-1].copy(), is_frozen[-1].copy()
         steps, rarities = self._steps.find(
             values, changes, intervals / statistics.cadence, statistics.high - statistics.low, follows
         )
+        steps[thawed] = 0  # it is just back
         cadence = np.full_like(raw, statistics.cadence)
         self.value, self.stamp, self._changed = values[-1].copy(), stamps[-1].copy(), changed[-1].copy()
         if statistics.see(values, stamps, changed):

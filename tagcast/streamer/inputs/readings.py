@@ -22,7 +22,7 @@ class Readings:
     steps: Floats  # each change that is far beyond the input's habit, and otherwise 0
     rarities: Floats  # each step over the largest change that would have passed
     shows_at: Times  # when its unconfirmed step reaches the product; long ago if it has none
-    returns: Floats  # each change with which it came back after a gap, and otherwise 0
+    returns: Floats  # each change with which it came back after a gap or a freeze, and otherwise 0
 
     def __getitem__(self, rows: slice | Times) -> "Readings":
         return Readings(**{name: column[rows] for name, column in vars(self).items()})

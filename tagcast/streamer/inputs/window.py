@@ -66,6 +66,20 @@ class InputWindow(RollingTable):
         profiles[self["lost"][rows]] = np.nan
         return profiles
 
+    def courses(self, rows: Times, starts: Times) -> Floats:
+        """Per row and input: the value now, its mean since that row's time in `starts`, and its value then."""
+        times, values, totals = self["time"], self["value"], self["total"]
+        firsts = times.searchsorted(starts)
+        ages = (times[rows] - times[firsts])[:, None]
+        now = values[rows]
+        first = np.where(np.isnan(values[firsts]), now, values[firsts])
+        mean = np.where(ages > 0, self._first + (totals[rows] - totals[firsts]) / np.maximum(ages, 1), now)
+        # Rounding in the integrals must not make a constant input seem to move.
+        mean = np.where((first == now) & np.isclose(mean, now, rtol=1e-9, atol=1e-9 * abs(self._first)), now, mean)
+        courses: Floats = np.stack([now, mean, first], axis=2)
+        courses[self["lost"][rows]] = np.nan
+        return courses
+
     def snapshot(self) -> InputRows | None:
         """The rows that are new or revised since the last call."""
         if self._unsaved_from is None:

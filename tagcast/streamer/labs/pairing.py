@@ -7,7 +7,7 @@ import numpy as np
 
 from tagcast.arrays import Floats, Times
 from tagcast.config import SensorConfig
-from tagcast.events import Issued, LabResult, Pairing
+from tagcast.events import COURSE_EDGES, Issued, LabResult, Pairing
 from tagcast.snapshot import IssuedRows, by_name
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.inputs import InputWindow
@@ -90,6 +90,17 @@ def pair(
     result.issued = {horizon: forecast for horizon, (forecast, _) in forecasts.items()}
     members = {horizon: members for horizon, (_, members) in forecasts.items()}
     result.pair(Pairing(window.names, tuple(lags.tolist()), profiles, members))
+
+
+def pair_by_stage(result: LabResult, rows: Times, window: InputWindow, issued: IssuedForecasts) -> None:
+    """Gives a batch's result the course so far, and the forecast, at each of these rows. The last is its sample's."""
+    times = window["time"][rows].tolist()
+    keys = [*(time - result.sampled + 1 for time in times[:-1]), 0]  # see LabResult.ages
+    forecasts = [issued.for_sample(time).get(0, (Issued(), {})) for time in times]
+    result.issued = {key: forecast for key, (forecast, _) in zip(keys, forecasts, strict=True)}
+    members = {key: members for key, (_, members) in zip(keys, forecasts, strict=True)}
+    courses = window.courses(rows, np.full(len(rows), result.sampled))
+    result.pair(Pairing(window.names, COURSE_EDGES, dict(zip(keys, courses, strict=True)), members))
 
 
 def _rows_of_sample(table: RollingTable, end: int, length: int) -> range:

@@ -7,6 +7,8 @@ from dataclasses import replace
 from itertools import islice, pairwise, takewhile
 from typing import Any
 
+import numpy as np
+
 from tagcast.arrays import Times
 from tagcast.config import SensorConfig, Tag
 from tagcast.events import LabResult, LabState
@@ -17,12 +19,13 @@ from tagcast.statements import Statement
 from tagcast.streamer.inputs import InputWindow
 from tagcast.streamer.labs.account import Account, resolve
 from tagcast.streamer.labs.archive import Archive
+from tagcast.streamer.labs.batch_models import BatchModels
 from tagcast.streamer.labs.inbox import Inbox
 from tagcast.streamer.labs.ledger import Ledger
 from tagcast.streamer.labs.log import StatementLog
 from tagcast.streamer.labs.model_cache import GradeModelCache
 from tagcast.streamer.labs.models import WARM_UP, GradeModels
-from tagcast.streamer.labs.pairing import IssuedForecasts, pair
+from tagcast.streamer.labs.pairing import IssuedForecasts, pair, pair_by_stage
 from tagcast.streamer.labs.past import PastRows
 from tagcast.streamer.labs.plausibility import confirmed_shift, objection
 from tagcast.streamer.schedule import Schedule
@@ -73,6 +76,9 @@ class LabProcessor:
         return self.model_cache.get(grade)
 
     def blank_models(self, grade: float | None) -> GradeModels:
+        starts = self._schedule.stages.starts
+        if len(starts):
+            return BatchModels(grade, self._config, self._limits, self._model, starts, self._fitter)
         return GradeModels(grade, self._config, self._limits, self._model, self.lags, self._fitter)
 
     def take_arrived(self, until: float) -> list[LabResult]:
@@ -210,6 +216,8 @@ class LabProcessor:
         if result.note is None:
             last_tick = self.issued.last_tick(placement.sampled, placement.latest)
             self._pair(result, placement.sampled if last_tick is None else last_tick)
+        if result.heat and result.inputs:
+            self._pair_by_stage(result, placement.latest)
 
     def _pair(self, result: LabResult, time: int) -> None:
         window = self._window
@@ -227,6 +235,17 @@ class LabProcessor:
         self._follow_cadence(float(window["cadence"][row]))
         self.past.recall(time - self.past.reach)  # the lags may have grown
         pair(result, time, window, self.lags, self.issued, self._config)
+
+    def _pair_by_stage(self, result: LabResult, time: int) -> None:
+        """For a batch whose inputs moved from its start until `time`."""
+        window, stages = self._window, self._schedule.stages
+        self.past.recall(result.sampled)
+        rows = np.arange(window.upto(result.sampled - 1), window.upto(time))
+        ages = window["time"][rows] - result.sampled
+        if stages.follow(ages):
+            self.model_cache.clear()
+        if len(stages.starts):
+            pair_by_stage(result, rows[[*stages.moments(ages, result.sampled), -1]], window, self.issued)
 
     def _note_near_sample(self, result: LabResult) -> bool:
         """Notes it if a result with another value may be of the same sample, as one of the two lacks its seconds."""

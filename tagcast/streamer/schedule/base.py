@@ -8,6 +8,7 @@ from tagcast.arrays import Floats, Mask, Times
 from tagcast.events import Action, LabResult, SampleKind, Series
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.schedule.heats import Heat
+from tagcast.streamer.schedule.stages import Stages
 
 BLOCK = 4096  # rows at a time, which bounds the memory of a replay
 
@@ -31,6 +32,9 @@ class Schedule(ABC):
 
     step = 0  # between rows; 0 if they are not evenly spaced
     tags: tuple[str, ...] = ()  # what it reads besides the inputs
+
+    def __init__(self) -> None:
+        self.stages = Stages()  # only heats ever have any
 
     @abstractmethod
     def next_row(self, after: int) -> int | None:
@@ -69,6 +73,10 @@ class Schedule(ABC):
     def heats_at(self, times: Times) -> list[str | None] | None:
         """The id of the heat under way at each time. None without heats."""
         return None
+
+    def starts_at(self, times: Times) -> Times:
+        """The start of the heat under way at each time, or else that time itself."""
+        return times
 
     def recent_heats(self, until: int, count: int) -> list[Heat]:
         """The newest first."""

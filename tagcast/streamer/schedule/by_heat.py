@@ -26,6 +26,7 @@ class ByHeat(Schedule):
     has_lags = False
 
     def __init__(self, config: SensorConfig, tag: str) -> None:
+        super().__init__()
         self.tags = (tag,)
         self._valid_for, self._grace = config.valid_for, max(config.wait, 1)
         self._heats = Heats()
@@ -34,7 +35,7 @@ class ByHeat(Schedule):
         self._values: dict[str, float] = {}  # each input's newest
         self._due: list[int] = []  # a heap of the starts and changes that have not been taken
         self._open_until = NEVER  # the end of the newest forecast's validity
-        self._last_issued = np.nan, -1  # its value and status
+        self._last_issued = NEVER, -1, np.full(3, np.nan)  # its time, status, and value with its bounds
 
     def add(self, time: int, value: float | str, after: int, kind: SampleKind = "live") -> None:
         """A new heat starts at `time`, or just after `after` if that has passed.
@@ -86,16 +87,23 @@ class ByHeat(Schedule):
     def to_issue(
         self, times: Times, forecast: Callable[[], ForecastBlock], is_measured: Callable[[Heat], bool]
     ) -> Mask:
-        """A heat's first forecast, and those that change it before its result is in."""
+        """A heat's first forecast, and those that change it before its result is in.
+
+        In a batch with stages, a narrower band is a change too, and no forecast is left to expire.
+        """
         block, wanted = forecast(), np.zeros(len(times), bool)
+        has_stages = len(self.stages.starts) > 0
+        numbers = np.column_stack([block.value, block.lower, block.upper])
         least_moves = _WORTH_REVISING * np.nan_to_num(block.upper - block.lower)
         for row, time in enumerate(times.tolist()):
             heat = self._heats.at(time)
-            value, status = self._last_issued
-            has_changed = abs(block.value[row] - value) > least_moves[row] or block.status[row] != status
-            if heat and (heat.start == time or (has_changed and not is_measured(heat))):
+            issued, status, before = self._last_issued
+            moved = abs(numbers[row] - before) > least_moves[row]
+            is_news = moved[0] or block.status[row] != status
+            is_news |= has_stages and (moved.any() or time >= issued + self._valid_for // 2)
+            if heat and (heat.start == time or (is_news and not is_measured(heat))):
                 wanted[row] = True
-                self._last_issued = block.value[row], block.status[row]
+                self._last_issued = time, block.status[row], numbers[row]
         return wanted
 
     def lag_edges(self, cadence: int) -> Times:
@@ -105,8 +113,9 @@ class ByHeat(Schedule):
         heat = self._heat_of(result, has_time)
         if heat is None:
             return None
-        # A result that bears the heat's own start says nothing of when the blow was.
-        blown = result.sampled if result.sampled > heat.start else heat.start + self._valid_for // 2
+        # A result that bears the heat's own start says nothing of when the blow was. A batch is sampled at its end.
+        usual = result.arrived if len(self.stages.starts) else heat.start + self._valid_for // 2
+        blown = result.sampled if result.sampled > heat.start else usual
         latest = min(blown, self._heats.next_start(heat.start) - 1, result.arrived - 1)
         return Placement(heat.start, max(latest, heat.start), heat.id)
 
@@ -123,6 +132,10 @@ class ByHeat(Schedule):
 
     def heats_at(self, times: Times) -> list[str | None]:
         return [heat.id if heat else None for heat in map(self._heats.at, times.tolist())]
+
+    def starts_at(self, times: Times) -> Times:
+        heats = {time: self._heats.at(time) for time in times.tolist()}
+        return np.array([heat.start if heat else time for time, heat in heats.items()], np.int64)
 
     def recent_heats(self, until: int, count: int) -> list[Heat]:
         started = self._heats.count_started(until)

@@ -25,6 +25,7 @@ class Periodic(Schedule):
     has_lags = True
 
     def __init__(self, config: SensorConfig) -> None:
+        super().__init__()
         self._config = config
         self.step = _row_step(config.every, config.lab_delay) if config.every else 0
         self._given: Times = np.empty(0, np.int64)

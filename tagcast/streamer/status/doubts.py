@@ -14,8 +14,9 @@ from tagcast.arrays import Flags, Floats, Mask, Times
 from tagcast.config import SensorConfig
 from tagcast.streamer.inputs import Flag, InputReader, Readings
 from tagcast.streamer.labs import GradeModels
+from tagcast.streamer.labs.batch_models import StageModels
 from tagcast.streamer.status.novelty import LEAST_RESULTS, Novelty, tested_moves
-from tagcast.streamer.status.sensitivity import Sensitivity
+from tagcast.streamer.status.sensitivity import Sensitivity, StageSensitivity
 from tagcast.streamer.status.track_record import AGREEING, TrackRecord
 
 MATERIAL = 1.0  # half-widths of the band
@@ -82,7 +83,8 @@ class InputDoubts:
         values = models.filled(np.where(readings.lost, np.nan, readings.current))
         is_judged = ~readings.lost & ~((values >= self._steered[0]) & (values <= self._steered[1]))
         results = models.learners[0].training_set
-        confirmed = results.present[-AGREEING:]
+        seen, lost = results.present[:, : len(self._names)], results.lost[:, : len(self._names)]
+        confirmed = seen[-AGREEING:]
         if track_record.last_agreeing:
             confirmed = models.filled(np.array([models.present_values(each) for each in track_record.last_agreeing]))
         for flag, measure in (
@@ -92,23 +94,27 @@ class InputDoubts:
             found = measure(values)
             novel = (found != 0) & is_judged
             if track_record.agreeing and novel.any():
-                seen = measure(confirmed)
-                novel &= ~((found[:, None] * seen > 0) & (abs(found[:, None]) <= _VOUCHED * abs(seen))).all(axis=1)
+                vouched = measure(confirmed)
+                novel &= ~((found[:, None] * vouched > 0) & (abs(found[:, None]) <= _VOUCHED * abs(vouched))).all(
+                    axis=1
+                )
             sizes = np.where(novel, np.maximum(sizes, abs(found)), sizes)
             input_flags[novel & (input_flags == Flag.OK)] = flag
-        untested = abs(values[:, None] - confirmed).max(axis=1) / tested_moves(results.present, results.lost)
+        untested = abs(values[:, None] - confirmed).max(axis=1) / tested_moves(seen, lost)
         untested[~is_judged | self._has_stated_gain] = 0
         input_flags[(untested > MATERIAL) & (input_flags == Flag.OK)] = Flag.OUTSIDE_WHAT_WAS_LEARNED
         return flags, sizes, untested
 
     def sensitivity(self, models: GradeModels) -> Sensitivity:
         if not self._sensitivity or self._sensitivity[:2] != (models, models.count):
-            self._sensitivity = models, models.count, Sensitivity(models.learners[0])
+            learner, is_stage = models.learners[0], isinstance(models, StageModels)
+            found = StageSensitivity(learner, len(self._names)) if is_stage else Sensitivity(learner)
+            self._sensitivity = models, models.count, found
         return self._sensitivity[2]
 
     def _novelty_of(self, models: GradeModels) -> Novelty:
         """From the results up to a round count, so that it is the same after a restart."""
-        seen = models.learners[0].training_set.present
+        seen = models.learners[0].training_set.present[:, : len(self._names)]
         spare = models.count % next(every for every in _NOVELTY_EVERY if len(seen) >= every * LEAST_RESULTS)
         if not self._novelty or self._novelty[:2] != (models, models.count - spare):
             self._novelty = models, models.count - spare, Novelty(seen[: len(seen) - spare])

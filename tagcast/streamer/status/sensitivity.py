@@ -90,3 +90,22 @@ class Sensitivity:
         self._gains[columns] = moves.max(axis=1) / self.spread[columns]
         passed = through[(moves >= _MOST_OF_IT * moves.max(axis=1, keepdims=True)).argmax(axis=1)]
         self._response_times[columns] = self._learner.ages[passed] - self._learner.ages[1]
+
+
+class StageSensitivity(Sensitivity):
+    """For a stage of a batch, whose models know each input three times: now, by its mean, and by its change."""
+
+    def __init__(self, learner: Learner, inputs: int) -> None:
+        super().__init__(learner)
+        self._inputs = inputs
+
+    def unexplained(self, lost: Mask) -> Floats:
+        return super().unexplained(self._all_three(lost))[:, : self._inputs]
+
+    def gains(self, wanted: Mask) -> Floats:
+        return np.asarray(super().gains(self._all_three(wanted))[:-1].reshape(3, -1).sum(axis=0))
+
+    @staticmethod
+    def _all_three(of_inputs: Mask) -> Mask:
+        """The batch's age comes last, and never has a fault."""
+        return np.concatenate([of_inputs] * 3 + [np.zeros_like(of_inputs[..., :1])], axis=-1)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tagcast.arrays import Floats
+from tagcast.arrays import Floats, Mask, Times
 from tagcast.snapshot import StepState
 from tagcast.streamer.inputs import Flag, Readings
 from tagcast.streamer.status.track_record import TrackRecord
@@ -18,19 +18,24 @@ _SHARE = 0.4  # of a step's size counts, since most steps are real
 _MILD = 1.5  # times its limit. Sound tags make such steps by chance, so one result that agrees confirms them
 # Once results have confirmed a step of an input, such as at a new ore pile, steps of that kind are its habit.
 _LIKE_A_REAL_STEP, _FAMILIAR_FOR = 2.0, 60 * DAY  # times its size, and times its excess over the limit
+_SUSPECT_FOR = 30 * DAY  # after a step that results refuted, none of half its size or more is trusted
 
 
 class UnconfirmedSteps:
-    """Both dictionaries are by the input's name."""
+    """The dictionaries are by the input's name."""
 
     def __init__(self, names: tuple[str, ...]) -> None:
         self._names = names
         self.open: dict[str, StepState] = {}
         self.real: dict[str, StepState] = {}  # the largest of late that results have confirmed
+        self.refuted: dict[str, StepState] = {}  # the last after which results clearly missed their forecasts
 
-    def restore(self, open_steps: Mapping[str, StepState], real: Mapping[str, StepState]) -> None:
+    def restore(
+        self, open_steps: Mapping[str, StepState], real: Mapping[str, StepState], refuted: Mapping[str, StepState]
+    ) -> None:
         self.open = {name: step for name, step in open_steps.items() if name in self._names}
         self.real = {name: step for name, step in real.items() if name in self._names}
+        self.refuted = {name: step for name, step in refuted.items() if name in self._names}
 
     def follow(self, readings: Readings, track_record: TrackRecord, response_time: Callable[[int], int]) -> Readings:
         """Takes all rows in order, and marks the steps that are open at each. `response_time` takes a column."""
@@ -59,19 +64,33 @@ class UnconfirmedSteps:
 
     def _close(self, now: int, track_record: TrackRecord) -> None:
         for name, step in list(self.open.items()):
-            has_passed = not step.net and step.shows_at < now
-            is_mild = step.rarity <= _MILD and track_record.all_agree_since(step.since, until=step.shows_at)
-            if has_passed or is_mild or step.shows_at <= track_record.agreed_from:
+            if step.rarity and track_record.missed_at >= step.since:
+                self.refuted[name] = replace(step, earlier=None)
+            if (not step.net and step.shows_at < now) or _is_confirmed(step, track_record):
                 del self.open[name]
-                if step.net and track_record.missed_at < step.since:  # the forecast was right all along
-                    self._note_real(name, step)
+                self._note_real(name, step, track_record)
+            elif step.earlier and _is_confirmed(step.earlier, track_record):
+                # Otherwise an input that steps more often than the lab samples would never be trusted.
+                self._note_real(name, step.earlier, track_record)
+                self.open[name] = replace(step, net=step.net - step.earlier.net, earlier=None)
 
-    def _note_real(self, name: str, step: StepState) -> None:
+    def _note_real(self, name: str, step: StepState, track_record: TrackRecord) -> None:
+        if not step.net or track_record.missed_at >= step.since:  # the models may just have learned the fault
+            return
+        if self._is_like_a_fault(name, np.array(step.net), np.array(step.since)):
+            return  # the end of a fault is confirmed too, and is no habit
+        step = replace(step, earlier=None)
         known = self.real.get(name)
         if not known or abs(step.net) > abs(known.net) or step.since > known.since + _FAMILIAR_FOR:
             self.real[name] = step
         elif _LIKE_A_REAL_STEP * abs(step.net) > abs(known.net):
             self.real[name] = replace(known, rarity=max(known.rarity, step.rarity))
+
+    def _is_like_a_fault(self, name: str, sizes: Floats, times: Times) -> Mask:
+        fault = self.refuted.get(name)
+        if fault is None:
+            return np.zeros_like(sizes, bool)
+        return (_LIKE_A_REAL_STEP * abs(sizes) >= fault.passing) & (times <= fault.since + _SUSPECT_FOR)
 
     def _unfamiliar(self, readings: Readings) -> Floats:
         """The steps, without those that are like one that was real."""
@@ -80,6 +99,7 @@ class UnconfirmedSteps:
             column = self._names.index(name)
             alike = abs(steps[:, column]) <= _LIKE_A_REAL_STEP * abs(real.net)
             alike &= readings.rarities[:, column] - 1 <= _LIKE_A_REAL_STEP * (real.rarity - 1)
+            alike &= ~self._is_like_a_fault(name, steps[:, column], readings.times)
             steps[alike & (readings.times <= real.since + _FAMILIAR_FOR), column] = 0
         return steps
 
@@ -93,7 +113,14 @@ class UnconfirmedSteps:
             passing=float(max(abs(before.net + step), abs(returned), abs(before.net), still_passing)),
             since=before.since,
             rarity=float(max(before.rarity, rarity if step else 0)),
+            earlier=before.earlier or self.open.get(name),
         )
+
+
+def _is_confirmed(step: StepState, track_record: TrackRecord) -> bool:
+    if step.rarity <= _MILD and track_record.all_agree_since(step.since, until=step.shows_at):
+        return True
+    return step.shows_at <= track_record.agreed_from
 
 
 def _to_mark(readings: Readings) -> Readings:
