@@ -1,5 +1,6 @@
 """`tagcast import` into state that exists, with no service running."""
 
+import shutil
 import sqlite3
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -102,13 +103,26 @@ def test_a_new_input_with_its_history_is_useful_at_once(tmp_path, primed, tags):
     assert error(site.forecasts()) < 1.05 * error(primed)
 
 
-def test_after_an_import_of_one_input_auto_weighs_its_members_as_if_it_had_always_had_it(tmp_path):
-    added, primed = Site(tmp_path / "added", inputs=list("bcd"), model="auto"), Site(tmp_path / "primed", model="auto")
-    added.give(part("bcdy"), "prime")
-    added.configure(model="auto")
-    added.give(part("a"))
-    primed.give(part(), "prime")
-    assert error(added.forecasts()) < 1.05 * error(primed.forecasts())
+def bands(site, rows=range(PAST, PAST + 12)):
+    """The forecasts with their bands that a copy of the site goes on to give."""
+    copy = Site(site.folder.with_name(f"{site.folder.name}-copy"))
+    shutil.rmtree(copy.folder)
+    shutil.copytree(site.folder, copy.folder)
+    with copy.running(rows[0]) as rig:
+        rig.play(rows, RECORD)
+    return [(each.value, each.lower, each.upper) for each in rig.out[-3:]]
+
+
+def test_an_imported_input_gives_the_model_that_always_had_it_and_going_back_gives_the_earlier_one(tmp_path):
+    site, always = Site(tmp_path / "added", inputs=list("bcd"), model="auto"), Site(tmp_path / "always", model="auto")
+    site.give(part("bcdy"), "prime")
+    always.give(part(), "prime")
+    before = bands(site)
+    site.configure(model="auto")
+    site.give(part("a"))
+    np.testing.assert_allclose(bands(site), bands(always), rtol=1e-6)
+    site.configure(inputs=list("bcd"), model="auto")
+    np.testing.assert_allclose(bands(site), before, rtol=1e-6)
 
 
 def test_an_input_that_was_imported_wrongly_is_mended_by_another_import(tmp_path, primed):
