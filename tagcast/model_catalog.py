@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 FIT_ROWS = 800  # results; a fit's cost grows with it
+PROCESS_ROWS = 640
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,18 +35,20 @@ CATALOG = {
     LAST_LAB: CatalogEntry("grey:LastLab", rows=1, in_auto=True),
     "lab-average": CatalogEntry("grey:LabAverage", rows=1, in_auto=True, selectable=False),
     "gm11": CatalogEntry("grey:RollingGrey", rows=1),
-    PROCESS: CatalogEntry("process:ProcessMember", rows=640, period=256, eager=True, takes_setup=True, in_auto=True),
+    PROCESS: CatalogEntry(
+        "process:ProcessMember", rows=PROCESS_ROWS, period=256, eager=True, takes_setup=True, in_auto=True
+    ),
     "linear": _regression({"past_drift": 0.01}, forgets=True),
     "linear-change": _regression({"bias_gain": 1.0, "past_drift": 0.01}, forgets=True, in_auto=True, selectable=False),
-    "linear-bias": _regression(
-        {"bias_gain": 0.25, "with_past": False, "with_labs": False, "half_life": 400}, in_auto=True, selectable=False
-    ),
     "linear-sparse": _regression(
         {"most_inputs": 2, "half_life": 600, "past_drift": 0.01}, forgets=True, in_auto=True, selectable=False
     ),
-    "lssvm": _recursive("lssvm:StreamingLSSVM", {"outlier": 3.0}, in_auto=True),
+    "lssvm": _recursive("lssvm:StreamingLSSVM", {"outlier": 3.0}),
     "lssvm-present": _recursive("lssvm:PresentLSSVM", {"outlier": 2.0}, rows=1024, in_auto=True, selectable=False),
-    "grey-lssvm": _recursive("lssvm:StreamingGreyLSSVM", {"outlier": 4.0}, in_auto=True),
+    "lssvm-process": _recursive(
+        "lssvm:ResponseLSSVM", {"outlier": 3.0}, takes_setup=True, in_auto=True, selectable=False
+    ),
+    "grey-lssvm": _recursive("lssvm:StreamingGreyLSSVM", {"outlier": 4.0}),
     "grey-lssvm-literal": CatalogEntry("lssvm:LiteralGreyLSSVM", rows=200, period=32),
     "afsa-bp": CatalogEntry("estimators:afsa_bp", period=64),
     "partition": CatalogEntry("estimators:partition", period=64),

@@ -9,6 +9,7 @@ class GainNote(StrEnum):
     TOO_FEW_RESULTS = "too-few-results"
     NEVER_MOVED = "never-moved"
     NO_CLEAR_EFFECT = "no-clear-effect"
+    NO_SLOPE = "no-slope"
     MOVES_WITH = "moves-with"  # tags: the other inputs
     DEPENDS_ON = "depends-on"  # tags: the other input
     PASSES_ON = "passes-on"  # tags: the setpoint

@@ -16,7 +16,7 @@ from tagcast.models.online import Summary
 from tagcast.reasons import InputFault
 from tagcast.replay.difference import Difference
 from tagcast.replay.messages import lab_messages
-from tagcast.replay.suggestion import Suggestion, few_inputs, suggest, with_inputs
+from tagcast.replay.suggestion import Suggestion, few_inputs, still_act, suggest, with_inputs
 from tagcast.snapshot import Fitted, SensorSnapshot
 from tagcast.streamer import (
     NUMBERS,
@@ -153,7 +153,7 @@ def backtest(
         snapshot, summary, gains = sensor.snapshot() if keep else None, sensor.summary(), sensor.gains(curves=study)
     view = sensor.view(0)
     results, suggestion = list(dict.fromkeys(outcome.results)), None
-    if few:
+    if few and still_act(config, few, gains):
         rest = part_of(report, share, 1 - share)
         trial = backtest(name, with_inputs(config, few), record, tags, model=model, progress=rest)
         suggestion = suggest(few, halfway, results, trial.results)

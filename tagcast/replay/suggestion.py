@@ -45,14 +45,20 @@ def few_inputs(config: SensorConfig, gains: Sequence[GradeGains]) -> list[str]:
     for grade in gains:
         covered = 0.0
         for each in grade.inputs:
-            if each.rank is None or covered >= _ENOUGH_INFLUENCE:
-                break
+            if not each.influence or (each.rank and covered >= _ENOUGH_INFLUENCE):
+                continue
             covered += each.influence
             twins = [note.tags[0] for note in each.notes if note.code is GainNote.MOVES_WITH and len(note.tags) == 1]
             if not chosen.keys() & twins:
                 chosen[each.tag] = None
     few = list(chosen | dict.fromkeys(move.tag for move in config.moves))
     return few if chosen and len(few) < len(config.model_inputs) else []
+
+
+def still_act(config: SensorConfig, inputs: Sequence[str], gains: Sequence[GradeGains]) -> bool:
+    """Whether the whole record bears out a choice that was made on a part of it."""
+    acting = {each.tag for grade in gains for each in grade.inputs if each.influence}
+    return set(inputs) <= acting | {move.tag for move in config.moves}
 
 
 def with_inputs(config: SensorConfig, inputs: Sequence[str]) -> SensorConfig:

@@ -22,7 +22,7 @@ def response_curves(gain: InputGain, unit: str) -> list[dict[str, Any]]:
         title = f"After {gain.tag} rises by 1 {unit}".strip()
         times = [time / _TIME_UNITS[time_unit] for time in over_time.x]
         curves.append(_drawable(over_time, title, time_unit) | {"x": times})
-    if gain.rank and over_range:
+    if over_range:
         model = {"model": plain(np.array(gain.model_over_range.y))} if gain.model_over_range else {}
         curves.append(_drawable(over_range, f"Over the range of {gain.tag}", unit or gain.tag) | model)
     return curves

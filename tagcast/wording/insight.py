@@ -66,6 +66,7 @@ TEMPLATES: Templates = {
     GainNote.TOO_FEW_RESULTS: "too few lab results to tell",
     GainNote.NEVER_MOVED: "it never moved",
     GainNote.NO_CLEAR_EFFECT: "no effect that stands out from chance",
+    GainNote.NO_SLOPE: "it acts along a curve, with no clear slope at the usual operating point",
     GainNote.MOVES_WITH: "it moves with {tags}, so their effects cannot be told apart",
     GainNote.DEPENDS_ON: "its effect depends on {tags}, so it has no single gain",
     GainNote.PASSES_ON: "it passes on the effect of {tags}, which is counted there",

@@ -9,7 +9,7 @@ from tagcast.config import Tag
 from tagcast.errors import UserError
 from tagcast.events import Record, Series
 from tagcast.reasons import InputFault
-from tagcast.reasons.insight import Disagreement, GainNote
+from tagcast.reasons.insight import Disagreement, GainNote, WhatIfCause
 from tagcast.replay import backtest
 from tagcast.replay.backtest import feed
 from tagcast.streamer import Sensor
@@ -189,5 +189,70 @@ def test_the_suggested_inputs_are_chosen_without_the_later_half():
     lab = 50 + 2 * A + 3 * B * (np.arange(900) > 460) + D / 5
     suggestion = run(record_of({"a": A, "b": B, "c": C}, lab, lab_every=6), study=True).suggestion
     assert (suggestion.inputs, suggestion.as_good) == (("a",), False)
-    suggestion = run(record_of({"a": A, "b": B, "c": C}, 50 + 2 * A + D / 5, lab_every=6), study=True).suggestion
+    suggestion = run(
+        record_of({"a": A, "b": B, "c": C}, 50 + 2 * A + D / 5, lab_every=6), study=True, model="process"
+    ).suggestion
     assert (suggestion.inputs, suggestion.as_good) == (("a",), True)
+
+
+def test_a_what_if_gives_the_chance_of_being_off_spec_at_its_own_value():
+    sensor = run(RECORD, spec=[44, 55]).sensor
+    inside = sensor.what_if({"a": 10, "b": 200, "c": 0.5})
+    assert inside.forecast.off_spec < 0.01
+    for a in (10 + (56 - inside.value) / 2, 100):
+        beyond = sensor.what_if({"a": a, "b": 200, "c": 0.5})
+        assert beyond.value > 55
+        assert beyond.forecast.off_spec > 0.8
+    assert beyond.status == "uncertain"
+
+
+def test_a_move_on_its_way_gives_one_answer_whether_it_is_typed_or_left_blank():
+    late = np.arange(900) >= 898
+    a, b = A[np.arange(900) // 20 * 20] + 1.0 * late, B + C / 2
+    sensor = run(record_of({"a": a, "b": b}, 50 + 2 * later(a, 6) - later(B, 6) + D / 20, lab_every=6)).sensor
+    blank, typed = sensor.what_if({}), sensor.what_if({"a": a[-1], "b": b[-1]})
+    assert blank.value == typed.value
+    assert blank.value - sensor.what_if({"a": a[-1] - 1}).value == pytest.approx(2, rel=0.1)
+
+
+def test_a_what_if_on_an_input_without_a_gain_is_uncertain(auto):
+    forecast = auto.sensor.what_if({"d": RECORD.series["d"].values[-1] + 0.1}).forecast
+    assert (forecast.status, codes(forecast.reasons)) == ("uncertain", [WhatIfCause.EFFECT_UNKNOWN])
+
+
+def test_an_input_with_a_peak_has_a_curve_and_no_rank():
+    centred = A - A.mean()
+    (grade,) = run(record_of({"a": A, "b": B}, 50 - centred**2 + B + D / 5, lab_every=6)).gains
+    peaked = by_tag(grade)["a"]
+    assert [(each.tag, each.rank) for each in grade.inputs] == [("b", 1), ("a", None)]
+    assert peaked.gain_low < 0 < peaked.gain_high
+    assert (codes(peaked.notes), np.argmax(peaked.over_range.y) in range(5, 10)) == ([GainNote.NO_SLOPE], True)
+
+
+def test_no_input_that_cannot_be_told_from_another_has_a_gain():
+    inputs = {"a": A, "twin": A + D / 100, "b": B, "near": 0.7 * A + 0.7 * B + C / 3}
+    found = by_tag(run(record_of(inputs, 50 + 2 * A - B + np.roll(D, 99) / 5, lab_every=6)).gains[0])
+    named = {
+        tag for each in found.values() for note in each.notes if note.code is GainNote.MOVES_WITH for tag in note.tags
+    }
+    assert named >= {"a", "twin"}
+    assert all(found[tag].gain is None and codes(found[tag].notes) == [GainNote.MOVES_WITH] for tag in named)
+
+
+def test_fewer_inputs_are_not_suggested_if_the_whole_record_gives_them_no_effect():
+    lab = 50 + np.where(np.arange(900) < 450, A / 4 + D / 20, -A / 4 + 3 * np.roll(D, 99))
+    result = run(record_of({"a": A, "b": B}, lab, lab_every=6), study=True)
+    assert (by_tag(result.gains[0])["a"].rank, result.suggestion) == (None, None)
+
+
+def test_a_new_grade_is_forecast_from_the_others_gains_and_is_the_same_after_a_restart():
+    new = np.arange(900) >= 840
+    truth = 50 + 2 * later(A, 3) - B + 8 * new
+    record = record_of({"a": A, "b": B}, truth + D / 20, lab_every=6)
+    record = Record(record.series | {"product": Series(record.rows, 1.0 + new)}, record.rows)
+    feed(sensor := Sensor("y", config := config_for(record, grade="product")), record)
+    values = np.concatenate([block.value for block in sensor.advance(int(record.rows[-1])).forecasts])
+    assert np.sqrt(np.mean((values - truth)[846:] ** 2)) < 0.2
+    restarted = Sensor("y", config)
+    restarted.restore(sensor.snapshot())
+    assert restarted.what_if({"a": 1}).value == pytest.approx(sensor.what_if({"a": 1}).value, rel=1e-9)

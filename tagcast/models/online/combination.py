@@ -7,7 +7,7 @@ from scipy.optimize import nnls
 from tagcast.models.base import Floats
 from tagcast.models.online.training.history import TrainingSet
 
-_HALF_LIFE = 200.0  # results; a covariance of eight members needs many
+_HALF_LIFE = 200.0  # results; a covariance of seven members needs many
 _ROWS = 600  # three half-lives
 _PAST_DRIFT = 0.1  # the weight of errors from before a drift
 _RIDGE, _LAST_RIDGE = 0.05, 0.005  # by which the covariance's diagonal is raised

@@ -19,10 +19,11 @@ from tagcast.models.online.registry import from_catalog
 from tagcast.models.online.training.features import Newest, Profiles
 from tagcast.models.online.training.history import LAST, TrainingSet
 from tagcast.models.online.training.impute import is_whole
-from tagcast.models.process import ProcessModel, Setup
+from tagcast.models.process import INHERITS_UNTIL, ProcessModel, Setup
 
 _STANDBY_WEIGHT = 0.02  # the say of a member that has no weight now
 _CONSTRAINED_PERIOD = 256  # results between fits, for a method that needs none by itself
+_INHERITED_SPAN = 4.0  # deviations of the other grades' results: the range that a new grade's are taken to have
 _TRACE = 1e-30  # of influence, for an input with a stated gain that has not moved yet
 
 
@@ -47,9 +48,11 @@ class Ensemble:
         weighted: bool,
         setup: Setup,
     ) -> None:
-        self.members = {name: Member(_set_up(method, setup), fitter, keep) for name, method in methods.items()}
+        self.members = {name: Member(_set_up(name, method, setup), fitter, keep) for name, method in methods.items()}
         # The process model answers questions whichever models forecast. If it is no member, it waits for the first.
-        self._spare = None if PROCESS in methods else Member(_set_up(from_catalog(PROCESS), setup), fitter, keep)
+        self._spare = (
+            None if PROCESS in methods else Member(_set_up(PROCESS, from_catalog(PROCESS), setup), fitter, keep)
+        )
         self._spare_runs = False
         self._constrained = bool(setup.firm_inputs)
         self._stated = [
@@ -61,6 +64,7 @@ class Ensemble:
         self._influence: Floats | None = np.zeros(inputs)
         self._retired = np.zeros(inputs, bool)
         self._weigher = MemberWeights(fitted) if weighted else None
+        self._least_span = _INHERITED_SPAN * setup.inherited.scales.lab_unit if setup.inherited else 0.0
         self._bounds = -math.inf, math.inf
 
     @property
@@ -129,7 +133,8 @@ class Ensemble:
         last = float(window.levels[-1, LAST])
         low, high = min(float(values.min()), last), max(float(values.max()), last)
         if not self._constrained:  # constrained models bound themselves, in a way that leaves a stated gain whole
-            self._bounds = low - (high - low), high + (high - low)
+            span = max(high - low, self._least_span if count <= INHERITS_UNTIL else 0.0)
+            self._bounds = low - span, high + span
         self._influence, self._retired = None, window.retired[-1].copy()
 
     def _weigh_inputs(self, retired: NDArray[np.bool_]) -> Floats:
@@ -143,12 +148,12 @@ class Ensemble:
         return influence / (influence.sum() or 1.0)
 
 
-def _set_up(method: Method, setup: Setup) -> Method:
-    """The method, told what is known of the inputs, or else made to obey it."""
+def _set_up(name: str, method: Method, setup: Setup) -> Method:
+    """The method, told what is known of the inputs if it can use that, and made to obey it."""
     if method.takes_setup:
-        return replace(method, fit=partial(method.fit, setup=setup))
+        method = replace(method, fit=partial(method.fit, setup=setup))
     ranges = [setup.known[index].gain_range for index in setup.firm_inputs]
-    if not ranges or (method.period is None and all(low <= 0 <= high for low, high in ranges)):
-        return method  # one that uses no input obeys wherever a gain of zero is allowed
+    if not ranges or name == PROCESS or (method.period is None and all(low <= 0 <= high for low, high in ranges)):
+        return method  # the process model obeys by itself, and one that uses no input does if a gain of zero is allowed
     fit = partial(ConstrainedModel, method=method, setup=setup)
     return replace(method, fit=fit) if method.period else Method(fit, FIT_ROWS, _CONSTRAINED_PERIOD, eager=True)

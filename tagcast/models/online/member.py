@@ -16,6 +16,7 @@ FIRST_FIT = 6  # results; fewer say nothing about the inputs
 _AFTER_DRIFT = (0, 4, 10, 20, 40)  # results after a drift at which a method that forgets is fitted again
 _AFTER_CHANGE = (0, 16, 48)  # the same for every method, after an input has come or gone
 _EAGER_FROM = 16  # results; before that, every method is fitted often
+_EAGER_AFTER_CHANGE = (16,)  # its fits are dear, and there are more of them anyway
 _RETRY = 16  # results between tries of a fit that failed
 _PROBES = 48  # rows on which each input's influence is measured
 
@@ -31,17 +32,13 @@ class Method:
     eager: bool = False  # serves from the first result, and is fitted twice as often while results are few
     takes_setup: bool = False  # `fit` also takes the keyword `setup`
 
-    @property
-    def fewest(self) -> int:
-        """Results, from which it is fitted on schedule."""
-        return FIRST_FIT // 2 if self.eager else FIRST_FIT
-
     def is_due(self, count: int, since_drift: int, since_change: int) -> bool:
         """Fits come at fixed counts, ever further apart: two for each doubling, and then one per period."""
-        if self.period is None or count < self.fewest:
+        if self.period is None or count < FIRST_FIT:
             return False
         step = min(self.period, 1 << (count.bit_length() - 2 - (self.eager and count >= _EAGER_FROM)))
-        return count % step == 0 or since_change in _AFTER_CHANGE or (self.forgets and since_drift in _AFTER_DRIFT)
+        changed = since_change in (_EAGER_AFTER_CHANGE if self.eager else _AFTER_CHANGE)
+        return count % step == 0 or changed or (self.forgets and since_drift in _AFTER_DRIFT)
 
 
 def fit_and_probe(method: Method, window: TrainingSet, keep: int | None) -> tuple[OnlineModel, Floats]:
@@ -106,11 +103,11 @@ class Member:
             if self.model is None:
                 self._guarded(self._fit_at_once, window)
             return
-        if self.method.eager and len(window) == 1:
-            self._fit_on_the_spot(window, 1, count)
+        if self.method.eager and len(window) < FIRST_FIT:
+            self._fit_on_the_spot(window, len(window), count)
         due = self.method.is_due(count, newest.since_drift, newest.since_change)
         self._wanted |= due or (self.failure is not None and count % _RETRY == 0)
-        if self._wanted and self._fitting is None and len(window) >= self.method.fewest:
+        if self._wanted and self._fitting is None and len(window) >= FIRST_FIT:
             self._guarded(self._start, self._fitter, window, count)
 
     def rebuild(self, window: TrainingSet, count: int) -> None:
@@ -123,16 +120,14 @@ class Member:
             return
         first = count - len(window)
         since = enumerate(zip(window.since_drift.tolist(), window.since_change.tolist(), strict=True), 1)
-        due = [
-            rows for rows, events in since if rows >= self.method.fewest and self.method.is_due(first + rows, *events)
-        ]
-        if len(window) > self.method.fewest:
+        due = [rows for rows, events in since if rows >= FIRST_FIT and self.method.is_due(first + rows, *events)]
+        if len(window) > FIRST_FIT:
             rows = max((rows for rows in due if rows < len(window)), default=0)
             if rows < min(self.method.rows, len(window) // 2):
                 rows = len(window) - 1  # far fewer results were kept than counted
             self._fit_on_the_spot(window, rows, count)
         elif self.method.eager:
-            self._fit_on_the_spot(window, 1, count)
+            self._fit_on_the_spot(window, min(len(window), FIRST_FIT - 1), count)
         if len(window) in due:
             self._guarded(self._start, self._fitter, window, count)
 

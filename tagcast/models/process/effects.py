@@ -159,7 +159,8 @@ class _TermEffect:
         size = float((self._basis(self._signal) @ self._trial.coefficients).std()) * self._lab_unit
         if self._trial.moves_with:
             return replace(effect, size=size)
-        if not self._trial.is_clear or fit.beliefs.acts[place] < _BELIEVED:
+        has_slope = not gain.low <= 0 <= gain.high
+        if not (self._trial.is_clear and fit.beliefs.acts[place] >= _BELIEVED and (has_slope or self._trial.has_bowl)):
             return effect
         belief, cadence = fit.beliefs.shapes[place], float(ages[1] - ages[0])
         if len(ages) > 2 and belief @ (self._shapes.half_times > ages[-2] - cadence / 2) >= _EDGE_BELIEF:
@@ -185,7 +186,9 @@ class _TermEffect:
         curvature = float(bend_curvatures(np.array(self._usual), self._curved) @ self._coefficients[1:])
         variance = slopes @ self._trial.covariance @ slopes + (_SHAPE_ERROR * free) ** 2
         margin = self._student * math.sqrt(variance + curvature**2 * np.var(means, ddof=1) / _STRETCHES)
-        low, high = np.clip([free - margin, free + margin], *self._fit.limits[self._term]).tolist()
+        # Where the two differ, the truth may as well lie beyond the model's gain.
+        ends = min(free - margin, value - margin / 2), max(free + margin, value + margin / 2)
+        low, high = np.clip(ends, *self._fit.limits[self._term]).tolist()
         unit = self._per_unit
         return (
             Estimate(value * unit, min(low, value) * unit, max(high, value) * unit),

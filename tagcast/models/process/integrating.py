@@ -15,8 +15,9 @@ from tagcast.models.process.fit import fit_process
 from tagcast.models.process.model import ERROR, ProcessModel
 
 _FEWEST = 16  # results
-_WANDERS = 0.25  # the drift's strength, below which a self-regulating model leaves nothing to integrate
+_WANDERS = 0.5  # the drift's strength, below which a self-regulating model leaves nothing to integrate
 _CLEARLY, _CLEARLY_EACH = 2.0, 0.01  # the deviance that integrating must save: in all, plus so much for each result
+_TRIED_INPUTS = 5  # with which it is tried, as most plants do not integrate and a fit's cost grows with its inputs
 _ACTS = 0.95  # the probability that some input must reach
 _LONGEST = 2.0  # times a profile's reach: the time over which the inputs are integrated, at most
 _UNSEEN_TRUST = 1e-4  # of a change over more than that
@@ -31,16 +32,22 @@ def fit_model(results: Results, setup: Setup, most_inputs: int | None = None) ->
     is_steered = len(setup.known) > len(setup.firm_inputs)
     if not possible or (model.fit.disturbance.strength < _WANDERS and not is_steered):
         return model
-    other = IntegratingModel(results, setup, most_inputs)
+    likeliest = model.fit.scales.inputs[np.argsort(-model.fit.beliefs.acts, kind="stable")[:_TRIED_INPUTS]]
+    tried = replace(
+        results, usable=results.usable & np.isin(np.arange(len(results.usable)), [*likeliest, *setup.known])
+    )
+    other = IntegratingModel(tried, setup, most_inputs)
     to_beat = other.deviance + _CLEARLY / len(results.values) + _CLEARLY_EACH
     if model.fit.deviance < to_beat or not (other.fit.beliefs.acts > _ACTS).any():
         return model
     # Rates also suit a lab that is merely smooth. So inputs that do not integrate get the same chance.
-    rates, ordered = other.as_fitted(results), _distinct(results)
+    rates, ordered = other.as_fitted(tried), _distinct(tried)
     assert rates.spans is not None
     changes = np.diff(ordered.profiles, axis=0) / rates.spans[:, None, None]
     plain, _ = fit_process(replace(rates, profiles=changes), Setup(setup.ages), most_inputs)
-    return other if plain.deviance - other.fit.deviance > to_beat - other.deviance else model
+    if plain.deviance - other.fit.deviance < to_beat - other.deviance:
+        return model
+    return other if len(likeliest) < _TRIED_INPUTS else IntegratingModel(results, setup, most_inputs)
 
 
 class IntegratingModel(ProcessModel):

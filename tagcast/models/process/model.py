@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tagcast.models.arrays import Indices
 from tagcast.models.base import Floats
 from tagcast.models.process.data import Results, Setup
-from tagcast.models.process.fit import fit_process
+from tagcast.models.process.mediators import fit_without_mediators
 from tagcast.models.process.terms import GAIN, WIDTH
 
 LEVEL, ERROR, DRIFT = -3, -2, -1  # the state's last entries. Only rates depend on the last result's own error
@@ -35,7 +35,7 @@ class ProcessModel:
     integrating = False
 
     def __init__(self, results: Results, setup: Setup, most_inputs: int | None = None) -> None:
-        self.fit, (self._mean, self.covariance) = fit_process(results, setup, most_inputs)
+        self.fit, (self._mean, self.covariance) = fit_without_mediators(results, setup, most_inputs)
         self.time = float(results.times.max())  # of the newest sample
         self.size = 1.0  # of the recent innovations' variance, over what the model expects
         self._last_far = 0.0  # the last innovation, if it was far out
@@ -52,6 +52,13 @@ class ProcessModel:
     def coefficients(self) -> Floats:
         """By term and column, on the standardised scales."""
         return self.state[:LEVEL].reshape(-1, WIDTH)
+
+    def shapes(self, inputs: int) -> Floats:
+        """For each of so many inputs, the weights that sum its profile to the value which is acting on the lab."""
+        filters = self.fit.terms.filters
+        shapes = np.eye(1, filters.shape[2]).repeat(inputs, axis=0)
+        shapes[self.inputs] = filters[:, GAIN]
+        return shapes
 
     @property
     def term_covariances(self) -> Floats:

@@ -154,8 +154,8 @@ class Search:
         logs, gains, variances = _log_bayes_factor(precisions[:, None], moments[:, None], means, prior_variances)
         curved = np.logaddexp(np.log(1 - _BEND_SHARES[0]), np.log(_BEND_SHARES[0]) + peaks)
         logs += curved[:, None]
-        free = _normalised(logs[:, :3], self._shapes.prior)[0].sum(axis=1)
         joint, log_factors = _normalised(logs, priors.shares[:, kinds, None] * self._shape_priors()[:, None])
+        free = (_normalised(logs[:, :3], self._shapes.prior)[0] if priors.named.any() else joint).sum(axis=1)
 
         learned = np.isnan(priors.acts)
         usual = (self.beliefs.acts[learned].sum() + _ACTING) / (learned.sum() + _AMONG)

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import chdtri
 
 from tagcast.models.base import Floats
+from tagcast.models.process.breaks import allow_for_breaks
 from tagcast.models.process.data import Results, Setup
-from tagcast.models.process.fit import allow_for_breaks
 from tagcast.models.process.model import ProcessModel
 from tagcast.models.process.search import Posterior, regress
 from tagcast.models.process.shapes import response_shapes
@@ -36,6 +36,7 @@ class Trial:
     coefficients: Floats  # of the columns `CURVE`
     covariance: Floats
     is_clear: bool
+    has_bowl: bool
     moves_with: tuple[int, ...]  # places among the scales' inputs; empty unless those hide its effect
 
 
@@ -77,12 +78,12 @@ class Significance:
         size = float(np.linalg.norm(self._design[:, own] @ alone.mean[own]))
         design = np.hstack([self._design, signals[:, lookalikes] * size / 100])
         (mean, covariance), errors = self._regress([*others, term], design)
-        scale = _error_scale(design, covariance, errors, int(own[0]))
-        coefficients, covariance = mean[own], covariance[np.ix_(own, own)] * scale
+        scales = np.sqrt([_error_scale(design, covariance, errors, column) for column in own.tolist()])
+        blurred = covariance[own[0], own[0]] > 4 * alone.covariance[own[0], own[0]]
+        coefficients, covariance = mean[own], covariance[np.ix_(own, own)] * np.outer(scales, scales)
 
         tested = 1 + int(self._bowls[term])
         chi_squared = _chi_squared(coefficients[:tested], covariance[:tested, :tested]) - (tested - 1)
-        blurred = covariance[0, 0] / scale > 4 * alone.covariance[own[0], own[0]]
         moves_with: tuple[int, ...] = ()
         if blurred and len(lookalikes) and abs(coefficients[0]) < _CLEAR_WHEN_BLURRED * math.sqrt(covariance[0, 0]):
             alike = signals[:, lookalikes]
@@ -91,7 +92,7 @@ class Significance:
             )
             order = np.argsort(-shares, kind="stable")
             moves_with = tuple(lookalikes[order[shares[order] >= _NAMED_SHARE * shares.max()]].tolist())
-        return Trial(coefficients, covariance, term in self.found and chi_squared >= _CLEAR**2, moves_with)
+        return Trial(coefficients, covariance, term in self.found and chi_squared >= _CLEAR**2, tested > 1, moves_with)
 
     def partner(self, place: int) -> int | None:
         """The input whose product with this one explains what the terms leave, if that stands out from chance."""

@@ -13,7 +13,7 @@ from tagcast.models.process.effects import Effect, estimate_effects
 from tagcast.models.process.integrating import IntegratingModel
 from tagcast.models.process.model import CONSTANTS, DRIFT, LEVEL, ProcessModel
 from tagcast.models.process.smoothing import present_weights, reading_noise
-from tagcast.models.process.terms import CURVE, GAIN, bend_curvatures
+from tagcast.models.process.terms import CURVE, bend_curvatures
 
 
 class Process:
@@ -194,9 +194,7 @@ class Process:
 
     @cached_property
     def _shapes(self) -> Floats:
-        shapes = np.eye(1, self._newest_profile.shape[1]).repeat(len(self._newest_profile), axis=0)
-        shapes[self._inputs] = self._fit.terms.filters[:, GAIN]
-        return shapes
+        return self._model.shapes(len(self._newest_profile))
 
     @cached_property
     def _newest(self) -> Floats:

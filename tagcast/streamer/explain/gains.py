@@ -1,6 +1,7 @@
 """What each input does to the lab, by its tag, and where that contradicts what the engineer has stated."""
 
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class InputGain:
     """One input's effect, in plant units and milliseconds. What is not known is None, and `notes` says why."""
 
     tag: str
-    rank: int | None  # from 1; None for an input whose effect could be chance
+    rank: int | None  # from 1; None where the effect could be chance, or the gain's range includes zero
     influence: float  # its share in the movement of the forecast
     usual: float | None = None  # the operating point of the gain
     gain: float | None = None  # the lasting change in the lab per unit of the input
@@ -48,12 +49,13 @@ class GradeGains:
 def grade_gains(config: SensorConfig, grade: str | None, learner: Learner, curves: bool) -> GradeGains:
     """`curves` also asks the ensemble for its response over each input's range."""
     summary, names, inputs = learner.summary(), config.model_inputs, []
-    for place, ranked in enumerate(summary.ranking, 1):
+    ranks = count(1)
+    for ranked in summary.ranking:
         effect, tag = summary.effects[ranked.index], names[ranked.index]
         cadence = int(learner.ages[1] - learner.ages[0])
         gain = InputGain(
             tag=tag,
-            rank=place if effect.is_real else None,
+            rank=next(ranks) if effect.is_real and not _is_level(effect) else None,
             influence=ranked.influence,
             usual=effect.usual,
             dead_time=round(effect.dead_time.value / cadence) * cadence if effect.dead_time else None,
@@ -67,10 +69,18 @@ def grade_gains(config: SensorConfig, grade: str | None, learner: Learner, curve
             gain = replace(gain, gain=effect.gain.value, gain_low=effect.gain.low, gain_high=effect.gain.high)
         inputs.append(gain)
     rules = [rule for model in learner.models.values() for rule in model.rules(names, learner.to_lab)]
+    inputs.sort(key=lambda each: each.rank is None)
     return GradeGains(grade, len(learner.training_set), tuple(inputs), tuple(rules))
 
 
+def _is_level(effect: Effect) -> bool:
+    """Whether it bends the lab, and has no clear slope at the usual point."""
+    return effect.gain is not None and effect.gain.low <= 0 <= effect.gain.high
+
+
 def _notes(effect: Effect, names: tuple[str, ...], reach: int) -> Reasons:
+    if _is_level(effect):
+        return (Reason(GainNote.NO_SLOPE),)
     if effect.finding is EffectFinding.MEASURED:
         return (Reason(GainNote.DEAD_TIME_UNCLEAR),) if effect.over_time and not effect.dead_time else ()
     if effect.rate:

@@ -15,7 +15,7 @@ RIGHT = {0: KnownEffect("+", dead_time=3 * STEP + STEP // 2), 1: KnownEffect(gai
 MODELS = ["auto", "last-lab", "gm11", "linear", "lssvm", ExtraTreesRegressor(3)]
 
 
-def settled_change(played, profiles, index, step):
+def lasting_change(played, profiles, index, step):
     """In the forecast, when one input has stood higher by `step` for longer than the models look back."""
     raised = profiles.copy()
     raised[:, index] += step
@@ -32,37 +32,37 @@ def test_a_stated_sign_holds_whatever_the_data_say(model, seed, results, transfo
     profiles = 2 * plant(40, seed=seed + 1).profiles
     profiles[::3, data.draw(st.integers(0, 3))] = np.nan
     for index, sign in signs.items():
-        change = settled_change(played, profiles, index, data.draw(st.floats(0.01, 30)))
+        change = lasting_change(played, profiles, index, data.draw(st.floats(0.01, 30)))
         assert (change * (1 if sign == "+" else -1) >= -1e-9).all()
     assert not any(member.failed for member in played.learner.summary().members)
 
 
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("stated", [(0.2, 0.4), (0.5, 2.0), (-0.3, -0.3), (1.5, np.inf)])
-def test_the_settled_gain_lies_in_the_stated_range_from_the_first_result(model, stated):
+def test_the_lasting_gain_lies_in_the_stated_range_from_the_first_result(model, stated):
     played = run(model, PLANT, until=1, known={0: KnownEffect(gain=stated)})
     for results in (2, 8, 30):
-        gains = settled_change(played.play(results), PLANT.profiles[:20], 0, 1.0)
+        gains = lasting_change(played.play(results), PLANT.profiles[:20], 0, 1.0)
         assert (stated[0] - 1e-9 <= gains).all()
         assert (gains <= stated[1] + 1e-9).all()
 
 
 def test_within_a_wide_range_the_data_find_the_gain():
     played = run("auto", PLANT, known={0: KnownEffect(gain=(0.1, 5.0))})
-    assert settled_change(played, PLANT.profiles[:20], 0, 1.0) == pytest.approx(1, abs=0.1)
+    assert lasting_change(played, PLANT.profiles[:20], 0, 1.0) == pytest.approx(1, abs=0.1)
 
 
 def test_a_stated_gain_acts_for_an_input_that_never_moved():
     still = PLANT.changed()
     still.profiles[:, 3] = 7.0
     played = run("auto", still, until=40, known={3: KnownEffect(gain=(0.2, 0.4))})
-    assert settled_change(played, still.profiles[:5], 3, 2.0) == pytest.approx(0.6)
+    assert lasting_change(played, still.profiles[:5], 3, 2.0) == pytest.approx(0.6)
     assert played.learner.influence()[3] > 0
 
 
 def test_with_the_log_transform_a_gain_holds_at_the_usual_level():
     played = run("auto", PLANT, until=40, known={0: KnownEffect(gain=(0.3, 0.3))}, transform="log")
-    assert settled_change(played, 0 * PLANT.profiles[:1], 0, 0.1) == pytest.approx(0.03, rel=0.05)
+    assert lasting_change(played, 0 * PLANT.profiles[:1], 0, 0.1) == pytest.approx(0.03, rel=0.05)
 
 
 @pytest.mark.parametrize("effect", [KnownEffect(dead_time=3500), KnownEffect("+", dead_time=3500)])
@@ -71,7 +71,7 @@ def test_nothing_moves_before_the_dead_time(effect):
     stepped = PLANT.profiles[:20].copy()
     stepped[:, 0, :3] += 2
     assert played.ask(stepped).value == pytest.approx(played.ask(PLANT.profiles[:20]).value, abs=1e-9)
-    assert (settled_change(played, 0 * stepped, 0, 1.0) > 0.5).all()
+    assert (lasting_change(played, 0 * stepped, 0, 1.0) > 0.5).all()
 
 
 def test_right_knowledge_lowers_the_early_error_and_costs_nothing_later():
@@ -98,3 +98,14 @@ def test_is_the_same_after_a_restart():
 def test_impossible_knowledge_is_refused(stated):
     with pytest.raises(UserError, match=r"gain|sign"):
         KnownEffect(**stated)
+
+
+@pytest.mark.parametrize("model", ["auto", "linear"])
+def test_under_a_stated_sign_against_the_data_a_rise_never_lowers_the_forecast_on_its_way(model):
+    played = run(model, PLANT, until=40, known={1: KnownEffect("+")})
+    raised, before = PLANT.profiles[:20].copy(), played.ask(PLANT.profiles[:20]).value
+    for column in range(raised.shape[2]):
+        raised[:, 1, column] += 1
+        after = played.ask(raised).value
+        assert (after >= before - 1e-12).all()
+        before = after

@@ -13,10 +13,10 @@ from tagcast.models.arrays import Indices
 from tagcast.models.base import Floats
 from tagcast.models.online.contract import OnlineModel
 from tagcast.models.online.member import Method
-from tagcast.models.online.members.process import results_of
+from tagcast.models.online.members.process import process_model_of
 from tagcast.models.online.training.features import Newest, Profiles
 from tagcast.models.online.training.history import TrainingSet, with_values
-from tagcast.models.process import ProcessModel, Setup
+from tagcast.models.process import Setup
 
 _TAIL = 64  # results that a model may look back on while it learns one
 
@@ -26,7 +26,7 @@ class ConstrainedModel(OnlineModel):
 
     def __init__(self, window: TrainingSet, keep: int | None, *, method: Method, setup: Setup) -> None:
         self._stated = np.array(setup.firm_inputs, np.intp)
-        self._process = ProcessModel(results_of(window), setup, keep)
+        self._process = process_model_of(window, keep, setup)
         self._terms = np.isin(self._process.inputs, self._stated)
         rest = self._rest(window)
         self._inner = method.fit(rest, keep)

@@ -22,10 +22,7 @@ class RecursiveRegression(ScaledModel):
 
     bias_gain: 0 models the lab's level. Otherwise it models the gap to an average of the last labs, from the inputs'
         gaps to their values at those labs. That is a model plus a bias which takes up this share of each error.
-    with_past: sees each input's whole profile, and not only its present value.
-    with_labs: the recent labs are inputs too.
     past_drift: the weight of rows from before a drift.
-    emphasis: for each input, how much more than usual is expected of it.
     most_inputs: it uses only this many, the strongest.
     """
 
@@ -35,28 +32,23 @@ class RecursiveRegression(ScaledModel):
         keep: int | None = None,
         *,
         bias_gain: float = 0.0,
-        with_past: bool = True,
-        with_labs: bool = True,
         half_life: float = 200.0,
         past_drift: float = 1.0,
-        emphasis: Floats | None = None,
         most_inputs: int = MOST_INPUTS,
     ) -> None:
-        scaler = choose_inputs(window, keep, most_inputs)
-        self.scaler = scaler if with_past else scaler.of_present()
-        self._with_labs, self._growth = with_labs, 2 ** (1 / half_life)
+        self.scaler = choose_inputs(window, keep, most_inputs)
+        self._growth = 2 ** (1 / half_life)
         self._memory = _memory(bias_gain)
         # What follows the inputs in a row: the recent labs, the long-run mean, and a constant.
         self._blank = np.append(np.zeros(GREY + 1), _DRIFT_COLUMN if bias_gain else 1.0)
-        self._anchored = np.append(np.full(GREY + 1, float(with_labs)), 0.0)
+        self._anchored = np.append(np.ones(GREY + 1), 0.0)
         inputs = self.scaler.scaled(window.profiles())
         anchors = self._anchors(window, np.arange(len(window)) - window.unseen)
         tails = self._tails(self.scaler.labs(window.levels_then), anchors[:, -1:])
         rows = beside(flat(inputs) - anchors[:, :-1], tails)
         target = self.scaler.labs(window.targets()) - anchors[:, -1]
-        emphasis = None if emphasis is None else emphasis[self.scaler.inputs]
         _, count, lags = inputs.shape
-        fit = regress(rows, target, window.weights(half_life, past_drift), count, lags, emphasis)
+        fit = regress(rows, target, window.weights(half_life, past_drift), count, lags)
         self._fit, self._noise, self._weight = RecursiveFit(fit.slopes, fit.covariance), fit.noise, 1.0
         # The samples that the average is of, newest first.
         self._latest = self._table(window, window.latest(np.array([len(window)]), len(self._memory))[0])
@@ -89,14 +81,6 @@ class RecursiveRegression(ScaledModel):
         gap = self._anchor[-1] * self.scaler.lab_unit - self._anchor[:-1] @ self._input_slopes
         return float(gap) if len(self._memory) else math.nan
 
-    def slopes_of(self, inputs: NDArray[np.intp]) -> tuple[Floats, Floats]:
-        """The slopes on every column of these inputs, in plant units, and their covariance. 0 for an unused input."""
-        scaler = self.scaler
-        chosen = np.kron(inputs[:, None] == scaler.inputs, np.eye(scaler.factor.shape[1]))
-        chosen *= scaler.factor.ravel() * scaler.lab_unit
-        size = chosen.shape[1]
-        return chosen @ self._fit.slopes[:size], chosen @ self._fit.covariance[:size, :size] @ chosen.T
-
     def _fold_constant(self, levels: Floats) -> None:
         """Folds everything that stays the same until the next result into one constant."""
         self._anchor = anchor = self._memory.dot(self._latest)
@@ -115,8 +99,7 @@ class RecursiveRegression(ScaledModel):
     def _tails(self, levels: Floats, anchor: Floats | float) -> Floats:
         """The columns after the inputs."""
         tails: Floats = self._blank - anchor * self._anchored
-        if self._with_labs:
-            tails[..., :GREY] += levels[..., :GREY]
+        tails[..., :GREY] += levels[..., :GREY]
         return tails
 
     def _anchors(self, window: TrainingSet, known: NDArray[np.int64]) -> Floats:

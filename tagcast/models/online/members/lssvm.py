@@ -1,4 +1,4 @@
-"""The streaming LS-SVMs: on lagged inputs, on present ones, grey, and the paper's literal grey recipe."""
+"""The streaming LS-SVMs: on lagged inputs, on present ones, on responses, grey, and the paper's literal grey recipe."""
 
 import math
 from abc import abstractmethod
@@ -10,16 +10,19 @@ from numpy.typing import NDArray
 from tagcast.models.base import Floats
 from tagcast.models.online.contract import ScaledModel
 from tagcast.models.online.members.fixed_size import FixedSizeLSSVM
+from tagcast.models.online.members.process import process_model_of
 from tagcast.models.online.members.selection import choose_inputs, dead_time_filters, relational_degrees
 from tagcast.models.online.members.tuning import tune_kernel
 from tagcast.models.online.training.features import BANDS, Newest, Profiles, beside, coarse, flat
 from tagcast.models.online.training.history import GREY, TrainingSet
 from tagcast.models.papers.kernel import Expansion, solve, tune
+from tagcast.models.process import Setup
 
 _ACCUMULATED = 30  # samples of the literal recipe, which is made for short series
 # First guesses of relevance, which tuning refines: all inputs together, each recent lab, and GM(1,1)'s level.
 _INPUTS_RELEVANCE, _LAB_RELEVANCE, _GREY_RELEVANCE = 0.5, 0.03, 0.2
 _PRESENT_RELEVANCE = 1.5  # of all inputs together, where they are the only features
+_RESPONSE_SHARES = 0.1, 0.3, 0.15  # of the inputs now, as the process model has them act, and through free lags
 _DEGREE_POWER = 4  # relational degrees lie close together, and a power spreads them
 _EVEN_SHARE = 0.1  # of the relevance, spread over all inputs so that tuning can raise any
 
@@ -85,6 +88,31 @@ class PresentLSSVM(_Streaming):
 
     def _features(self, scaled: Floats, levels: Floats) -> Floats:
         return scaled[:, :, 0]
+
+
+class ResponseLSSVM(_Streaming):
+    """Learns the lab's level from the inputs as they act on it, so that it can add how they act together.
+
+    It sees each input now, through the process model's response, and through a regression on free lags. The last can
+    follow a change of an input as well as its level.
+    """
+
+    def __init__(self, window: TrainingSet, keep: int | None = None, *, outlier: float, setup: Setup) -> None:
+        process, inputs = process_model_of(window, keep, setup), window.present.shape[1]
+        self._shapes, self._sizes = process.shapes(inputs), np.zeros(inputs)
+        self._sizes[process.inputs] = process.parts(window.profiles()).std(axis=0)
+        super().__init__(window, keep, outlier=outlier)
+
+    def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
+        free, free_shares = dead_time_filters(self.scaler, window, scaled)
+        now = np.eye(1, scaled.shape[2]).repeat(len(free), axis=0)
+        self._filters = np.stack([now, self._shapes[self.scaler.inputs], free], axis=2)
+        sizes, even = self._sizes[self.scaler.inputs] + 1e-12, np.ones(len(free)) / max(len(free), 1)
+        shares = np.column_stack([even, (2 * sizes / sizes.sum() + even) / 3, (2 * free_shares + even) / 3])
+        return np.append(shares * _RESPONSE_SHARES, np.full(GREY, _LAB_RELEVANCE))
+
+    def _features(self, scaled: Floats, levels: Floats) -> Floats:
+        return beside(flat((scaled.swapaxes(0, 1) @ self._filters).swapaxes(0, 1)), levels[..., :GREY])
 
 
 class StreamingGreyLSSVM(_Streaming):

@@ -1,14 +1,19 @@
 """The process model as a streaming method."""
 
+import copy
+import pickle
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
+from tagcast.model_catalog import PROCESS_ROWS
 from tagcast.models.arrays import Indices
 from tagcast.models.base import Floats
 from tagcast.models.online.contract import OnlineModel
 from tagcast.models.online.training.features import Newest, Profiles
 from tagcast.models.online.training.history import TrainingSet
-from tagcast.models.process import Results, Setup, fit_model
+from tagcast.models.process import ProcessModel, Results, Setup, fit_model
 
 
 def results_of(window: TrainingSet) -> Results:
@@ -19,11 +24,25 @@ def results_of(window: TrainingSet) -> Results:
     return Results(window.times, window.profiles(), values, window.trust, usable)
 
 
+def process_model_of(window: TrainingSet, keep: int | None, setup: Setup) -> ProcessModel:
+    """A model of the caller's own, fitted to the window."""
+    return copy.deepcopy(_fitted(pickle.dumps((results_of(window[-PROCESS_ROWS:]), setup, keep))))
+
+
+@lru_cache(maxsize=2)
+def _fitted(arguments: bytes) -> ProcessModel:
+    """Members that are fitted at one result all ask for the same model. Fitting it once saves a tenth of a replay.
+
+    The arguments come pickled, since arrays cannot be the key of a cache.
+    """
+    return fit_model(*pickle.loads(arguments))
+
+
 class ProcessMember(OnlineModel):
     """Forecasts with the process model."""
 
     def __init__(self, window: TrainingSet, keep: int | None = None, *, setup: Setup) -> None:
-        self.model = fit_model(results_of(window), setup, keep)
+        self.model = process_model_of(window, keep, setup)
 
     def learn(self, window: TrainingSet, newest: Newest) -> None:
         self.model.learn(newest.time, newest.raw[0], float(window.reported[-1]), newest.trust)

@@ -44,21 +44,16 @@ class RecursiveFit:
         self.covariance -= np.einsum("i,j->ij", scaled, scaled)
 
 
-def regress(
-    rows: Floats, target: Floats, weights: Floats, inputs: int, lags: int, emphasis: Floats | None = None
-) -> Posterior:
+def regress(rows: Floats, target: Floats, weights: Floats, inputs: int, lags: int) -> Posterior:
     """The first `inputs * lags` columns are profiles. Any others are on the scale of the target, about 1.
 
     MacKay's updates set a prior variance for all the profiles, then per lag, per input and per column.
     Each level is pulled towards the one above, so few results give a plain ridge and many give a sparse fit.
-    `emphasis` raises the first guess of each input's prior variance.
     """
     size, total = inputs * lags, float(weights.sum())
     gram, moment = _normal_equations(rows, target, weights)
     noise = float(weights @ target**2) / total / 2 + _LEAST_NOISE
     start = np.tile(1 / np.arange(1.0, lags + 1), (inputs, 1))
-    if emphasis is not None:
-        start *= emphasis[:, None]
     start *= noise / (float(start.ravel() @ gram.diagonal()[:size]) / total + 1e-3)
     prior = np.append(start, np.full(rows.shape[1] - size, _LAB_PRIOR))
     robust = weights
