@@ -125,6 +125,18 @@ def test_an_imported_input_gives_the_model_that_always_had_it_and_going_back_giv
     np.testing.assert_allclose(bands(site), before, rtol=1e-6)
 
 
+def test_after_an_input_is_dropped_the_band_is_that_of_a_sensor_that_never_had_it(tmp_path):
+    site, never = Site(tmp_path / "dropped"), Site(tmp_path / "never", inputs=list("bcd"))
+    site.give(part(), "prime")
+    never.give(part("bcdy"), "prime")
+    site.configure(inputs=list("bcd"))
+    for each in (site, never):
+        with each.running() as rig:
+            rig.play(range(PAST, PAST + 12), RECORD)
+    later = range(PAST + 12, PAST + 16)
+    np.testing.assert_allclose(bands(site, later), bands(never, later), rtol=1e-6)
+
+
 def test_an_input_that_was_imported_wrongly_is_mended_by_another_import(tmp_path, primed):
     site = Site(tmp_path, inputs=list("bcd"))
     site.give(part("bcdy"), "prime")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from tagcast.events import LabResult
+from tagcast.events import LabResult, Pairing
 from tagcast.models.online import HISTORY
 from tagcast.reasons import LabNote
 from tagcast.snapshot import LedgerState
@@ -52,6 +52,12 @@ class Ledger:
         self.results = dict(sorted(self.results.items(), key=lambda entry: entry[1].arrived))
         for grade in (former_grade, result.grade):
             self._by_grade[grade] = deque(each for each in self.results.values() if each.grade == grade)
+        if self._archive:
+            self._with_pairing[result] = None
+
+    def pair_again(self, result: LabResult, pairing: Pairing) -> None:
+        result.pair(pairing)
+        self.mark_changed([result])
         if self._archive:
             self._with_pairing[result] = None
 
@@ -134,12 +140,14 @@ class Ledger:
         return self.with_pairings(changed)
 
     def with_pairings(self, results: Sequence[LabResult]) -> list[LabResult]:
-        """The same results, but a copy of each one whose pairing has to be read from the archive."""
-        lacking = [each for each in results if each.is_paired and each.pairing is None]
-        if not lacking or self._archive is None:
+        """The results, each with its pairing. With an archive they are copies, which keep it whatever is saved."""
+        if self._archive is None:
             return list(results)
-        pairings = dict(zip(lacking, self._archive.pairings(lacking), strict=True))
-        return [replace(each, pairing=pairings[each]) if each in pairings else each for each in results]
+        copies = [replace(each) for each in results]
+        lacking = [each for each in copies if each.is_paired and each.pairing is None]
+        for result, pairing in zip(lacking, self._archive.pairings(lacking) if lacking else (), strict=True):
+            result.pairing = pairing
+        return copies
 
     def _is_full(self) -> bool:
         return any(self._older.values()) or any(len(each) >= RESULTS_KEPT for each in self._by_grade.values())

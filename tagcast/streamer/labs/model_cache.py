@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
-from tagcast.events import LabResult
+from tagcast.events import LabResult, Pairing
 from tagcast.models.online import INHERITS_UNTIL
 from tagcast.snapshot import Fitted
 from tagcast.streamer.labs.ledger import Ledger
@@ -41,8 +42,10 @@ class GradeModelCache:
     again a few times, as the others go on.
     """
 
-    def __init__(self, ledger: Ledger, new_models: Callable[[float | None], GradeModels]) -> None:
-        self._ledger, self._new_models = ledger, new_models
+    def __init__(
+        self, ledger: Ledger, inputs: tuple[str, ...], new_models: Callable[[float | None], GradeModels]
+    ) -> None:
+        self._ledger, self._inputs, self._new_models = ledger, inputs, new_models
         self._built: dict[float | None, GradeModels] = {}
         self._changed: dict[float, int] = {}  # by grade: the earliest arrival of a result that has changed
         self._saved: dict[float, _Saved] = {}  # by grade
@@ -115,6 +118,7 @@ class GradeModelCache:
     def _rebuild(self, grade: float, fitted: Fitted | None) -> GradeModels:
         resets, with_pairings = self._ledger.all_resets(grade), self._ledger.with_pairings
         results, count = self._ledger.learned(grade)
+        self._hindcast(grade, results)
         changed, saved = self._changed.pop(grade, None), self._saved.pop(grade, None)
         later = 0 if changed is None else sum(each.arrived > changed for each in results)
         kept = len(results) - (later if later <= _MOST_LATER else 0)
@@ -131,3 +135,26 @@ class GradeModelCache:
             self._saved[grade] = _Saved(twin, max(each.arrived for each in results[:kept]), resets)
         models.learn(*with_pairings(results[kept:]))
         return models
+
+    def _hindcast(self, grade: float, results: list[LabResult]) -> None:
+        """Forecasts that drew on an input which has since been dropped would make the band too narrow.
+
+        So those results get the forecast that this sensor would have made. That is slow, and is stored.
+        """
+        dropped = {name for inputs in {each.inputs for each in results} for name in inputs} - set(self._inputs)
+        loaded = self._ledger.with_pairings([each for each in results if not dropped.isdisjoint(each.inputs)])
+        lacking = {each.sample for each in loaded if each.pairing and _lacks_hindcast(each.pairing, self._inputs)}
+        if not lacking:
+            return
+        copies = [replace(each) for each in self._ledger.with_pairings(results)]
+        self._new_models(grade).hindcast(copies)
+        for result, copy in zip(results, copies, strict=True):
+            if copy.pairing and result.sample in lacking:
+                self._ledger.pair_again(result, copy.pairing)
+
+
+def _lacks_hindcast(pairing: Pairing, inputs: tuple[str, ...]) -> bool:
+    """An input that an import has filled in since had no part in the forecast that was issued."""
+    keys = {places for places, _ in pairing.hindcasts}
+    filled_in = {pairing.inputs[place] for places in keys for place in places} & set(pairing.imported)
+    return pairing.places(inputs) not in keys and not set(pairing.inputs) - filled_in <= set(inputs)

@@ -17,7 +17,7 @@ import numpy as np
 from tagcast.arrays import Floats, Times
 from tagcast.config import SensorConfig
 from tagcast.events import Issued, LabResult, Pairing
-from tagcast.models.base import Example, Fitter
+from tagcast.models.base import Example, Fitter, InlineFitter
 from tagcast.models.online import HISTORY, KnownEffect, Learner
 from tagcast.models.process import Process
 from tagcast.snapshot import Fitted
@@ -130,9 +130,9 @@ class GradeModels:
             self._note_value(result)
 
     def hindcast(self, results: Sequence[LabResult]) -> None:
-        """On blank models: learns results in order of arrival, and gives each the forecast that it would have met."""
-        for horizon, learner in self.learners.items():
-            unknown = deque(results)
+        """Gives each result the forecast that it would have met, from those that arrived before. It learns nothing."""
+        for horizon in self.learners:
+            learner, unknown = self._new_learner(horizon, fitter=InlineFitter()), deque(results)
             for result in sorted(results, key=lambda each: each.sampled):
                 tick = result.sampled - horizon
                 while unknown and unknown[0].arrived <= tick and unknown[0].sampled < result.sampled:

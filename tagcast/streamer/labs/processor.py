@@ -61,7 +61,7 @@ class LabProcessor:
         self.log = StatementLog(schedule, config.lab_delay, archive)
         self.ledger = Ledger(archive)
         self.revision = 0  # rises whenever the ledger changes
-        self.model_cache = GradeModelCache(self.ledger, self.blank_models)
+        self.model_cache = GradeModelCache(self.ledger, config.model_inputs, self.blank_models)
         self.issued = IssuedForecasts(config, member_names(model))
         self.past = PastRows(config, schedule.step, window, self.issued, archive)
         self.set_cadence(max(schedule.step, config.lab_delay // _FIRST_CADENCES_PER_DELAY, 1))
