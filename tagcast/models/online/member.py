@@ -15,7 +15,7 @@ from tagcast.models.online.training.history import TrainingSet
 FIRST_FIT = 6  # results; fewer say nothing about the inputs
 _AFTER_DRIFT = (0, 4, 10, 20, 40)  # results after a drift at which a method that forgets is fitted again
 _AFTER_CHANGE = (0, 16, 48)  # the same for every method, after an input has come or gone
-_EAGER_FROM = 16  # results; before that, every method is fitted often
+_EAGER_FROM = 8  # results; before that, every method is fitted often
 _EAGER_AFTER_CHANGE = (16,)  # its fits are dear, and there are more of them anyway
 _RETRY = 16  # results between tries of a fit that failed
 _PROBES = 48  # rows on which each input's influence is measured

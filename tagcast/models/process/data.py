@@ -11,6 +11,7 @@ from tagcast.models.arrays import Indices, Mask, learned_range, usual_range
 from tagcast.models.base import Floats
 from tagcast.models.process.disturbance import Disturbance, Whitener
 from tagcast.models.process.known import KnownEffect
+from tagcast.models.process.screening import MOST_INPUTS, screen
 
 INHERITED_WORTH = 10.0  # results of a grade's own, which weigh as much as the scales and the noise of the others
 INHERITS_UNTIL = 256  # results of its own, from which a grade's fits do without the others
@@ -53,7 +54,7 @@ class Results:
 class Scales:
     """Brings inputs and lab to a mean of 0 and a deviation of 1. Arrays have an entry for each of `inputs`."""
 
-    inputs: Indices  # those that have moved, or have a stated gain
+    inputs: Indices  # those that have moved or have a stated gain, and that have passed any screen
     centre: Floats
     deviation: Floats
     moved: Mask
@@ -62,6 +63,7 @@ class Scales:
     lab_centre: float
     lab_unit: float
     gap: float  # the usual time between samples
+    screened_out: Floats  # for every input: the largest gain that the screen left open, or NaN
 
     def scaled(self, profiles: Floats) -> Floats:
         scaled: Floats = (profiles[:, self.inputs] - self.centre[:, None]) / self.deviation[:, None]
@@ -128,7 +130,16 @@ def scales_of(results: Results, setup: Setup) -> Scales:
             reach = _STATED_REACH * np.ptp(values) / size if varies and count >= _LEAST_FOR_REACH else 1e30
             low, high = followed[:, index]
             followed[:, index] = min(low, centre[index] - reach), max(high, centre[index] + reach)
-    inputs = np.flatnonzero(used & results.usable)
+    used &= results.usable
+    screened_out = np.full(len(used), np.nan)
+    if used.sum() > MOST_INPUTS:
+        tried = np.flatnonzero(used)
+        kept, bounds = screen(results.profiles[:, tried].clip(*followed[:, tried, None]), values)
+        screened_out[tried] = bounds
+        screened_out[[*tried[kept], *setup.known]] = np.nan
+        if setup.inherited:
+            screened_out[setup.inherited.scales.inputs[setup.inherited.probabilities > 0.5]] = np.nan
+    inputs = np.flatnonzero(used & np.isnan(screened_out))
     centre, deviation = centre[inputs], deviation[inputs]
     seen, followed = ((ends[:, inputs] - centre) / deviation for ends in (seen, followed))
-    return Scales(inputs, centre, deviation, moved[inputs], seen, followed, level, unit, gap)
+    return Scales(inputs, centre, deviation, moved[inputs], seen, followed, level, unit, gap, screened_out)

@@ -18,7 +18,7 @@ from tagcast.models.process.smoothing import best_smoothing
 from tagcast.models.process.terms import Terms
 
 _SWEEPS = (2, 2, 3)  # after each fit of the disturbance
-_FEW = 10  # results, below which one round finds all that there is to find
+_FEW = 6  # results, below which one round finds all that there is to find
 _NEGLIGIBLE = 0.02  # of the scatter's variance over all results: a column that can explain less is not searched with
 
 

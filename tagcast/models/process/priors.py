@@ -14,7 +14,7 @@ _NAMED_ACTS = 0.98  # the probability that an input acts which an engineer has n
 _STATED_SHARE = 0.95  # of a prior, for a statement that is not firm
 _INHERITED_SHARE = 0.9  # the same for what other grades have shown
 _GRADES_DIFFER = 0.15  # the usual share by which a gain differs between grades that are alike
-_BEYOND_EDGE = 0.4  # where a gain is expected, and how widely, beyond the only end of its range
+_BEYOND_EDGE = 0.5  # where a gain is expected, and how widely, beyond the only end of its range
 _EARLIER, _LATER = 0.2, 0.3  # deviations of a dead time from the stated one, in its logarithm
 _EARLIEST = 0.85  # of a firm dead time; mixing brings a part of the effect this soon
 

@@ -1,8 +1,8 @@
 """The process model as a streaming method."""
 
 import copy
+import hashlib
 import pickle
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,9 @@ from tagcast.models.online.training.features import Newest, Profiles
 from tagcast.models.online.training.history import TrainingSet
 from tagcast.models.process import ProcessModel, Results, Setup, fit_model
 
+_FITS_KEPT = 4
+_latest_fits: dict[bytes, ProcessModel] = {}  # by the digest of what each was fitted to
+
 
 def results_of(window: TrainingSet) -> Results:
     """The values are as reported, but for wild ones: pulling each towards its forecast would flatten a curve."""
@@ -25,17 +28,20 @@ def results_of(window: TrainingSet) -> Results:
 
 
 def process_model_of(window: TrainingSet, keep: int | None, setup: Setup) -> ProcessModel:
-    """A model of the caller's own, fitted to the window."""
-    return copy.deepcopy(_fitted(pickle.dumps((results_of(window[-PROCESS_ROWS:]), setup, keep))))
+    """A model of the caller's own, fitted to the window.
 
-
-@lru_cache(maxsize=2)
-def _fitted(arguments: bytes) -> ProcessModel:
-    """Members that are fitted at one result all ask for the same model. Fitting it once saves a tenth of a replay.
-
-    The arguments come pickled, since arrays cannot be the key of a cache.
+    Members that are fitted at one result all ask for the same model. Fitting it once saves a tenth of a replay.
     """
-    return fit_model(*pickle.loads(arguments))
+    window = window[-PROCESS_ROWS:]
+    rows = window.times, window.present, window.departures, window.values, window.reported, window.trust, window.lost
+    digest = hashlib.sha256(pickle.dumps((setup, keep, window.retired[-1])))
+    for array in rows:
+        digest.update(np.ascontiguousarray(array).data)
+    model = _latest_fits.get(digest.digest()) or fit_model(results_of(window), setup, keep)
+    if len(_latest_fits) >= _FITS_KEPT:
+        _latest_fits.clear()
+    _latest_fits[digest.digest()] = model
+    return copy.deepcopy(model)
 
 
 class ProcessMember(OnlineModel):

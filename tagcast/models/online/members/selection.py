@@ -7,10 +7,10 @@ from tagcast.models.base import Floats
 from tagcast.models.online.members.ridge import Posterior, regress
 from tagcast.models.online.training.features import FeatureScaler, beside, coarse, flat
 from tagcast.models.online.training.history import GREY, TrainingSet
+from tagcast.models.process import screening
 from tagcast.models.relational import pointwise_degrees
 
 MOST_INPUTS = 28  # of one fit, whose cost would otherwise grow with their cube
-_MOST_SCREENED = 150  # inputs of the rough fit
 _SCREEN_BANDS = (1, 4, 10, 30)  # few and wide, so that the rough fit stays cheap
 _HALF_LIFE = 1000  # results; which inputs matter changes slowly
 
@@ -18,9 +18,10 @@ _HALF_LIFE = 1000  # results; which inputs matter changes slowly
 def choose_inputs(window: TrainingSet, keep: int | None, most: int = MOST_INPUTS) -> FeatureScaler:
     """The `keep` inputs of highest grey relational degree. Of those, the `most` that a rough fit leans on."""
     scaler = FeatureScaler.of(window)
-    keep = min(keep or _MOST_SCREENED, _MOST_SCREENED)
-    if len(scaler.inputs) > keep:
+    if keep and len(scaler.inputs) > keep:
         scaler = scaler.of_inputs(strongest(relational_degrees(scaler, window), keep))
+    if len(scaler.inputs) > screening.MOST_INPUTS:
+        scaler = scaler.of_inputs(screening.screen(scaler.scaled(window.profiles()), window.targets()).kept)
     if len(scaler.inputs) > most:
         rough = coarse(scaler.scaled(window.profiles()), _SCREEN_BANDS)
         scaler = scaler.of_inputs(strongest(effects(rough, response(scaler, window, rough)), most))
