@@ -11,7 +11,7 @@ from tagcast.models.online import KnownEffect
 from tests.support.online import STEP, learner_for, plant, run
 
 PLANT = plant(110)
-RIGHT = {0: KnownEffect("+", dead_time=3 * STEP + STEP // 2), 1: KnownEffect(gain=(-0.8, -0.3))}
+RIGHT = {0: KnownEffect("+", dead_time=3 * STEP), 1: KnownEffect(gain=(-0.8, -0.3))}
 MODELS = ["auto", "last-lab", "gm11", "linear", "lssvm", ExtraTreesRegressor(3)]
 
 
