@@ -61,6 +61,8 @@ def print_scores(backtests: Sequence[Backtest], record: Record) -> None:
         if each.sampling is not None:
             lines.append(sampling_sentence(each.sampling))
         console.print(f"{each.name}: " + "\n  ".join(lines), soft_wrap=True)
+    if any(each.stages for each in backtests):
+        console.print(_stage_table([each for each, _ in judged]))
     if any(each.sampling for each in backtests):
         console.print(_sampling_table([each for each, _ in judged]))
 
@@ -81,6 +83,15 @@ def _score_table(judged: Sequence[tuple[Backtest, dict[int, Verdict]]]) -> Table
                 drivers = [] if horizon else main_drivers(each.gains)
                 cells += [verdict.help_text, ", ".join(driver.tag for driver in drivers)]
             table.add_row(*cells)
+    return table
+
+
+def _stage_table(backtests: Sequence[Backtest]) -> Table:
+    table = _table("sensor", "stage of the batch", "batches", "error", "band", "coverage")
+    for backtest in backtests:
+        for each in backtest.stages:
+            numbers = _number(each.error), f"+/-{_number(each.half_width)}", _number(each.coverage, ".0%")
+            table.add_row(backtest.name, f"from {rough_duration(each.start)}", f"{each.samples:,}", *numbers)
     return table
 
 

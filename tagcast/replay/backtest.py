@@ -26,7 +26,9 @@ from tagcast.streamer import (
     PartsBlock,
     Score,
     Sensor,
+    StageScore,
     score,
+    score_stages,
 )
 from tagcast.times import format_duration, format_time
 from tagcast.wording import describe
@@ -77,6 +79,7 @@ class Backtest:
     parts: Sequence[PartsBlock] = ()  # of the forecasts of horizon 0
     outlooks: Sequence[Outlook] = field(default=(), repr=False)
     prices: Mapping[str, float] = field(default_factory=dict)  # of the tags that have one
+    stages: tuple[StageScore, ...] = ()  # of batches whose inputs move while they run
     suggestion: Suggestion | None = None
     sampling: tuple[SamplingScore, ...] | None = None  # if `with_sampling` was asked
     sensor: Sensor | None = field(default=None, repr=False)  # as the record left it
@@ -174,6 +177,7 @@ def backtest(
         moves=view.moves,
         parts=outcome.parts,
         prices={tag: each.price for tag, each in (tags or {}).items() if each.price},
+        stages=score_stages(results, sensor.schedule.stages.starts.tolist()),
         suggestion=suggestion,
         sensor=sensor,
     )

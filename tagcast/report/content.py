@@ -12,7 +12,7 @@ from tagcast.replay import Comparison, SamplingScore
 from tagcast.report.episodes import Episode
 from tagcast.report.thinning import Columns
 from tagcast.report.verdict import Verdict, judge
-from tagcast.streamer import GradeGains
+from tagcast.streamer import GradeGains, StageScore
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class SensorHistory:
     earlier: Sequence[LabResult] = ()  # results from before the period, for the verdict's baseline to start from
     suggestion: str = ""  # on the few inputs that do as well as all
     prices: Mapping[str, float] = field(default_factory=dict)  # of the tags that have one
+    stages: Sequence[StageScore] = ()
     sampling: Sequence[SamplingScore] | None = None  # if that was asked for
     counts: Mapping[str, int] = field(default_factory=dict)  # of what was set aside, such as repeated labs
 

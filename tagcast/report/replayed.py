@@ -62,6 +62,7 @@ def _history(backtest: Backtest, labels: Mapping[str, TagLabel], outages: Sequen
         moves=backtest.moves,
         suggestion=backtest.suggestion.sentence if backtest.suggestion else "",
         prices=backtest.prices,
+        stages=backtest.stages,
         sampling=backtest.sampling,
         counts=backtest.counts,
     )

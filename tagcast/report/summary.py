@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,11 @@ def sensor_summary(backtest: Backtest) -> dict[str, Any]:
         summary["grades"] = {each.grade or "": {"results": each.results} | _grade(each) for each in backtest.gains}
     if backtest.config.spec:
         summary["worth"] = _worth(backtest, backtest.config.spec)
+    if backtest.stages:
+        summary["stages"] = [
+            asdict(each) | {"start": _seconds(each.start), "end": each.end and _seconds(each.end)}
+            for each in backtest.stages
+        ]
     if backtest.sampling is not None:
         summary["sampling"] = [
             {"every": _seconds(each.every), "error": each.error, "coverage": each.coverage, "samples": each.samples}

@@ -13,7 +13,8 @@ _BATCH = np.maximum(200, 100 * _SPANS)[:, None]
 _LEAST_CHANGES = (20 + 50 * (_SPANS - 1))[:, None]  # before a span is judged
 _YOUNG_ROOM = 1.2  # times the limit
 _BATCH_WEIGHT, _MOST_RISE = 0.2, 4
-_DEVIATIONS = 4.3  # of a tag's changes: the limit, if they are normal
+# The limit in standard deviations of the changes, if they are normal. A sudden fault is easier to see.
+_DEVIATIONS = np.where(_SPANS == 1, 5.5, 4.3)[:, None]
 _NORMAL_LARGEST, _TAIL_ROOM = 3.25, 2.0  # a largest change beyond that many deviations raises the limit, by this factor
 _MOST_OF_RANGE = 0.5  # a change of this share of the range is a step even after a long silence
 _COMMON, _SHARE_MEMORY = 0.02, 200  # steps that make up this share of so many recent changes are the tag's habit

@@ -15,6 +15,7 @@ _RIDGE = 0.002  # keeps twins apart by no less than about 5% of their spread
 _ROUNDING, _TINY = 1e-9, 1e-150
 _UNTESTED = 0.8  # half-widths of the band in the standard error of an effect, with a third to spare
 _UNTESTED_AT_REST = 1.0  # more for an input that rests, since the models mistake its rare moves for drift
+_RESTING = 12  # the power of its share of results without a move, so that only a rare mover counts as resting
 _TELLING = 0.5  # an input whose residuals are no smaller than this share of its spread has no line to be out of
 
 
@@ -61,7 +62,7 @@ def tested_moves(seen: Floats, lost: Mask) -> Floats:
     """
     seen, lost = seen[-_RECENT:], lost[-_RECENT:]
     moves = np.where(lost[1:] | lost[:-1], 0, np.diff(seen, axis=0))
-    caution = _UNTESTED + _UNTESTED_AT_REST * (np.diff(seen, axis=0) == 0).mean(axis=0) ** 2
+    caution = _UNTESTED + _UNTESTED_AT_REST * (np.diff(seen, axis=0) == 0).mean(axis=0) ** _RESTING
     tested = np.sqrt((moves**2).sum(axis=0) / 2) / caution + _ROUNDING * abs(seen[-1]) + _TINY
     # The moves of an input that the results have hardly met are part of the band already.
     return np.where((~lost).sum(axis=0) >= LEAST_RESULTS, tested, np.inf)
