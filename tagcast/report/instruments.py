@@ -19,8 +19,8 @@ _OF_THE_PROCESS = {
     InputFault.STEP,
     InputFault.JUST_BACK,
 }
-# An instrument needs mending from this share of the record, or from this many episodes. Less is a passing glitch.
-_LEAST_SHARE, _LEAST_EPISODES = 0.002, 10
+# An instrument needs mending from this many episodes, or from this share and number of ticks. Less is a glitch.
+_LEAST_EPISODES, _LEAST_SHARE, _LEAST_TICKS = 10, 0.002, 10
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,7 @@ class Instrument:
     broken: list[Episode]  # those that point to the instrument, and not to the process
     share: float  # of the period, that those took
     ticks_not_good: int  # forecasts whose status it lowered
-
-    @property
-    def needs_mending(self) -> bool:
-        return self.share >= _LEAST_SHARE or len(self.broken) >= _LEAST_EPISODES
+    needs_mending: bool
 
     @property
     def longest(self) -> Episode:
@@ -43,9 +40,9 @@ class Instrument:
 
 
 def instruments(
-    faults: Iterable[Episode], causes: Sequence[Episode], outages: Sequence[Period], length: int
+    faults: Iterable[Episode], causes: Sequence[Episode], outages: Sequence[Period], length: int, ticks: int
 ) -> list[Instrument]:
-    """The worst first. `causes` are why forecasts were not good, and `length` is that of the report's period.
+    """The worst first. `causes` are why forecasts were not good, and the period has this `length` and `ticks`.
 
     A fault that lies mostly within an outage is the outage's, and not the instrument's.
     """
@@ -60,7 +57,8 @@ def instruments(
     for tag, episodes in by_tag.items():
         broken = [each for each in episodes if each.reason.code not in _OF_THE_PROCESS]
         share = sum(each.end - each.start for each in broken) / max(length, 1)
-        found.append(Instrument(tag, episodes, broken, min(share, 1), lowered[tag]))
+        needs_mending = len(broken) >= _LEAST_EPISODES or (share >= _LEAST_SHARE and share * ticks >= _LEAST_TICKS)
+        found.append(Instrument(tag, episodes, broken, min(share, 1), lowered[tag], needs_mending))
     return sorted(found, key=lambda each: (not each.needs_mending, -each.share, -each.ticks_not_good))
 
 
@@ -69,7 +67,7 @@ def is_about_an_input(episode: Episode) -> bool:
 
 
 def fault_counts(episodes: Iterable[Episode]) -> str:
-    """Such as "frozen 3 times, spike once", the instrument's own faults first, and then by their length."""
+    """Such as "frozen 3 times, spike once", the fault that lasted longest first."""
     counts: Counter[InputFault] = Counter()
     lengths: Counter[InputFault] = Counter()
     for each in episodes:
@@ -77,8 +75,7 @@ def fault_counts(episodes: Iterable[Episode]) -> str:
         counts[fault] += 1
         lengths[fault] += each.end - each.start
     times = {fault: "once" if count == 1 else f"{count:,} times" for fault, count in counts.items()}
-    order = sorted(counts, key=lambda fault: (fault in _OF_THE_PROCESS, -lengths[fault]))
-    return ", ".join(f"{FAULT_NAMES[fault]} {times[fault]}" for fault in order)
+    return ", ".join(f"{FAULT_NAMES[fault]} {times[fault]}" for fault, _ in lengths.most_common())
 
 
 def _outside(episodes: Iterable[Episode], outages: Sequence[Period]) -> list[Episode]:

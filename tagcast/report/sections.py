@@ -57,7 +57,8 @@ class SensorSection:
         self.members = findings.members(history)
         self.sketch = sketch(history.results, config.spec, _SKETCHED)
         self.tally = findings.tally(ticks, [each for each in self._causes[0] if not is_about_an_input(each)])
-        self.instruments = instruments(history.faults, self._causes[0], self.outages, report.end - report.start)
+        length = report.end - report.start
+        self.instruments = instruments(history.faults, self._causes[0], self.outages, length, self.tally.ticks)
         self.set_aside = findings.set_aside(history)
         self.sampling_sentence = sampling_sentence(history.sampling or ())
         verdict = self.horizons[0].verdict

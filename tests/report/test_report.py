@@ -51,7 +51,7 @@ def test_a_report_has_its_verdict_charts_tables_and_problems(report):
         re.compile(rf"last-lab\s*0%\s+{score.last_lab_error:.2f}\s+100%")
     )
     expect(tab.locator(".problems")).to_contain_text(
-        re.compile(r"b\s*Mend\s*bad quality once.*0.6%\s*\d+\s*2024-03-11 11:40 to .* 11:45", re.S)
+        re.compile(r"b\s*bad quality once.*0.6%\s*\d+\s*2024-03-11 11:40 to .* 11:45", re.S)
     )
     expect(tab.locator(".problems")).to_contain_text(re.compile(r"2024-03-11 10:00\s*500\s"))
     expect(tab.locator("#notes")).to_contain_text("Left out the column")
@@ -149,7 +149,7 @@ def test_on_paper_every_chart_is_whole_and_dark_on_white(report):
 def test_the_first_page_fits_one_sheet_with_many_sensors_and_long_names(report):
     record = RECORD
     for tag in "abcd":
-        record = changed(record, tag, slice(200 + ord(tag) % 4 * 20, None, 90), np.nan)
+        record = changed(record, tag, slice(200 + ord(tag) % 4 * 15, None, 60), np.nan)
     result = run(record, spec=[49, 51])
     result = with_sampling([result], [Job("y", result.config, record, {})], run_jobs)[0]
     tab = report([replace(result, name=f"{place} " + "quality " * 30) for place in range(7)], record)

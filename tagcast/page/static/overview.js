@@ -35,12 +35,13 @@ function row(sensor, { now }) {
       sensor.held > 0 && badge("uncertain", `${say.plural(sensor.held, "lab result")} held`),
       forecast.sample_due && badge("uncertain", "Sample due"),
       sensor.paused && badge("uncertain", "Learning paused"),
+      score.verdict === "worse" && badge("uncertain", "Worse than labs"),
       ["holding", "dropped"].includes(sensor.loop_state?.mode) && say.loop(sensor.loop_state),
       forecast.reason ? h("span.small.reason", { title: forecast.reason }, forecast.reason) : forecast.heat && h("span.soft.small.reason", `heat ${forecast.heat}`)),
     ahead.slice(0, 1).map((each) => [h("span.live", shown(each.value)), aside(`in ${say.duration(each.horizon)} `), each.status !== forecast.status && say.status(each)]),
     lab && [say.withUnit(say.number(lab.value), sensor.unit), aside(say.ago(lab.sampled, now))],
     advice(sensor.advice),
-    score.verdict === "worse" ? badge("uncertain", score.headline) : h("span.small", score.headline),
+    h("span.small", score.headline),
   ];
   return h("tr", cells.map((cell, place) => h(TITLES[place].startsWith(">") ? "td.number" : "td", cell)));
 }

@@ -93,7 +93,7 @@ export function drawTrend(node, timeline, trend, labs, period, extra = [], spec 
 
 // A far limit would squeeze the trend to a strip, so it is named at the edge.
 const farLimit = (limit, above) => ({
-  text: `${above ? "↑" : "↓"} Spec limit ${limit}`, xref: "paper", yref: "paper", x: 1, y: above ? 0.95 : 0.04,
+  text: `${above ? "↑" : "↓"} Spec limit ${limit}`, xref: "paper", yref: "paper", x: 1, y: above ? 1 : 0,
   xanchor: "right", yanchor: above ? "top" : "bottom", showarrow: false, bgcolor: colour("panel"),
 });
 
@@ -109,7 +109,7 @@ export const level = (period, value, name, dash) => ({
 export function drawCurve(node, { x, y, low, high, model, x_title }) {
   const line = (y, dash) => ({ x, y, mode: "lines", line: { color: colour("line"), width: 1.5, dash }, hovertemplate: "%{x:.4~g}: %{y:.3~g}<extra></extra>" });
   const range = { ...band({ time: x, lower: low, upper: high }), mode: "none", fill: "toself", fillcolor: colour("band"), hoverinfo: "skip" };
-  const look = { fixedrange: true, nticks: 5 };
+  const look = { fixedrange: true, nticks: 4 };
   return draw(node, [range, line(y, "solid"), line(model, "dash")], {
     xaxis: axis({ title: { text: asText(x_title), font: { size: 11 }, standoff: 4 }, ...look }),
     yaxis: axis({ zeroline: true, zerolinecolor: colour("rule"), ...look }),
