@@ -74,6 +74,17 @@ def learned_range(values: Floats) -> tuple[Floats, Floats]:
     return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
 
 
+def standardised(profiles: Floats, centre: Floats, factor: Floats, low: Floats, high: Floats) -> Floats:
+    """Scales and bounds the profiles in place.
+
+    The other arrays have the shape of one profile. Every tick passes through here several times, and broadcasting along
+    a profile's short rows is slow.
+    """
+    profiles -= centre
+    profiles *= factor
+    return np.minimum(np.maximum(profiles, low, out=profiles), high, out=profiles)
+
+
 def spread_rows(count: int, most: int) -> Indices:
     """The indices of at most `most` of `count` rows, in order, from all over the record.
 

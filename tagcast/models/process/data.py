@@ -3,11 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.models.arrays import Indices, Mask, learned_range, usual_range
+from tagcast.models.arrays import Indices, Mask, learned_range, standardised, usual_range
 from tagcast.models.base import Floats
 from tagcast.models.process.disturbance import Disturbance, Whitener
 from tagcast.models.process.known import KnownEffect
@@ -50,7 +51,7 @@ class Results:
         return Whitener(disturbance, np.diff(self.times) / gap, trust, self.spans)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Scales:
     """Brings inputs and lab to a mean of 0 and a deviation of 1. Arrays have an entry for each of `inputs`."""
 
@@ -64,10 +65,14 @@ class Scales:
     lab_unit: float
     gap: float  # the usual time between samples
     screened_out: Floats  # for every input: the largest gain that the screen left open, or NaN
+    columns: int  # of a profile
+
+    @cached_property
+    def _by_column(self) -> Floats:
+        return np.array([self.centre, 1 / self.deviation, *self.followed])[:, :, None].repeat(self.columns, axis=2)
 
     def scaled(self, profiles: Floats) -> Floats:
-        scaled: Floats = (profiles[:, self.inputs] - self.centre[:, None]) / self.deviation[:, None]
-        return scaled.clip(*self.followed[:, :, None])
+        return standardised(np.asarray(profiles, float).take(self.inputs, axis=1), *self._by_column)
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,4 +147,16 @@ def scales_of(results: Results, setup: Setup) -> Scales:
     inputs = np.flatnonzero(used & np.isnan(screened_out))
     centre, deviation = centre[inputs], deviation[inputs]
     seen, followed = ((ends[:, inputs] - centre) / deviation for ends in (seen, followed))
-    return Scales(inputs, centre, deviation, moved[inputs], seen, followed, level, unit, gap, screened_out)
+    return Scales(
+        inputs,
+        centre,
+        deviation,
+        moved[inputs],
+        seen,
+        followed,
+        level,
+        unit,
+        gap,
+        screened_out,
+        results.profiles.shape[2],
+    )

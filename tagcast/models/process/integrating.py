@@ -15,7 +15,7 @@ from tagcast.models.process.fit import fit_process
 from tagcast.models.process.model import ERROR, ProcessModel
 
 _FEWEST = 16  # results
-_WANDERS = 0.5  # the drift's strength, below which a self-regulating model leaves nothing to integrate
+_WANDERS, _LINGERS = 0.5, 4.0  # the strength and duration of the drift that a tank leaves to a self-regulating model
 _CLEARLY, _CLEARLY_EACH = 2.0, 0.01  # the deviance that integrating must save: in all, plus so much for each result
 _TRIED_INPUTS = 5  # with which it is tried, as most plants do not integrate and a fit's cost grows with its inputs
 _ACTS = 0.95  # the probability that some input must reach
@@ -29,8 +29,9 @@ def fit_model(results: Results, setup: Setup, most_inputs: int | None = None) ->
     stated = any(setup.known[index].gain for index in setup.firm_inputs)  # a lasting change
     possible = len(setup.ages) > 2 and not setup.is_log and not stated and len(np.unique(results.times)) > _FEWEST
     # Feedback can hide the wandering, so a plant that is being steered always gets the second fit.
+    wanders = model.fit.disturbance.strength > _WANDERS and model.fit.disturbance.duration > _LINGERS
     is_steered = len(setup.known) > len(setup.firm_inputs)
-    if not possible or (model.fit.disturbance.strength < _WANDERS and not is_steered):
+    if not possible or not (wanders or is_steered):
         return model
     likeliest = model.fit.scales.inputs[np.argsort(-model.fit.beliefs.acts, kind="stable")[:_TRIED_INPUTS]]
     tried = replace(

@@ -93,7 +93,7 @@ class ProcessModel:
     def parts(self, profiles: Floats) -> Floats:
         """What each of `inputs` adds by not being at its usual point."""
         columns = self.fit.terms.columns(self.fit.scales.scaled(profiles))
-        parts: Floats = np.vecdot(columns, self.coefficients) * self.fit.scales.lab_unit
+        parts: Floats = np.einsum("rtc,tc->rt", columns, self.coefficients * self.fit.scales.lab_unit)
         return parts
 
     def level(self, times: NDArray[Any]) -> Floats:

@@ -24,8 +24,11 @@ class Terms:
 
     def columns(self, scaled: Floats) -> Floats:
         """By profile, term and column."""
-        filtered = (scaled[:, self.places].swapaxes(0, 1) @ self.filters.mT).swapaxes(0, 1)
-        return np.concatenate([filtered, bends(filtered[:, :, GAIN], self.curved)], axis=2)
+        used = scaled if len(self.places) == scaled.shape[1] else scaled[:, self.places]
+        columns = np.empty((len(self.places), WIDTH, len(scaled)))
+        columns[:, :LINEAR] = self.filters @ used.transpose(1, 2, 0)
+        columns[:, SQUARE], columns[:, SATURATION] = _bowl_and_saturation(columns[:, GAIN], *self.curved[:, :, None])
+        return columns.transpose(2, 0, 1)
 
     def steady_columns(self, values: Floats) -> Floats:
         """The same for inputs that have long been at these values, one for each term."""
@@ -45,9 +48,13 @@ def bends(values: Floats, curved: Floats) -> Floats:
     >>> bends(np.array([0.0, 1.0, 3.0]), curved=np.array([-2.0, 2.0]))[:, 0]
     array([0., 1., 8.])
     """
-    inside = values.clip(*curved)
+    return np.stack(_bowl_and_saturation(values, *curved), axis=-1)
+
+
+def _bowl_and_saturation(values: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    inside = np.minimum(np.maximum(values, low), high)
     beyond, level = values - inside, np.tanh(inside / 2)
-    return np.stack([inside * (values + beyond), 2 * level - inside - level**2 * beyond], axis=-1)
+    return inside * (values + beyond), level * (2 - level * beyond) - inside
 
 
 def bend_curvatures(values: Floats, curved: Floats) -> Floats:

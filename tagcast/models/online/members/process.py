@@ -30,7 +30,8 @@ def results_of(window: TrainingSet) -> Results:
 def process_model_of(window: TrainingSet, keep: int | None, setup: Setup) -> ProcessModel:
     """A model of the caller's own, fitted to the window.
 
-    Members that are fitted at one result all ask for the same model. Fitting it once saves a tenth of a replay.
+    Members that are fitted at one result all ask for the same model. Fitting it once saves a twentieth of a replay,
+    and far more under `known`.
     """
     window = window[-PROCESS_ROWS:]
     rows = window.times, window.present, window.departures, window.values, window.reported, window.trust, window.lost

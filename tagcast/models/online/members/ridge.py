@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import blas
 
 from tagcast.models.arrays import invert
 from tagcast.models.base import Floats
@@ -40,8 +41,8 @@ class RecursiveFit:
     def update(self, error: float, gain: Floats, variance: float) -> None:
         """`variance` is that of the error, with the row's noise."""
         self.slopes += gain * (error / variance)
-        scaled = gain / np.sqrt(variance)
-        self.covariance -= np.einsum("i,j->ij", scaled, scaled)
+        # In place, as the matrix has up to 500 rows and is updated at every result.
+        self.covariance = blas.dger(-1 / variance, gain, gain, a=self.covariance.T, overwrite_a=True).T
 
 
 def regress(rows: Floats, target: Floats, weights: Floats, inputs: int, lags: int) -> Posterior:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.model_catalog import FIT_ROWS
-from tagcast.models.arrays import Scale, learned_range
+from tagcast.models.arrays import Scale, learned_range, standardised
 from tagcast.models.base import Floats
 from tagcast.models.online.training.history import TrainingSet
 
@@ -48,8 +48,7 @@ class FeatureScaler:
 
     def scaled(self, profiles: Floats) -> Floats:
         used = profiles[:, :, : self.centre.shape[1]].take(self.inputs, axis=1)
-        scaled: Floats = ((used - self.centre) * self.factor).clip(self.low, self.high)
-        return scaled
+        return standardised(used, self.centre, self.factor, self.low, self.high)
 
     def of_present(self) -> "FeatureScaler":
         """One that leaves out each profile's past."""
@@ -77,7 +76,7 @@ class FeatureScaler:
 class Profiles:
     """Some profiles, as given and as scaled.
 
-    Members that were fitted together scale alike. Doing it once for all of them saves a tenth of a replay's time.
+    Members that were fitted together scale alike, so that is done once for all of them.
     """
 
     def __init__(self, raw: Floats) -> None:
