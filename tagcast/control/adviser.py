@@ -103,9 +103,9 @@ class Adviser:
             process.slope_deviations(values)[:, self._columns],
         )
         reach, edges = blank.reach, blank.edges
-        for at, (curve, check) in enumerate(zip(review.curves, review.checks, strict=True)):
+        for at, curve in enumerate(review.curves):
             slopes[:, at] = curve.usable(current[:, at], slopes[:, at], deviations[:, at])
-            reach[:, at], edges[:, at] = curve.reach(current[:, at], slopes[:, at], check, not self._config.every)
+            reach[:, at], edges[:, at] = curve.reach(current[:, at], slopes[:, at], not self._config.every)
         if not any(curve.turns for curve in review.curves):
             tags = tuple(move.tag for move in self._config.moves)
             withheld.add(np.count_nonzero(slopes, axis=1) == 0, Reason(AdviceCause.GAIN_UNKNOWN, tags))
@@ -116,7 +116,7 @@ class Adviser:
             blank,
             withheld=withheld.rows,
             quality=quality,
-            aim=np.column_stack([target, target]) if has_target else self._inside_spec(review, values),
+            aim=np.column_stack([target, target]) if has_target else self._inside_spec(process, values),
             deadband=self._deadband(process, quality, slopes),
             slopes=slopes,
             curvatures=process.curvatures(values)[:, self._columns],
@@ -189,14 +189,11 @@ class Adviser:
         values[:, self._columns] = current
         return values
 
-    def _inside_spec(self, review: Review, values: Floats) -> Floats:
+    def _inside_spec(self, process: Process, values: Floats) -> Floats:
         """The spec, drawn in by what is not known of the material dosed now."""
         assert self._config.spec, "the config demands one without a target"
-        process = review.process
-        # The bias goes on drifting from the newest sample, through the lab and the dead time, until this is product.
-        intervals = (self._config.lab_delay + self._dead_time(process)) / review.interval
-        drift = process.scatter_as_learned**2 * process.bias_gain**2 / (1 - process.bias_gain)
-        error = np.sqrt(process.distribution(values)[1] ** 2 + intervals * drift)
+        # The lab's scatter counts too: results cannot tell it from the product's own quick variation.
+        error = np.hypot(process.distribution(values)[1], process.scatter_as_learned)
         if not self._config.transform:
             return backed_off(self._config.spec, error, self._advice.risk)
         low, high = (math.log(end) if end > 0 else -math.inf for end in self._config.spec)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from tagcast.arrays import Floats
 from tagcast.config.advice import Move
 from tagcast.config.setpoints import Setpoint
-from tagcast.control.move_check import MoveCheck
+from tagcast.control.move_check import MoveChecker
 from tagcast.control.outlook import Edge
 from tagcast.models.process import Process
 from tagcast.reasons.advice import Objection
@@ -17,6 +17,7 @@ _CLEAR = 2.0
 # Advice still works with a true gain from half the stated range's weak end to 1.5 times its strong end.
 _TOLERATED_GAIN = (0.5, 1.5)
 _TRIAL_EFFECT = 2.5  # errors of the model: large enough for a few results to show, and small enough to do little harm
+_BENDS = 2  # before any results: a slope may change by so many times the stated gain between the limits
 _MOST_TRIAL = 0.1  # of the span of the limits
 # Of the way to a limit, from the value that the newest result was made with. It takes three results to raise an
 # objection, and so a move that proves wrong has by then stopped well short of the limit.
@@ -29,7 +30,7 @@ class SetpointCurve:
     `tested` are the values that the results were made with, oldest first.
     """
 
-    def __init__(self, process: Process, move: Move, column: int, tested: Floats) -> None:
+    def __init__(self, process: Process, move: Move, column: int, tested: Floats, checker: MoveChecker) -> None:
         self._move, self._newest, self._error = move, float(tested[-1]), process.error
         self._quantum = Setpoint.of(move).quantum
         self._points = np.linspace(tested.min(), tested.max(), _POINTS)
@@ -40,9 +41,10 @@ class SetpointCurve:
         turns = np.flatnonzero(self._slopes[1:] * self._slopes[:-1] < 0)
         shares = self._slopes[turns] / (self._slopes[turns] - self._slopes[turns + 1])
         self._peaks = self._points[turns] + shares * (self._points[1] - self._points[0])
+        self.check = checker.check(column, self._latitude())
+        self._trusted = self._trusted_range(checker, column, tested, process.scatter / process.scatter_as_learned)
 
-    @property
-    def latitude(self) -> float:
+    def _latitude(self) -> float:
         """The factor by which the true slope may well differ from the model's, up to 2."""
         middle = _POINTS // 2
         return 1 + min(_CLEAR * float(self._deviations[middle]) / (abs(float(self._slopes[middle])) or 1e-300), 1)
@@ -76,12 +78,10 @@ class SetpointCurve:
             known &= self._move.sign * slopes > 0
         return np.where(known, slopes, 0)
 
-    def reach(
-        self, current: Floats, slopes: Floats, check: MoveCheck, by_heat: bool
-    ) -> tuple[Floats, NDArray[np.int8]]:
+    def reach(self, current: Floats, slopes: Floats, by_heat: bool) -> tuple[Floats, NDArray[np.int8]]:
         """By row, how far down and up it may go from `current`, and the `Edge` there. `slopes` are the usable ones."""
-        low, high = self._points[0] - self._beyond(0, check), self._points[-1] + self._beyond(-1, check)
-        if not check.confirmed and not by_heat:  # each heat needs its own amount, whatever the last one had
+        low, high = self._trusted
+        if not self.check.confirmed and not by_heat:  # each heat needs its own amount, whatever the last one had
             room = abs(np.array(self._move.limits) - self._newest)
             down, up = np.maximum(_UNCONFIRMED_REACH * room, self._quantum)
             low, high = max(low, self._newest - down), min(high, self._newest + up)
@@ -91,15 +91,26 @@ class SetpointCurve:
         at_peak = ((nearest - [low, high]) * [1, -1] > 0) & (slopes != 0)[:, None]
         return np.where(at_peak, nearest, [low, high]), np.where(at_peak, Edge.PEAK, Edge.UNTESTED).astype(np.int8)
 
-    def _beyond(self, end: int, check: MoveCheck) -> float:
-        """How far it may leave the known range at one end: a trial step, or as far as no peak can be that near."""
-        if check.suspect:
-            return 0.0
-        slope, deviation = abs(float(self._slopes[end])), float(self._deviations[end])
-        most = _MOST_TRIAL * (self._move.limits[1] - self._move.limits[0])
-        trial = max(min(_TRIAL_EFFECT * self._error / slope, most) if slope else most, self._quantum)
-        if not check.confirmed:
-            return trial
-        half_span = float(self._points[-1] - self._points[0]) / 2
-        bend = abs(float(self._slopes[end] - self._slopes[_POINTS // 2])) + _CLEAR * deviation  # over half the span
-        return max(trial, half_span * (slope - _CLEAR * deviation) / bend)
+    def _trusted_range(self, checker: MoveChecker, column: int, tested: Floats, lab_unit: float) -> tuple[float, float]:
+        """The range that results have seen, and beyond each end as much as they bear out.
+
+        The model bends a curve only once a bend is clear, which is too late for a peak. So a parabola through the
+        results says how far the slope is sure to keep its sign. `lab_unit` is that of the checker's scale.
+        """
+        span, gain = float(np.ptp(self._move.limits)), float(np.abs(self._move.gain).mean())
+        trial = max(min(_TRIAL_EFFECT * self._error / gain, _MOST_TRIAL * span), self._quantum)
+        ends, outwards = self._points[[0, -1]], np.array([-1, 1])
+        first_trial = max(trial - float(np.ptp(ends)), 0)  # of a setpoint that has hardly moved
+        if self.check.suspect:
+            return ends[0], ends[1]
+        # In spans of the limits, from the middle of the range.
+        fitted, covariance = checker.parabola(column, (tested - ends.mean()) / span, _BENDS * gain * span / lab_unit)
+        at_ends = np.column_stack([np.ones(2), (ends - ends.mean()) / span])
+        signs, margin = np.sign(self._slopes[[0, -1]]), _CLEAR if self.check.confirmed else _ACTED_ON
+        margin = margin if self._move.sign else _CLEAR
+        least_slopes = signs * (at_ends @ fitted) - margin * np.sqrt(np.vecdot(at_ends @ covariance, at_ends))
+        most_bends = np.maximum(-signs * outwards * fitted[1], 0) + margin * np.sqrt(covariance[1, 1])
+        beyond = np.maximum(span * least_slopes / most_bends, self._quantum) * (least_slopes > 0)
+        beyond = beyond if self.check.confirmed else np.minimum(beyond, trial)
+        low, high = ends + outwards * np.maximum(beyond, first_trial)
+        return low, high

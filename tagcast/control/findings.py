@@ -43,14 +43,13 @@ class Review:
         acting = np.where(np.isfinite(acting), acting, process.usual)
         self.interval = float(np.median(np.diff(times[-_RECENT:])))  # between samples
         self.newest, self.recent_spreads = acting[-1], acting[-_RECENT:].std(axis=0)  # of the inputs
-        self.curves = [
-            SetpointCurve(process, move, column, acting[:, column])
-            for move, column in zip(config.moves, self.columns, strict=True)
-        ]
         error = process.error * process.scatter_as_learned / process.scatter
         learned = np.log(values) if config.transform else values
         checker = MoveChecker(learned, self._effects(acting), self.columns, error, process.bias_gain)
-        self.checks = [checker.check(at, curve.latitude) for at, curve in zip(self.columns, self.curves, strict=True)]
+        self.curves = [
+            SetpointCurve(process, move, column, acting[:, column], checker)
+            for move, column in zip(config.moves, self.columns, strict=True)
+        ]
 
     @cached_property
     def objections(self) -> Reasons:
@@ -63,7 +62,7 @@ class Review:
             effect, objection = self.process.effects()[self.columns[at]], self._objection(at)
             gain, low, high = astuple(effect.gain) if effect.gain else (None, None, None)
             dead_time = round(effect.dead_time.value) if effect.dead_time else None
-            confirmed = self.checks[at].confirmed and objection is None
+            confirmed = self.curves[at].check.confirmed and objection is None
             found.append(
                 MoveFinding(move.tag, move.gain, move.dead_time, gain, low, high, dead_time, confirmed, objection)
             )
@@ -91,7 +90,7 @@ class Review:
             shown = self.process.effects()[column].dead_time
             if shown:
                 return Reason(Objection.DEAD_TIME_DIFFERS, tag, (shown.value, move.dead_time))
-        of_gain, of_moves = self.curves[at].objection(), self.checks[at].objection
+        of_gain, of_moves = self.curves[at].objection(), self.curves[at].check.objection
         gain = self.process.effects()[column].free_gain if of_gain else None
         if of_gain and gain:
             return Reason(of_gain, tag, (gain.low, gain.high, *move.gain))

@@ -64,6 +64,8 @@ class MoveChecker:
         # A failing instrument says nothing about the moves.
         leaps = abs(by_others) > np.maximum(_LEAP * np.quantile(abs(by_others), 0.9, axis=0), error)
         self._sound = ~leaps.any(axis=1, keepdims=True)
+        # One wild result, or one jump of the bias, would outweigh all others in a regression.
+        self._calm = self._sound & (abs(self._misses) <= _JUMP * error)[:, None]
 
     def check(self, column: int, latitude: float) -> MoveCheck:
         """The model itself allows for effects up to `latitude` times larger or smaller than it expects."""
@@ -82,9 +84,20 @@ class MoveChecker:
             _ALTERNATIVES[leader][0] if alarmed else None, suspect, not suspect and self._borne_out(by_moves)
         )
 
+    def parabola(self, column: int, values: Floats, curvature: float) -> tuple[Floats, Floats]:
+        """An input's slope at zero and its curvature, by the results alone, and their covariance.
+
+        `values` are those that the results were made with. `curvature` is how large one could be, beforehand.
+        """
+        steps = np.diff(np.column_stack([values, values**2 / 2]), axis=0)
+        table = self._innovations(np.column_stack([steps, self._misses + self._steps[:, column]]) * self._calm)
+        gram = table.T @ table / self._error**2
+        covariance = np.linalg.inv(gram[:2, :2] + np.diag([1e-9 / curvature**2, 1 / curvature**2]))
+        return covariance @ gram[:2, 2], np.asarray(covariance, float)
+
     def _borne_out(self, by_moves: Floats) -> bool:
         """Whether the 95% range of the factor on the moves' effect, over all the results, is close to 1."""
-        expected, missed = self._innovations(np.column_stack([by_moves, self._misses]) * self._sound).T
+        expected, missed = self._innovations(np.column_stack([by_moves, self._misses]) * self._calm).T
         squares = float(expected @ expected)
         if not squares:
             return False

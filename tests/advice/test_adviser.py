@@ -88,7 +88,7 @@ def test_the_gain_is_that_of_the_gains_table_and_must_be_near_its_stated_range(t
 def test_what_if_gives_the_quality_that_advice_expects(plant):
     plant = Dosing(**plant)
     sensor = trained(plant, 500)
-    (advice,) = tick(plant, sensor, dose=plant.dose + 1.5)
+    (advice,) = tick(plant, sensor, dose=plant.dose + 3)
     assert advice.advised != advice.current
     assert sensor.what_if({}).forecast.value == pytest.approx(advice.quality_before, abs=0.051)
     assert sensor.what_if({"dose": advice.advised}).forecast.value == pytest.approx(advice.quality_after, abs=0.051)

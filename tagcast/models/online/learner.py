@@ -28,6 +28,7 @@ from tagcast.models.online.training.preprocess import ExamplePreprocessor
 from tagcast.models.process import INHERITS_UNTIL, KnownEffect, Process, Setup
 
 _HUGE = 1e100  # beyond it, squares overflow
+_RECENT_DELAYS = 20  # results that show the usual lab delay
 _DEVIATIONS_TO_BOUND = 1.645  # within which 90% of normal errors lie
 _BLOCK = 256  # ticks computed at once, which bounds the memory
 _LOSS_PROBES = slice(-64, None, 2)  # the results on which the cost of a lost input is measured
@@ -212,7 +213,8 @@ class Learner:
             if model is not None:
                 newest = window.profiles(window.latest(np.array([len(window)]), 1)[0])[0]
                 results = partial(results_of, window[-FIT_ROWS:])
-                self._process = Process(model, self._setup, newest, results, self.to_lab)
+                lab_delay = float(np.median((window.arrivals - window.latest_samples)[-_RECENT_DELAYS:]))
+                self._process = Process(model, self._setup, newest, results, self.to_lab, max(lab_delay, 0.0))
         return self._process
 
     def filled(self, profiles: Floats) -> Floats:

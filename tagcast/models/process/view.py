@@ -13,7 +13,7 @@ from tagcast.models.process.effects import Effect, estimate_effects
 from tagcast.models.process.integrating import IntegratingModel
 from tagcast.models.process.model import CONSTANTS, DRIFT, LEVEL, ProcessModel
 from tagcast.models.process.smoothing import present_weights, reading_noise
-from tagcast.models.process.terms import CURVE, bend_curvatures
+from tagcast.models.process.terms import CURVE, GAIN, bend_curvatures
 
 
 class Process:
@@ -33,7 +33,9 @@ class Process:
         newest: Floats,
         results: Callable[[], Results],
         to_lab: Callable[[Floats], Floats] = np.asarray,
+        lab_delay: float = 0.0,
     ) -> None:
+        self._lab_delay = lab_delay
         self._model, self._setup, self._results, self._to_lab = model, setup, results, to_lab
         self._newest_profile, self._fit = newest, model.fit
         self._inputs, places = model.inputs, model.fit.terms.places
@@ -58,7 +60,7 @@ class Process:
         return acting
 
     def steady(self, values: Floats) -> Floats:
-        """The quality once these values have come through, with the bias of now."""
+        """The quality once these values have come through, with the bias that is expected by then."""
         return self._to_lab(self.distribution(values, with_deviation=False)[0])
 
     def deviation(self, values: Floats) -> Floats:
@@ -70,13 +72,14 @@ class Process:
         """`steady` and `deviation` on the scale of the results that the model learned."""
         model, scales = self._model, self._fit.scales
         rows = self._rows(values)
+        rows[:, DRIFT] *= self._drift_kept
         mean = scales.lab_centre + scales.lab_unit * (rows @ model.state)
         if isinstance(model, IntegratingModel):
             mean[:] = model.newest_level
         if not with_deviation:
             return mean, np.zeros(len(mean))
-        disturbance = self._fit.disturbance
-        variance = np.vecdot(rows @ model.covariance, rows).clip(0) + disturbance.scatter * disturbance.strength
+        new_drift = self._fit.disturbance.drift * (1 - self._drift_kept**2)
+        variance = np.vecdot(rows @ model.covariance, rows).clip(0) + new_drift
         return mean, scales.lab_unit * np.sqrt(variance * model.size)
 
     def rate(self, values: Floats) -> Floats:
@@ -185,6 +188,13 @@ class Process:
         if self._effects is None:
             self._effects = estimate_effects(self._model, self._results(), self._setup, self._to_lab)
         return self._effects
+
+    @cached_property
+    def _drift_kept(self) -> float:
+        """The share of the newest sample's drift that is left when the material dosed now has become product."""
+        gap, sizes = self._fit.scales.gap, np.abs(self._model.coefficients[:, GAIN])
+        dead_time = float(self.dead_times[self._inputs[sizes.argmax()]]) if len(sizes) else 0.0
+        return math.exp(-(self._lab_delay + gap / 2 + dead_time) / gap / self._fit.disturbance.duration)
 
     @cached_property
     def _seen(self) -> Floats:
