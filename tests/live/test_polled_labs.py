@@ -177,6 +177,39 @@ def test_each_row_of_a_lims_export_is_a_result(plant, head, per_file):
     assert [each[:2] for each in site.results()] == [(30 * i, value) for i, value in enumerate(values)]
 
 
+def test_the_row_that_opens_each_export_is_no_result(plant):
+    site = plant("folder")
+    site.start(0)
+    for minute in range(0, 600, 60):
+        lines = [f"a,{clock(minute + k)},9.{k}" for k in range(0, 60, 10)]
+        lines += [f"y,{clock(minute)},{HELD[max(minute - 20, 0) // 120]}"]
+        lines += [f"y,{clock(minute + 20)},{HELD[minute // 120]}"] * (minute % 120 == 0 < minute)
+        if minute == 300:
+            site.archive()
+        site.save(f"{minute}.csv", minute + 60, "Tagname,DateTime,Value", *lines)
+        (site.start if minute == 300 else site.poll)(minute + 60)
+    assert [each[:2] for each in site.results()] == [(0, 1.9), (140, 2.0), (260, 1.9), (380, 1.8), (500, 1.934)]
+
+
+def test_ids_that_start_again_each_day_lose_no_result(plant):
+    site = plant("folder")
+    site.start(0)
+    expected = [(1440 * day + 60 * i, 1.9 + day / 100 + i / 1000) for day in range(3) for i in (1, 2)]
+    for day in range(3):
+        lines = [f"{i},{clock(minute)},{value}" for i, (minute, value) in enumerate(expected[2 * day :][:2], 1)]
+        site.save(f"{day}.csv", 1440 * day + 200, "Sample ID,Sampled,y", *lines)
+        site.poll(1440 * day + 200)
+    assert [each[:2] for each in site.results()] == expected
+
+
+def test_a_whole_export_is_saved_again_with_corrected_times(plant):
+    lims = Lims(plant("folder"), with_ids=True)
+    for sample, (minute, value, _) in list(lims.rows.items()):
+        lims.put(220, sample, minute - 10, value)
+    lims.plant.poll(220)
+    assert [each[:2] for each in lims.plant.results()] == [(50, 1.9), (110, 1.9), (170, 2.1)]
+
+
 def test_a_historians_copy_of_the_lims_results_adds_none(plant):
     site = plant("folder")
     site.start(0)

@@ -12,7 +12,7 @@ _ON_EVERY_ROW = 0.8  # of the rows, allowing for gaps
 _MAX_CHANGING = 0.5  # of the rows of a column that holds its value
 FASTEST_LAB = 20 * MINUTE  # between samples
 _MIN_ROWS = 8  # before the values themselves show anything
-_MIN_SINGLES = 0.2  # of the runs of equal values. Rounded results often differ for one row; a held one does not.
+_MIN_BLIPS = 0.1  # of the changes. Rounded results often differ for one row and come back; a held one does not.
 _MAX_CORNERS = 0.55  # of the points; a sample on every other row, and a little more
 _SINGLE_PRECISION = 2e-7  # historians store floats to about this share of their size
 
@@ -20,7 +20,7 @@ _SINGLE_PRECISION = 2e-7  # historians store floats to about this share of their
 class Filling(Enum):
     """What stands between a lab's samples."""
 
-    NONE = ""
+    NONE = "repeats at the start of an export"  # and nothing else
     HELD = "repeats of the last result"
     LINE = "points on a straight line between two results"
 
@@ -32,46 +32,51 @@ def find_samples(rows: pl.DataFrame, process: NDArray[np.int64] | None) -> tuple
 
     >>> times = np.arange(12)
     >>> rows = pl.DataFrame({"time": times, "value": np.repeat([1.9, 2.0, 1.8], 4)})
-    >>> rows = rows.with_columns(reported=None, sample_id=None, in_lab_table=False, among_others=True)
+    >>> rows = rows.with_columns(reported=None, sample_id=None, in_lab_table=False, among_others=True, is_opening=False)
     >>> keep, filling = find_samples(rows, times)
     >>> times[keep].tolist(), filling.value
     ([0, 4, 8], 'repeats of the last result')
     """
     times, values = rows["time"].to_numpy(), rows["value"].to_numpy()
-    everything = np.ones(len(times), bool)
-    if rows.is_empty() or rows["reported"].count() or _each_is_named(rows):
-        return everything, Filling.NONE
-    between = (
-        0 if process is None else np.searchsorted(process, times[-1], "right") - np.searchsorted(process, times[0])
-    )
-    with_inputs = bool(len(times) >= _ON_EVERY_ROW * between > 0)
-    with_others = bool(rows["among_others"].any())
+    if rows.is_empty() or rows["reported"].count() or _names_each_row(rows["sample_id"]):
+        return np.ones(len(times), bool), Filling.NONE
+    changed = np.append(True, values[1:] != values[:-1])
+    unfilled = changed | ~rows["is_opening"].to_numpy()
     step = np.median(np.diff(times)) if len(times) > 1 else 0
     is_quick, is_short = step < FASTEST_LAB, len(times) < _MIN_ROWS
-    changed = np.append(True, values[1:] != values[:-1])
-    runs = np.diff(np.flatnonzero(changed))[1:]
-    is_fine = _has_four_digits(values[~changed])
+    is_fine, with_inputs = _has_four_digits(values[~changed]), _is_on_every_row(times, process)
 
-    looks_rounded = not is_fine and (runs == 1).sum() >= max(_MIN_SINGLES * len(runs), 1)
-    is_lab_table = rows["in_lab_table"].all() or (looks_rounded and changed.mean() < _MAX_CHANGING)
-    if is_lab_table and not (with_inputs and (is_quick or is_fine)):
-        return everything, Filling.NONE
-    is_historian = with_inputs or (with_others and step <= HOUR) or (is_quick and not is_short)
+    by_heat = any(map(_names_each_row, rows.select("^label .*$")))
+    is_lab_table = rows["in_lab_table"].all() or (not is_fine and _looks_rounded(values, changed))
+    if (by_heat and not is_fine) or (is_lab_table and not (with_inputs and (is_quick or is_fine))):
+        return unfilled, Filling.NONE
+
+    runs = np.diff(np.flatnonzero(changed))[1:]
+    is_historian = with_inputs or (rows["among_others"].any() and step <= HOUR) or (is_quick and not is_short)
     is_repeating = is_short or changed.mean() < _MAX_CHANGING
     is_regular = len(runs) >= 10 and np.gcd.reduce(runs) > 1
     is_no_chance = is_fine and (step <= HOUR or (len(runs) > 2 and not is_short))
     if is_regular or (is_repeating and (is_historian or is_no_chance)):
         return changed, Filling.HELD
     corners = _corners(times, values) if is_historian else None
-    return (everything, Filling.NONE) if corners is None else (corners, Filling.LINE)
+    return (unfilled, Filling.NONE) if corners is None else (corners, Filling.LINE)
 
 
-def _each_is_named(rows: pl.DataFrame) -> bool:
-    """Whether nearly each row has a sample id or a heat of its own."""
-    names = rows.select("sample_id", "^label .*$")
-    return rows["sample_id"].count() == len(rows) == 1 or any(
-        (column != column.shift()).sum() >= max(_ON_EVERY_ROW * (len(rows) - 1), 1) for column in names
-    )
+def _names_each_row(names: pl.Series) -> bool:
+    """Whether nearly each row has a sample id, or a heat, of its own."""
+    return names.rle_id().filter(names.is_not_null()).n_unique() >= _ON_EVERY_ROW * len(names)
+
+
+def _is_on_every_row(times: NDArray[np.int64], process: NDArray[np.int64] | None) -> bool:
+    if process is None:
+        return False
+    rows = np.searchsorted(process, times[-1], "right") - np.searchsorted(process, times[0])
+    return bool(len(times) >= _ON_EVERY_ROW * rows > 0)
+
+
+def _looks_rounded(values: NDArray[np.float64], changed: NDArray[np.bool_]) -> bool:
+    blips = (changed[1:-1] & (values[2:] == values[:-2])).sum()
+    return bool(changed.mean() < _MAX_CHANGING and blips >= _MIN_BLIPS * changed.sum())
 
 
 def _has_four_digits(repeated: NDArray[np.float64]) -> bool:

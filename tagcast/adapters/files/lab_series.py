@@ -10,7 +10,7 @@ from tagcast.adapters.files.cells.instants import NO_TIME
 from tagcast.adapters.files.cells.quality import BAD
 from tagcast.adapters.files.filling import Filling, find_samples
 from tagcast.adapters.files.layouts.columns import TagColumn
-from tagcast.adapters.files.layouts.results import apply_cancellations, with_lasting_ids, with_stamps
+from tagcast.adapters.files.layouts.results import NO_IDS, apply_cancellations, ids_start_again, with_stamps
 from tagcast.adapters.files.merge import check_conflicts, fill_arrivals, unit_and_description
 from tagcast.errors import UserError
 from tagcast.events import Sample, Series
@@ -24,7 +24,9 @@ def lab_series(name: str, parts: Sequence[TagColumn], process: NDArray[np.int64]
         for i, part in enumerate(parts)
         if part.results is not None
     ]
-    rows = with_stamps(with_lasting_ids(pl.concat(tables, how="diagonal")))
+    rows = with_stamps(pl.concat(tables, how="diagonal"))
+    if ids_start_again(rows):
+        rows = rows.with_columns(NO_IDS)
     rows, others = apply_cancellations(rows)
     cancelled = others.filter(pl.col("flaw") == BAD)
     if rows.is_empty():

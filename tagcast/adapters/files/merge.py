@@ -111,9 +111,8 @@ def check_conflicts(
             f"{one.where}: whole rows share their stamps, such as {when}, and {name} differs between them "
             f"{apart.sum():,} times; give each row its full time, or a column that names its line or sample point"
         )
-    is_optional = one.results is None and one.labels is None
     raise UserError(
         f"{' and '.join(dict.fromkeys([one.where, other.where]))}: {name} has two different values at {apart.sum():,} "
         f"times, such as {when}; give each tag its own name"
-        + (f", or leave it out with --exclude {as_listed(name)!r}" if is_optional else "")
+        + (f", or leave it out with --exclude {as_listed(name)!r}" if one.is_optional else "")
     )

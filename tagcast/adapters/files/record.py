@@ -162,7 +162,7 @@ def _inputs(found: dict[str, list[TagColumn]], asked: WantedNames, notes: list[s
         chosen = {name: _on_time(found[name]) for name in asked.inputs if name not in (*asked.exclude, *asked.labs)}
         for name, parts in chosen.items():
             if name not in asked.labels and not any(np.isfinite(part.values).any() for part in parts):
-                raise UserError(f"{parts[0].where}: the input {name} holds no numbers; leave it out of --inputs")
+                raise UserError(f"{parts[0].where}: the input {name} holds no numbers; leave it out of the inputs")
         return chosen
     chosen = {}
     left: dict[str, list[str]] = {}

@@ -198,17 +198,19 @@ def _name_places(sources: list[ExportSource], asked: WantedNames) -> None:
                 name = column.heading.name.removeprefix(f"{column.heading.place}/")
                 namesakes.setdefault(name, []).append((source, i))
     for found in namesakes.values():
-        points = {source.columns[i].heading.place for source, i in found} - {""}
+        points = {source.columns[i].heading.point for source, i in found} - {""}
+        by_book: dict[Path, list[TagColumn]] = {}
+        for source, i in found:
+            by_book.setdefault(source.path, []).append(source.columns[i])
         for source, i in found:
             column = source.columns[i]
-            sheets = (other.columns[k] for other, k in found if other.path == source.path and other is not source)
+            others = (other for other in by_book[source.path] if other.where != column.where)
             if len(points) > 1:
-                place = column.heading.place
-            elif not asked.is_lab(column.heading.name) and any(_run_side_by_side(column, other) for other in sheets):
-                place = source.sheet or ""
+                heading = column.heading
+            elif not asked.is_lab(column.heading.name) and any(_run_side_by_side(column, other) for other in others):
+                heading = replace(column.heading, group=source.sheet or "")
             else:
                 continue
-            heading = replace(column.heading, place=place)
             source.columns[i] = replace(column, heading=replace(heading, name=heading.full_name))
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from tagcast.adapters.files.cells.quality import BAD
 from tagcast.adapters.files.filling import FASTEST_LAB, Filling, find_samples
 from tagcast.adapters.files.layouts.columns import TagColumn
-from tagcast.adapters.files.layouts.results import apply_cancellations, sample_key, with_lasting_ids, with_stamps
+from tagcast.adapters.files.layouts.results import NO_IDS, apply_cancellations, ids_start_again, sample_key, with_stamps
 from tagcast.adapters.files.wanted import plain_name
 from tagcast.adapters.polling.rows import Row, rows_of, unreadable_result
 
@@ -24,11 +24,12 @@ class LabRecord:
         self._rows = pl.DataFrame()
         self._added: list[pl.DataFrame] = []
         self._given: pl.DataFrame | None = None
-        self._places: set[str] = set()
+        self._points: set[str] = set()
+        self._ids_start_again = False
         self.fault: str | None = None
 
     def add(self, columns: list[TagColumn], file: str, revised: int) -> None:
-        self._places |= {column.heading.place for column in columns} - {""}
+        self._points |= {column.heading.point for column in columns} - {""}
         # An empty cell takes a result back for sure where the same file had one.
         earlier = self._rows.filter(file=file)["time"].to_list() if len(self._rows) else []
         for rows in (column.results for column in columns if column.results is not None):
@@ -40,11 +41,14 @@ class LabRecord:
         """A row for each sample of which the record now says something else. `process` are the inputs' times."""
         if not self._added:
             return []
-        if len(self._places) > 1 and "/" not in self._name:
-            names = " or ".join(f'name = "{place}/{self._name}"' for place in sorted(self._places))
+        if len(self._points) > 1 and "/" not in self._name:
+            names = " or ".join(f'name = "{point}/{self._name}"' for point in sorted(self._points))
             self.fault, self._added = f"the files hold {self._name} of several sample points; give {names}", []
             return []
-        rows = with_stamps(with_lasting_ids(pl.concat([self._rows, *self._added], how="diagonal")))
+        rows = with_stamps(pl.concat([self._rows, *self._added], how="diagonal"))
+        self._ids_start_again |= ids_start_again(rows)
+        if self._ids_start_again:
+            rows = rows.with_columns(NO_IDS)
         rows = rows.filter(pl.col("revised") == pl.col("revised").max().over(sample_key(rows)))  # the file saved last
         rows = rows.unique(maintain_order=True, keep="last")
         good, others = apply_cancellations(rows)
@@ -80,6 +84,8 @@ def _find_samples(
         rest = rest.with_columns(held=True)
     elif filling is Filling.LINE:
         keep[0] = False  # after a restart, the record begins anywhere on a line
+    else:
+        rest = rest.with_columns(held=pl.col("is_opening") & pl.col("sample_id").is_null())
     if filling is not Filling.NONE and len(rest) > 1 and np.median(np.diff(rest["time"])) < FASTEST_LAB:
         others = others.filter(pl.col("in_lab_table") | pl.col("reported").is_not_null())  # the rest are lost links
     filled_in = rest.with_columns(flaw=pl.lit(BAD), held=pl.col("held") & ~pl.Series(is_copy))

@@ -9,7 +9,7 @@ import polars as pl
 
 from tagcast.adapters.files.cells.numbers import read_labels, read_numbers
 from tagcast.adapters.files.cells.quality import WONDERWARE_FIRST, find_flaws
-from tagcast.adapters.files.layouts.results import apply_cancellations
+from tagcast.adapters.files.layouts.results import NO_IDS, apply_cancellations, ids_start_again
 from tagcast.adapters.files.wanted import WantedNames
 from tagcast.adapters.polling.rows import Row, in_config_words, rows_of, unreadable_result
 from tagcast.adapters.sql.cells import Moment, as_number, as_text, read_time
@@ -48,6 +48,7 @@ class AnswerReader:
         self._config, self._wanted = config, wanted
         self._qualities: dict[str, set[str]] = {}
         self._telling: set[str] = set()  # those that show whose codes all tags have
+        self._without_ids: set[str] = set()  # labs whose ids have turned out to start again
         self.faults: dict[str, str] = {}
 
     def read(self, records: Iterable[Record], start: int, has_quality: bool) -> list[Row]:
@@ -108,6 +109,10 @@ class AnswerReader:
 
     def _rows(self, name: str, table: pl.DataFrame, faults: dict[str, str]) -> list[Row]:
         if name in self._wanted.labs:
+            if name in self._without_ids or ids_start_again(table):
+                self._without_ids.add(name)
+                table = table.with_columns(NO_IDS)
+                faults[name] = f"the query's `sample` is the same for different samples of {name}, so it is not used"
             good, others = apply_cancellations(table, in_order=False)
             texts = others.filter(pl.col("value").is_null()).drop_nulls("text").select("time", "text")
             fault = unreadable_result(name, texts.rows())

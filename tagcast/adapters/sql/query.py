@@ -7,7 +7,9 @@ import sqlalchemy as sa
 
 from tagcast.errors import UserError
 
-_PARTS = re.compile(r"(?P<comment>--[^\n]*|/\*.*?\*/)|(?P<quoted>'(?:[^']|'')*')|(?<![:\w\\]):since(?=::)", re.DOTALL)
+_PARTS = re.compile(
+    r"(?P<comment>--[^\n]*|/\*.*?\*/)|(?P<quoted>'(?:[^']|'')*')|(?P<space>\xa0)|(?<![:\w\\]):since(?=::)", re.DOTALL
+)
 _SINCE = re.compile(r"(?<![:\w\\]):since\b")
 
 
@@ -19,6 +21,8 @@ def with_since(query: str, since: datetime) -> sa.TextClause:
     """
 
     def prepare(part: re.Match[str]) -> str:
+        if part.lastgroup == "space":  # a no-break one, as in a query copied from a web page
+            return " "
         if not part.lastgroup:
             return "(:since)"
         text = _SINCE.sub(since.isoformat(" "), part[0]) if part.lastgroup == "quoted" else part[0]

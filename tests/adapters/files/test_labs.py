@@ -162,6 +162,17 @@ def test_the_rows_of_a_labs_table_are_results_though_all_are_equal(read, form):
     assert (len(lab.times), lab.is_table, lab.held) == (30, True, False)
 
 
+def test_a_quick_second_sample_does_not_make_a_held_column_a_list_of_results(read):
+    record = read(wide(np.repeat([1.9, 2.0, 2.1, 1.8, 1.9], [8, 8, 1, 7, 8])))
+    assert hours(record.series["lab"].times) == [0, 8, 16, 17, 24]
+
+
+@pytest.mark.parametrize(("values", "count"), [([0.04, 0.05], 12), ([1652.5, 1648.1], 2)])
+def test_a_row_for_each_heat_has_a_result_unless_it_repeats_to_four_digits(read, values, count):
+    text = "time,heat,x,lab\n" + "".join(f"{at(i)},H{i},{i}.5,{values[i // 6]}\n" for i in range(12))
+    assert len(read(text, labels=["heat"]).series["lab"].times) == count
+
+
 def test_ids_and_stamps_as_written(read):
     text = "Sample ID,Sampled,lab\nS1,2024-10-27 02:30,1.5\nS2,2024-10-27 02:30,2.5\nS3,2024-10-27 04:00,3.5\n"
     lab = read(text, timezone="Europe/Berlin").series["lab"]

@@ -313,6 +313,12 @@ def test_merged_headings_name_their_columns(read, lab):
     assert (firsts["Feed/water,%"], firsts["ash"], firsts["TI1"], len(firsts)) == (1, 2, 5, 5)
 
 
+def test_files_that_continue_under_other_titles_are_one_record(read):
+    assert_clean(
+        read("Report,Week 11,,\n" + HEAD + rows(at=range(30)), "Report,Week 12,,\n" + HEAD + rows(at=range(30, 60)))
+    )
+
+
 def test_a_groups_heading_is_no_column(read):
     with pytest.raises(UserError, match="nearest are 'Product/water,%'"):
         read(GROUPS + rows("{i},{t},1.{i},2.{i},3.{i},4.{i},5.{i}"), labs=["Product"])

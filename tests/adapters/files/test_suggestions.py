@@ -3,12 +3,16 @@
 import ast
 import re
 import shlex
+import tomllib
 from pathlib import Path
 
 import pytest
 
 from tagcast.adapters import files
+from tagcast.adapters.files.wanted import WantedNames
+from tagcast.adapters.folder.watcher import FolderWatcher
 from tagcast.cli.common import names
+from tagcast.config.kinds.folder import FolderConnection
 from tagcast.errors import UserError
 
 
@@ -88,6 +92,31 @@ def test_the_remedy_works(read, workbook, case):
     assert remedies, message
     for options in remedies:
         assert len(read(*paths, **options).series["lab"].times) > 1
+
+
+@pytest.mark.parametrize(
+    "case", ["day and month", "wrong order", "spring", "decimal", "two times", "zone column", "sheets"]
+)
+def test_the_remedy_works_as_a_key_of_a_folder(tmp_path, workbook, case):
+    (content,), options, _ = CASES[case]
+    if isinstance(content, dict):
+        workbook(**content)
+    else:
+        (tmp_path / "a.csv").write_text(content)
+
+    def look(keys):
+        config = FolderConnection.model_validate({"kind": "folder", "path": tmp_path} | keys)
+        folder = FolderWatcher(config, WantedNames(["lab"], [], (), (), whole=False), patient=False)
+        return folder.fetch(0), folder.faults
+
+    options = options | ({} if case in ("spring", "zone column") else {"timezone": "UTC"})
+    (fault,) = look(options)[1].values()
+    remedies = re.findall(r'\w+ = "[^"]+"', fault)
+    assert remedies, fault
+    for remedy in remedies:
+        rows, faults = look(options | tomllib.loads(remedy))
+        assert len(rows) > 1
+        assert not faults
 
 
 def test_every_refusal_that_names_an_option_has_a_case(read, workbook):

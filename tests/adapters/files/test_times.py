@@ -92,9 +92,9 @@ def test_a_column_of_zones(read, heading, cells):
 
 def test_a_column_of_zones_that_cannot_be_read_is_refused(read):
     text = "time,time zone,x\n2024-03-14 10:00,W. Europe,1.5\n2024-03-14 11:00,W. Europe,2.5\n"
-    with pytest.raises(UserError, match=r"line 2: column time zone gives no offset.*--exclude"):
+    with pytest.raises(UserError, match=r"line 2: column time zone gives no offset.*--timezone"):
         read(text, labs=[])
-    assert times(read(text, labs=[], timezone="+01:00", exclude=["time zone"]))[0] == "2024-03-14T09:00:00Z"
+    assert times(read(text, labs=[], timezone="+01:00"))[0] == "2024-03-14T09:00:00Z"
 
 
 def test_a_furnaces_zone_and_a_controllers_offset_stay_inputs(read):

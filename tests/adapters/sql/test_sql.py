@@ -229,6 +229,12 @@ def test_numbers_in_text_read_as_in_an_export(lims, cells, values):
     assert ([row.value for row in rows], faults) == (values, {})
 
 
+def test_a_sample_column_that_names_no_sample_is_not_used(sqlite_lims):
+    rows, faults = fetch(sqlite_lims, query=union(*[(i + 0.5, "'Cooler'") for i in range(5)], columns="value sample"))
+    assert [row.sample_id for row in rows] == [None] * 5
+    assert "`sample`" in faults["BASICITY"]
+
+
 def test_no_result_is_dropped_without_a_word(sqlite_lims):
     query = union(("'1,234'",), ("'987'",))
     assert 'decimal = "point"' in fetch(sqlite_lims, query=query)[1]["BASICITY"]
@@ -276,7 +282,8 @@ def test_what_databases_write_for_no_date(postgres_lims, cell):
 
 
 @pytest.mark.parametrize(
-    "since", [":since::date", ":since::timestamp", "':since'", "timestamp ':since'", ":since -- it's :late\n"]
+    "since",
+    [":since::date", ":since::timestamp", "\xa0:since", "':since'", "timestamp ':since'", ":since -- it's :late\n"],
 )
 def test_each_way_to_write_since(postgres_lims, since):
     for hours in (100, 1):

@@ -58,7 +58,7 @@ def guess_good(name: str, cells: pl.Series, good: Good | None, where: str, notes
     if codes[common] < _MIN_GOOD_SHARE * sum(codes.values()):
         raise UserError(
             f"{where}: cannot tell which of the codes {', '.join(sorted(codes)[:6])} in column {name} mean good; "
-            f"say which, as in --good {common}, or ignore the column with --exclude {words.as_listed(name)!r}"
+            f"say which, as in --good {common}"
         )
     if len(codes) > 1:
         notes.append(f"Took {common}, the commonest code in column {name}, to mean good (--good says otherwise).")

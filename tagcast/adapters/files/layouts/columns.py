@@ -48,6 +48,7 @@ class TagColumn:
     limits: int = 0
     unfit: str = ""  # why it is no input unless asked for
     results: pl.DataFrame | None = None  # of a lab: all that its rows say, as `lab_rows` gives it
+    is_optional: bool = False  # nobody asked for it by name
     unknown_quality: str | None = None  # a word in its quality column that is not known to mean good or bad
 
 
@@ -82,8 +83,11 @@ def build_column(where: str, tag: TagCells, numbers: NumberColumn, asked: Wanted
     may_be_lab = lab or (asked.labs and heading.name in words.VALUE)  # it may yet be named after its file
     results = lab_rows(cells, numbers, tag.flaws, block, wide) if may_be_lab else None
     rows = rows if wide else times
+    is_optional = asked.inputs is None and not asked.wants(heading.name)
     unknown = None if tag.flaws is None else next(iter(tag.flaws.filter(tag.flaws != BAD)), None)
-    return TagColumn(where, heading, times, values, rows, labels, arrived, numbers.limits, unfit, results, unknown)
+    return TagColumn(
+        where, heading, times, values, rows, labels, arrived, numbers.limits, unfit, results, is_optional, unknown
+    )
 
 
 def _comes_with_labs(filled: NDArray[np.bool_], marker: NDArray[np.int64], block: TimedColumns) -> bool:

@@ -9,9 +9,13 @@ from tagcast.adapters.files.cells.numbers import NumberColumn
 from tagcast.adapters.files.cells.quality import BAD
 from tagcast.adapters.files.layouts.keys import SAMPLE_ID
 from tagcast.adapters.files.tables.timing import TimedColumns
+from tagcast.times import HOUR
 
 _MIN_FILLED = 0.5  # of a wide table's rows, for it to have a row for each sample
-_MAX_MOVED, _MAX_MOVED_SHARE = 2, 0.2  # more ids than both with several sample times are numbers that start again
+_MAX_MOVED, _MAX_MOVED_SHARE = 2, 0.2  # of the ids, that may be corrected in both time and value
+_NEXT_DAY = 12 * HOUR  # a short id that comes back after this has started again
+
+NO_IDS = pl.lit(None, pl.String).alias("sample_id")
 
 
 def lab_rows(
@@ -27,6 +31,7 @@ def lab_rows(
     | sample_id, label NAME | The LIMS's id, and each wanted label of the row, such as its heat |
     | in_lab_table | Whether the headings or the limits, such as <0.05, are those of a lab's table |
     | among_others | Whether it fills a wide table together with other columns |
+    | is_opening | Whether it may only be the value from before, with which a historian opens its export |
     | is_gap | Whether the cell is empty only because the row is about something else |
     """
     times = block.times if block.sampled is None else block.sampled
@@ -41,6 +46,7 @@ def lab_rows(
         flaw=pl.when(pl.col("text").is_in(cancelling)).then(pl.lit(BAD)).otherwise(pl.lit(flaws, pl.String)),
         sample_id=block.ids.get_column(SAMPLE_ID, default=pl.lit(None, pl.String)),
         in_lab_table=pl.lit(block.names_samples or 2 * numbers.limits > cells.count()),
+        is_opening=pl.col("time") == (NO_TIME if block.opening is None or block.names_samples else block.opening),
         among_others=pl.lit(bool(wide and is_dense and len(block.columns) > 1)),
         **{f"label {name}": labels[name] for name in labels.columns},
     )
@@ -52,13 +58,16 @@ def lab_rows(
     return rows.reverse() if newest_first else rows
 
 
-def with_lasting_ids(rows: pl.DataFrame) -> pl.DataFrame:
-    """Without the sample ids, if many of them come back for other samples."""
-    named = rows.select("sample_id", "time").drop_nulls()
-    samples = named["sample_id"].n_unique()
-    if named.n_unique() - samples > max(_MAX_MOVED, _MAX_MOVED_SHARE * samples):
-        return rows.with_columns(sample_id=pl.lit(None, pl.String))
-    return rows
+def ids_start_again(rows: pl.DataFrame) -> bool:
+    """Whether the sample ids come back with other times and values, and so name no sample for good."""
+    named = rows.select("sample_id", "time", "value").drop_nulls()
+    by_id = named.group_by("sample_id").agg(
+        again=pl.min_horizontal(pl.col("time").n_unique(), pl.col("value").n_unique()) - 1,
+        span=pl.col("time").max() - pl.col("time").min(),
+    )
+    back = by_id.filter(pl.col("again") > 0)
+    is_daily = back["sample_id"].filter(back["span"] > _NEXT_DAY).str.contains("^[^0-9]*[0-9]{1,2}$").any()
+    return is_daily or back["again"].sum() > max(_MAX_MOVED, _MAX_MOVED_SHARE * len(by_id))
 
 
 def with_stamps(rows: pl.DataFrame) -> pl.DataFrame:

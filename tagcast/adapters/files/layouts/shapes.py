@@ -35,9 +35,8 @@ def read_columns(table: ExportTable, order: str, asked: WantedNames, reading: Re
     for part in parts:
         point = constant_place(part)
         for tag in _tags(part, order, asked, reading, alone=len(parts) == 1):
-            title = tag.heading.description if len(parts) > 1 else ""
-            place = tag.heading.place or point or title
-            tags.append(replace(tag, heading=replace(tag.heading, place=place)))
+            title = tag.heading.description if len(parts) > 1 and not point else ""
+            tags.append(replace(tag, heading=replace(tag.heading, group=tag.heading.group or title, point=point)))
     tags = _named_apart(tags, table, asked)
     numbers = read_numbers([(tag.heading.name, tag.cells) for tag in tags], table.separator, reading.decimal)
     for tag, values in zip(tags, numbers, strict=True):
@@ -169,18 +168,21 @@ def _long(
     is_marker = names.str.starts_with("$RT_").fill_null(True).to_numpy()  # WinCC's own
     flaws = _worst([_flaws(table, i, ~is_marker & (block.times != NO_TIME), asked, reading) for i in marks])
     about = [next((i for i in side if table.name(i) in kind), None) for kind in (words.UNIT, words.DESCRIPTION)]
-    for name, rows in _groups(table, block, names, 1):
-        if not name.startswith("$RT_"):
-            units, descriptions = (
-                [] if i is None else table.cells[i].gather(rows).drop_nulls().unique(maintain_order=True).to_list()
-                for i in about
+    groups = [(name, rows) for name, rows in _groups(table, block, names, 1) if not name.startswith("$RT_")]
+    firsts = {int(block.times[rows].min()) for _, rows in groups}
+    if len(firsts) == 1 < len(groups) and max(len(rows) for _, rows in groups) > 2:
+        block = replace(block, opening=firsts.pop())
+    for name, rows in groups:
+        units, descriptions = (
+            [] if i is None else table.cells[i].gather(rows).drop_nulls().unique(maintain_order=True).to_list()
+            for i in about
+        )
+        if len({words.folded(unit) for unit in units}) > 1 and asked.wants(name):
+            raise UserError(
+                f"{table.where}: {name} is given in several units ({', '.join(units[:4])}); export it in one"
             )
-            if len({words.folded(unit) for unit in units}) > 1 and asked.wants(name):
-                raise UserError(
-                    f"{table.where}: {name} is given in several units ({', '.join(units[:4])}); export it in one"
-                )
-            heading = Heading(name, next(iter(units), ""), next(iter(descriptions), ""))
-            yield TagCells(heading, cells.gather(rows), block.rows(rows), None if flaws is None else flaws[rows], False)
+        heading = Heading(name, next(iter(units), ""), next(iter(descriptions), ""))
+        yield TagCells(heading, cells.gather(rows), block.rows(rows), None if flaws is None else flaws[rows], False)
     for i in side:
         if asked.wants(table.name(i)):
             yield TagCells(table.headings[i], table.cells[i], block, None, False)
@@ -229,7 +231,7 @@ def _named_apart(tags: list[TagCells], table: ExportTable, asked: WantedNames) -
         if len(set(places)) > 1 or asked.wants(heading.full_name):
             heading = replace(heading, name=heading.full_name)
         elif table.sheet and asked.wants(f"{table.sheet}/{heading.name}"):
-            heading = replace(heading, name=f"{table.sheet}/{heading.name}", place=table.sheet)
+            heading = replace(heading, name=f"{table.sheet}/{heading.name}", group=table.sheet)
         if places.count(tag.heading.place) > 1:
             seen[heading.name] += 1
             heading = replace(heading, name=f"{heading.name} #{seen[heading.name]}")

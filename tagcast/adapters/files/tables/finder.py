@@ -132,7 +132,7 @@ def _table(grid: Grid, header: Header, asked: WantedNames, reading: ReadOptions)
     if not table.time_columns:
         names = ", ".join(filter(None, (heading.name for heading in table.headings[:12])))
         raise NoTableError(f"{grid.where} has no time column among {names}; export it with time stamps")
-    apply_zone_column(table, asked)
+    apply_zone_column(table, asked, reading.timezone)
     _check_aligned(table)
     return table
 

@@ -124,8 +124,7 @@ def _delimited(where: str, data: bytes, notes: list[str]) -> Grid:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     separator = _separator(data[:_SAMPLE_BYTES].decode(errors="ignore"))
     mark = separator.encode()
-    quoted = b'"' in data
-    if quoted:
+    if b'"' in data:
         data = _requoted(where, data, separator)
     fields = _count_fields(data, mark)
     _check_cells(where, len(fields), int(fields.max()))
@@ -138,18 +137,11 @@ def _delimited(where: str, data: bytes, notes: list[str]) -> Grid:
         schema={str(i): pl.String for i in range(fields.max())},
         missing_columns="insert",
     )
-    if quoted or _has_padding(data, mark):
-        cells = _trimmed(cells)
+    cells = _trimmed(cells)
     if len(fields) > 10 and not data.endswith(b"\n") and fields[-1] < fields[len(fields) // 2 : -1].min():
         notes.append(f"Left out the last line ({len(fields)}), which is cut short.")
         cells, fields = cells[:-1], fields[:-1]
     return Grid(where, cells, separator, fields, notes=tuple(notes))
-
-
-def _has_padding(data: bytes, mark: bytes) -> bool:
-    """Whether any cell begins or ends with a blank. Trimming a file that needs none would slow its reading."""
-    pads = [pad for pad in (b" ", b"\t") if pad != mark and pad in data]
-    return any(pad + end in data or end + pad in data for pad in pads for end in (mark, b"\n"))
 
 
 def _separator(top: str) -> str:

@@ -34,7 +34,13 @@ class Heading:
     name: str
     unit: str = ""
     description: str = ""
-    place: str = ""  # the sample point, or the heading over its group of columns, which tells it from a namesake
+    group: str = ""  # the heading or title over its columns, or its sheet
+    point: str = ""  # the sample point that a column of its table gives
+
+    @property
+    def place(self) -> str:
+        """What tells it from a namesake."""
+        return self.group or self.point
 
     @property
     def full_name(self) -> str:

@@ -129,8 +129,8 @@ def _finished(clock: TimeColumn, table: ExportTable) -> TimeColumn:
     return TimeColumn(clock.names, clock.columns, stamps, zone)
 
 
-def apply_zone_column(table: ExportTable, asked: WantedNames) -> None:
-    """A column such as `UTC offset` gives the zone of each row's local time."""
+def apply_zone_column(table: ExportTable, asked: WantedNames, stated_zone: str | None) -> None:
+    """A column such as `UTC offset` gives the zone of each row's local time, or else the stated one holds."""
     for i in table.value_columns():
         name, given = table.name(i), _sample(table.cells[i]).unique().to_list()
         if not given or asked.wants(name) or name in asked.exclude or not _holds_zones(table, i, given):
@@ -142,11 +142,10 @@ def apply_zone_column(table: ExportTable, asked: WantedNames) -> None:
             zones = read_stamps("00:00 " + _spelled_offsets(cells))
             named = np.array([bool(day and (day.offset is not None or day.zone)) for day in zones.days])[zones.which]
             odd = table.time_columns[0].stamps.dated & ~named
-            if odd.any():
+            if odd.any() and stated_zone is None:
                 raise UserError(
                     f"{table.where}, line {table.lines[np.argmax(odd)]}: column {name} gives no offset such as +01:00 "
-                    f"there; mend it, or name the zone, as in --timezone +01:00 "
-                    f"--exclude {words.as_listed(name)!r}"
+                    "there; mend it, or name the zone, as in --timezone Europe/Berlin"
                 )
             table.time_columns = [replace(clock, stamps=clock.stamps.in_zones(zones)) for clock in table.time_columns]
         table.columns.remove(i)

@@ -29,6 +29,7 @@ class TimedColumns:
     sampled: Times | None = None  # where the labs have a sample time apart from the row's time
     arrived: Times | None = None
     names_samples: bool = False  # its headings are those of a lab's table
+    opening: int | None = None  # a long table's first time, if every tag has a row then
     ids: pl.DataFrame = field(default_factory=pl.DataFrame)  # each row's sample id and labels, where it has any
 
     def rows(self, rows: NDArray[np.int64]) -> "TimedColumns":
