@@ -74,6 +74,27 @@ def test_heats_whose_ids_wrap_keep_their_own_values(tmp_path, first):
         ]
 
 
+def test_the_result_of_a_heat_that_was_missed_leaves_its_namesakes_alone(tmp_path):
+    with LabSite(tmp_path, heats=True) as site:
+        send(site, rows := filled(site, 7))
+        before = seen(site)
+        site.wait(60)  # H2 comes round again, and its id does not reach the sensor
+        send(site, [*rows, [None, "H2", rows[-1][2] + HOUR, 2.3, "Approved"]])
+        assert seen(site) == [*before, (rows[-1][2] + HOUR, 2.3, "without-inputs")]
+
+
+def test_a_message_corrects_its_heat_days_later(tmp_path):
+    with LabSite(tmp_path, way="broker", heats=True) as site:
+        site.send([Sample("y", row[2], row[3], heat=row[1]) for row in filled(site, 3)])
+        site.time += 72 * HOUR
+        site.send([Sample("y", site.time, 2.2, heat="H1")])
+        assert [(each.value, each.state) for each in site.results()][1:] == [(2.2, "learned"), (VALUES[2], "learned")]
+
+
+def test_a_sample_number_that_is_used_again_next_year_is_another_sample():
+    assert len(results_of([table_row(-365 * 1440, 1.9, sample_id="17"), table_row(0, 2.0, sample_id="17")])) == 2
+
+
 def test_a_heat_that_is_tested_again_has_its_last_valid_test_in_any_order(tmp_path):
     with LabSite(tmp_path, heats=True) as site:
         rows = filled(site, 3)

@@ -78,18 +78,17 @@ class StatementLog:
 
     def _find(self, new: Statement) -> tuple[Match | None, Samples]:
         """Most statements repeat an id or a stamp, and then the samples around them need not be read."""
-        placement = self._place(new)
-        heat = new.heat or (placement.heat if placement else None)
-        samples = self._namesakes(new, heat)
+        samples = self._namesakes(new)
         match = same_sample(new, samples, self._place, self._lab_delay) if samples else None
         if match is None or match.basis < Basis.STAMP:
             samples |= self._neighbours(new.sampled)
             match = same_sample(new, samples, self._place, self._lab_delay)
         return match, samples
 
-    def _namesakes(self, new: Statement, heat: str | None) -> dict[str, list[Statement]]:
-        """The samples that have its id or stamp, or its heat within a day."""
-        period = new.sampled - DAY, new.sampled + DAY
+    def _namesakes(self, new: Statement) -> dict[str, list[Statement]]:
+        """The samples that have its id or stamp, or its heat from a day before that began."""
+        placement = self._place(new) or Placement(new.sampled, new.sampled)
+        heat, period = new.heat or placement.heat, (placement.sampled - DAY, new.sampled + DAY)
         names = self._by_name.get(new.sample_id or "", set()) | self._by_name.get(new.stamp, set())
         for name in self._by_name.get(heat or "", ()):
             if period[0] <= self._by_sample[name][0].sampled <= period[1]:

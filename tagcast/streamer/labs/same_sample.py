@@ -15,6 +15,7 @@ from tagcast.times import DAY, MINUTE
 Samples = Mapping[str, Sequence[Statement]]  # each sample's statements, by its name
 
 _SAME_VALUE = 1e-4  # relative; exports round
+_ID_LASTS = 14 * DAY  # sample numbers may start again each month or year
 
 
 class Basis(IntEnum):
@@ -70,7 +71,8 @@ class _Lab:
         said = self._samples[name]
         ids, heats = {each.sample_id for each in said} - {None}, {each.heat for each in said} - {None}
         if new.sample_id and ids:
-            return Match(Basis.ID, True, 0, name) if new.sample_id in ids else None
+            is_recent = any(each.doubt or abs(each.sampled - new.sampled) < _ID_LASTS for each in said)
+            return Match(Basis.ID, True, 0, name) if new.sample_id in ids and is_recent else None
         if new.heat and heats and new.heat not in heats:
             return None
         values = [each.value for each in said if each.value is not None]
@@ -133,7 +135,8 @@ class _Lab:
         # The heats' starts are not known, so the lab's own samples have to show whether the ids have wrapped.
         first, last = sorted([new.sampled, old.sampled])
         between = {each.heat for said in self._samples.values() for each in said if first < each.sampled < last}
-        return last - first < DAY and len(between - {None, new.heat}) <= ALTERNATING
+        is_soon = last - first < min(DAY, (ALTERNATING + 1.5) * self._spacing())
+        return is_soon and len(between - {None, new.heat}) <= ALTERNATING
 
     def _spacing(self) -> float:
         """The usual time between samples. Until that shows, the lab delay is the best guess."""

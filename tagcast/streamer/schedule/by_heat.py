@@ -16,6 +16,7 @@ from tagcast.streamer.schedule.base import BLOCK, Placement, Schedule
 from tagcast.streamer.schedule.heats import KEPT, Heat, Heats
 from tagcast.times import DAY, NEVER
 
+_OF_CYCLE = 0.75  # of the time in which the ids wrap: how far from its heat a sample can lie
 _WORTH_REVISING = 0.05  # of the band's width. A forecast that moves less is not issued again
 
 
@@ -162,7 +163,10 @@ class ByHeat(Schedule):
             return self._heats.at(result.sampled) if has_time else None
         # A sample time that was reckoned from the usual delay may lie a little before the heat's start.
         near = self._heats.latest(result.heat, min(result.sampled + self._valid_for, result.arrived))
-        return near or self._heats.latest(result.heat, min(result.sampled + DAY, result.arrived))
+        later = self._heats.latest(result.heat, min(result.sampled + DAY, result.arrived))
+        # Where ids wrap, a heat that began during a stop must not be taken for its namesake of another cycle.
+        reach = max(_OF_CYCLE * self._heats.cycle, self._valid_for) if has_time else math.inf
+        return next((each for each in (near, later) if each and abs(result.sampled - each.start) <= reach), None)
 
     def _revises(self, time: int) -> bool:
         """Whether a change may be one of this heat's charge. Changes that come together count once, at the last."""

@@ -1,6 +1,7 @@
 """The recent heats or batches of one sensor."""
 
 import bisect
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ class Heats:
     """Finds heats by time and by id."""
 
     def __init__(self, heats: Iterable[Heat] = ()) -> None:
+        self.cycle = math.inf  # the time after which the newest heat's id came back
         self._heats: list[Heat] = []  # by start
         self._by_id: dict[str, list[Heat]] = {}
         for heat in heats:
@@ -36,6 +38,8 @@ class Heats:
 
     def add(self, heat: Heat) -> None:
         """Takes one that starts after all others."""
+        namesakes = self._by_id.get(heat.id)
+        self.cycle = heat.start - namesakes[-1].start if namesakes else math.inf
         self._heats.append(heat)
         self._by_id.setdefault(heat.id, []).append(heat)
 
