@@ -18,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -43,24 +44,24 @@ class Service:
 
     def start(self) -> None:
         with (self._folder / "tagcast.log").open("a") as log:
-            self._process = psutil.Popen(tagcast(self._folder), stdout=log, stderr=subprocess.STDOUT)
+            self.process = psutil.Popen(tagcast(self._folder), stdout=log, stderr=subprocess.STDOUT)
 
     async def await_page(self) -> None:
         began = time.monotonic()
         while not await self.ask("GET", "/healthz"):
-            if self._process.poll() is not None or time.monotonic() > began + PATIENCE:
+            if self.process.poll() is not None or time.monotonic() > began + PATIENCE:
                 raise SystemExit("the service did not start:\n" + (self._folder / "tagcast.log").read_text()[-3000:])
             await asyncio.sleep(0.05)
         self.is_up, self.start_seconds = True, time.monotonic() - began
 
     def kill(self) -> None:
         self.is_up = False
-        if self._process.poll() is None:
-            workers = self._process.children(recursive=True)
-            for process in (self._process, *workers):
+        if self.process.poll() is None:
+            workers = self.process.children(recursive=True)
+            for process in (self.process, *workers):
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
-            self._process.wait()
+            self.process.wait()
 
     async def ask(self, method: str, path: str, body: dict | None = None) -> bytes | None:
         """The page's answer, if it says yes."""
@@ -78,11 +79,11 @@ class Service:
             connection.close()
 
 
-async def keep_sending(route: Route, service: Service, sending: asyncio.Event, done: asyncio.Event) -> None:
+async def keep_sending(route: Route, is_up: Callable[[], bool], sending: asyncio.Event, done: asyncio.Event) -> None:
     while not done.is_set():
         # No two sample times may share a millisecond.
         await asyncio.sleep(0.005 + route.chance.expovariate(1 / MEAN_GAP_UP))
-        if service.is_up or route.chance.random() < MEAN_GAP_UP / MEAN_GAP_DOWN:
+        if is_up() or route.chance.random() < MEAN_GAP_UP / MEAN_GAP_DOWN:
             sending.set()
             await route.send_one()
 
@@ -129,7 +130,9 @@ async def soak(kills: int, seed: int, folder: Path, broker: int) -> bool:
         (folder / "plant.toml").write_text(f'{config}[page]\nlisten = "127.0.0.1:{page}"\n')
         try:
             await start_and_connect(service)
-            senders = [asyncio.create_task(keep_sending(route, service, sending, done)) for route in routes]
+            senders = [
+                asyncio.create_task(keep_sending(route, lambda: service.is_up, sending, done)) for route in routes
+            ]
             await asyncio.sleep(LONGEST_LIFE)
             service.kill()
             for _ in range(kills - 1):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar, runtime_checkable
+from typing import Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from tagcast.adapters.offers import Listing, Search
 from tagcast.config.connection import ConnectionConfig
@@ -46,6 +46,13 @@ class Companion:
     names_heat: bool  # or else the sample time
 
 
+class Tenancy(NamedTuple):
+    """On what terms a process runs its sensors. By default they are its own for good."""
+
+    store_id: str = ""  # set where another process may take over; the same for all that share the store
+    is_valid: Callable[[], bool] = lambda: True  # once it is not, nothing may be sent or written. For any thread
+
+
 @dataclass(frozen=True)
 class Wiring:
     """One connection's share of the plant."""
@@ -66,6 +73,8 @@ class Wiring:
     checking: bool = False  # for `tagcast check`: write nothing, and leave a running service undisturbed
     companions: dict[str, Companion] = field(default_factory=dict)  # by lab tag
     labels: frozenset[str] = frozenset()  # tags that hold a heat id or a grade
+    tenancy: Tenancy = field(default_factory=Tenancy)
+    lab_owners: dict[str, str] = field(default_factory=dict)  # by lab or companion tag: the first sensor that reads it
 
 
 @dataclass

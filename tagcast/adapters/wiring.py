@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tagcast.adapters.base import Companion, Connection, Outlet, Wiring, at_once
+from tagcast.adapters.base import Companion, Connection, Outlet, Tenancy, Wiring, at_once
 from tagcast.adapters.registry import driver_for
 from tagcast.config import Plant, Tag
 from tagcast.errors import UserError
@@ -19,6 +19,7 @@ def wire(
     instance: str = "",
     stopped_at: int | None = None,
     when_stored: Callable[[Callable[[], None]], None] = at_once,
+    tenancy: Tenancy | None = None,
 ) -> list[Wiring]:
     """Only what the plant's sensors use is wired."""
     used: dict[str, Tag] = {}
@@ -62,9 +63,21 @@ def wire(
                 when_stored=when_stored,
                 companions=companions,
                 labels=frozenset(tag for each in sensors for tag in each.label_tags),
+                tenancy=tenancy or Tenancy(),
+                lab_owners=_lab_owners(plant),
             )
             wirings.append(wiring)
     return wirings
+
+
+def _lab_owners(plant: Plant) -> dict[str, str]:
+    """Labs that share a companion tag get one owner, since their messages must stay in order."""
+    owners: dict[str, str] = {}
+    for name, sensor in sorted(plant.sensors.items()):
+        joined = {owners[tag] for tag in sensor.lab_tags if tag in owners}
+        tags = [*sensor.lab_tags, *(tag for tag, owner in owners.items() if owner in joined)]
+        owners |= dict.fromkeys(tags, min(joined, default=name))
+    return owners
 
 
 def open_connection(plant: Plant, wiring: Wiring) -> Connection:

@@ -13,7 +13,7 @@ from tagcast.cli.common import StrictCommand
 from tagcast.cli.compare import compare
 from tagcast.cli.demo import demo
 from tagcast.cli.init import init
-from tagcast.cli.maintain import backup, configs, import_files, reload, train
+from tagcast.cli.maintain import backup, configs, copy, import_files, reload, train
 from tagcast.cli.replay import replay
 from tagcast.cli.report import report
 from tagcast.cli.run import run
@@ -30,7 +30,7 @@ app = typer.Typer(
 _NEW_OBJECTS = 20_000  # between looks for garbage. Most of them last, so the usual 700 would look in vain
 _STUDYING = (demo, simulate, replay, compare)
 _COMMISSIONING = (init, browse, check, run)
-_MAINTAINING = (what_if, report, reload, import_files, train, configs, backup)
+_MAINTAINING = (what_if, report, reload, import_files, train, configs, backup, copy)
 for command in (*_STUDYING, *_COMMISSIONING, *_MAINTAINING):
     app.command("import" if command is import_files else None, cls=StrictCommand)(command)
 

@@ -21,22 +21,31 @@ def reload(config: ConfigFile) -> None:
     """Have the running service take the changed config. Returns once it has."""
     from tagcast.config.write import printable
     from tagcast.live.reload import fingerprint
-    from tagcast.live.service.requests import RELOAD, running_services
+    from tagcast.live.service.finding import running_services
+    from tagcast.live.service.requests import RELOAD
 
     try:
         plant = common.load_plant(config)
     except UserError as error:
         raise UserError(f"{error}\nNothing was reloaded, so a service that runs goes on as it was.") from None
-    if not (services := running_services(plant.state_dir)):
+    services = running_services(plant)
+    if not services:
         raise UserError(
-            f"no service is running with its state in {plant.state_dir}; `tagcast run` starts one. "
-            "A change of state_dir needs a restart"
+            f"no service is running with its state in {plant.store_location}; "
+            "`tagcast run` starts one. A change of state_dir or [store] needs a restart"
         )
     for service in services:
-        with service.request(RELOAD, fingerprint=fingerprint(config)) as request:
-            for line in service.send(request):
-                typer.echo(printable(line))
-    if idle := [name for name in plant.sensors if all(each.sensors and name not in each.sensors for each in services)]:
+        try:
+            with service.request(RELOAD, fingerprint=fingerprint(config)) as request:
+                for line in service.send(request):
+                    typer.echo(printable(line))
+        except UserError as error:
+            if service.sensors != [] or service is services[0]:
+                raise
+            say(f"A standby keeps its old config, and would run that after a take-over: {error}")
+    shares = [each.sensors for each in running_services(plant)]
+    idle = [name for name in plant.sensors if all(each is not None and name not in each for each in shares)]
+    if idle:
         say(f"No process runs {', '.join(idle)}, as each has its own --sensors.")
     say(f"The service runs with {config}.")
 
@@ -118,7 +127,7 @@ def configs(
     from tagcast.config.write import toml_document
     from tagcast.store import StoreReader
 
-    stored = StoreReader(common.load_plant(config).state_dir).configs()
+    stored = StoreReader(common.load_plant(config)).configs()
     if number is None:
         for each, time, text in zip(stored["id"], stored["time"], stored["text"], strict=True):
             typer.echo(f"{each}  from {format_time(time)}  sensors: {len(json.loads(text)['sensors'])}")
@@ -129,8 +138,23 @@ def configs(
 
 
 def backup(config: ConfigFile, target: Annotated[Path, Argument(help="The new file.")]) -> None:
-    """Copy the store to a file, also while the service runs."""
+    """Copy the store to an SQLite file, also while the service runs."""
     from tagcast import store
 
-    store.backup(common.load_plant(config).state_dir, target)
+    store.backup(common.load_plant(config), target)
     say(f"Wrote {target}.")
+
+
+def copy(
+    source: Annotated[Path, Argument(metavar="FROM", help="The config whose store is copied.")],
+    target: Annotated[Path, Argument(metavar="TO", help="The config whose store, which must be empty, gets the copy.")],
+) -> None:
+    """Copy a store from SQLite to PostgreSQL, or back."""
+    from tagcast.live.service.finding import running_services
+    from tagcast.store import copy_store
+
+    old, new = common.load_plant(source), common.load_plant(target)
+    for config, plant in ((source, old), (target, new)):
+        if running_services(plant):
+            raise UserError(f"a service is running on the store of {config}; stop it first, so that no result is lost")
+    say(f"Copied the store, with {copy_store(old, new):,} lab results. Start it with: tagcast run {target}")

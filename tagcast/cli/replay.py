@@ -93,7 +93,7 @@ def replay(
                 from tagcast.live.changes import adopt
                 from tagcast.store import Store
 
-                store = held.enter_context(Store(plant.state_dir, plant.sensors if sensors else None))
+                store = held.enter_context(Store(plant, plant.sensors if sensors else None))
                 adopt(store, plant)
                 priming.refuse_to_overwrite(store, plant)
             record = read_for_plant(exports, plant)
@@ -117,7 +117,7 @@ def replay(
                     backtests = with_sampling(backtests, work, partial(run_jobs, executor=executor, progress=progress))
         if store:
             priming.prime_plant(store, plant, record, backtests)
-            say(f"Primed {store.path}.")
+            say(f"Primed {store.name}.")
     _write_tables(backtests, out, advice, explain, summary)
     if report:
         from tagcast.report import write_report

@@ -34,7 +34,7 @@ def report(
 
     first = None if start is None else read_time(start, timezone, "--from")
     last = None if end is None else read_time(end, timezone, "--to")
-    store = StoreReader(plant.state_dir)
+    store = StoreReader(plant)
     content = stored_report(
         store, plant, (first, last), timezone, lambda name: Learned.of(load_sensor(plant, name, store))
     )

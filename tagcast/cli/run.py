@@ -5,11 +5,14 @@ import signal
 import sys
 import threading
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from tagcast.cli import common
 from tagcast.cli.common import ConfigFile, Sensors, option
 from tagcast.errors import UserError
+
+if TYPE_CHECKING:
+    from tagcast.config import Plant
 
 
 def run(
@@ -31,17 +34,39 @@ def run(
     try:
         plant = common.load_plant(config, sensors, advises=True)
 
-        from tagcast.live.loop.closed_loop import close_loops
-        from tagcast.live.service.service import Service
-        from tagcast.page import serve_page
-
-        with Service(plant, bool(sensors), config, reload_wanted) as service:
-            common.run_until_stopped(service.run([serve_page, close_loops]))
+        if plant.store:
+            common.run_until_stopped(_run_or_stand_by(plant, bool(sensors), config, reload_wanted))
+        else:
+            _run_alone(plant, bool(sensors), config, reload_wanted)
     except Exception as error:
         # Standard error is told by the caller. Under a task scheduler nobody reads that.
         trace = None if isinstance(error, UserError) else sys.exc_info()
         last_words.handle(logging.LogRecord("tagcast", logging.ERROR, "", 0, "stopped: %s", (error,), trace))
         raise
+
+
+def _run_alone(plant: "Plant", subset: bool, source: Path, reload_wanted: threading.Event) -> None:
+    from tagcast.live.loop.closed_loop import close_loops
+    from tagcast.live.service.service import Service
+    from tagcast.page import serve_page
+
+    with Service(plant, subset, source, reload_wanted) as service:
+        common.run_until_stopped(service.run([serve_page, close_loops]))
+
+
+async def _run_or_stand_by(plant: "Plant", subset: bool, source: Path, reload_wanted: threading.Event) -> None:
+    from tagcast.store import require_driver
+
+    require_driver()
+
+    from tagcast.live.loop.closed_loop import close_loops
+    from tagcast.live.service.standby import ClaimedShare, Supervisor
+    from tagcast.page import LastingPage
+
+    share = ClaimedShare(plant, subset, source)
+    page = LastingPage(share)
+    async with page.served():
+        await Supervisor(share, reload_wanted, [page.show, close_loops]).run()
 
 
 def _leave(*_: object) -> None:

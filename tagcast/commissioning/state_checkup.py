@@ -17,8 +17,9 @@ _DOUBLES_LISTED = 100
 
 def state_findings(plant: Plant, whole: bool) -> Iterator[Finding]:
     """It writes nothing. `whole` is false when the config has other sensors besides those of `plant`."""
-    require_local(plant.state_dir)
-    reader = StoreReader(plant.state_dir)
+    if plant.store is None:
+        require_local(plant.state_dir)
+    reader = StoreReader(plant)
     if not reader.exists():
         return
     for name, changes in preview(plant, whole).items():

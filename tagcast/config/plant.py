@@ -13,6 +13,7 @@ from tagcast.config.page import PageConfig
 from tagcast.config.sensors import SensorConfig
 from tagcast.config.server import OwnServer
 from tagcast.config.setpoints import advice_groups, disagreements
+from tagcast.config.store import StoreConfig
 from tagcast.config.tags import Output, Tag
 from tagcast.errors import UserError
 
@@ -29,6 +30,7 @@ class Plant(Table):
     """The top of the file."""
 
     state_dir: FilePath = default("state", "Where what is learned is kept, relative to this file.")
+    store: StoreConfig | None = default(None, "Keep the store in PostgreSQL. Default: SQLite in `state_dir`.")
     clock: Literal["wall", "data"] = default("wall", "`data`: time is the newest input's stamp, for sped-up runs.")
     retention: Period = default("30d", "How long forecasts and advice are kept. Lab results are kept for good.")
     connections: dict[str, AnyConnection] = default({}, "The servers and brokers, by name.")
@@ -46,6 +48,11 @@ class Plant(Table):
         if problems:
             raise ValueError("\n".join(problems))
         return self
+
+    @property
+    def store_location(self) -> str:
+        """For messages."""
+        return self.store.location if self.store else str(self.state_dir)
 
     def outputs(self, sensor: str) -> Iterator[tuple[Output, str | None]]:
         """Each `publish` entry of a sensor, with the tag that it advises on. A loop's outputs name its enable tag."""

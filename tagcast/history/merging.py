@@ -10,7 +10,7 @@ from tagcast.history.history import History, has_inputs
 from tagcast.history.rows import merged_rows
 from tagcast.snapshot import SensorSnapshot, SensorState
 from tagcast.statements import Statement
-from tagcast.store import Store, StoreReader
+from tagcast.store import Store
 from tagcast.streamer import WARM_UP
 from tagcast.times import HOUR, NEVER
 
@@ -27,7 +27,7 @@ class Merge:
     """
 
     def __init__(self, store: Store, history: History, until: int | None, who: str | None) -> None:
-        self._store, self._reader, self._history, self._who = store, StoreReader(store.path.parent), history, who
+        self._store, self._reader, self._history, self._who = store, store.reader, history, who
         self._archive = store.archive(history.sensor, history.lab)
         self._until = math.inf if until is None else until
         self._before = self._reader.snapshot(history.sensor, history.lab, 0)

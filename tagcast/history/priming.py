@@ -10,7 +10,7 @@ from tagcast.history.history import History
 from tagcast.history.merging import merge_now
 from tagcast.history.reading import HistoryReplay
 from tagcast.replay import Backtest
-from tagcast.store import Store, StoreReader
+from tagcast.store import Store
 from tagcast.times import NEVER
 
 
@@ -19,14 +19,14 @@ def refuse_to_overwrite(store: Store, plant: Plant) -> None:
     used = [name for name, sensor in plant.sensors.items() if store.has_results(name, sensor.lab)]
     if used:
         raise UserError(
-            f"{store.path} already holds lab results for {', '.join(used)}. `tagcast import` adds history to them; "
+            f"{store.name} already holds lab results for {', '.join(used)}. `tagcast import` adds history to them; "
             "to prime the other sensors, name those with --sensors"
         )
 
 
 def prime_plant(store: Store, plant: Plant, record: Record, backtests: Sequence[Backtest]) -> None:
     """A sensor whose lab is known to the store through another sensor is replayed again, with what was said there."""
-    reader = StoreReader(store.path.parent)
+    reader = store.reader
     known = {each.name for each in backtests if reader.statements(each.config.lab)[0]}
     for name in known:
         merge_now(store, HistoryReplay(plant, name, record).run(reader, ""), None)

@@ -39,7 +39,7 @@ def preview(plant: Plant, whole: bool = True) -> dict[str, list[Reason]]:
 
     `whole` is false when the config has other sensors besides those of `plant`.
     """
-    changes = find_changes(plant, StoreReader(plant.state_dir), whole)
+    changes = find_changes(plant, StoreReader(plant), whole)
     return {name: change.reasons for name, change in changes.items() if change.reasons}
 
 
@@ -67,7 +67,7 @@ def adopt(store: Store, plant: Plant, table: object = None, who: str = "tagcast"
 
     `table` is the config as it was read, to be kept as one that has run.
     """
-    changes = find_changes(plant, StoreReader(plant.state_dir), store.holds_all)
+    changes = find_changes(plant, store.reader, store.holds_all)
     with store.transaction():
         number = None if table is None else store.save_config(wall_time(), json.dumps(table, default=str))
         store.rename_labs(_renamed_labs(changes))

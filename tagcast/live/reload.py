@@ -1,7 +1,9 @@
 """Reads the config of a running service again, and works out what the change touches."""
 
 import hashlib
+import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from tagcast.config import Plant, load_config
@@ -9,6 +11,8 @@ from tagcast.config.setpoints import advice_groups
 from tagcast.errors import UserError
 from tagcast.live.changes import SensorChange, read_tables
 from tagcast.live.identity import Identities
+
+_OF_ONE_MACHINE = ("state_dir", "store", "page", "server")
 
 
 class ConfigChange:
@@ -46,8 +50,8 @@ class ConfigChange:
         return old == new or not set(self._before.addresses(old_name)).isdisjoint(self._after.addresses(new_name))
 
 
-def read_change(old: Plant, source: Path | None, subset: bool, file_fingerprint: str | None) -> ConfigChange:
-    """Raises UserError for a file that the service cannot take.
+def read_config(old: Plant, source: Path | None, subset: bool, file_fingerprint: str | None) -> tuple[Plant, object]:
+    """The config as it is now, and its tables as they were read. Raises UserError if the service cannot take it.
 
     `subset` says that other processes run the config's other sensors. `file_fingerprint` is that of the file
     which the user named, if any.
@@ -67,18 +71,26 @@ def read_change(old: Plant, source: Path | None, subset: bool, file_fingerprint:
             raise UserError(f"{source} has no {', '.join(missing)}, which --sensors names; that needs a restart")
         new.require_whole_groups(old.sensors)
         new = new.only(list(old.sensors))
-    return ConfigChange(old, new, read_tables(source))
+    return new, read_tables(source)
 
 
 def fingerprint(path: Path) -> str:
-    """Tells whether a command and a service mean the same config, whatever each calls the file."""
+    """Tells whether a command and a service mean the same config, whatever each calls the file.
+
+    Where machines share a store, each has a copy of the file, which may differ in what concerns that machine alone.
+    """
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        content = path.read_bytes()
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
+    with suppress(ValueError):  # loading it will say what is wrong
+        tables = tomllib.loads(content.decode("utf-8-sig"))
+        if "store" in tables:
+            content = ascii({key: value for key, value in tables.items() if key not in _OF_ONE_MACHINE}).encode()
+    return hashlib.sha256(content).hexdigest()
 
 
 def _fixed_settings(plant: Plant) -> dict[str, object]:
     """Those that only a restart can change."""
-    return {"state_dir": plant.state_dir.resolve(), "clock": plant.clock, "page": plant.page, "server": plant.server}
+    settings = {key: getattr(plant, key) for key in ("clock", *_OF_ONE_MACHINE)}
+    return settings | {"state_dir": plant.state_dir.resolve()}

@@ -13,7 +13,7 @@ def load_sensor(plant: Plant, name: str, reader: StoreReader | None = None) -> S
     Share one `reader` among many sensors: it may have to copy a store of an older format.
     """
     sensor = Sensor(name, plant.sensors[name], plant.effective_tags(), other_labs=other_labs(plant, name))
-    sensor.restore(load_snapshot(plant, name, reader or StoreReader(plant.state_dir)))
+    sensor.restore(load_snapshot(plant, name, reader or StoreReader(plant)))
     return sensor
 
 

@@ -1,5 +1,5 @@
 """The operator's page and its JSON API."""
 
-from tagcast.page.server import serve_page
+from tagcast.page.server import LastingPage, serve_page
 
-__all__ = ["serve_page"]
+__all__ = ["LastingPage", "serve_page"]

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from statistics import median
 from time import monotonic
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ from tagcast.config.plant import nearest
 from tagcast.events import Action
 from tagcast.live.engine.runner import SensorRunner
 from tagcast.live.service.service import Service
-from tagcast.page.views import LiveViews, connections
+from tagcast.page.views import LiveViews, connections, result_view
 from tagcast.times import SECOND
 
 T = TypeVar("T")
@@ -22,6 +23,7 @@ T = TypeVar("T")
 STUCK_AFTER = 60.0  # seconds without an answer. Rebuilding a sensor's models takes a few.
 PATIENCE = 8.0  # for an answer to a viewer
 _PULSE = 1.0
+_JUDGED_WITHIN = 5.0  # the longest that the answer to an entered result waits for its verdict
 # The data clock has stopped once it has not moved for this many seconds, and for so many times its usual pause.
 STOPPED_AFTER, _USUAL_PAUSES = 30.0, 3
 _SHARED_FOR = 0.5  # an overview serves all who ask within this time
@@ -39,7 +41,14 @@ class EngineClient:
         self._one_at_a_time = asyncio.Lock()
 
     async def watch(self) -> None:
-        """Takes the engine's pulse, so that `silence` can be read without it."""
+        """Until cancelled. From then on, every question is refused."""
+        try:
+            await self._take_pulse()
+        finally:
+            self._closed.set_result(None)
+
+    async def _take_pulse(self) -> None:
+        """So that `silence` can be read without the engine."""
         before = None
         while True:
             now = await self.service.ask(lambda: self.service.engine.now)
@@ -49,9 +58,6 @@ class EngineClient:
                     self._pauses.append(self._answered - self._clock_moved)
                 before, self._clock_moved = now, self._answered
             await asyncio.sleep(_PULSE)
-
-    def close(self) -> None:
-        self._closed.set_result(None)
 
     @property
     def silence(self) -> float:
@@ -90,10 +96,31 @@ class EngineClient:
         self.config(sensor)
         return await self._in_time(self.service.ask(lambda: question(self.service.engine.runners[sensor])), PATIENCE)
 
-    async def act(self, sensor: str, action: Action) -> None:
+    async def act(self, sensor: str, action: Action) -> dict[str, Any] | None:
+        """Gives the result that the action concerns, if that is judged soon enough to say so."""
         self.config(sensor)
-        await self._in_time(self.service.act(sensor, action), 4 * PATIENCE, "; see in the audit trail if it was done")
+        doubt = "; see in the audit trail if it was done"
+        sample = await self._in_time(self.service.act(sensor, action), 4 * PATIENCE, doubt)
         self._overview = None
+        with suppress(HTTPException):  # the action is done, whatever happens now
+            return await self._judged(sensor, sample) if sample else None
+        return None
+
+    async def _judged(self, sensor: str, sample: str) -> dict[str, Any] | None:
+        """A new result is judged once the inputs up to its arrival are in."""
+
+        def look(runner: SensorRunner) -> tuple[dict[str, Any] | None, bool]:
+            result = runner.result(sample)
+            if result and result.state != "received":
+                return result_view(result), False
+            return None, result is not None and not self.service.engine.clock.stands_still()
+
+        deadline = monotonic() + min(self.config(sensor).wait / SECOND + _PULSE, _JUDGED_WITHIN)
+        while True:
+            view, is_coming = await self.ask(sensor, look)
+            if not is_coming or monotonic() > deadline:
+                return view
+            await asyncio.sleep(_PULSE / 10)
 
     async def _shared_overview(self) -> dict[str, Any]:
         async with self._one_at_a_time:
@@ -110,6 +137,7 @@ class EngineClient:
             "clock_stopped": self.clock_stopped,
             "behind": service.engine.clock.behind / SECOND,
             "connections": connections(service),
+            "standby": service.share.status.message(),
         }
 
     async def _in_time(self, job: Awaitable[T], patience: float, advice: str = "") -> T:

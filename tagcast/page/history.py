@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -15,7 +16,7 @@ from tagcast.report.stored import STATUS_CODES, pieces
 from tagcast.report.thinning import NEIGHBOURS, Columns, Times, mark_gaps, pin, plain, rows_of, thin
 from tagcast.store import StoreReader, Table
 from tagcast.streamer import Heat
-from tagcast.times import NEVER, SECOND, format_time
+from tagcast.times import NEVER, SECOND, format_time, parse_time
 
 Export = Literal["forecasts", "advice", "results", "audit"]
 STRETCHES = 500  # that a trend's period is cut into for thinning: about one for two pixels
@@ -86,6 +87,8 @@ class StoredHistory:
             if clock:
                 for name in table.keys() & _TIMES:
                     table[name] = [None if time is None else clock.iso(time) for time in table[name]]
+                if "key" in table:
+                    table["key"] = [_local_key(key, clock) for key in table["key"]]
             write_table(table, out, () if clock else _TIMES, header=not place)
             yield out.getvalue()
 
@@ -104,3 +107,11 @@ class StoredHistory:
             columns = pin(mark_gaps(columns, self._config.every) if self._config.every else columns, pins)
             yield thin(rows_of(columns, columns["time"] > max(earlier.get("time", ()), default=NEVER)), width)
             earlier = {name: cells[-NEIGHBOURS - 1 :] for name, cells in table.items()}
+
+
+def _local_key(key: str | None, clock: PlantTime) -> str | None:
+    """A result's key is a heat id, or else a sample time."""
+    with suppress(ValueError):
+        if key and format_time(parse_time(key)) == key:
+            return clock.iso(parse_time(key))
+    return key

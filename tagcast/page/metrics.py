@@ -1,19 +1,23 @@
 """The service in Prometheus's terms."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.metrics_core import Metric
 
 from tagcast.events import STATUSES
+from tagcast.live.service.share import Share
 from tagcast.page.client import EngineClient
 from tagcast.page.views import connections
 from tagcast.times import SECOND, parse_time
 
+METRICS_TYPE = "text/plain; version=0.0.4"
 # Names that end in `_total` are counters, and the rest gauges.
 METRICS = {
     "engine_silence_seconds": "Since the engine last answered.",
+    "standby": "1 for a sensor that this process could run and does not, and 0 for one that it runs.",
+    "store_up": "1 while the store can be used.",
     "behind_seconds": "How late the last tick was.",
     "late_fits_total": "Slow fits that were not ready in time.",
     "events_total": "What the engine dropped or refused.",
@@ -77,6 +81,18 @@ def exposition(client: EngineClient, overview: Mapping[str, Any] | None) -> byte
         collector.count("events_total", overview["counts"])
         for sensor in overview["sensors"]:
             _add_sensor(collector, sensor, overview["now"])
+    return _written(collector, client.service.share, client.service.plant.sensors)
+
+
+def standby_exposition(share: Share) -> bytes:
+    """That of a process that runs no sensor."""
+    return _written(_Collector(), share, ())
+
+
+def _written(collector: _Collector, share: Share, running: Collection[str]) -> bytes:
+    collector.add("store_up", share.status.trouble is None)
+    for sensor in share.plant.sensors:
+        collector.add("standby", sensor not in running, sensor=sensor)
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     registry.register(collector)

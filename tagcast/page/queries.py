@@ -10,6 +10,7 @@ from pydantic import (
     ConfigDict,
     Field,
     StrictFloat,
+    StrictInt,
     StringConstraints,
     model_validator,
 )
@@ -22,6 +23,7 @@ from tagcast.times import parse_time
 _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,3})?")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 _ZONED = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}[T ][0-9:.]{5,18}(Z|[+-][0-9]{2}:?[0-9]{2})")
+_ON_A_RESULT = ("enter", "correct", "move", "accept", "reject")
 _NEEDS = {"enter": ("value",), "move": ("key", "start"), "accept": ("key",), "reject": ("key",),
           "exclude": ("start", "end"), "include": ("start", "end")}  # fmt: skip
 
@@ -111,9 +113,10 @@ class WhatIfRequest(SensorQuery):
 class ActionRequest(PeriodQuery):
     """The body of an operator's action."""
 
-    kind: Literal["enter", "move", "accept", "reject", "pause", "resume", "exclude", "include", "reset-bias"]
+    kind: Literal["enter", "correct", "move", "accept", "reject", "pause", "resume", "exclude", "include", "reset-bias"]
     key: Annotated[str, StringConstraints(max_length=200, strip_whitespace=True)] | None = None
     value: Annotated[float, BeforeValidator(read_number)] | None = None
+    based_on: Annotated[StrictInt, Field(ge=0)] | None = None  # the revision of the result that was seen; 0 for none
     separate: bool = False  # an entered result is another sample than one of almost the same time
     who: Annotated[str, StringConstraints(max_length=LONGEST_NAME, strip_whitespace=True)] = ""
     comment: Annotated[str, StringConstraints(max_length=500, strip_whitespace=True)] = ""
@@ -128,7 +131,12 @@ class ActionRequest(PeriodQuery):
             raise UserError("who: expected your name, for the audit trail")
         needed = {*_NEEDS.get(self.kind, ()), *(["key" if by_heat else "start"] if self.kind == "enter" else [])}
         given = {name for name in ("key", "value", "start", "end") if getattr(self, name) is not None}
-        if given != needed:
+        if self.kind == "correct":
+            if "key" not in given or "end" in given or len(given) < 2:
+                raise UserError("correct takes key, and value or start or both")
+        elif given != needed:
             raise UserError(f"{self.kind} takes {' and '.join(sorted(needed)) or 'no key, value, start or end'}")
+        if self.based_on is not None and self.kind not in _ON_A_RESULT:
+            raise UserError(f"{self.kind} concerns no one result, so it takes no based_on")
         kind: ActionKind = "enter-another" if self.kind == "enter" and self.separate else self.kind
-        return Action(kind, self.key, self.value, self.start, self.end, who, self.comment)
+        return Action(kind, self.key, self.value, self.start, self.end, who, self.comment, self.based_on)

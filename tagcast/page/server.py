@@ -4,17 +4,20 @@ import asyncio
 import errno
 import logging
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 
 import uvicorn
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tagcast.config.page import PageConfig, split_address
 from tagcast.errors import UserError
 from tagcast.live.service.service import Service
+from tagcast.live.service.share import Share
 from tagcast.page.client import EngineClient
 from tagcast.page.guard import AccessGuard
 from tagcast.page.routes import make_app
+from tagcast.page.standby import make_standby_app
 
 log = logging.getLogger("tagcast")
 
@@ -30,12 +33,39 @@ class _Server(uvicorn.Server):
 
 async def serve_page(service: Service) -> None:
     """Runs beside the service, until cancelled."""
-    page = service.plant.page
-    if not page.enabled:
-        return
-    client = EngineClient(service)
+    if service.plant.page.enabled:
+        client = EngineClient(service)
+        async with _served(make_app(client), service.plant.page):
+            await client.watch()
+
+
+class LastingPage:
+    """The page of a process whose services come and go. While there is none, it says what the process waits for."""
+
+    def __init__(self, share: Share) -> None:
+        self._config = share.plant.page
+        self._app = self._standby_app = make_standby_app(share)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._app(scope, receive, send)
+
+    def served(self) -> AbstractAsyncContextManager[None]:
+        return _served(self, self._config) if self._config.enabled else nullcontext()
+
+    async def show(self, service: Service) -> None:
+        """Runs beside a service, until cancelled."""
+        client = EngineClient(service)
+        self._app = make_app(client)
+        try:
+            await client.watch()
+        finally:
+            self._app = self._standby_app
+
+
+@asynccontextmanager
+async def _served(app: ASGIApp, page: PageConfig) -> AsyncIterator[None]:
     config = uvicorn.Config(
-        AccessGuard(make_app(client), page),
+        AccessGuard(app, page),
         http="h11",
         ws="none",
         lifespan="off",
@@ -57,14 +87,12 @@ async def serve_page(service: Service) -> None:
     with _listen(page) as listener:
         log.info("The page is at %s", _url(page, listener))
         server = _Server(config)
-        serving, watching = asyncio.create_task(server.serve([listener])), asyncio.create_task(client.watch())
+        serving = asyncio.create_task(server.serve([listener]))
         try:
-            await asyncio.shield(serving)
+            yield
         finally:
-            client.close()
-            watching.cancel()
             server.should_exit = True
-            await asyncio.wait([serving, watching])
+            await asyncio.wait([serving])
 
 
 def _listen(page: PageConfig) -> socket.socket:

@@ -51,7 +51,7 @@ class LiveViews:
             "model": config.model,
             "lab_delay": config.lab_delay / SECOND,
             "heats": list(view.heats[:_HEATS]) if config.heat else None,
-            "results": [_result(each) for each in sorted(results, key=lambda each: -each.sampled)],
+            "results": [result_view(each) for each in sorted(results, key=lambda each: -each.sampled)],
             "exclusions": [{"start": _time(start), "end": _time(end)} for start, end in view.exclusions],
             "bias_reset": _time(view.bias_reset_at),
             "inputs": [self._input(each, config) for each in view.inputs],
@@ -102,7 +102,7 @@ class LiveViews:
             ],
             "loop": loop and describe_loop(loop),
             "loop_state": loop and loop.message() | {"reason": describe(loop.reasons), "enables": loop.enables},
-            "last_lab": _result(max(learned, key=lambda each: each.sampled)) if learned else None,
+            "last_lab": result_view(max(learned, key=lambda each: each.sampled)) if learned else None,
             "recent": _recent(learned),
             "held": sum(each.state == "held" for each in recent),
             "paused": view.paused,
@@ -205,11 +205,14 @@ def _recent(learned: list[LabResult]) -> list[View]:
     return [{"value": each.value, "forecast": _number(each.issued.get(0, Issued()).value)} for each in latest]
 
 
-def _result(result: LabResult) -> View:
+def result_view(result: LabResult) -> View:
     issued = result.issued.get(0, Issued())
-    note = result.note if result.state == "held" or result.is_cancelled else None
+    note = result.note if result.state in ("held", "rejected") else None
     return {
         "key": result.key,
+        # One that has only been received may have no sample yet, and is the first that was said of it.
+        "sample": result.sample or result.key,
+        "revision": max(result.revision, 1),
         "sampled": _time(result.sampled),
         "arrived": _time(result.arrived),
         "heat": result.heat,

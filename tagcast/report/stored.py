@@ -50,7 +50,7 @@ def stored_report(
     """
     start, end = period
     if not store.exists():
-        raise UserError(f"there is no store in {plant.state_dir} yet; `tagcast replay --report` reports on files")
+        raise UserError(f"there is no store in {plant.store_location} yet; `tagcast replay --report` reports on files")
     if start is not None and end is not None and start > end:
         raise UserError("the period ends before it starts")
     clock, ends = PlantTime(zone), (NEVER if start is None else start, -NEVER if end is None else end)

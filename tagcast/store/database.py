@@ -6,17 +6,13 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from tagcast.errors import UserError
+from tagcast.store.backend import StoreError, damaged, too_new
 from tagcast.store.migrations import STEPS
 
 FILE_NAME = "tagcast.db"
 _APPLICATION = int.from_bytes(b"tagc")
 _CHECKED_WHOLE = 2**26  # bytes
 _OPENING_PATIENCE = 3600  # seconds; the other process may be converting a large store
-
-
-class StoreError(UserError):
-    """The store cannot be used, so nothing that is received could be kept."""
 
 
 @contextmanager
@@ -35,12 +31,6 @@ def explained(path: Path) -> Iterator[None]:
                 "Free some space and start again; what was stored before is intact"
             ) from error
         raise StoreError(f"cannot use {path}: {error}") from error
-
-
-def damaged(path: Path, detail: str) -> StoreError:
-    return StoreError(
-        f"{path} is damaged ({detail}), and has been left as it is. Restore a backup, or move it away to start afresh"
-    )
 
 
 def require_local(folder: Path) -> None:
@@ -114,7 +104,7 @@ def version_of(db: sqlite3.Connection, path: Path) -> int:
         raise StoreError(f"{path} is not a tagcast store, and has been left as it is")
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > len(STEPS):
-        raise StoreError(f"{path} is from a newer tagcast (store version {version}); upgrade tagcast to open it")
+        raise too_new(path, version)
     return version
 
 
@@ -127,7 +117,7 @@ def _migrate(db: sqlite3.Connection, path: Path, keep_copy: bool = True) -> None
             if version_of(db, path) > version:
                 continue  # another process of the same config was quicker
             if keep_copy and version == found > 0:
-                _copy(path, path.with_name(f"{path.stem}-format-{version}.backup"))
+                copy_file(path, path.with_name(f"{path.stem}-format-{version}.backup"))
             try:
                 STEPS[version](db)
             except (ValueError, KeyError, TypeError) as error:
@@ -136,7 +126,7 @@ def _migrate(db: sqlite3.Connection, path: Path, keep_copy: bool = True) -> None
             db.execute(f"PRAGMA user_version = {version + 1}")
 
 
-def _copy(path: Path, target: Path) -> None:
+def copy_file(path: Path, target: Path) -> None:
     """The copy gets its name only once it is whole."""
     partial = target.with_name(f"{target.name}.partial")
     partial.unlink(missing_ok=True)
@@ -152,17 +142,6 @@ def read_only(path: Path, patience: float = 30) -> sqlite3.Connection:
 
 def migrated_copy(path: Path, target: Path) -> None:
     """Brings a copy of an older store up to date, for those who may only read the store itself."""
-    _copy(path, target)
+    copy_file(path, target)
     with closing(sqlite3.connect(target, isolation_level=None)) as db:
         _migrate(db, target, keep_copy=False)
-
-
-def backup(folder: Path, target: Path) -> None:
-    """A consistent copy, also while the service runs."""
-    path = folder / FILE_NAME
-    if not path.is_file():
-        raise UserError(f"there is no store in {folder} yet")
-    if target.exists():
-        raise UserError(f"{target} exists; choose a new name for the backup")
-    with explained(target):
-        _copy(path, target)

@@ -1,36 +1,23 @@
 """Reads a sensor's facts, for the service that writes them and for those who only look."""
 
 import json
-import sqlite3
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import replace
-from pathlib import Path
 
 from tagcast.events import Advice, Forecast, LabResult
 from tagcast.snapshot import SensorSnapshot, StoredRows
 from tagcast.statements import Statement
 from tagcast.store import rows
-from tagcast.store.database import damaged, explained
+from tagcast.store.backend import Connection, Row
 from tagcast.times import NEVER
 
 _AT_ONCE = 500  # values in one query
 
 
-@contextmanager
-def reading(path: Path, sensor: str) -> Iterator[None]:
-    """Turns a row that makes no sense into an error for the user."""
-    try:
-        with explained(path):
-            yield
-    except (ValueError, KeyError, TypeError) as error:
-        raise damaged(path, f"the record of {sensor!r} cannot be read") from error
-
-
 class StoredLayouts(dict[int, tuple[str, ...]]):
     """The names of a blob's numbers, each read when first needed: a store has a few for every sensor."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Connection) -> None:
         self._db = db
 
     def __missing__(self, key: int) -> tuple[str, ...]:
@@ -38,7 +25,7 @@ class StoredLayouts(dict[int, tuple[str, ...]]):
         return self.setdefault(key, tuple(json.loads(text)))
 
 
-def read_snapshot(db: sqlite3.Connection, sensor: str, lab: str, count: int) -> SensorSnapshot:
+def read_snapshot(db: Connection, sensor: str, lab: str, count: int) -> SensorSnapshot:
     """With the newest `count` results of each grade."""
     snapshot = read_without_rows(db, sensor, lab, count)
     snapshot.inputs, snapshot.issued = read_rows(db, sensor, NEVER, -NEVER)
@@ -47,15 +34,15 @@ def read_snapshot(db: sqlite3.Connection, sensor: str, lab: str, count: int) -> 
     return snapshot
 
 
-def read_without_rows(db: sqlite3.Connection, sensor: str, lab: str, count: int) -> SensorSnapshot:
+def read_without_rows(db: Connection, sensor: str, lab: str, count: int) -> SensorSnapshot:
     """The same without the rows of inputs and forecasts, and without the statements."""
     snapshot, named = SensorSnapshot(), {"sensor": sensor, "lab": lab, "count": count}
 
-    def select(what: str, rest: str = "", **more: object) -> list[sqlite3.Row]:
-        return db.execute(f"SELECT {what} WHERE sensor = :sensor {rest}", named | more).fetchall()
+    def select(what: str, rest: str = "", **more: object) -> list[Row]:
+        return list(db.execute(f"SELECT {what} WHERE sensor = :sensor {rest}", named | more))
 
     layouts, results, of_grade = StoredLayouts(db), [], "AND lab = :lab AND grade = :grade"
-    for (grade,) in select("DISTINCT grade FROM results", "AND lab = :lab"):
+    for (grade,) in select("DISTINCT grade FROM results", "AND lab = :lab ORDER BY grade"):
         newest = select("* FROM results", f"{of_grade} ORDER BY arrived DESC, id DESC LIMIT :count", grade=grade)
         (learned,) = select("count(*) FROM results", f"{of_grade} AND state = 'learned'", grade=grade)[0]
         snapshot.older[grade] = learned - sum(row["state"] == "learned" for row in newest)
@@ -70,26 +57,25 @@ def read_without_rows(db: sqlite3.Connection, sensor: str, lab: str, count: int)
     return snapshot
 
 
-def read_rows(db: sqlite3.Connection, sensor: str, start: int, end: int) -> StoredRows:
+def read_rows(db: Connection, sensor: str, start: int, end: int) -> StoredRows:
     """From those in force at `start` up to `end`."""
-    layouts, cursor = StoredLayouts(db), db.cursor()
-    cursor.row_factory = None  # there may be thousands, and tuples are quicker
+    layouts = StoredLayouts(db)
 
     def select(source: str, **more: int) -> rows.BlobRows:
         first = f"coalesce((SELECT max(time) FROM {source} AND time <= :start), :start)"
         query = f"SELECT time, layout, numbers FROM {source} AND time BETWEEN {first} AND :end ORDER BY time"
-        return cursor.execute(query, {"sensor": sensor, "start": start, "end": end} | more).fetchall()
+        return list(db.execute(query, {"sensor": sensor, "start": start, "end": end} | more))
 
     inputs, issued = select("inputs WHERE sensor = :sensor"), {}
-    for (horizon,) in db.execute("SELECT DISTINCT horizon FROM issued WHERE sensor = ?", [sensor]).fetchall():
+    for (horizon,) in db.execute(
+        "SELECT DISTINCT horizon FROM issued WHERE sensor = ? ORDER BY 1", [sensor]
+    ).fetchall():
         if found := select("issued WHERE sensor = :sensor AND horizon = :horizon", horizon=horizon):
             issued[horizon] = rows.issued_from(found, layouts)
     return rows.inputs_from(inputs, layouts) if inputs else None, issued
 
 
-def read_results(
-    db: sqlite3.Connection, sensor: str, lab: str, start: int, end: int, profiles: bool = True
-) -> list[LabResult]:
+def read_results(db: Connection, sensor: str, lab: str, start: int, end: int, profiles: bool = True) -> list[LabResult]:
     """Those sampled from `start` to `end`, in that order."""
     layouts, results = StoredLayouts(db), []
     for row in db.execute(
@@ -103,20 +89,20 @@ def read_results(
     return results
 
 
-def read_results_of(db: sqlite3.Connection, sensor: str, lab: str, samples: Collection[str]) -> dict[str, LabResult]:
+def read_results_of(db: Connection, sensor: str, lab: str, samples: Collection[str]) -> dict[str, LabResult]:
     """By sample. One for which the sensor has no result is absent."""
     layouts = StoredLayouts(db)
     found = _of_samples(db, "SELECT * FROM results WHERE sensor = ? AND lab = ?", [sensor, lab], samples)
     return {row["sample"]: rows.result_from(row, layouts) for row in found}
 
 
-def read_statements_about(db: sqlite3.Connection, lab: str, samples: Collection[str]) -> list[Statement]:
+def read_statements_about(db: Connection, lab: str, samples: Collection[str]) -> list[Statement]:
     """In the order of their filing."""
     found = _of_samples(db, "SELECT id, facts FROM statements WHERE lab = ?", [lab], samples)
     return [rows.statement_from(row["facts"]) for row in sorted(found, key=lambda row: row["id"])]
 
 
-def _of_samples(db: sqlite3.Connection, query: str, values: list[str], samples: Collection[str]) -> list[sqlite3.Row]:
+def _of_samples(db: Connection, query: str, values: list[str], samples: Collection[str]) -> list[Row]:
     names, found = list(samples), []
     for start in range(0, len(names), _AT_ONCE):
         some = names[start : start + _AT_ONCE]
@@ -124,12 +110,12 @@ def _of_samples(db: sqlite3.Connection, query: str, values: list[str], samples: 
     return found
 
 
-def read_last_messages(db: sqlite3.Connection, sensor: str) -> list[Forecast | Advice]:
+def read_last_messages(db: Connection, sensor: str) -> list[Forecast | Advice]:
     """Those of the newest tick. The first format did not say how long a forecast is valid, so it gives none."""
     (time,) = db.execute("SELECT max(time) FROM forecasts WHERE sensor = ?", [sensor]).fetchone()
     forecasts, advice = (
-        db.execute(f"SELECT * FROM {table} WHERE sensor = ? AND time = ?", [sensor, time]).fetchall()
-        for table in ("forecasts", "advice")
+        db.execute(f"SELECT * FROM {table} WHERE sensor = ? AND time = ? ORDER BY {order}", [sensor, time]).fetchall()
+        for table, order in (("forecasts", "horizon"), ("advice", "tag"))
     )
     if any(row["valid_until"] is None for row in forecasts):
         return []

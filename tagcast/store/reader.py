@@ -1,55 +1,40 @@
 """Reads the store for people, from any thread and without holding up the service."""
 
 import json
-import sqlite3
-import threading
-import weakref
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
-from shutil import rmtree
-from tempfile import mkdtemp
 from typing import Any, cast
 
-from tagcast.errors import UserError
 from tagcast.events import Advice, Forecast, LabResult
 from tagcast.snapshot import SensorSnapshot, SensorState
 from tagcast.statements import Statement
-from tagcast.store.database import FILE_NAME, explained, migrated_copy, read_only, version_of
-from tagcast.store.migrations import STEPS
-from tagcast.store.queries import read_last_messages, read_results, read_snapshot, reading
+from tagcast.store.location import Location, backend_at
+from tagcast.store.queries import read_last_messages, read_results, read_snapshot
 from tagcast.store.rows import MORE_FIELDS, state_from, statement_from
 
 Table = dict[str, list[Any]]  # columns by name
 
 
 class StoreReader:
-    """Answers questions about the past. Periods include both ends, and rows come oldest first.
+    """Answers questions about the past. Periods include both ends, and rows come oldest first. It never writes."""
 
-    It never writes to the store. One of an older format is read through a temporary copy.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / FILE_NAME
-        self._readable: Path | None = None
-        self._opening = threading.Lock()
+    def __init__(self, location: Location) -> None:
+        self._backend = backend_at(location)
 
     def exists(self) -> bool:
-        return self._path.is_file()
+        return self._backend.exists()
 
     def snapshot(self, sensor: str, lab: str, results: int) -> SensorSnapshot:
         """What a sensor would start from, with the newest `results` results of each grade."""
-        with reading(self._path, sensor), self._connection() as db:
+        with self._backend.reading(sensor), self._backend.reader() as db:
             return read_snapshot(db, sensor, lab, results)
 
     def lab_results(self, sensor: str, lab: str, start: int, end: int, profiles: bool = False) -> list[LabResult]:
         """By sample time. Their pairings have no profiles, unless those are asked for."""
-        with reading(self._path, sensor), self._connection() as db:
+        with self._backend.reading(sensor), self._backend.reader() as db:
             return read_results(db, sensor, lab, start, end, profiles)
 
     def last_messages(self, sensor: str) -> list[Forecast | Advice]:
         """The forecasts and the advice of the newest tick."""
-        with reading(self._path, sensor), self._connection() as db:
+        with self._backend.reading(sensor), self._backend.reader() as db:
             return read_last_messages(db, sensor)
 
     def identities(self) -> dict[str, dict[str, Any]]:
@@ -60,7 +45,7 @@ class StoreReader:
     def states_without_identity(self) -> dict[str, SensorState]:
         """Of the sensors that last ran before identities were stored."""
         table = self.query("SELECT sensor, state FROM sensors WHERE sensor NOT IN (SELECT sensor FROM identities)")
-        with reading(self._path, ", ".join(table["sensor"])):
+        with self._backend.reading(", ".join(table["sensor"])):
             return dict(zip(table["sensor"], map(state_from, table["state"]), strict=True))
 
     def result_counts(self, sensor: str) -> dict[tuple[str, tuple[str, ...]], int]:
@@ -75,7 +60,7 @@ class StoreReader:
     def statements(self, lab: str, after: int = 0) -> tuple[list[Statement], int]:
         """A lab's statements after a place in the order of filing, and the place of the last one."""
         table = self.query("SELECT id, facts FROM statements WHERE lab = ? AND id > ? ORDER BY id", lab, after)
-        with reading(self._path, lab):
+        with self._backend.reading(lab):
             return [statement_from(facts) for facts in table["facts"]], max(table["id"], default=after)
 
     def configs(self) -> Table:
@@ -84,7 +69,12 @@ class StoreReader:
 
     def forecasts(self, sensor: str, start: int, end: int) -> Table:
         """`codes` is the JSON of the typed reasons, and "[]" in a row of the first format."""
-        table = self.query("SELECT * FROM forecasts WHERE sensor = ? AND time BETWEEN ? AND ?", sensor, start, end)
+        table = self.query(
+            "SELECT * FROM forecasts WHERE sensor = ? AND time BETWEEN ? AND ? ORDER BY time, horizon",
+            sensor,
+            start,
+            end,
+        )
         del table["valid_until"]
         return _unpacked(table, Forecast)
 
@@ -100,7 +90,8 @@ class StoreReader:
         table = self.query(
             "WITH RECURSIVE tags (name) AS (SELECT min(tag) FROM advice WHERE sensor = ? UNION ALL "
             "SELECT (SELECT min(tag) FROM advice WHERE sensor = ? AND tag > name) FROM tags WHERE name IS NOT NULL) "
-            "SELECT * FROM advice WHERE sensor = ? AND tag IN tags AND time BETWEEN ? AND ? ORDER BY time",
+            "SELECT * FROM advice WHERE sensor = ? AND tag IN (SELECT name FROM tags) AND time BETWEEN ? AND ? "
+            "ORDER BY time, tag",
             *(sensor, sensor, sensor, start, end),
         )
         return _unpacked(table, Advice)
@@ -113,13 +104,15 @@ class StoreReader:
     def results(self, sensor: str, lab: str, start: int, end: int) -> Table:
         return self.query(
             "SELECT key, sampled, arrived, value, heat, state, note, forecast, lower, upper, last_lab FROM results "
-            "WHERE sensor = ? AND lab = ? AND sampled BETWEEN ? AND ? ORDER BY sampled",
+            "WHERE sensor = ? AND lab = ? AND sampled BETWEEN ? AND ? ORDER BY sampled, id",
             *(sensor, lab, start, end),
         )
 
     def audit(self, sensor: str, newest: int) -> Table:
         return self.query(
-            "SELECT * FROM (SELECT * FROM audit WHERE sensor = ? ORDER BY id DESC LIMIT ?) ORDER BY id", sensor, newest
+            "SELECT * FROM (SELECT * FROM audit WHERE sensor = ? ORDER BY id DESC LIMIT ?) AS newest ORDER BY id",
+            sensor,
+            newest,
         )
 
     def actions(self, sensor: str, start: int, end: int) -> Table:
@@ -128,32 +121,10 @@ class StoreReader:
         )
 
     def query(self, sql: str, *values: object) -> Table:
-        with self._connection() as db:
+        with self._backend.reader() as db:
             cursor = db.execute(sql, values)
             rows = cursor.fetchall()
             return {column[0]: [row[place] for row in rows] for place, column in enumerate(cursor.description)}
-
-    @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        """All that is read through it is of one moment."""
-        with explained(self._path), closing(read_only(self._up_to_date())) as db:
-            db.row_factory = sqlite3.Row
-            db.execute("BEGIN")
-            yield db
-
-    def _up_to_date(self) -> Path:
-        with self._opening:
-            if self._readable is None:
-                if not self.exists():
-                    raise UserError(f"there is no store in {self._path.parent} yet: the sensors have not run")
-                with closing(read_only(self._path)) as db:
-                    readable, version = self._path, version_of(db, self._path)
-                if version < len(STEPS):
-                    readable = Path(mkdtemp(prefix="tagcast-")) / FILE_NAME
-                    weakref.finalize(self, rmtree, readable.parent, ignore_errors=True)
-                    migrated_copy(self._path, readable)
-                self._readable = readable
-            return self._readable
 
 
 def _unpacked(table: Table, kind: type[Forecast | Advice]) -> Table:

@@ -1,12 +1,12 @@
 """Files a sensor's facts under new names. Nothing is deleted that is not there twice."""
 
-import sqlite3
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
 from tagcast.snapshot import SensorSnapshot, SensorState
 from tagcast.store import rows
+from tagcast.store.backend import KEYS, Connection
 from tagcast.store.queries import StoredLayouts
 
 Renames = Mapping[str, str]  # the new names, by the old
@@ -17,20 +17,18 @@ _TAG_COLUMNS = (("results", "lab"), ("inbox", "lab"), ("advice", "tag"))
 _LAYOUT_COLUMNS = (("results", "inputs"), ("results", "imported"), ("inputs", "layout"))
 
 
-def rename_sensor(db: sqlite3.Connection, old: str, new: str) -> None:
+def rename_sensor(db: Connection, old: str, new: str) -> None:
     """Where both have a row for the same moment, that of `new` is kept."""
     for table in _BY_SENSOR:
-        db.execute(f"UPDATE OR IGNORE {table} SET sensor = ? WHERE sensor = ?", [new, old])
+        _substitute(db, None, table, "sensor", {old: new})
     for table in ("sensors", "identities"):
         db.execute(f"DELETE FROM {table} WHERE sensor = ?", [old])
 
 
-def rename_tags(
-    db: sqlite3.Connection, sensor: str, renames: Renames, layout_of: Callable[[tuple[str, ...]], int]
-) -> None:
+def rename_tags(db: Connection, sensor: str, renames: Renames, layout_of: Callable[[tuple[str, ...]], int]) -> None:
     layouts = StoredLayouts(db)
     for table, column in _LAYOUT_COLUMNS:
-        used = db.execute(f"SELECT DISTINCT {column} FROM {table} WHERE sensor = ? AND {column} NOT NULL", [sensor])
+        used = db.execute(f"SELECT DISTINCT {column} FROM {table} WHERE sensor = ? AND {column} IS NOT NULL", [sensor])
         _substitute(db, sensor, table, column, {key: layout_of(_names(layouts[key], renames)) for (key,) in [*used]})
     for table, column in _TAG_COLUMNS:
         _substitute(db, sensor, table, column, renames)
@@ -39,7 +37,7 @@ def rename_tags(
         db.execute("UPDATE sensors SET state = ? WHERE sensor = ?", [rows.state_text(state), sensor])
 
 
-def rename_labs(db: sqlite3.Connection, renames: Renames) -> None:
+def rename_labs(db: Connection, renames: Renames) -> None:
     _substitute(db, None, "statements", "lab", renames)
 
 
@@ -54,18 +52,24 @@ def rename_in_snapshot(snapshot: SensorSnapshot, renames: Renames) -> None:
         snapshot.state = _state(snapshot.state, renames)
 
 
-def _substitute(db: sqlite3.Connection, sensor: str | None, table: str, column: str, new: Mapping[T, T]) -> None:
-    """In one statement, since two names may have changed places. Without a `sensor`, in all rows."""
+def _substitute(db: Connection, sensor: str | None, table: str, column: str, new: Mapping[T, T]) -> None:
+    """In one statement, since two names may have changed places. Without a `sensor`, in all rows.
+
+    A row stays as it is where its new key is taken.
+    """
     pairs = [pair for pair in new.items() if pair[0] != pair[1]]
     if not pairs:
         return
-    cases, places = "WHEN ? THEN ? " * len(pairs), ", ".join("?" * len(pairs))
-    query = f"UPDATE OR IGNORE {table} SET {column} = CASE {column} {cases}END WHERE {column} IN ({places})"
-    values = [*(name for pair in pairs for name in pair), *(old for old, _ in pairs)]
-    if sensor is None:
-        db.execute(query, values)
-    else:
-        db.execute(f"{query} AND sensor = ?", [*values, sensor])
+    marks = {f"old{place}": old for place, (old, _) in enumerate(pairs)}
+    marks |= {f"new{place}": name for place, (_, name) in enumerate(pairs)}
+    cases = " ".join(f"WHEN :old{place} THEN :new{place}" for place in range(len(pairs)))
+    olds = ", ".join(f":old{place}" for place in range(len(pairs)))
+    renamed = f"CASE {table}.{column} {cases} END"
+    conditions = [f"{column} IN ({olds})", *(["sensor = :sensor"] if sensor else [])]
+    if column in KEYS[table]:
+        same = " AND ".join(f"twin.{key} = {renamed if key == column else f'{table}.{key}'}" for key in KEYS[table])
+        conditions.append(f"NOT EXISTS (SELECT 1 FROM {table} AS twin WHERE {same})")
+    db.execute(f"UPDATE {table} SET {column} = {renamed} WHERE {' AND '.join(conditions)}", marks | {"sensor": sensor})
 
 
 def _names(names: tuple[str, ...], renames: Renames) -> tuple[str, ...]:

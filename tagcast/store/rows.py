@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from itertools import groupby
 from operator import itemgetter
-from sqlite3 import Row
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +15,7 @@ from pydantic_core import from_json, to_json
 from tagcast.events import Advice, Forecast, Issued, LabResult, Pairing
 from tagcast.snapshot import InputRows, IssuedRows, SensorState, by_name
 from tagcast.statements import Statement
+from tagcast.store.backend import Row
 from tagcast.times import NEVER
 from tagcast.wording import describe, reason_from
 

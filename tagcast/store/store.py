@@ -1,10 +1,9 @@
 """Writes a sensor's facts, and reads them back after a restart."""
 
 import json
-import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any, Self
 
 from numpy.typing import NDArray
@@ -14,15 +13,15 @@ from tagcast.snapshot import SensorSnapshot
 from tagcast.statements import Statement
 from tagcast.store import rows
 from tagcast.store.archive import StoredArchive
-from tagcast.store.cache import FittedCache
-from tagcast.store.database import FILE_NAME, connect, explained, lock
+from tagcast.store.backend import KEYS
+from tagcast.store.location import Location, backend_at
 from tagcast.store.queries import (
     read_last_messages,
     read_snapshot,
     read_statements_about,
     read_without_rows,
-    reading,
 )
+from tagcast.store.reader import StoreReader
 from tagcast.store.renaming import Renames, rename_labs, rename_sensor, rename_tags
 from tagcast.times import NEVER
 
@@ -32,16 +31,15 @@ _AUDITED = ("kind", "key", "value", "start", "end", "who", "comment")  # of an a
 class Store:
     """Keeps the sensors' facts, and holds the claim on them until closed. Write inside `transaction`."""
 
-    def __init__(self, folder: Path, sensors: Collection[str] | None = None) -> None:
-        self.path = folder / FILE_NAME
-        self.cache = FittedCache(folder)
+    def __init__(self, location: Location, sensors: Collection[str] | None = None) -> None:
+        self._backend = backend_at(location)
+        self.name, self.reader = self._backend.name, StoreReader(self._backend)
         self.holds_all = sensors is None
         self._layouts: dict[tuple[str, ...], int] = {}
-        with explained(self.path), lock(folder, sensors) as held:
-            self._db = connect(self.path)
-            self._db.row_factory = sqlite3.Row
-            held.callback(self._db.close)
-            self._held = held.pop_all()
+        self._held = ExitStack()
+        with self._backend.explained():
+            self._writer = self._held.enter_context(self._backend.writer(sensors))
+        self._db, self.cache = self._writer.db, self._writer.cache
 
     def __enter__(self) -> Self:
         return self
@@ -52,12 +50,13 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """On disk once the block ends."""
-        with explained(self.path):
+        with self._backend.explained():
             try:
-                with self._db:
-                    self._db.execute("BEGIN IMMEDIATE")
-                    yield
+                self._writer.begin()
+                yield
+                self._db.commit()
             except BaseException:
+                self._db.rollback()
                 self._layouts.clear()
                 raise
 
@@ -96,8 +95,7 @@ class Store:
             imported = result.pairing.imported if result.pairing else ()
             layouts = {"inputs": self._layout(result.inputs), "imported": self._layout(imported) if imported else None}
             row = rows.result_row(result) | {"sensor": sensor, "lab": lab} | layouts
-            updates = ", ".join(f"{name} = excluded.{name}" for name in row)
-            self._insert("results", row, f"ON CONFLICT (sensor, lab, sample) DO UPDATE SET {updates}")
+            self._insert("results", row)
 
     def save_messages(self, messages: Iterable[Forecast | Advice]) -> None:
         for message in messages:
@@ -106,7 +104,8 @@ class Store:
                 self._insert("forecasts", row)
                 continue
             self._db.execute(
-                "UPDATE advice SET followed = (:current - current) / (advised - current) >= 0.5 "
+                "UPDATE advice SET followed = "
+                "CAST((:current - current) / nullif(advised - current, 0) >= 0.5 AS INTEGER) "
                 "WHERE sensor = :sensor AND tag = :tag AND valid_until >= :time AND time = "
                 "(SELECT max(time) FROM advice WHERE sensor = :sensor AND tag = :tag AND time < :time)",
                 row,
@@ -125,17 +124,20 @@ class Store:
         last = self._db.execute("SELECT id, text FROM configs ORDER BY id DESC LIMIT 1").fetchone()
         if last and last["text"] == text:
             return int(last["id"])
-        return self._db.execute("INSERT INTO configs (time, text) VALUES (?, ?)", [time, text]).lastrowid or 0
+        number = int(last["id"]) + 1 if last else 1
+        self._insert("configs", {"id": number, "time": time, "text": text})
+        return number
 
     def save_identity(self, sensor: str, identity: Mapping[str, Any]) -> None:
         self._insert("identities", {"sensor": sensor, "identity": json.dumps(identity)})
 
     def rename(self, sensor: str, new_name: str, tags: Renames) -> None:
         """Files a sensor's facts under its new name, and under its tags' new names."""
-        with reading(self.path, sensor):
+        with self._backend.reading(sensor):
             if tags:
                 rename_tags(self._db, sensor, tags, self._layout)
             if new_name != sensor:
+                self._writer.require_unclaimed(sensor)
                 rename_sensor(self._db, sensor, new_name)
                 self.cache.rename(sensor, new_name)
 
@@ -145,24 +147,29 @@ class Store:
 
     def prune(self, sensor: str, inputs_before: int, forecasts_before: int, at_most: int) -> None:
         """Takes at most `at_most` of time off the old end, so that a clock set far ahead cannot wipe the history."""
-        for table in ("inputs", "issued", "forecasts", "advice"):
+        limits = {
+            "inputs": inputs_before,
+            "issued": inputs_before,
+            "forecasts": forecasts_before,
+            "advice": forecasts_before,
+        }
+        for table, before in limits.items():
             self._db.execute(
-                f"DELETE FROM {table} WHERE sensor = :sensor "
-                f"AND time < min(:before, (SELECT min(time) FROM {table} WHERE sensor = :sensor) + :most)",
-                {"sensor": sensor, "most": at_most,
-                 "before": inputs_before if table in ("inputs", "issued") else forecasts_before},
-            )  # fmt: skip
+                f"DELETE FROM {table} WHERE sensor = :sensor AND time < :before "
+                f"AND time < (SELECT min(time) FROM {table} WHERE sensor = :sensor) + :most",
+                {"sensor": sensor, "before": before, "most": at_most},
+            )
 
     def time_of(self, sensor: str) -> int | None:
         """How far a sensor has run."""
-        with reading(self.path, sensor):
+        with self._backend.reading(sensor):
             found = self._db.execute("SELECT state FROM sensors WHERE sensor = ?", [sensor]).fetchone()
             return now if found and (now := int(json.loads(found[0])["now"])) > NEVER else None
 
     def has_results(self, sensor: str, lab: str) -> bool:
-        with explained(self.path):
+        with self._backend.explained():
             return bool(
-                self._db.execute("SELECT 1 FROM results WHERE sensor = ? AND lab = ?", [sensor, lab]).fetchone()
+                self._db.execute("SELECT 1 FROM results WHERE sensor = ? AND lab = ? LIMIT 1", [sensor, lab]).fetchone()
             )
 
     def load(self, sensor: str, lab: str, results: int, with_rows: bool = True) -> SensorSnapshot:
@@ -170,39 +177,45 @@ class Store:
 
         A sensor that has an `archive` needs no rows of inputs and forecasts: it reads those that it wants.
         """
-        with reading(self.path, sensor):
+        with self._backend.reading(sensor):
             read = read_snapshot if with_rows else read_without_rows
             return read(self._db, sensor, lab, results)
 
     def archive(self, sensor: str, lab: str) -> StoredArchive:
-        return StoredArchive(self._db, self.path, sensor, lab)
+        return StoredArchive(self._db, self._backend, sensor, lab)
 
     def last_messages(self, sensor: str) -> list[Forecast | Advice]:
         """The forecasts and the advice of the newest tick."""
-        with reading(self.path, sensor):
+        with self._backend.reading(sensor):
             return read_last_messages(self._db, sensor)
 
-    def _insert(self, table: str, row: Mapping[str, Any], on_conflict: str = "") -> None:
-        self._db.execute(f"{_insertion(table, row)} {on_conflict}", tuple(row.values()))
+    def _insert(self, table: str, row: Mapping[str, Any]) -> None:
+        self._db.execute(_insertion(table, tuple(row)), tuple(row.values()))
 
     def _save_blobs(
         self, table: str, key: Mapping[str, Any], times: NDArray[Any], names: tuple[str, ...], numbers: NDArray[Any]
     ) -> None:
         shared = (*key.values(), self._layout(names))
         self._db.executemany(
-            _insertion(table, [*key, "layout", "time", "numbers"]),
+            _insertion(table, (*key, "layout", "time", "numbers")),
             [(*shared, t, row.tobytes()) for t, row in zip(times.tolist(), numbers.astype(rows.FLOAT), strict=True)],
         )
 
     def _layout(self, names: tuple[str, ...]) -> int:
         if names not in self._layouts:
-            text = json.dumps(names)
-            self._db.execute("INSERT OR IGNORE INTO layouts (names) VALUES (?)", [text])
-            self._layouts[names] = self._db.execute("SELECT id FROM layouts WHERE names = ?", [text]).fetchone()[0]
+            text, query = json.dumps(names), "SELECT id FROM layouts WHERE names = ?"
+            if not self._db.execute(query, [text]).fetchone():
+                self._insert("layouts", {"names": text})
+            self._layouts[names] = self._db.execute(query, [text]).fetchone()[0]
         return self._layouts[names]
 
 
-def _insertion(table: str, columns: Collection[str]) -> str:
-    """The names come from tagcast's own fields, never from a user."""
+@cache
+def _insertion(table: str, columns: tuple[str, ...]) -> str:
+    """It replaces a row with the same key. The names come from tagcast's own fields, never from a user."""
     names = ", ".join(f'"{name}"' for name in columns)
-    return f"INSERT OR REPLACE INTO {table} ({names}) VALUES ({', '.join('?' * len(columns))})"
+    statement = f"INSERT INTO {table} ({names}) VALUES ({', '.join('?' * len(columns))})"
+    if not KEYS[table]:
+        return statement
+    updates = ", ".join(f'"{name}" = excluded."{name}"' for name in columns if name not in KEYS[table])
+    return f"{statement} ON CONFLICT ({', '.join(KEYS[table])}) DO UPDATE SET {updates}"

@@ -101,7 +101,7 @@ def test_an_operator_enters_corrects_and_excludes(site, open_tab):
         submit(tab, verb, **fields)
         expect(tab.locator("#audit tbody tr").first).to_contain_text(verb)
     audit = site.service.history.audit("y", 20)
-    assert audit["kind"] == "enter enter reject accept exclude include pause resume reset-bias".split()  # noqa: SIM905
+    assert audit["kind"] == "enter correct reject accept exclude include pause resume reset-bias".split()  # noqa: SIM905
     assert (audit["start"][4], audit["end"][4]) == (at(240), at(300))
 
 

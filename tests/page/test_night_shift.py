@@ -40,7 +40,7 @@ def test_a_time_means_today_an_old_date_asks_first_and_a_future_one_is_refused_i
     submit(tab, "Save", start_time="00:07")
     expect(tab.locator("#audit")).to_contain_text("Moved")
     site.feed()
-    assert (stored(site, 485), stored(site, 487)) == ([(49, "rejected")], [(49, "learned")])
+    assert (stored(site, 485), stored(site, 487)) == ([], [(49, "learned")])
 
 
 def test_a_result_from_a_pause_can_be_accepted_and_a_rejected_one_entered_again(site, open_tab):
@@ -89,9 +89,12 @@ def test_a_bias_reset_a_lost_connection_and_the_spec_show(site, open_tab):
 
 
 def test_the_overview_puts_first_what_is_off_spec_held_or_paused(tmp_path, open_tab):
-    plain = SENSOR | {"horizons": []}
-    sensors = dict.fromkeys(("well", "paused", "holding"), plain) | {"off": plain | {"spec": [60, 70]}}
-    with running(warm_up(make_plant(tmp_path, sensors=sensors))) as site:
+    plain = SENSOR | {"horizons": [], "inputs": list("abc")}
+    own_lab = {"lab": "z"}  # an entry reaches every sensor of its lab
+    sensors = {"well": plain, "paused": plain, "holding": plain | own_lab, "off": plain | {"spec": [60, 70]}}
+    plant = make_plant(tmp_path, sensors=sensors, tags={"z": {"limits": [0, 100]}})
+    warm_up(plant.only(["well", "paused", "off"]))
+    with running(plant) as site:
         site.feed()
         site.act("pause", sensor="paused")
         site.act("enter", sensor="holding", value=500, start="2024-03-11T08:17:00Z")

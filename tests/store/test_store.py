@@ -8,16 +8,14 @@ import numpy as np
 import pytest
 
 from tagcast.errors import UserError
-from tagcast.events import Advice, LabResult
-from tagcast.store import Store, StoreError, StoreReader, backup, database
+from tagcast.events import LabResult
+from tagcast.store import Store, StoreError, backup, database
 from tagcast.store.migrations import STEPS
+from tests.store.test_on_both import fill
 
 
 def filled(folder, count=3):
-    with Store(folder) as store, store.transaction():
-        store.save_results(
-            "y", "lab", [LabResult(n, n, float(n), state="learned", sample=str(n)) for n in range(count)]
-        )
+    fill(folder, count)
     return folder / "tagcast.db"
 
 
@@ -62,21 +60,6 @@ def test_a_full_disk_gets_a_clear_error_and_loses_nothing_stored(tmp_path):
             store.save_results("y", "lab", [LabResult(n, n, 1.0, sample=str(n)) for n in range(1, 900)])
     with Store(tmp_path) as store:
         assert [result.value for result in store.load("y", "lab", 10).results] == [0, 1, 2]
-
-
-def test_only_the_newest_results_of_the_same_lab_are_loaded(tmp_path):
-    filled(tmp_path, 10)
-    with Store(tmp_path) as store:
-        memory = store.load("y", "lab", 4)
-        assert ([result.value for result in memory.results], memory.older) == ([6, 7, 8, 9], {0: 6})
-        assert store.load("y", "another lab", 4).results == []
-
-
-def test_advice_is_stored_with_whether_it_was_followed(tmp_path):
-    steps = [(9.0, 9.3), (9.3, 9.6), (9.3, 9.3), (9.3, None), (9.3, 9.0)]
-    with Store(tmp_path) as store, store.transaction():
-        store.save_messages(Advice(n, "y", "lime", *step, "good", (), "", n + 2) for n, step in enumerate(steps))
-    assert StoreReader(tmp_path).advice("y", 0, 9)["followed"] == [1, 0, None, None, None]
 
 
 def test_a_backup_of_a_store_in_use_opens_and_overwrites_nothing(tmp_path):

@@ -60,6 +60,15 @@ class Postgres:
         with self.connect() as session:
             session.execute(statement, values or None)
 
+    def store_table(self, folder, port=None):
+        """The `[store]` table of a config in `folder`. `port` is that of a relay."""
+        (folder / "store.secret").write_text(PASSWORD)
+        url = self.url.replace(f":{self.port}/", f":{port or self.port}/")
+        return f'[store]\nurl = "{url}"\npassword = {{ file = "store.secret" }}\n'
+
+    def drop_store(self):
+        self.execute("DROP SCHEMA IF EXISTS tagcast, tagcast_store CASCADE")
+
     def _run(self, program, *words):
         command = [self._programs / program, "-D", self._folder / "data", *words]
         done = subprocess.run(command, cwd=self._folder, user=self._owner, capture_output=True, text=True)

@@ -22,9 +22,9 @@ class Backlog:
     The date of the file `mark` says when we last had all that the broker had, so that a restart knows it too.
     """
 
-    def __init__(self, mark: Path | None) -> None:
+    def __init__(self, mark: Path | None, up_to_date: float | None = None) -> None:
         self._mark = mark
-        self._up_to_date: float | None = None  # wall time
+        self._up_to_date = up_to_date  # wall time
         self._rounds = 0  # above 0 while the broker may still be handing over what it kept
         self._heard_more = self._is_old = False
 

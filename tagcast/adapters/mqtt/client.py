@@ -28,13 +28,16 @@ HEARTBEAT_SECONDS = 10
 class MqttClient(BrokerLink):
     """Reads tags from topics, and publishes at QoS 0 without retain, so that no broker keeps an old number."""
 
-    def __init__(self, config: MqttConnection, wiring: Wiring) -> None:
-        super().__init__(BrokerLogin(config), client_id(config, wiring), HealthTracker(), wiring)
+    def __init__(self, config: MqttConnection, wiring: Wiring, tracker: HealthTracker | None = None) -> None:
+        super().__init__(BrokerLogin(config), client_id(config, wiring), tracker or HealthTracker(), wiring)
         self.health = self.tracker.health
         self._config = config
         self._validator = StampValidator(wiring, self.tracker)
         mark = wiring.state_dir / f"mqtt-{quote(self.name, safe='')}.seen"
-        self._backlog = Backlog(None if wiring.checking else mark)
+        if wiring.tenancy.store_id:  # the last run may have been on another machine
+            self._backlog = Backlog(None, wiring.stopped_at)
+        else:
+            self._backlog = Backlog(None if wiring.checking else mark)
         self._readers: dict[str, TopicReader] = {}
         self._last_sent: dict[Output, Forecast | Advice] = {}
         self._denials: set[str] = set()

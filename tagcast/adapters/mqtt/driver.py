@@ -2,6 +2,7 @@
 
 from tagcast.adapters.base import Connection, Driver, Wiring
 from tagcast.adapters.mqtt.client import MqttClient
+from tagcast.adapters.mqtt.sessions import MqttSessions
 from tagcast.adapters.mqtt.survey import browse
 from tagcast.adapters.offers import Listing, Offer, Search, shown
 from tagcast.config.kinds.mqtt import Broker, MqttConnection
@@ -12,6 +13,8 @@ class MqttDriver(Driver[MqttConnection]):
     """Opens and browses MQTT brokers."""
 
     def open(self, config: MqttConnection, wiring: Wiring) -> Connection:
+        if wiring.tenancy.store_id and not wiring.data_clock:
+            return MqttSessions(config, wiring)
         return MqttClient(config, wiring)
 
     async def browse(self, config: MqttConnection, search: Search) -> Listing:

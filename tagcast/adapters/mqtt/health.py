@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from weakref import WeakSet
 
 from tagcast.adapters.base import Health
 from tagcast.reasons import Reason
@@ -17,12 +18,25 @@ class HealthTracker:
     def __init__(self, *more_counts: str) -> None:
         self.health = Health(counts=Counter(dict.fromkeys(_COUNTS + more_counts, 0)))
         self._links: dict[object, Reason] = {}
+        self._forgotten: WeakSet[object] = WeakSet()
         self._lock = threading.Lock()
 
     def link(self, link: object, state: Reason) -> None:
         with self._lock:
+            if link in self._forgotten:
+                return
             self._links[link] = state
-            self.health.state = min(self._links.values(), key=lambda each: (each.code in UP, each.code))
+            self.health.state = self._worst_state()
+
+    def forget(self, link: object) -> None:
+        """A link that is being closed for good no longer counts. At least one must stay."""
+        with self._lock:
+            self._forgotten.add(link)
+            del self._links[link]
+            self.health.state = self._worst_state()
+
+    def _worst_state(self) -> Reason:
+        return min(self._links.values(), key=lambda each: (each.code in UP, each.code))
 
     def count(self, what: str, many: int = 1) -> None:
         with self._lock:

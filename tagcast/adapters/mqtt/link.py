@@ -15,7 +15,7 @@ from typing import Any
 import paho.mqtt.client as paho
 from paho.mqtt.reasoncodes import ReasonCode
 
-from tagcast.adapters.base import Outlet, Wiring, at_once, wall_time
+from tagcast.adapters.base import Outlet, Tenancy, Wiring, at_once, wall_time
 from tagcast.adapters.mqtt.buffered import Message
 from tagcast.adapters.mqtt.health import HealthTracker
 from tagcast.adapters.mqtt.lag import LagMonitor
@@ -40,6 +40,10 @@ _READ_AHEAD_PLAYED = 128 << 20  # a played record may run far ahead of us
 _MAX_LOGGED_FAULTS = 10  # one fault could otherwise fill the log at every message
 
 
+class _Replaced(Exception):
+    """The process's right to run its sensors has run out."""
+
+
 class BrokerLink:
     """Stays connected to a broker. Subclasses fill in the hooks at the end, which all run on the link's own thread."""
 
@@ -55,6 +59,7 @@ class BrokerLink:
         self.outbox = Outbox(tracker, self.data_clock)
         self.is_connected = False
         self._when_stored = wiring.when_stored if wiring else at_once
+        self._may_speak = (wiring.tenancy if wiring else Tenancy()).is_valid
         self._jobs: deque[Callable[[], None]] = deque()
         self._stop = threading.Event()
         self._waker: socket.socket | None = None
@@ -125,6 +130,8 @@ class BrokerLink:
             began = time.monotonic()
             try:
                 why = self._connect_and_serve()
+            except _Replaced:
+                why = _down("another process may have taken over")
             except OSError as error:
                 why = _down(self.login.explain(error))
             except Exception as error:
@@ -147,6 +154,7 @@ class BrokerLink:
     def _connect_and_serve(self) -> Reason | None:
         """Returns why the connection ended, or None if it is to be renewed."""
         self._run_jobs()
+        self._require_tenancy()  # our client id may be a successor's by now, whom connecting would throw off
         refusal = self._connect()
         if refusal:
             return refusal
@@ -215,6 +223,7 @@ class BrokerLink:
                     woken.recv(4096)
                 else:
                     incoming.fill()
+            self._require_tenancy()
             self._run_jobs()
             self._read()
             self.receipts.run_due()
@@ -263,6 +272,7 @@ class BrokerLink:
             if entry is None:
                 return
             self._run_jobs()
+            self._require_tenancy()
             try:
                 self.tracker.count("published" if self.send(*entry) else "dropped")
             except Exception as error:
@@ -273,14 +283,21 @@ class BrokerLink:
         """Sends what is waiting and the farewell. If time runs out, just goes: the broker then sends the will."""
         if not self.session.is_open:
             return
+        self._require_tenancy()
         deadline = time.monotonic() + LEAVE_SECONDS
         self.session.socket.settimeout(LEAVE_SECONDS)
         self.receipts.run_due()
         while self.outbox and self.session.is_open and time.monotonic() < deadline:
             self.client.loop_write()
             self._write()
+        self._require_tenancy()
         self.farewell()
         self.session.leave()
+
+    def _require_tenancy(self) -> None:
+        """Ends the connection without another word once another process may have taken over."""
+        if not self._may_speak():
+            raise _Replaced
 
     def _guarded(self, job: Callable[[], None]) -> None:
         try:

@@ -42,6 +42,8 @@ def client_id(config: Broker, wiring: Wiring) -> str:
     if config.client_id:
         return for_instance(config.client_id, wiring) + passing
     where = (socket.gethostname(), str(wiring.state_dir.resolve()), wiring.name, wiring.instance, passing)
+    if wiring.tenancy.store_id:  # a standby takes the id over, with the session
+        where = (wiring.tenancy.store_id, "", wiring.name, wiring.instance, passing)
     return "tagcast" + hashlib.sha256(ascii(where).encode()).hexdigest()[:12]  # brokers may refuse over 23 characters
 
 

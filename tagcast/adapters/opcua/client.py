@@ -77,7 +77,8 @@ class OpcUaClient:
 
     def rewire(self, wiring: Wiring) -> None:
         before = self._wiring
-        self._take_wiring(wiring, None)
+        # New tags may be those of sensors taken over from another process, with a gap since that stopped.
+        self._take_wiring(wiring, wiring.stopped_at if wiring.tenancy.store_id else None)
         dropped = {
             tag for tag, was in before.tags.items() if tag not in wiring.tags or wiring.tags[tag].node != was.node
         }
@@ -159,6 +160,7 @@ class OpcUaClient:
         return self._session
 
     async def _serve(self, session: Session) -> None:
+        session.may_write = self._wiring.tenancy.is_valid
         writer = self._writer = Writer(session, self._wiring, self.health)
         subscriber = self._subscriber = Subscriber(session, self._config, self._wiring, self._nodes, self.health)
         # Not a TaskGroup: the writer has to outlive a cancellation, to mark the outputs.

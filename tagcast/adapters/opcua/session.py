@@ -45,6 +45,7 @@ class Session:
 
     def __init__(self, client: Client, timeout: float, notes: NamespaceNotes) -> None:
         self.client = client
+        self.may_write: Callable[[], bool] = lambda: True  # asked just before each write
         self.timeout = timeout
         self.skew: int | None = None
         self.sources_failing = False  # the server has trouble with some of its own sources, and marks those nodes Bad
@@ -161,6 +162,8 @@ class Session:
         """The status code of each write, also where the server refuses the call as a whole."""
 
         async def call(batch: list[tuple[ua.NodeId, ua.DataValue]]) -> list[int]:
+            if not self.may_write():
+                raise Fault("another process may have taken over")
             try:
                 results = await self.client.uaclient.write_attributes([n for n, _ in batch], [v for _, v in batch])
             except UaStatusCodeError as error:

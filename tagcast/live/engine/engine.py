@@ -194,14 +194,20 @@ class Engine:
         self._answer_calls()
         return 0 if self._rebuild_some() else self.clock.pause(soonest)
 
-    def act(self, sensor: str, action: Action) -> None:
-        """Does what an operator asks, for every sensor of the lab. It is on disk when this returns."""
+    def act(self, sensor: str, action: Action) -> str | None:
+        """Does what an operator asks, for every sensor of the lab. It is on disk when this returns.
+
+        Gives the sample that it concerns, if that is one.
+        """
         runner, now = self.runners[sensor], self.now
         if now is None:
             raise UserError("the data clock has not started: no input has come in yet")
         if runner.state is State.LENT:
             raise UserError(f"{sensor} is taking a change just now; try again in a moment")
-        runner.sensor.act(action, now)
+        named = runner.result(action.key) if action.key else None
+        key = named.key if named else action.key
+        changed = runner.sensor.act(action, now)
+        action = replace(action, key=key)  # the audit trail has what people call the result
         with self._store.transaction():
             self._store.save_action(sensor, now, action)
             runner.save(self.plant.retention)
@@ -212,6 +218,9 @@ class Engine:
                         other.sensor.catch_up()
                         other.save(self.plant.retention)
         log.info("%s: %s by %r", sensor, action.kind, action.who)
+        if named:
+            return named.sample
+        return next((each.sample for each in changed if each.value == action.value), None)
 
     def audit(self, sensor: str, kind: str, comment: str, who: str = "tagcast") -> None:
         with self._store.transaction():

@@ -116,6 +116,11 @@ class SensorRunner:
         """Of what was set aside, and of failures, since the service started."""
         return dict(self._counts + Counter(self.sensor.view(0).counts))
 
+    def result(self, sample: str) -> LabResult | None:
+        """That of a recent sample, also one that has yet to be judged."""
+        view = self.sensor.view(RESULTS_KEPT)
+        return next((each for each in (*view.waiting, *view.results) if each.sample == sample), None)
+
     def load(self, now: int | None, cutoff: int | None) -> None:
         """Goes back to what the store holds, leaving out what is stamped after `cutoff`."""
         self._change(Event.LOAD)

@@ -14,7 +14,8 @@ from tagcast.history.reading import HistoryReplay
 from tagcast.live.changes import adopt, describe_changes
 from tagcast.live.engine.clock import AHEAD
 from tagcast.live.reload import fingerprint
-from tagcast.live.service.requests import IMPORT, RELOAD, RunningService, running_services, user_name
+from tagcast.live.service.finding import running_services
+from tagcast.live.service.requests import IMPORT, RELOAD, RunningService, user_name
 from tagcast.replay import Backtest
 from tagcast.store import Store, StoreReader
 from tagcast.times import format_time
@@ -39,7 +40,7 @@ class Import:
     def run(self, progress: Callable[[float], None]) -> Iterator[str]:
         """Gives what was done, in words, as it goes."""
         left = list(self._replays)
-        for service in running_services(self._plant.state_dir):
+        for service in running_services(self._plant):
             names = [name for name in left if service.sensors is None or name in service.sensors]
             if names:
                 yield from self._through(service, names, progress)
@@ -59,9 +60,9 @@ class Import:
                 yield from service.send(request)
 
     def _directly(self, names: list[str], progress: Callable[[float], None]) -> Iterator[str]:
-        whole = self._whole and not running_services(self._plant.state_dir)
+        whole = self._whole and not running_services(self._plant)
         plant = self._plant if whole else self._plant.only(names)
-        with Store(plant.state_dir, None if whole else names) as store:
+        with Store(plant, None if whole else names) as store:
             yield from describe_changes(adopt(store, plant, who=user_name()))
             for name in names:
                 is_new, history = store.time_of(name) is None, self._replay(name, progress)
@@ -73,9 +74,7 @@ class Import:
 
     def _replay(self, name: str, progress: Callable[[float], None]) -> History:
         replay, done, total = self._replays[name], self._done, self._total
-        history = replay.run(
-            StoreReader(self._plant.state_dir), self._origin, lambda share: progress((done + share) / total)
-        )
+        history = replay.run(StoreReader(self._plant), self._origin, lambda share: progress((done + share) / total))
         self._done += 1
         progress(self._done / total)
         if history.whole and replay.backtest:

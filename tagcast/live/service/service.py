@@ -1,11 +1,10 @@
 """Runs a plant's connections, its engine and whatever else serves it, until told to stop."""
 
 import asyncio
-import hashlib
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
@@ -13,15 +12,17 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from threadpoolctl import threadpool_limits
 
 from tagcast.config import Plant
+from tagcast.errors import UserError
 from tagcast.events import Action, Advice, Forecast
 from tagcast.history.history import History
 from tagcast.live.changes import adopt, describe_changes, read_tables
 from tagcast.live.engine.engine import Engine
 from tagcast.live.engine.fitter import WorkerFitter
 from tagcast.live.engine.runner import SensorRunner
-from tagcast.live.reload import ConfigChange, read_change
+from tagcast.live.reload import ConfigChange, read_config
 from tagcast.live.service.jobs import Jobs
-from tagcast.live.service.requests import IMPORT, Request, RequestBox
+from tagcast.live.service.requests import IMPORT, Request
+from tagcast.live.service.share import Share
 from tagcast.live.service.switchboard import ConnectionPlan, Switchboard
 from tagcast.models.base import Fitter, InlineFitter
 from tagcast.reasons import Cause, Reason
@@ -41,8 +42,8 @@ _STARTING = (Reason(Cause.STARTING),)
 class Service:
     """A context manager, which holds the state.
 
-    `subset` says that other processes run the config's other sensors. `source` is the config's file, which is read
-    again on a reload. Setting `reload_wanted` asks for one, from any thread or a signal handler.
+    `subset` and `source` make its `Share`, unless one is given: `plant` is then the part of that which it has taken.
+    Setting `reload_wanted` asks for a reload, from any thread or a signal handler.
     """
 
     def __init__(
@@ -51,33 +52,35 @@ class Service:
         subset: bool = False,
         source: Path | None = None,
         reload_wanted: threading.Event | None = None,
+        share: Share | None = None,
     ) -> None:
-        self.plant, self.subset = plant, subset
-        self.source = source and source.absolute()
+        self.plant = plant
+        self.share = share = share or Share(plant, subset, source)
         self.reload_wanted = reload_wanted or threading.Event()
-        self.history = StoreReader(plant.state_dir)
+        self.changing = asyncio.Lock()  # held while sensors come, go or take an import
         self.listeners: list[Callable[[Forecast | Advice], None]] = []  # told of all that is published, in the loop
         self.loops: dict[str, LoopState] = {}  # by sensor: the state of its closed loop
         self._sensor_jobs: list[SensorJob] = []
         self._server: OwnOpcUaServer | None = None
-        instance = hashlib.sha256(repr(sorted(plant.sensors)).encode()).hexdigest()[:8] if subset else ""
         with ExitStack() as held:
-            self.store = held.enter_context(Store(plant.state_dir, plant.sensors if subset else None))
-            self.requests = RequestBox(plant.state_dir, list(plant.sensors) if subset else None)
-            held.callback(self.requests.close)
+            whole = share.is_whole(plant, share.plant)
+            self.store = held.enter_context(Store(share.backend(), None if whole else plant.sensors))
+            self.history = self.store.reader
+            self._mailbox = held.enter_context(closing(share.open_mailbox()))
             held.enter_context(threadpool_limits(1))
             fitter: Fitter = InlineFitter()
             if plant.clock == "wall":
                 fitter = worker = WorkerFitter()
                 held.callback(worker.close)
             self.engine = Engine(plant, self.store, fitter, self._hand_over)
-            self.switchboard = Switchboard(self.engine, instance)
-            changes = adopt(self.store, plant, source and read_tables(source))
+            self.switchboard = Switchboard(self.engine, share.instance, share.tenancy)
+            changes = adopt(self.store, plant, share.source and read_tables(share.source))
             for line in describe_changes(changes):
                 log.info("%s", line)
             self.engine.load(changes)
             ends = [runner.sensor.now for runner in self.engine.runners.values() if runner.has_run]
-            self.switchboard.connect(self.switchboard.plan(plant, min(ends, default=None)))
+            stopped_at = share.heard_until(plant.sensors) or min(ends, default=None)
+            self.switchboard.connect(self.switchboard.plan(plant, stopped_at))
             self.connections = self.switchboard.connections
             self._held = held.pop_all()
 
@@ -91,8 +94,8 @@ class Service:
         """Runs `job` on the engine's thread, where the sensors may be read."""
         return await asyncio.wrap_future(self.engine.call(job))
 
-    async def act(self, sensor: str, action: Action) -> None:
-        await self.ask(lambda: self.engine.act(sensor, action))
+    async def act(self, sensor: str, action: Action) -> str | None:
+        return await self.ask(lambda: self.engine.act(sensor, action))
 
     async def audit(self, sensor: str, kind: str, comment: str) -> None:
         """Adds to a sensor's audit trail, in tagcast's own name. It is on disk when this returns."""
@@ -121,7 +124,7 @@ class Service:
         self._publish(self.engine.first_messages())
         self.switchboard.start(self.connections, self.jobs)
         self.jobs.start("the outputs", self.switchboard.resend_lasting)
-        self.jobs.start("the requests", partial(self.requests.serve, self._answer, self.reload_wanted))
+        self.jobs.start("the requests", partial(self._mailbox.serve, self._answer, self.reload_wanted))
         for extra in extras:
             self.jobs.start(f"{extra.__name__}()", partial(extra, self))
         engine = self._loop.run_in_executor(None, self.engine.run)
@@ -136,11 +139,20 @@ class Service:
             self.engine.flush()
 
     async def reload(self, who: str, file_fingerprint: str | None = None) -> list[str]:
-        """Takes the config file as it is now, and gives what changed, in words.
+        """Takes the config file as it is now, and gives what changed, in words. Hold `changing`.
 
         Raises UserError if it is refused, and then nothing has changed.
         """
-        change, runners, plan = await asyncio.to_thread(self._prepare_reload, file_fingerprint)
+        share = self.share
+        read = partial(read_config, share.plant, share.source, share.subset, file_fingerprint)
+        return await self._change_to(read, who)
+
+    async def take_over(self) -> None:
+        """Starts those sensors of its share that have become free. Hold `changing`."""
+        await self._change_to(lambda: (self.share.plant, None), "tagcast")
+
+    async def _change_to(self, read: Callable[[], tuple[Plant, object]], who: str) -> list[str]:
+        change, runners, plan = await asyncio.to_thread(self._prepare, read)
         await self._stop_sensor_jobs(change.leaving)
         await self.switchboard.close(plan.closing, self.jobs)
         self.switchboard.forget(change.leaving)
@@ -155,15 +167,26 @@ class Service:
         for job in self._sensor_jobs:
             self._start_sensor_jobs(job, change.coming, vital=False)
         await asyncio.to_thread(self.engine.rebuild)
+        await asyncio.to_thread(self.share.keep_only, self.plant.sensors)
         return describe_changes(changes)
 
-    def _prepare_reload(
-        self, file_fingerprint: str | None
+    def _prepare(
+        self, read: Callable[[], tuple[Plant, object]]
     ) -> tuple[ConfigChange, dict[str, SensorRunner], ConnectionPlan]:
-        """Does all that is slow or can be refused, and changes nothing."""
-        change = read_change(self.plant, self.source, self.subset, file_fingerprint)
-        runners = self.engine.new_runners(change.new, change.coming)
-        return change, runners, self.switchboard.plan(change.new, self.engine.now)
+        """Does all that is slow or can be refused. What runs is left as it is."""
+        share, (wanted, tables) = self.share, read()
+        try:
+            plant = share.take(wanted)
+            if not plant.sensors:
+                raise UserError("all of its sensors would then be another process's; stop one of the two")
+            change = ConfigChange(self.plant, plant, tables)
+            runners = self.engine.new_runners(plant, change.coming)
+            plan = self.switchboard.plan(plant, share.heard_until(change.coming) or self.engine.now)
+        except UserError:
+            share.keep_only(self.plant.sensors)
+            raise
+        share.plant, self.store.holds_all = wanted, share.is_whole(plant, wanted)
+        return change, runners, plan
 
     async def _import(self, request: Request) -> list[str]:
         """Merges a history that a command has left in the request's folder."""
@@ -181,9 +204,10 @@ class Service:
             await asyncio.to_thread(engine.rebuild)
 
     async def _answer(self, request: Request) -> list[str]:
-        if request.kind == IMPORT:
-            return await self._import(request)
-        return await self.reload(request.who, request.details.get("fingerprint"))
+        async with self.changing:
+            if request.kind == IMPORT:
+                return await self._import(request)
+            return await self.reload(request.who, request.details.get("fingerprint"))
 
     def _start_sensor_jobs(self, job: SensorJob, sensors: Iterable[str], vital: bool) -> None:
         for sensor in sensors:
@@ -207,6 +231,8 @@ class Service:
         self._loop.call_soon_threadsafe(self._publish, messages)
 
     def _publish(self, messages: list[Forecast | Advice]) -> None:
+        if not self.share.tenancy.is_valid():
+            return
         for message in messages:
             runner = self.engine.runners.get(message.sensor)
             is_repeated = (runner is None or runner.pace.repeats) and message.reasons != _STARTING

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from tagcast.adapters.base import Connection, Outlet, RewirableConnection, Wiring
+from tagcast.adapters.base import Connection, Outlet, RewirableConnection, Tenancy, Wiring
 from tagcast.adapters.wiring import open_connection, wire
 from tagcast.config import Plant
 from tagcast.events import Advice, Forecast
@@ -29,9 +29,9 @@ class ConnectionPlan:
 class Switchboard:
     """Holds the connections. All but `plan` belongs to the event loop."""
 
-    def __init__(self, engine: Engine, instance: str) -> None:
+    def __init__(self, engine: Engine, instance: str, tenancy: Tenancy) -> None:
         self.connections: dict[str, Connection] = {}
-        self._engine, self._instance = engine, instance
+        self._engine, self._instance, self._tenancy = engine, instance, tenancy
         self._wirings: dict[str, Wiring] = {}
         self._outlets: dict[tuple[str, str | None], list[Outlet]] = {}  # by sensor and advised tag
         self._lasting: dict[tuple[str, int | str], Forecast | Advice] = {}  # for a link that comes up later
@@ -39,7 +39,7 @@ class Switchboard:
     def plan(self, plant: Plant, stopped_at: int | None) -> ConnectionPlan:
         """Changes nothing. Raises UserError for a connection that could never work."""
         router, before = self._engine.router, self._engine.plant.connections
-        wirings = wire(plant, router.deliver, self._instance, stopped_at, router.when_stored)
+        wirings = wire(plant, router.deliver, self._instance, stopped_at, router.when_stored, self._tenancy)
         plan = ConnectionPlan({wiring.name: wiring for wiring in wirings}, {}, [], [])
         for name, wiring in plan.wirings.items():
             same_peer = name in self.connections and before[name] == plant.connections[name]

@@ -4,6 +4,7 @@ import { Refusal, post } from "./api.js";
 import { Question, openDialog } from "./dialog.js";
 import { h } from "./dom.js";
 import { field, timeField } from "./fields.js";
+import { STATES, resultOf } from "./labs.js";
 import * as say from "./words.js";
 
 const SHIFT = 6 * 3_600_000; // a result may be typed this long after it is due without a question
@@ -20,47 +21,52 @@ function confirmAge(start, sensor, typed) {
   throw new Question(question, ["Yes, that date is right", { isOld: true }]);
 }
 
-// Each gives a dialog: its title, its text, the word on its button, its fields, and the actions that they make.
+// Names a result as it was when the dialog opened, so that tagcast can tell if someone has changed it since.
+const asSeen = (result) => ({ key: result.sample, based_on: result.revision });
+
+// Each gives a dialog: its title, its text, the word on its button, its fields, and the one action that they make.
 export const FORMS = {
   enter(sensor, _, heat) {
     const when = timeField("Sample taken", "start", new Date(sensor.now), { reach: usualAge(sensor) });
     const heats = h("datalist", { id: "heat-ids" }, sensor.heats?.map((each) => h("option", { value: each.heat })));
-    const actions = (typed) => {
-      if (typed.sameAs) return [{ value: typed.value, start: typed.sameAs }];
+    const sampledAt = (time) => sensor.results.find((each) => Date.parse(each.sampled) === Date.parse(time));
+    const action = (typed) => {
+      if (typed.sameAs) return { value: typed.value, start: typed.sameAs, based_on: sampledAt(typed.sameAs)?.revision };
       const which = sensor.heats ? { key: typed.key.trim() } : { start: when.read() };
       if (which.start) confirmAge(which.start, sensor, typed);
-      const known = sensor.results.find((each) => (sensor.heats ? each.heat === which.key : Date.parse(each.sampled) === Date.parse(which.start)));
+      const known = sensor.heats ? resultOf(sensor.heats.find((each) => each.heat === which.key), sensor) : sampledAt(which.start);
       if (known && !typed.replaces) throw new Question(`There is already ${described(known, sensor)}.`, ["Replace it", { replaces: true }]);
-      return [{ value: typed.value, ...which, ...(typed.separate && { separate: true }) }];
+      return { value: typed.value, ...which, based_on: known?.revision ?? 0, separate: typed.separate };
     };
     return {
-      title: "Enter a lab result", verb: "Save", actions,
+      title: "Enter a lab result", verb: "Save", action,
       text: sensor.heats ? "" : "Give the time when the sample was taken, not when the result came.",
       fields: [resultField(sensor), sensor.heats ? [field("Heat", "key", { list: "heat-ids", value: heat }), heats] : when.node],
     };
   },
   correct(sensor, result) {
     const when = timeField("Sample taken", "start", new Date(result.sampled), { filled: true });
-    const actions = (typed) => {
-      if (sensor.heats) return [{ kind: "enter", value: typed.value, key: result.key }];
-      const start = when.read();
-      const moved = Date.parse(start) !== Date.parse(result.sampled);
-      if (moved && say.dateOf(new Date(start)) !== say.dateOf(new Date(result.sampled))) confirmAge(start, sensor, typed);
-      const changed = typed.value !== String(result.value);
-      return [moved && { kind: "move", key: result.key, start }, (changed || !moved) && { kind: "enter", value: typed.value, start }].filter(Boolean);
+    const action = (typed) => {
+      const start = sensor.heats ? result.sampled : when.read();
+      if (Date.parse(start) === Date.parse(result.sampled)) {
+        if (result.state !== "received") return { ...asSeen(result), value: typed.value };
+        return { kind: "enter", value: typed.value, based_on: result.revision, ...(sensor.heats ? { key: result.heat } : { start }) };
+      }
+      if (say.dateOf(new Date(start)) !== say.dateOf(new Date(result.sampled))) confirmAge(start, sensor, typed);
+      return { ...asSeen(result), start, ...(typed.value === String(result.value) ? { kind: "move" } : { value: typed.value }) };
     };
     return {
-      title: "Correct a lab result", verb: "Save", actions,
+      title: "Correct a lab result", verb: "Save", action,
       text: `This replaces ${described(result, sensor)}, also in the models.`,
       fields: [resultField(sensor, { value: result.value }), !sensor.heats && when.node],
     };
   },
   accept: (sensor, result) => ({
-    title: "Accept a lab result", verb: "Accept", actions: () => [{ key: result.key }],
+    title: "Accept a lab result", verb: "Accept", action: () => asSeen(result),
     text: `The sensor will take ${described(result, sensor)} as true, and learn from it.`,
   }),
   reject: (sensor, result) => ({
-    title: "Reject a lab result", verb: "Reject", actions: () => [{ key: result.key }],
+    title: "Reject a lab result", verb: "Reject", action: () => asSeen(result),
     text: `The sensor will not use ${described(result, sensor)}. It stays on record, and can be accepted later.`,
   }),
   pause: () => ({
@@ -75,10 +81,10 @@ export const FORMS = {
   exclude(sensor) {
     const [start, end] = [["From", "start"], ["To", "end"]].map((names) => timeField(...names, new Date(sensor.now)));
     const text = "Lab results sampled in this period are unlearned. The period can be included again.";
-    return { title: "Exclude a period", verb: "Exclude", text, fields: [start.node, end.node], actions: () => [{ start: start.read(), end: end.read() }] };
+    return { title: "Exclude a period", verb: "Exclude", text, fields: [start.node, end.node], action: () => ({ start: start.read(), end: end.read() }) };
   },
   include: (sensor, excluded) => ({
-    title: "Include a period again", verb: "Include", actions: () => [excluded],
+    title: "Include a period again", verb: "Include", action: () => excluded,
     text: `Lab results sampled from ${say.period(excluded)} will be learned again.`,
   }),
 };
@@ -87,6 +93,12 @@ export const FORMS = {
 const REFUSALS = {
   "sample-in-future": ([sampled, now]) => new Refusal(400, `the sample time ${say.when(sampled)} is in the future; it is now ${say.when(now)}`),
   "sample-too-old": ([sampled]) => new Refusal(400, `the sample time ${say.when(sampled)} is older than the results that the sensor uses`),
+  "sample-taken": ([sampled, value], sensor) => new Refusal(400, `there is already ${described({ sampled, value }, sensor)}`),
+  "changed-meanwhile"([sampled, value, revision], sensor, action) {
+    const heat = sensor.heats && (sensor.results.find((each) => each.sample === action.key)?.heat ?? action.key);
+    const text = `Meanwhile a colleague or the lab has saved or changed this result. It is now ${described({ sampled, value, heat }, sensor)}.`;
+    return new Question(text, [action.value === undefined ? "Go on all the same" : "Replace it", { confirmed: { based_on: revision } }]);
+  },
   "near-sample"([sampled, value], sensor, action) {
     const text = `There is already ${described({ sampled, value }, sensor)}.`;
     if (action.kind !== "enter") return new Refusal(400, text);
@@ -95,23 +107,25 @@ const REFUSALS = {
   },
 };
 
-// `done` is told, in words, what was recorded.
+// What to tell the operator of an action that is done: the words, and whether they are a warning.
+function outcome({ value, result }, title, sensor) {
+  const recorded = value === null ? `Recorded: ${title.toLowerCase()}` : `Recorded ${say.withUnit(say.number(value, 15), sensor.unit)} for ${sensor.name}`;
+  if (result?.state === "held") return [`${recorded}, but it is held, and not learned: ${result.note}. Correct it, or accept it.`, true];
+  if (value === null || !result || result.state === "learned") return [`${recorded}.`, false];
+  return [`${recorded}. ${STATES[result.state]}.`, true];
+}
+
+// `done` is told the outcome.
 export function openForm(kind, key, sensor, done) {
-  const subject = sensor.results.find((each) => each.key === key) ?? sensor.exclusions.find((each) => say.periodKey(each) === key);
-  const { fields, actions = () => [{}], ...words } = FORMS[kind](sensor, subject, key);
-  const recorded = new Set(); // so that a second try does not repeat the part that worked
+  const subject = sensor.results.find((each) => each.sample === key) ?? sensor.exclusions.find((each) => say.periodKey(each) === key);
+  const { fields, action = () => ({}), ...words } = FORMS[kind](sensor, subject, key);
   const send = async (typed) => {
-    let value = null;
-    for (const particulars of actions(typed)) {
-      const action = { sensor: sensor.name, kind, who: typed.who, comment: typed.comment, ...particulars };
-      if (recorded.has(JSON.stringify(particulars))) continue;
-      ({ value } = await post("actions", action).catch((failure) => {
-        throw REFUSALS[failure.reason?.code]?.(failure.reason.numbers, sensor, action) ?? failure;
-      }));
-      recorded.add(JSON.stringify(particulars));
-    }
+    const body = { sensor: sensor.name, kind, who: typed.who, comment: typed.comment, ...action(typed), ...typed.confirmed };
+    const answer = await post("actions", body).catch((failure) => {
+      throw REFUSALS[failure.reason?.code]?.(failure.reason.numbers, sensor, body) ?? failure;
+    });
     sessionStorage.setItem("who", typed.who);
-    done(value === null ? `Recorded: ${words.title.toLowerCase()}.` : `Recorded ${say.withUnit(say.number(value, 15), sensor.unit)} for ${sensor.name}.`);
+    done(...outcome(answer, words.title, sensor));
   };
   const signature = [
     field("Your name", "who", { value: sensor.user ?? sessionStorage.getItem("who"), maxlength: 100, readonly: Boolean(sensor.user) }),

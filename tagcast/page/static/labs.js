@@ -3,9 +3,9 @@
 import { badge, button, h, note, table } from "./dom.js";
 import * as say from "./words.js";
 
-const STATES = {
+export const STATES = {
   received: "Received", learned: "Learned", rejected: "Rejected", excluded: "Excluded",
-  paused: "Not learned: paused", stopped: "Not learned: line down",
+  paused: "Not learned: paused", stopped: "Not learned: line down", "without-inputs": "Not learned: no inputs",
 };
 
 export function results(sensor) {
@@ -29,12 +29,13 @@ export function results(sensor) {
 
 function state(result) {
   if (result.state === "held") return [badge("uncertain", "Held"), note(result.note)];
-  if (result.code === "cancelled") return [h("span.soft", STATES.rejected), note(result.note)];
-  if (result.state === "without-inputs") return [h("span.soft", "Not learned: no inputs"), note("import the inputs of that time")];
+  if (result.state === "rejected") return [h("span.soft", STATES.rejected), note(result.note)];
+  if (result.state === "without-inputs") return [h("span.soft", STATES[result.state]), note("import the inputs of that time")];
   return h("span.soft", STATES[result.state] ?? say.sentence(result.state));
 }
 
-export function decisions({ state, key }) {
+export function decisions({ state, code, sample: key }) {
+  if (code === "moved") return []; // an older version's record of where a sample was before
   return [
     ["held", "rejected", "paused"].includes(state) && button("Accept", "accept", key),
     ["held", "learned", "paused", "without-inputs"].includes(state) && button("Reject", "reject", key),
@@ -42,15 +43,26 @@ export function decisions({ state, key }) {
   ];
 }
 
+// Heat ids wrap, so a heat's result is also known by its start.
+export const resultOf = (heat, sensor) =>
+  heat && sensor.results.find((each) => each.heat === heat.heat && Date.parse(each.sampled) === Date.parse(heat.started));
+
+function heatResult(heat, sensor) {
+  const result = resultOf(heat, sensor);
+  if (!result) return [h("span.soft", "Awaited"), button("Enter", "enter", heat.heat)];
+  if (!["held", "rejected"].includes(result.state)) return h("b", say.number(result.value));
+  return [h("s.soft", say.number(result.value)), " ", state(result), button("Enter again", "correct", result.sample)];
+}
+
 export function heats(sensor) {
   const shown = say.rounding(sensor);
-  const rows = (sensor.heats ?? []).map(({ heat, started, forecast }) => {
-    const result = sensor.results.find((each) => each.heat === heat && each.sampled >= started);
+  const rows = (sensor.heats ?? []).map((each) => {
+    const { heat, started, forecast } = each;
     return h("tr",
       h("td.name", h("b", heat), note(say.when(started, sensor.now))),
       h("td.number", shown(forecast?.value ?? null), forecast && note(say.bounds(forecast, shown))),
       h("td", forecast && [say.status(forecast), note(forecast.reason)]),
-      h("td.number", result ? h("b", say.number(result.value)) : [h("span.soft", "Awaited"), button("Enter", "enter", heat)]));
+      h("td.number", heatResult(each, sensor)));
   });
   return [h("h3", "Recent heats"), rows.length ? h("div.scroll", table(["Heat", ">Forecast", "Status", ">Result"], rows)) : note("None yet.")];
 }
@@ -71,6 +83,7 @@ export function audit(sensor) {
   const deeds = {
     enter: (each) => `Entered ${say.number(each.value)} for ${sample(each.key ?? each.start)}`,
     "enter-another": (each) => `Entered ${say.number(each.value)} for ${sample(each.start)}, as a sample of its own`,
+    correct: (each) => `Corrected ${sample(each.key)} to ${[each.value !== null && say.number(each.value), each.start && say.when(each.start, sensor.now)].filter(Boolean).join(", ")}`,
     move: (each) => `Moved ${sample(each.key)} to ${say.when(each.start, sensor.now)}`,
     accept: (each) => `Accepted ${sample(each.key)}`,
     reject: (each) => `Rejected ${sample(each.key)}`,

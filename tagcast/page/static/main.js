@@ -61,7 +61,12 @@ function only(shown) {
 function notices() {
   const notice = (status, title, ...rest) => h(`div.notice.${status}`, badge(status, title), ...rest);
   const held = (view.results ?? []).filter((each) => each.state === "held");
+  const waiting = Object.keys(view.standby.sensors);
+  const hosts = [...new Set(Object.values(view.standby.sensors).filter(Boolean))];
   return [
+    view.standby.trouble && notice("bad", "No database", `No sensor runs here. ${say.sentence(view.standby.trouble)}`),
+    !view.standby.trouble && view.sensors && waiting.length > 0 && notice("uncertain", "Standby",
+      `This tagcast stands by for ${say.plural(waiting.length, "sensor")}${hosts.length ? `, now run on ${hosts.join(", ")}` : ""}.`),
     view.clock_stopped &&
       notice("bad", "Data clock stopped", `No newer input has come for ${say.duration(view.clock_still)}. No value is current until one does.`),
     view.behind > 5 && notice("uncertain", "Running late", `The last forecasts were issued ${say.duration(view.behind)} late.`),
@@ -97,11 +102,11 @@ function askForToken() {
   $("sign-in").token.focus();
 }
 
-function tell(text) {
-  fill($("done"), text);
+function tell(text, isWarning = false) {
+  fill($("done"), isWarning && "▲ ", text);
   $("done").hidden = false;
   clearTimeout(tell.timer);
-  tell.timer = setTimeout(() => ($("done").hidden = true), 8000);
+  tell.timer = setTimeout(() => ($("done").hidden = true), isWarning ? 20_000 : 8000);
   poll();
 }
 
