@@ -78,7 +78,7 @@ class Learner:
         self._horizon, self._spec = horizon, spec
         self._lab = LabScale(limits, transform)
         setup = Setup(self.ages, dict(known or {}), self._lab.is_log)
-        self._setup = replace(setup, inherited=inheritance_from(other_grades, setup, keep_inputs))
+        self._setup = replace(setup, inherited=inheritance_from(other_grades, setup))
         self._other_grades = checksum_of(other_grades)
         self._ensemble = Ensemble(methods, inputs, fitter, keep_inputs, weighted=auto, setup=self._setup)
         self._preprocessor = ExamplePreprocessor(
@@ -212,9 +212,10 @@ class Learner:
                 model = self._ensemble.process_model(window, self.count)
             if model is not None:
                 newest = window.profiles(window.latest(np.array([len(window)]), 1)[0])[0]
+                to_lab = partial(self._lab.published, offset=self._preprocessor.offset)
                 results = partial(results_of, window[-FIT_ROWS:])
                 lab_delay = float(np.median((window.arrivals - window.latest_samples)[-_RECENT_DELAYS:]))
-                self._process = Process(model, self._setup, newest, results, self.to_lab, max(lab_delay, 0.0))
+                self._process = Process(model, self._setup, newest, results, to_lab, max(lab_delay, 0.0))
         return self._process
 
     def filled(self, profiles: Floats) -> Floats:
@@ -223,8 +224,7 @@ class Learner:
 
     def to_lab(self, values: Floats) -> Floats:
         """From the training set's scale to the lab's present one, within what the lab can report."""
-        offset = self._preprocessor.offset
-        return self._lab.within_possible(self._lab.to_lab(values + offset if offset else values))
+        return self._lab.published(values, self._preprocessor.offset)
 
     def influence(self) -> Floats:
         """Each input's share. It is above 0 for every input that can move the forecast."""

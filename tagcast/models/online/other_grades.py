@@ -12,7 +12,7 @@ from tagcast.models.process import Inheritance, Results, Setup, inherit
 FEWEST_TO_INHERIT = 12  # results of other grades
 
 
-def inheritance_from(grades: Sequence[Sequence[Example]], setup: Setup, keep: int | None) -> Inheritance | None:
+def inheritance_from(grades: Sequence[Sequence[Example]], setup: Setup) -> Inheritance | None:
     """From each other grade's examples. None if they are too few, or cannot be fitted."""
     numbered = [(number, each) for number, examples in enumerate(grades) for each in examples]
     numbered = [(number, each) for number, each in numbered if each.value > 0 or not setup.is_log]
@@ -29,7 +29,7 @@ def inheritance_from(grades: Sequence[Sequence[Example]], setup: Setup, keep: in
     results = Results(times, filled, np.log(values) if setup.is_log else values, trust, usable, np.array(numbers))
     try:
         with np.errstate(all="ignore"):
-            return inherit(results, setup, keep)
+            return inherit(results, setup)
     except np.linalg.LinAlgError:  # the grade then starts from nothing
         return None
 

@@ -19,7 +19,7 @@ from tagcast.models.process.terms import CURVE, GAIN, bend_curvatures, bends
 
 FEWEST_RESULTS = 20
 _BELIEVED = 0.8  # the model's own probability that an input acts, below which its gain is too shrunk to be given
-_SHAPE_ERROR = 0.01  # of a gain. No candidate shape is exact, however clean the data
+_SHAPE_ERROR = 0.015  # of a gain. No candidate shape is exact, however clean the data
 _EDGE_BELIEF = 0.3  # the probability of a dead time in the oldest column, from which it may as well lie beyond
 _STRETCHES = 8  # of the record, whose means show how well the usual point is known
 _CURVE_POINTS, _CURVE_ENDS = 15, (0.02, 0.98)

@@ -12,7 +12,7 @@ from tagcast.models.process.breaks import allow_for_breaks, level_columns
 from tagcast.models.process.data import INHERITED_WORTH, INHERITS_UNTIL, Inheritance, Results, Scales, Setup, scales_of
 from tagcast.models.process.disturbance import Disturbance, Whitener, fit_disturbance
 from tagcast.models.process.priors import Priors
-from tagcast.models.process.search import LEVEL_VARIANCE, MOST_TERMS, Beliefs, Posterior, Search, regress
+from tagcast.models.process.search import LEVEL_VARIANCE, Beliefs, Posterior, Search, regress
 from tagcast.models.process.shapes import response_shapes
 from tagcast.models.process.smoothing import best_smoothing
 from tagcast.models.process.terms import Terms
@@ -37,7 +37,7 @@ class Fit:
     mediators: tuple[tuple[int, int], ...] = ()  # inputs that were left out, each with its setpoint
 
 
-def fit_process(results: Results, setup: Setup, most: int | None = None) -> tuple[Fit, Posterior]:
+def fit_process(results: Results, setup: Setup) -> tuple[Fit, Posterior]:
     """The fit, and the posterior of its terms, the lab's level, and the last result's scatter and drift."""
     results = results.in_order()
     if len(results.values) >= INHERITS_UNTIL:
@@ -45,7 +45,7 @@ def fit_process(results: Results, setup: Setup, most: int | None = None) -> tupl
     scales, shapes = scales_of(results, setup), response_shapes(setup.ages)
     priors = Priors(scales, setup, shapes)
     scaled, values = scales.scaled(results.profiles), (results.values - scales.lab_centre) / scales.lab_unit
-    search = Search(scaled, values, scales.seen, priors, shapes, min(most or MOST_TERMS, MOST_TERMS))
+    search = Search(scaled, values, scales.seen, priors, shapes)
     expected, worth, usual_step = _expectations(scales, setup.inherited)
 
     trust, levels = results.trust, level_columns(results)
@@ -77,9 +77,9 @@ def fit_process(results: Results, setup: Setup, most: int | None = None) -> tupl
     return fit, _with_drift(design, values, terms, whiten)
 
 
-def inherit(results: Results, setup: Setup, most: int | None = None) -> Inheritance:
+def inherit(results: Results, setup: Setup) -> Inheritance:
     """What a new grade starts from, given the results of the others."""
-    fit, _ = fit_process(results, setup, most)
+    fit, _ = fit_process(results, setup)
     beliefs = fit.beliefs
     return Inheritance(fit.scales, fit.disturbance, beliefs.gains, beliefs.variances, beliefs.acts, beliefs.shapes)
 

@@ -23,9 +23,9 @@ _LONGEST = 2.0  # times a profile's reach: the time over which the inputs are in
 _UNSEEN_TRUST = 1e-4  # of a change over more than that
 
 
-def fit_model(results: Results, setup: Setup, most_inputs: int | None = None) -> ProcessModel:
+def fit_model(results: Results, setup: Setup) -> ProcessModel:
     """The self-regulating model, unless the results clearly show that the plant integrates."""
-    model = ProcessModel(results, setup, most_inputs)
+    model = ProcessModel(results, setup)
     stated = any(setup.known[index].gain for index in setup.firm_inputs)  # a lasting change
     possible = len(setup.ages) > 2 and not setup.is_log and not stated and len(np.unique(results.times)) > _FEWEST
     # Feedback can hide the wandering, so a plant that is being steered always gets the second fit.
@@ -37,7 +37,7 @@ def fit_model(results: Results, setup: Setup, most_inputs: int | None = None) ->
     tried = replace(
         results, usable=results.usable & np.isin(np.arange(len(results.usable)), [*likeliest, *setup.known])
     )
-    other = IntegratingModel(tried, setup, most_inputs)
+    other = IntegratingModel(tried, setup)
     to_beat = other.deviance + _CLEARLY / len(results.values) + _CLEARLY_EACH
     if model.fit.deviance < to_beat or not (other.fit.beliefs.acts > _ACTS).any():
         return model
@@ -45,10 +45,10 @@ def fit_model(results: Results, setup: Setup, most_inputs: int | None = None) ->
     rates, ordered = other.as_fitted(tried), _distinct(tried)
     assert rates.spans is not None
     changes = np.diff(ordered.profiles, axis=0) / rates.spans[:, None, None]
-    plain, _ = fit_process(replace(rates, profiles=changes), Setup(setup.ages), most_inputs)
+    plain, _ = fit_process(replace(rates, profiles=changes), Setup(setup.ages))
     if plain.deviance - other.fit.deviance < to_beat - other.deviance:
         return model
-    return other if len(likeliest) < _TRIED_INPUTS else IntegratingModel(results, setup, most_inputs)
+    return other if len(likeliest) < _TRIED_INPUTS else IntegratingModel(results, setup)
 
 
 class IntegratingModel(ProcessModel):
@@ -56,12 +56,12 @@ class IntegratingModel(ProcessModel):
 
     integrating = True
 
-    def __init__(self, results: Results, setup: Setup, most_inputs: int | None = None) -> None:
+    def __init__(self, results: Results, setup: Setup) -> None:
         ordered = _distinct(results)
         self._ages, self.gap = setup.ages - setup.ages[0], float(np.median(np.diff(ordered.times)))
         self._last_value = float(ordered.values[-1])
         rates = self.as_fitted(results)
-        super().__init__(rates, replace(setup, inherited=None), most_inputs)
+        super().__init__(rates, replace(setup, inherited=None))
         assert rates.spans is not None
         self.deviance = self.fit.deviance + 2 * float(np.log(rates.spans).mean())  # of a result, not of a rate
 

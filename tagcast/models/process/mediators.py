@@ -17,20 +17,24 @@ from tagcast.models.process.terms import GAIN
 
 _FEWEST = 16  # results
 _FOLLOWS = 0.4  # the correlation with a setpoint, from which an input may be passing on its effect
+_CLEAR = 2.0  # standard deviations
 _WEAKEST = 0.5  # of the weak end of a stated gain: the least that bears the statement out
 
 
-def fit_without_mediators(results: Results, setup: Setup, most: int | None = None) -> tuple[Fit, Posterior]:
+def fit_without_mediators(results: Results, setup: Setup) -> tuple[Fit, Posterior]:
     """As `fit_process`."""
     results = results.in_order()
-    fit, posterior = fit_process(results, setup, most)
+    fit, posterior = fit_process(results, setup)
     for setpoint in setup.known if len(results.values) >= _FEWEST else ():
         mediators = _followers(fit, results, setup, setpoint) if _share_of_stated(fit, setup, setpoint, 0) < 1 else []
         if not mediators:
             continue
         fewer = replace(results, usable=results.usable & ~np.isin(np.arange(len(results.usable)), mediators))
-        without, its_posterior = fit_process(fewer, setup, most)
-        if _share_of_stated(without, setup, setpoint, 2) > _WEAKEST:
+        # The results alone must show the gain. With the statement as its prior, any setpoint would seem to have it.
+        unstated = {**setup.known, setpoint: replace(setup.known[setpoint], sign=None, gain=None)}
+        free, _ = fit_process(fewer, replace(setup, known=unstated))
+        if _share_of_stated(free, setup, setpoint, _CLEAR) > _WEAKEST:
+            without, its_posterior = fit_process(fewer, setup)
             named = (*fit.mediators, *((index, setpoint) for index in mediators))
             results, fit, posterior = fewer, replace(without, mediators=named), its_posterior
     return fit, posterior

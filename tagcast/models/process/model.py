@@ -34,8 +34,8 @@ class ProcessModel:
 
     integrating = False
 
-    def __init__(self, results: Results, setup: Setup, most_inputs: int | None = None) -> None:
-        self.fit, (self._mean, self.covariance) = fit_without_mediators(results, setup, most_inputs)
+    def __init__(self, results: Results, setup: Setup) -> None:
+        self.fit, (self._mean, self.covariance) = fit_without_mediators(results, setup)
         self.time = float(results.times.max())  # of the newest sample
         self.size = 1.0  # of the recent innovations' variance, over what the model expects
         self._last_far = 0.0  # the last innovation, if it was far out

@@ -9,6 +9,8 @@ from tagcast.models.base import Floats
 
 MOST_INPUTS = 40  # that a fit looks at closely
 _BANDS = 6  # of a profile
+_DIRECTIONS = 2  # that each selected input takes out of the lab
+_ROWS_PER_INPUT = 6
 _KEPT = 0.7  # of the row before, which is taken off each row: roughly what whitening does to a drifting lab
 
 
@@ -33,24 +35,32 @@ def screen(profiles: Floats, values: Floats, count: int = MOST_INPUTS) -> Screen
     bands = np.add.reduceat(profiles, starts, axis=2) / np.diff(starts, append=columns)
     bands -= bands.mean(axis=0)
     # The last candidate of each input is its square, for one that has a peak.
-    table = np.column_stack([np.dstack([bands, bands.mean(axis=2) ** 2]).reshape(rows, -1), values])
-    table[1:] -= _KEPT * table[:-1]
-    table = table[1:] - table[1:].mean(axis=0) if rows > 1 else 0 * table
-    candidates, left = table[:, :-1], table[:, -1]
+    candidates, left = _news(np.dstack([bands, bands.mean(axis=2) ** 2]).reshape(rows, -1)), _news(values)
     sizes = np.vecdot(candidates.T, candidates.T) + 1e-300
-    free, moments = sizes.copy(), left @ candidates
+    moments = left @ candidates
     alone = (moments**2 / sizes).reshape(inputs, -1).max(axis=1)
-    selected, basis = [], np.empty((len(table), 0))
-    for _ in range(min(count // 2, len(table) // 4)):
+    selected: list[int] = []
+    basis, free = np.empty((rows, 0)), sizes.copy()
+    for _ in range(min(count // 2, rows // _ROWS_PER_INPUT)):
         best = int((moments**2 / np.maximum(free, 1e-3 * sizes)).argmax())
-        direction = candidates[:, best] - basis @ (candidates[:, best] @ basis)
-        direction /= np.linalg.norm(direction) + 1e-300
-        shared, step = direction @ candidates, float(direction @ left)
-        free, moments, left = free - shared**2, moments - step * shared, left - step * direction
-        basis = np.column_stack([basis, direction])
         selected.append(best // (len(starts) + 1))
+        # Bands are coarse, and what they miss of a strong input would hide a weak one. So its best columns go too.
+        own = np.column_stack([candidates[:, best], _news(profiles[:, selected[-1]])])
+        for _ in range(min(_DIRECTIONS, columns)):
+            rest = own - basis @ (basis.T @ own)
+            rest /= np.linalg.norm(rest, axis=0) + 1e-6 * np.linalg.norm(own, axis=0) + 1e-300
+            direction = rest[:, np.abs(left @ rest).argmax()]
+            shared, step = direction @ candidates, float(direction @ left)
+            free, moments, left = free - shared**2, moments - step * shared, left - step * direction
+            basis = np.column_stack([basis, direction])
     beside = (moments**2 / sizes).reshape(inputs, -1).max(axis=1)
     others = np.column_stack([np.argsort(-alone, kind="stable"), np.argsort(-beside, kind="stable")]).ravel().tolist()
     kept = np.sort(list(dict.fromkeys([*selected, *others]))[:count])
     bounds = (np.abs(moments) + 2 * left.std() * np.sqrt(sizes)) / sizes
     return Screen(kept, bounds.reshape(inputs, -1)[:, :-1].max(axis=1))
+
+
+def _news(columns: Floats) -> Floats:
+    news = columns - columns.mean(axis=0)
+    news[1:] -= _KEPT * news[:-1]
+    return np.asarray(news - news.mean(axis=0))

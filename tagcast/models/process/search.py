@@ -18,7 +18,7 @@ from tagcast.models.process.priors import GAIN_VARIANCES, Priors
 from tagcast.models.process.shapes import Shapes
 from tagcast.models.process.terms import GAIN, LINEAR, SQUARE, WIDTH, Terms
 
-MOST_TERMS = 24  # the cost of a sweep grows with their square
+_MOST_TERMS = 24  # the cost of a sweep grows with their square
 LEVEL_VARIANCE = 1e4  # of the lab's level, of which nothing is known beforehand
 _ACTING, _AMONG = 2.0, 6.0  # as if two of six inputs had been seen to act
 _BEND_SHARES = np.array([0.3, 0.1])  # of the inputs that act, those with a bowl, and with a saturation
@@ -26,6 +26,7 @@ _BEND_VARIANCES = np.array([[0.002, 0.025, 0.3], [0.02, 0.15, 1.0]])
 _PEAK_VARIANCE = 0.03  # of a bowl, where it only helps to find the shape
 _BORROWED = 0.5  # of a prior on shapes, the most that comes from the other inputs: those of one line share a delay
 _CURVED_BEYOND = 0.2  # of the range that an input has been seen in: how far beyond it a curve goes on bending
+_LEEWAY = 0.2  # the share of an effect that may well lie in the columns next to those of its shape
 _LEAST_VARIANCE = 1e-9
 
 
@@ -62,10 +63,10 @@ def regress(design: Floats, values: Floats, terms: Terms) -> Posterior:
 class Search:
     """Holds the terms as they are so far. Give it a whitener, and then sweep."""
 
-    def __init__(self, scaled: Floats, values: Floats, seen: Floats, priors: Priors, shapes: Shapes, most: int) -> None:
+    def __init__(self, scaled: Floats, values: Floats, seen: Floats, priors: Priors, shapes: Shapes) -> None:
         self._scaled, self._values = scaled, values
         self._curved = (seen + _CURVED_BEYOND * np.ptp(seen, axis=0) * [[-1], [1]]) * ~priors.straight
-        self._priors, self._shapes, self._most = priors, shapes, most
+        self._priors, self._shapes = priors, shapes
         count = scaled.shape[1]
         acts = np.where(np.isnan(priors.acts), _ACTING / _AMONG, priors.acts)
         gains = np.vecdot(priors.shares, priors.means)
@@ -74,7 +75,7 @@ class Search:
         self._bend_shares, self._bend_squares = np.zeros((count, 2)), np.zeros((count, 2))
         self._means, self._squares, self._strengths = gains, variances, priors.shapes * variances[:, None]
         # With too many inputs to begin with all, the first sweep judges each one alone.
-        self._places = np.flatnonzero(priors.named | (count <= most))
+        self._places = np.flatnonzero(priors.named | (count <= _MOST_TERMS))
         self._metrics: Floats = np.broadcast_to(np.eye(scaled.shape[2]), (count, scaled.shape[2], scaled.shape[2]))
 
     def whiten_by(self, whiten: Whitener, levels: Floats) -> None:
@@ -95,6 +96,7 @@ class Search:
         shares = self._strengths[at] / totals
         shape = shares @ weights
         spread = (weights.T * shares[:, None]) @ weights - shape[:, :, None] * shape[:, None]
+        spread += _LEEWAY**2 * _shift_and_sharpen(shape)
         # The two corrections of the shape that would show most in the results.
         root = self._metrics[at]
         directions = np.linalg.eigh(root.mT @ spread @ root)
@@ -125,7 +127,7 @@ class Search:
         self._judge_bends(terms, posterior)
         sizes = self.beliefs.acts * (self._strengths.sum(axis=1) + self._bend_squares[:, 0] * self._bend_shares[:, 0])
         strongest = np.argsort(-np.where(self._priors.named, np.inf, sizes), kind="stable")
-        self._places = np.sort(strongest[: max(self._most, int(self._priors.named.sum()))])
+        self._places = np.sort(strongest[: max(_MOST_TERMS, int(self._priors.named.sum()))])
 
     def _without_own_term(self, design: Floats, posterior: Posterior) -> tuple[Floats, Floats]:
         """The likelihood of each candidate's slopes, as precisions and moments, if its own term were not there."""
@@ -209,6 +211,15 @@ def _normalised(logs: Floats, prior: Floats) -> tuple[Floats, Floats]:
     odds = np.exp((logs - best).clip(-100)) * prior
     total = odds.sum(axis=(1, 2), keepdims=True)
     return odds / total, (best + np.log(total))[:, 0, 0]
+
+
+def _shift_and_sharpen(shapes: Floats) -> Floats:
+    """The covariance of two changes of each shape that keep its sum. No candidate is exact, as columns are coarse."""
+    if shapes.shape[1] == 1:
+        return np.zeros((len(shapes), 1, 1))
+    flows = np.stack([(shapes[:, :-1] + shapes[:, 1:]) / 2, np.diff(shapes)], axis=1)
+    changes = np.diff(flows, prepend=0, append=0)
+    return np.asarray(changes.mT @ changes)
 
 
 def _ridge(grams: Floats) -> Floats:

@@ -16,11 +16,12 @@ from tagcast.models.process.data import Results, Setup
 from tagcast.models.process.model import ProcessModel
 from tagcast.models.process.search import Posterior, regress
 from tagcast.models.process.shapes import response_shapes
-from tagcast.models.process.terms import CURVE, GAIN, LINEAR, SQUARE, WIDTH
+from tagcast.models.process.terms import CURVE, GAIN, SQUARE, WIDTH
 
 FALSE_FIND = 0.01  # the chance that any of a sensor's useless inputs passes for a useful one
 _SEARCHED = 3.0  # what the choice among shapes adds to a useless input's chi-squared
 _LEAST_PROBABILITY = 0.1  # of an input that is tested at all
+_LOOSER = 6.0  # times the model's variances of the shape's corrections and of the bends
 _BOWL = 4.0  # the chi-squared from which a term's bowl is tested along with its gain
 _WIDE, _NONE = 25.0, 1e-12  # prior variances
 _ROWS_PER_LOOKALIKE, _MOST_LOOKALIKES = 10, 30
@@ -61,7 +62,9 @@ class Significance:
         squares = self._design[:, SQUARE : columns[0].size : WIDTH]
         self._bowls = fit.terms.variances[:, SQUARE] * np.vecdot(squares.T, squares.T) > _BOWL
         likely = np.flatnonzero(fit.beliefs.acts[places] > _LEAST_PROBABILITY).tolist()
-        self.found = self._eliminate(likely, len(scales.inputs))  # the terms that pass
+        self.found = self._eliminate(
+            likely, len(scales.inputs) + int(np.isfinite(scales.screened_out).sum())
+        )  # the terms that pass
 
     def trial(self, term: int) -> Trial:
         """Tests a term beside those that passed, and beside the other inputs acting with its own delay."""
@@ -125,7 +128,7 @@ class Significance:
     def _regress(self, terms: list[int], design: Floats) -> tuple[Posterior, Floats]:
         """On these terms alone, with their gains free. Also gives the whitened errors."""
         variances = np.full(self._terms.variances.shape, _NONE)
-        variances[terms] = self._terms.variances[terms] * np.where(np.arange(WIDTH) < LINEAR, 1, 4)
+        variances[terms] = self._terms.variances[terms] * _LOOSER
         variances[terms, GAIN] += _WIDE
         posterior = regress(design, self._values, replace(self._terms, variances=variances))
         return posterior, self._values - design @ posterior.mean

@@ -164,7 +164,7 @@ class Process:
     @cached_property
     def probabilities(self) -> Floats:
         """That each input has any effect. NaN if it never moved and nothing is stated."""
-        return self._by_input(self._fit.beliefs.acts, np.nan)
+        return self._by_input(self._fit.beliefs.acts, 0 * self._fit.scales.screened_out)
 
     @cached_property
     def gain_bounds(self) -> Floats:
@@ -176,7 +176,8 @@ class Process:
         bounds[terms.places] = np.maximum(bounds[terms.places], steepest)
         if self.integrating:  # by how much the quality moves until the next result is in
             bounds *= 2
-        return self._by_input(bounds * scales.lab_unit * self._usual_lab_unit / scales.deviation, np.inf)
+        others = np.where(np.isnan(scales.screened_out), np.inf, scales.screened_out)
+        return self._by_input(bounds * scales.lab_unit / scales.deviation, others) * self._usual_lab_unit
 
     def history(self) -> tuple[NDArray[np.int64], Floats, Floats]:
         """The results in order of sample time: their times, their values, and the `acting` inputs."""

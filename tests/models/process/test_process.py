@@ -103,6 +103,23 @@ def test_a_setpoint_gets_the_credit_for_what_it_does_through_another_input():
     assert (passing.finding, passing.depends_on) == (EffectFinding.MEDIATES, 0)
 
 
+def test_a_wrong_statement_does_not_make_the_main_input_a_mediator():
+    feed, _, _, noise = signals(9)
+    dose = 0.3 * feed + 1.0 * (np.arange(1200) > 1170)  # it follows the feed, and moves once by itself
+    results = results_of([dose, feed], later(-2 * dose - 3 * feed, 4) + 0.2 * noise)
+    setpoint, main = asked(results, known={0: KnownEffect(gain=(1, 4), dead_time=4 * STEP, firm=False)}).effects()
+    assert (setpoint.free_gain.high < 0, main.finding) == (True, EffectFinding.MEASURED)
+
+
+def test_among_hundreds_of_inputs_a_weak_one_is_found_behind_strong_ones():
+    random = np.random.default_rng(0)
+    inputs = wander(random, (200, 1200), 0.9)
+    lab = 3 * later(inputs[7], 4) - 2 * inputs[90] + 0.3 * later(inputs[150], 9) + random.normal(0, 0.2, 1200)
+    process = asked(results_of(inputs, lab))
+    assert [index for index, effect in enumerate(process.effects()) if effect.is_real] == [7, 90, 150]
+    assert 0 < np.delete(process.gain_bounds, [7, 90, 150]).max() < 0.5
+
+
 def test_only_a_noisy_input_is_smoothed():
     a, b, _, noise = signals(5)
     setpoint, noisy = a[np.arange(1200) // 25 * 25], b + 0.8 * noise

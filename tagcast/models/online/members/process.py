@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import pickle
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from tagcast.model_catalog import PROCESS_ROWS
 from tagcast.models.arrays import Indices
 from tagcast.models.base import Floats
 from tagcast.models.online.contract import OnlineModel
+from tagcast.models.online.members.selection import most_related
 from tagcast.models.online.training.features import Newest, Profiles
 from tagcast.models.online.training.history import TrainingSet
 from tagcast.models.process import ProcessModel, Results, Setup, fit_model
@@ -38,11 +40,19 @@ def process_model_of(window: TrainingSet, keep: int | None, setup: Setup) -> Pro
     digest = hashlib.sha256(pickle.dumps((setup, keep, window.retired[-1])))
     for array in rows:
         digest.update(np.ascontiguousarray(array).data)
-    model = _latest_fits.get(digest.digest()) or fit_model(results_of(window), setup, keep)
+    model = _latest_fits.get(digest.digest()) or _fit(window, keep, setup)
     if len(_latest_fits) >= _FITS_KEPT:
         _latest_fits.clear()
     _latest_fits[digest.digest()] = model
     return copy.deepcopy(model)
+
+
+def _fit(window: TrainingSet, keep: int | None, setup: Setup) -> ProcessModel:
+    results = results_of(window)
+    if keep:
+        kept = np.isin(np.arange(len(results.usable)), [*most_related(window, keep).inputs, *setup.known])
+        results = replace(results, usable=results.usable & kept)
+    return fit_model(results, setup)
 
 
 class ProcessMember(OnlineModel):

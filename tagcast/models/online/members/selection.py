@@ -17,14 +17,19 @@ _HALF_LIFE = 1000  # results; which inputs matter changes slowly
 
 def choose_inputs(window: TrainingSet, keep: int | None, most: int = MOST_INPUTS) -> FeatureScaler:
     """The `keep` inputs of highest grey relational degree. Of those, the `most` that a rough fit leans on."""
-    scaler = FeatureScaler.of(window)
-    if keep and len(scaler.inputs) > keep:
-        scaler = scaler.of_inputs(strongest(relational_degrees(scaler, window), keep))
+    scaler = most_related(window, keep)
     if len(scaler.inputs) > screening.MOST_INPUTS:
         scaler = scaler.of_inputs(screening.screen(scaler.scaled(window.profiles()), window.targets()).kept)
     if len(scaler.inputs) > most:
         rough = coarse(scaler.scaled(window.profiles()), _SCREEN_BANDS)
         scaler = scaler.of_inputs(strongest(effects(rough, response(scaler, window, rough)), most))
+    return scaler
+
+
+def most_related(window: TrainingSet, keep: int | None) -> FeatureScaler:
+    scaler = FeatureScaler.of(window)
+    if keep and len(scaler.inputs) > keep:
+        return scaler.of_inputs(strongest(relational_degrees(scaler, window), keep))
     return scaler
 
 

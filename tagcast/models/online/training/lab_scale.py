@@ -82,6 +82,10 @@ class LabScale:
     def to_lab(self, values: Floats) -> Floats:
         return np.exp(np.minimum(values, _MOST_EXPONENT)) if self.is_log else values
 
+    def published(self, values: Floats, offset: float) -> Floats:
+        """In the lab's units after a recalibration by `offset`, within what it can report."""
+        return self.within_possible(self.to_lab(values + offset))
+
     def from_lab(self, level: float) -> float:
         """A limit on the models' scale."""
         return level if not self.is_log else math.log(level) if level > 0 else -math.inf
