@@ -12,6 +12,7 @@ from tagcast.events import Record
 from tagcast.reasons import Cause, Reason
 from tagcast.reasons.advice import Remark
 from tagcast.report.thinning import Columns, Times, find_gaps, uneven_step
+from tagcast.streamer import schedule_for
 from tagcast.wording import describe
 
 _LONG_OUTAGE = 10  # ticks without inputs, from which they count as an outage
@@ -96,6 +97,8 @@ def find_outages(times: Times) -> list[tuple[int, int]]:
 
 def input_outages(record: Record, sensors: Iterable[SensorConfig]) -> list[tuple[int, int]]:
     """The periods in which a record has no value for any of these sensors' inputs, whether or not it has rows."""
+    if all(schedule_for(each).holds_forecast for each in sensors):
+        return []  # the time between two heats is no outage
     has_value = np.zeros(len(record.rows), bool)
     for tag in {tag for each in sensors for tag in each.model_inputs} & record.series.keys():
         series = record.series[tag]

@@ -56,13 +56,14 @@ class StageScore:
 
 def score_stages(results: Iterable[LabResult], starts: Sequence[int]) -> tuple[StageScore, ...]:
     """Each batch counts with one forecast from each stage that it reached. A stage with none is left out."""
-    learned = (each for each in results if each.state == "learned")
-    table = np.array([(age, each.value, *each.issued[age + 1][:3]) for each in learned for age in each.ages])
-    table = table.reshape(-1, 5)
-    table = table[np.isfinite(table).all(axis=1)]
-    scores = []
+    learned, scores = [each for each in results if each.state == "learned"], []
     for start, end in zip(starts, [*starts[1:], None], strict=False):
-        _, lab, forecast, lower, upper = table[(table[:, 0] >= start) & (table[:, 0] < (end or math.inf))].T
+        rows = []
+        for result in learned:
+            ages = [age for age in result.ages if start <= age < (end or math.inf)]
+            rows += [(result.value, *result.issued[age + 1][:3]) for age in ages[-1:]]
+        table = np.array(rows).reshape(-1, 4)
+        lab, forecast, lower, upper = table[np.isfinite(table).all(axis=1)].T
         if len(lab):
             error, inside = np.sqrt(np.mean((lab - forecast) ** 2)), (lower <= lab) & (lab <= upper)
             half_width = np.mean(upper - lower) / 2
