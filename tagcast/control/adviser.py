@@ -134,10 +134,12 @@ class Adviser:
     def _deadband(self, process: Process, quality: Floats, slopes: Floats) -> Floats:
         if self._advice.deadband is not None:
             return np.full(len(quality), self._advice.deadband)
+        finest = np.asarray((abs(slopes) * self._quanta).min(axis=1))
+        if not self._config.every:  # each heat's amounts are set anyway
+            return finest
         narrowest = _DEADBAND_OF_SPEC if self._advice.target is None else _DEADBAND_OF_TARGET
         usual = min(max(_JITTERS * process.jitter, narrowest * process.error), _WIDEST_DEADBAND * process.error)
         scale = quality / process.steady(process.usual[None]) if self._config.transform else 1.0
-        finest = (abs(slopes) * self._quanta).min(axis=1)
         return np.asarray(np.maximum(usual * scale, finest))
 
     def _dead_time(self, process: Process) -> float:
@@ -193,7 +195,8 @@ class Adviser:
         """The spec, drawn in by what is not known of the material dosed now."""
         assert self._config.spec, "the config demands one without a target"
         # The lab's scatter counts too: results cannot tell it from the product's own quick variation.
-        error = np.hypot(process.distribution(values)[1], process.scatter_as_learned)
+        noise = process.scatter_as_learned * math.hypot(1, process.jitter / process.scatter)
+        error = np.hypot(process.distribution(values)[1], noise)
         if not self._config.transform:
             return backed_off(self._config.spec, error, self._advice.risk)
         low, high = (math.log(end) if end > 0 else -math.inf for end in self._config.spec)

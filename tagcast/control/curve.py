@@ -42,7 +42,9 @@ class SetpointCurve:
         shares = self._slopes[turns] / (self._slopes[turns] - self._slopes[turns + 1])
         self._peaks = self._points[turns] + shares * (self._points[1] - self._points[0])
         self.check = checker.check(column, self._latitude())
-        self._trusted = self._trusted_range(checker, column, tested, process.scatter / process.scatter_as_learned)
+        self._trusted, self._edges = self._trusted_range(
+            checker, column, tested, process.scatter / process.scatter_as_learned
+        )
 
     def _latitude(self) -> float:
         """The factor by which the true slope may well differ from the model's, up to 2."""
@@ -89,10 +91,12 @@ class SetpointCurve:
         above = self._peaks.searchsorted(current) + 1
         nearest = np.column_stack([peaks[above - 1], peaks[above]])
         at_peak = ((nearest - [low, high]) * [1, -1] > 0) & (slopes != 0)[:, None]
-        return np.where(at_peak, nearest, [low, high]), np.where(at_peak, Edge.PEAK, Edge.UNTESTED).astype(np.int8)
+        return np.where(at_peak, nearest, [low, high]), np.where(at_peak, Edge.PEAK, self._edges).astype(np.int8)
 
-    def _trusted_range(self, checker: MoveChecker, column: int, tested: Floats, lab_unit: float) -> tuple[float, float]:
-        """The range that results have seen, and beyond each end as much as they bear out.
+    def _trusted_range(
+        self, checker: MoveChecker, column: int, tested: Floats, lab_unit: float
+    ) -> tuple[Floats, list[Edge]]:
+        """The range that results have seen, and beyond each end as much as they bear out, with the `Edge` there.
 
         The model bends a curve only once a bend is clear, which is too late for a peak. So a parabola through the
         results says how far the slope is sure to keep its sign. `lab_unit` is that of the checker's scale.
@@ -102,7 +106,7 @@ class SetpointCurve:
         ends, outwards = self._points[[0, -1]], np.array([-1, 1])
         first_trial = max(trial - float(np.ptp(ends)), 0)  # of a setpoint that has hardly moved
         if self.check.suspect:
-            return ends[0], ends[1]
+            return ends, [Edge.UNTESTED] * 2
         # In spans of the limits, from the middle of the range.
         fitted, covariance = checker.parabola(column, (tested - ends.mean()) / span, _BENDS * gain * span / lab_unit)
         at_ends = np.column_stack([np.ones(2), (ends - ends.mean()) / span])
@@ -112,5 +116,5 @@ class SetpointCurve:
         most_bends = np.maximum(-signs * outwards * fitted[1], 0) + margin * np.sqrt(covariance[1, 1])
         beyond = np.maximum(span * least_slopes / most_bends, self._quantum) * (least_slopes > 0)
         beyond = beyond if self.check.confirmed else np.minimum(beyond, trial)
-        low, high = ends + outwards * np.maximum(beyond, first_trial)
-        return low, high
+        edges = [Edge.PEAK if self.check.confirmed and slope <= 0 else Edge.UNTESTED for slope in least_slopes]
+        return ends + outwards * np.maximum(beyond, first_trial), edges

@@ -177,6 +177,9 @@ class AdviceGroup:
             expected[:, at] += (np.nan_to_num(current[:, columns] - outlook.current) * outlook.slopes).sum(axis=1)
         wanted = np.stack([each.aim for each in outlooks], axis=1) - expected[..., None]
         wanted[abs(wanted) <= np.column_stack([each.deadband for each in outlooks])[..., None]] = 0
+        for at, config in enumerate(self.sensors.values()):
+            if config.transform:  # it is the logarithm that follows the slopes
+                wanted[:, at] = expected[:, at, None] * np.log1p(wanted[:, at] / expected[:, at, None])
         withheld = np.column_stack([each.withheld for each in outlooks])
         slopes[withheld], curvatures[withheld], wanted[withheld] = 0, 0, (-np.inf, np.inf)
         problem = Problem(
