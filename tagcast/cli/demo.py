@@ -11,7 +11,7 @@ from tagcast.cli.common import say
 
 def demo(
     name: Annotated[
-        Literal["sinter", "converter"], Argument(metavar="[sinter|converter]", help="The plant.")
+        Literal["sinter", "converter", "blow"], Argument(metavar="[sinter|converter|blow]", help="The plant.")
     ] = "sinter",
     port: Annotated[
         int | None, Option(min=0, max=65535, help="The page's port. Default: 8080, or a free one if that is taken.")

@@ -21,10 +21,10 @@ from tagcast.simulator.plant_toml import plant_config
 from tagcast.simulator.serving import serve
 from tagcast.store import Store
 from tagcast.streamer import RESULTS_KEPT
-from tagcast.times import DAY, MINUTE, format_duration, to_datetime
+from tagcast.times import DAY, MINUTE, NEVER, format_duration, to_datetime
 
-_HISTORY = {"sinter": 10, "converter": 8}  # days
-_SPEED = {"sinter": 240, "converter": 1200}
+_HISTORY = {"sinter": 15, "converter": 8, "blow": 8}  # days
+_SPEED = {"sinter": 240, "converter": 60, "blow": 60}  # a heat lasts long enough to enter its result on the page
 _SHOWN_EVERY = 10 * MINUTE
 _FOLLOWED_EVERY = 30 * MINUTE
 _FIRST_LAB_AFTER = 15 * MINUTE
@@ -61,7 +61,7 @@ def _learn_history(name: str, folder: Path) -> SimulatedPlant:
 
 async def _run(plant: SimulatedPlant, folder: Path, port: int | None) -> None:
     url: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-    speed = _SPEED[plant.name]
+    speed, first_row = _SPEED[plant.name], plant.next_time or plant.now
     server = asyncio.create_task(
         serve(
             plant,
@@ -78,10 +78,12 @@ async def _run(plant: SimulatedPlant, folder: Path, port: int | None) -> None:
             return server.result()
         say(f"The plant runs at {speed} times real time on {url.result()}. Ctrl+C stops it.")
         if any(sensor.get("advice") for sensor in plant.sensors.values()):
-            say(f"Its operator takes the advice every {format_duration(_FOLLOWED_EVERY)}.")
+            by_heat = any(tag.role == "heat" for tag in plant.tags.values())
+            when = "before each blow" if by_heat else f"every {format_duration(_FOLLOWED_EVERY)}"
+            say(f"Its operator takes the advice {when}.")
         with Service(_config(plant, folder, url.result(), port)) as service:
             _accept_held_results(service)
-            narrator = _Narrator(plant, service)
+            narrator = _Narrator(plant, service, first_row)
             service.listeners.append(narrator.hear)
             tasks.append(asyncio.create_task(service.run([serve_page, narrator.tell_labs])))
             try:
@@ -106,25 +108,39 @@ def _accept_held_results(service: Service) -> None:
 class _Narrator:
     """Prints what happens, in the plant's own time, and plays the operator."""
 
-    def __init__(self, plant: SimulatedPlant, service: Service) -> None:
+    def __init__(self, plant: SimulatedPlant, service: Service, first_row: int) -> None:
         self._plant, self._service = plant, service
         self._told_until = plant.now
+        self._first_row = first_row
+        self._heat: str | None = None  # the newest
+        self._charged = NEVER  # and its first tick
 
     def hear(self, message: Forecast | Advice) -> None:
+        if message.time < self._first_row:
+            return  # of the history
         if isinstance(message, Advice):
-            taken = message.time % _FOLLOWED_EVERY == 0 and message.advised not in (None, message.current)
-            if taken:
-                self._plant.write(message.tag, message.advised or 0)
-            if message.time % _SHOWN_EVERY == 0:
-                words = message.expects or f"withheld: {message.reason}"
-                _show(message.time, "advice", words + " (taken)" * taken)
+            self._hear_advice(message)
         elif message.horizon == 0 and (message.heat or message.time % _SHOWN_EVERY == 0):
+            if message.heat != self._heat:
+                self._heat, self._charged = message.heat, message.time
             value, lower, upper = (_number(each) for each in (message.value, message.lower, message.upper))
             status = ": ".join(filter(None, (message.status, message.reason)))
             heat = f"heat {message.heat}: " if message.heat else ""
             unit = self._plant.tags[message.sensor].unit
             words = f"{heat}{message.sensor} {f'{value} {unit}'.strip()} ({lower} to {upper}), {status}"
             _show(message.time, "forecast", words)
+
+    def _hear_advice(self, advice: Advice) -> None:
+        if self._heat:
+            shown = looked_at = advice.time == self._charged == self._plant.now  # the blow has yet to start
+        else:
+            shown, looked_at = advice.time % _SHOWN_EVERY == 0, advice.time % _FOLLOWED_EVERY == 0
+        taken = looked_at and advice.advised not in (None, advice.current)
+        if taken:
+            self._plant.write(advice.tag, advice.advised or 0)
+        if shown:
+            words = (advice.expects or f"{advice.tag} is withheld") + " (taken)" * taken
+            _show(advice.time, "advice", ": ".join(filter(None, (words, advice.reason))))
 
     async def tell_labs(self, service: Service) -> None:
 

@@ -25,13 +25,13 @@ if TYPE_CHECKING:
 
 MOST_DAYS = 730
 
-_PLANT, _SERVING, _FILE = "Sinter and converter", "Serving", "Playing a file"
+_PLANT, _SERVING, _FILE = "Simulated plants", "Serving", "Playing a file"
 _FAULT_HELP = "stuck, spike, bad-quality, stop, lab-typo, late-lab, missing-lab or all. May be repeated."
 
 
 @reads_files
 def simulate(
-    source: Annotated[str, Argument(metavar="sinter|converter|FILE", help="A simulated plant, or a record to play.")],
+    source: Annotated[str, Argument(metavar="PLANT|FILE", help="sinter, converter, blow, or a record to play.")],
     out: Annotated[Path | None, option("Write the plant's history to this CSV file.", _PLANT)] = None,
     days: Annotated[float | None, option("Days to write (default 60) or, without --out, to serve.", _PLANT)] = None,
     seed: Annotated[int | None, option("The same seed gives the same plant. Default: 1.", _PLANT)] = None,
@@ -78,8 +78,8 @@ def simulate(
         pause = pause or 0
     else:
         if not Path(source).is_file():
-            raise UserError(f"{source} is neither a file nor one of the plants {' and '.join(PLANTS)}")
-        refuse("sinter and converter, not to a file", out=out, days=days, seed=seed, fault=fault)
+            raise UserError(f"{source} is neither a file nor one of the plants {', '.join(PLANTS)}")
+        refuse("a simulated plant, not to a file", out=out, days=days, seed=seed, fault=fault)
         if not serving:
             raise UserError("say where to play the file: --opcua URL, --mqtt URL or --broker")
         plant = _playback(

@@ -14,10 +14,11 @@ from tagcast.times import DAY, HOUR, MINUTE
 TARGET = 2.0
 LIME_GAIN = 0.18  # basicity per point of lime, at the usual blend
 LIME_LIMITS = (7.0, 12.0)
+PRICES = {"coal_pct": 950.0}  # of one point, for an hour
 
 TAGS = (
     TagInfo("lime_pct", "%", "Lime in the dry mix", limits=(5.0, 14.0)),
-    TagInfo("coal_pct", "%", "Coal in the dry mix", limits=(2.5, 6.0)),
+    TagInfo("coal_pct", "%", "Coal in the dry mix", limits=(2.5, 6.0), price=PRICES["coal_pct"]),
     TagInfo("second_water", "%", "Water added in the second mixer", limits=(0.0, 3.0)),
     TagInfo("bed_depth", "mm", "Depth of the bed", limits=(500.0, 900.0)),
     TagInfo("strand_speed", "m/min", "Speed of the strand; 0 in a stop", limits=(1.0, 3.5)),
@@ -45,9 +46,12 @@ _ADVICE = {
     "gain": [0.1, 0.4],
     "dead_time": "135min",
 }
+_COAL = {"tag": "coal_pct", "limits": [3.0, 5.0], "max_step": 0.1, "gain": [2, 20], "dead_time": "135min"}
+_WATER = {"tag": "second_water", "limits": [0.2, 2.2], "max_step": 0.1, "gain": [-3, 3], "dead_time": "135min"}
+_LEAST_COAL = {"risk": 0.05, "priority": 2, **_COAL, "also": [_WATER]}
 SENSORS: dict[str, dict[str, Any]] = {
     "basicity": {"lab": "basicity", "lab_delay": "50min", **_SENSOR, "spec": [1.9, 2.1], "advice": _ADVICE},
-    "tumbler": {"lab": "tumbler", "lab_delay": "12h", **_SENSOR},
+    "tumbler": {"lab": "tumbler", "lab_delay": "12h", **_SENSOR, "spec": [76, math.inf], "advice": _LEAST_COAL},
 }
 
 # What the crew sets anew about once a shift: (mean, standard deviation, decimals).
