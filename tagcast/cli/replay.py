@@ -201,9 +201,25 @@ def executor_for(work: list["Job"], jobs: int | None, dask: str | None) -> Itera
         with client:
             yield client.get_executor(pure=False)
     elif workers > 1:
-        from tagcast.live.engine.fitter import worker_pool
-
-        with worker_pool(workers) as pool:
+        with _processes(workers) as pool:
             yield pool
     else:
         yield None
+
+
+@contextmanager
+def _processes(workers: int) -> Iterator["Executor"]:
+    from concurrent.futures import BrokenExecutor
+    from multiprocessing import active_children
+
+    from tagcast.live.engine.fitter import worker_pool
+
+    with worker_pool(workers) as pool:
+        try:
+            yield pool
+        except BrokenExecutor:
+            raise UserError("a worker process died, perhaps for lack of memory; try --jobs 1") from None
+        except BaseException:  # after Ctrl+C or a mistake, the pool would wait for all the other sensors
+            for worker in active_children():
+                worker.terminate()
+            raise

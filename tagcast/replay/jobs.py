@@ -1,7 +1,7 @@
 """Several sensors through one record, here or in other processes."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import FIRST_COMPLETED, Executor, wait
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from tagcast.replay.backtest import Backtest, Progress, backtest, part_of
 from tagcast.replay.messages import arrivals
 
 MOST_WORKERS = 61  # Windows allows no more
+_WAKE_EVERY = 0.5  # seconds. Ctrl+C does not end an endless wait on Windows, nor once polars has set its handler
 _WORTH_WORKERS = 1000  # lab results in all. Fewer are replayed in less time than workers take to start
 
 
@@ -79,8 +80,12 @@ def run_jobs(
         backtests = [run_job(job, options, part_of(report, done * share, share)) for done, job in enumerate(jobs)]
         return advise_together(jobs, backtests)
     futures = [executor.submit(run_job, job, options) for job in jobs]
-    for done, _ in enumerate(as_completed(futures), 1):
-        report(done / len(jobs))
+    running = set(futures)
+    while running:
+        finished, running = wait(running, _WAKE_EVERY, FIRST_COMPLETED)
+        for future in finished:
+            future.result()  # so that a failure is told at once
+        report(1 - len(running) / len(jobs))
     return advise_together(jobs, [future.result() for future in futures])
 
 
@@ -103,5 +108,9 @@ def advise_together(jobs: Sequence[Job], backtests: Sequence[Backtest]) -> list[
 
 
 def run_job(job: Job, options: Mapping[str, Any], progress: Progress | None = None) -> Backtest:
-    """A backtest without its sensor, which is large and cannot leave a worker."""
-    return replace(backtest(*job, progress=progress, **options), sensor=None)
+    """A backtest without its sensor, which cannot leave a worker. Only one that is kept has its results' profiles."""
+    result = replace(backtest(*job, progress=progress, **options), sensor=None)
+    if not options.get("keep"):  # with hundreds of inputs, they are nearly all of its size
+        for each in result.results:
+            each.pairing = each.pairing and replace(each.pairing, profiles={})
+    return result

@@ -102,7 +102,7 @@ async function plot() {
   const results = { ...labs, status: labs.state.map((each) => Number(each !== "learned")) };
   const target = sensor.target === null ? [] : [level(period, sensor.target, "soft", "dash")];
   $("trend").style.visibility = "";
-  await drawTrend($("trend"), new Timeline(localOffset), trend, results, period, [...target, ...(zoom ? [] : ahead())], sensor.spec);
+  await drawTrend($("trend"), timeline(), trend, results, period, [...target, ...(zoom ? [] : ahead())], sensor.spec);
   if (listening) return;
   listening = true;
   onZoom($("trend"), (...chosen) => {
@@ -112,6 +112,12 @@ async function plot() {
   // A redraw would end the drag.
   $("trend").addEventListener("pointerdown", () => (held = true));
   for (const kind of ["pointerup", "pointercancel"]) addEventListener(kind, () => (held = false));
+}
+
+// It names the recent heats too.
+function timeline() {
+  const heats = (sensor.heats ?? []).toReversed();
+  return new Timeline(localOffset, { starts: heats.map((each) => Date.parse(each.started)), ids: heats.map((each) => each.heat) });
 }
 
 function ahead() {
