@@ -147,7 +147,7 @@ def tuned(
     """The least coal with RISK off spec, and the share and the margin that give it."""
     best = []
     for share in tried:
-        margins = np.array([1.6, 1.2, 0.9, 0.6])
+        margins = np.array([2.4, 2.0, 1.6, 1.3, 1.0])
         scores = np.array([mean([copy.deepcopy(each).go(days, kind(share, m)) for each in histories]) for m in margins])
         off_spec = np.maximum.accumulate(scores[:, 1])
         *score, margin = (float(np.interp(RISK, off_spec, column)) for column in (*scores.T, margins))
@@ -164,8 +164,8 @@ def main() -> int:
         histories.append(Strand(seed, tuning))
         learned.append(Advisers(tables, {tag: Tag(price=price) for tag, price in PRICES.items()}))
         histories[-1].go(given.history, advisers=learned[-1])
-    correction, *rule = tuned(CoalCorrection, (0.05, 0.15), histories, given.days)
-    optimiser, *_ = tuned(Optimiser, (0.1, 0.25), histories, given.days)
+    correction, *rule = tuned(CoalCorrection, (0.03, 0.1), histories, given.days)
+    optimiser, *_ = tuned(Optimiser, (0.2,), histories, given.days)
     runs = [each.go(given.days, CoalCorrection(*rule), own) for each, own in zip(histories, learned, strict=True)]
     advice = mean(runs)
 
