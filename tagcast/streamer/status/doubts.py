@@ -100,7 +100,10 @@ class InputDoubts:
                 )
             sizes = np.where(novel, np.maximum(sizes, abs(found)), sizes)
             input_flags[novel & (input_flags == Flag.OK)] = flag
-        untested = abs(values[:, None] - confirmed).max(axis=1) / tested_moves(seen, lost)
+        # A new value needs two results, as the first may precede its effect. For the usual value, one will do.
+        gaps = abs(values[:, None] - confirmed)
+        moves = np.clip(abs(values - novelty.usual), gaps.min(axis=1), gaps.max(axis=1))
+        untested = moves / tested_moves(seen, lost)
         untested[~is_judged | self._has_stated_gain] = 0
         input_flags[(untested > MATERIAL) & (input_flags == Flag.OK)] = Flag.OUTSIDE_WHAT_WAS_LEARNED
         return flags, sizes, untested

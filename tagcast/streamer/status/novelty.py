@@ -29,6 +29,7 @@ class Novelty:
         margin = (_RANGE_MARGIN + _FEW_RESULTS / len(seen)) * (high - low)
         self._low, self._high = low - margin, high + margin
         self._range = low, high
+        self.usual = ordered[len(ordered) // 2]
         count, inputs = seen.shape
         self._mean = seen.mean(axis=0)
         centred = seen - self._mean

@@ -16,7 +16,7 @@ AGREES = 1.25
 AGREEING = 2  # results in a row that end a doubt
 # A cumulative sum of what misses exceed AGREES by. One miss of over 3 passes it, or three of 2, or eight of 1.5.
 _TOO_MUCH = 1.75
-CLEAR_MISS = 2.0
+CLEAR_MISS, _FAR_MISS = 2.0, 3.0
 _LOOKED_AT = 24  # results
 _INTERVALS, _LEAST_INTERVALS = 50, 5
 # Results are overdue after the longest of these: times the usual interval, a long one, and the lab delay.
@@ -68,6 +68,11 @@ class TrackRecord:
     def missed_at(self) -> int:
         """The sample time of the latest result that clearly missed its forecast."""
         return max((each.sampled for each in self._counted if miss(each) > CLEAR_MISS), default=NEVER)
+
+    def refutes(self, since: int) -> bool:
+        """Whether a result sampled from then on lay far outside its band. The first bands are too rough to tell."""
+        far = (each.sampled >= since and miss(each) > _FAR_MISS for each in self.compared)
+        return len(self._counted) == _LOOKED_AT and any(far)
 
     def all_agree_since(self, start: int, until: int) -> bool:
         """Whether every result sampled from `start` on agrees, and one of them was sampled no sooner than `until`."""

@@ -14,7 +14,7 @@ from tagcast.streamer.inputs import Flag, Readings
 from tagcast.streamer.status.track_record import TrackRecord
 from tagcast.times import DAY, NEVER
 
-_SHARE = 0.4  # of a step's size counts, since most steps are real
+_SHARE, _SHARE_IF_MILD = 0.4, 0.3  # of a step's size counts, since most steps are real
 _MILD = 1.5  # times its limit. Sound tags make such steps by chance, so one result that agrees confirms them
 # Once results have confirmed a step of an input, such as at a new ore pile, steps of that kind are its habit.
 _LIKE_A_REAL_STEP, _FAMILIAR_FOR = 2.0, 60 * DAY  # times its size, and times its excess over the limit
@@ -64,7 +64,7 @@ class UnconfirmedSteps:
 
     def _close(self, now: int, track_record: TrackRecord) -> None:
         for name, step in list(self.open.items()):
-            if step.rarity and track_record.missed_at >= step.since:
+            if step.rarity and track_record.refutes(step.since):
                 self.refuted[name] = replace(step, earlier=None)
             if (not step.net and step.shows_at < now) or _is_confirmed(step, track_record):
                 del self.open[name]
@@ -133,6 +133,6 @@ def _mark(readings: Readings, column: int, step: StepState) -> None:
     """Fills one input's column in place. Any other fault that it has keeps its name."""
     flags, sizes = readings.flags[:, column], readings.sizes[:, column]
     size = np.maximum(abs(step.net), np.where(readings.times <= step.shows_at, step.passing, 0))
-    np.maximum(sizes, _SHARE * size, out=sizes)
+    np.maximum(sizes, (_SHARE_IF_MILD if 0 < step.rarity <= _MILD else _SHARE) * size, out=sizes)
     flags[(size > 0) & (flags == Flag.OK)] = Flag.STEP if step.net else Flag.JUST_BACK
     readings.shows_at[:, column] = step.shows_at
