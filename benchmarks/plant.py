@@ -9,6 +9,7 @@ with every input sent that many times a second.
 import argparse
 import json
 import shutil
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -29,9 +30,12 @@ from tagcast.config import Plant, load_config
 from tagcast.events import Record, Series
 from tagcast.history.priming import prime
 from tagcast.replay import backtest
-from tagcast.store import Store, rename_in_snapshot
+from tagcast.store import Store, copy_store, rename_in_snapshot
 from tagcast.streamer import Sensor
 from tagcast.times import SECOND, format_time, parse_time
+
+sys.path.append(str(Path(__file__).parents[1]))
+from tests.support.postgres import Postgres
 
 EVERY, GRACE, LAB_EVERY, LAB_DELAY = 10, 2, 120, 300  # seconds
 RECEIVED = 'connection_events_total.*event="received"'
@@ -114,19 +118,46 @@ class Trial:
     def running(self, title: str, sensors: int) -> Iterator[psutil.Popen]:
         """Starts tagcast with the first `sensors`, and keeps the plant going until each has published a value."""
         write_config(self._folder, sensors, self._broker, self._page)
-        started, first_values = time.time(), {}
+        started = time.time()
+        with process(tagcast(self._folder), self._log) as service:
+            self._await_values(title, sensors, started)
+            yield service
+
+    def take_over(self, sensors: int) -> None:
+        """Moves the store to PostgreSQL, and times a standby from the kill of the service that it waits for."""
+        with Postgres() as database:
+            local = write_config(self._folder, sensors, self._broker, self._page)
+            folders = [self._folder / name for name in ("first", "second")]
+            for folder in folders:
+                folder.mkdir()
+                with write_config(folder, sensors, self._broker, free_port()).open("a") as config:
+                    config.write(f"\n{database.store_table(folder)}")
+            old, new = load_config(local), load_config(folders[0] / "plant.toml")
+            copy_store(old, new)
+            with Store(old) as files, Store(new) as rows:
+                for name in new.sensors:
+                    rows.cache.write(name, files.cache.read(name, [0]))
+            with process(tagcast(folders[0]), self._log) as first:
+                self._await_values("start on PostgreSQL", sensors, time.time())
+                with process(tagcast(folders[1]), self._log):
+                    while "standing by" not in self._log.read_text():
+                        self._send(sensors)
+                    first.kill()
+                    first.wait()
+                    self._await_values("take-over after a kill", sensors, time.time())
+
+    def _await_values(self, title: str, sensors: int, started: float) -> None:
+        first_values = {}
         self._seen.clear()
         self._second = int(started)
-        with process(tagcast(self._folder), self._log) as service:
-            while len(first_values) < sensors and self._second < started + LONGEST_START:
-                self._send(sensors)
-                news, self._seen = self._seen, []
-                first_values = {
-                    said["sensor"]: at for at, said in news[::-1] if said["value"] is not None
-                } | first_values
-            took = max(first_values.values(), default=self._second) - started
-            print(f"\n{title}: {len(first_values):,} of {sensors:,} publish a value after {took:.0f} s", flush=True)
-            yield service
+        while len(first_values) < sensors and self._second < started + LONGEST_START:
+            self._send(sensors)
+            news, self._seen = self._seen, []
+            for at, said in news:
+                if said["value"] is not None and at > started + 1:  # an earlier one was still on its way
+                    first_values.setdefault(said["sensor"], at)
+        took = max(first_values.values(), default=self._second) - started
+        print(f"\n{title}: {len(first_values):,} of {sensors:,} publish a value after {took:.0f} s", flush=True)
 
     def measure(self, service: psutil.Popen, sensors: int, minutes: float, rate: int, alone: float) -> bool:
         """Says whether no value was lost and no tick missed. `alone` is the memory of a service with one sensor."""
@@ -156,6 +187,9 @@ class Trial:
 
 def main(options: argparse.Namespace, folder: Path, broker: int) -> None:
     trial = Trial(folder, broker, max([options.sensors, *options.then]), options.learned)
+    if options.standby:
+        trial.take_over(options.sensors)
+        return
     with trial.running("one sensor alone", 1) as service:
         alone = megabytes(service)
     with trial.running("first start", options.sensors):
@@ -196,6 +230,7 @@ if __name__ == "__main__":
     parser.add_argument("--then", type=int, nargs="+", default=[], help="larger counts to try, until one breaks")
     parser.add_argument("--learned", type=int, default=520)
     parser.add_argument("--cold", action="store_true", help="in the end, also time a start without the cache")
+    parser.add_argument("--standby", action="store_true", help="time only a take-over, with the store in PostgreSQL")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, mosquitto(Path(scratch)) as port, threadpool_limits(1):
         main(options, Path(scratch), port)

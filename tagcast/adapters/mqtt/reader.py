@@ -16,6 +16,7 @@ from tagcast.adapters.mqtt.values import (
     MalformedMessage,
     follow,
     load,
+    local_time,
     parse_path,
     to_time,
     to_value,
@@ -122,8 +123,9 @@ class TopicReader:
                 stamp = follow(document, wanted.time_path)
                 if stamp in (ABSENT, None):
                     raise MalformedMessage("it has nothing at time_path")
-            stamp = None if stamp is None else to_time(stamp, self._unit, self._zone)
-            self._validator.take(wanted.tag, stamp, value, origin, heat)
+            when = None if stamp is None else to_time(stamp, self._unit, self._zone)
+            local = local_time(stamp) if self._zone and wanted.tag in self._validator.wiring.stamped else None
+            self._validator.take(wanted.tag, when, value, origin, heat, local)
         except MalformedMessage as error:
             if raw is None:  # that the source calls it bad still counts
                 self._validator.refuse("bad_stamps", self._topic, error, wanted.tag)

@@ -44,8 +44,16 @@ class StampValidator:
         self._known_until: dict[str, float] = {}  # by lab tag: when it was lost; infinite while it is not
         self._message, self._first_of_message = LIVE, 0
 
-    def take(self, tag: str, time: int | None, value: float | str, origin: Origin, heat: str | None = None) -> None:
-        """Raises MalformedMessage for a stamp that cannot be true."""
+    def take(
+        self,
+        tag: str,
+        time: int | None,
+        value: float | str,
+        origin: Origin,
+        heat: str | None = None,
+        local: int | None = None,
+    ) -> None:
+        """Raises MalformedMessage for a stamp that cannot be true. `local` is a lab's stamp as it was written."""
         is_lab = tag in self.wiring.stamped
         if time is not None:
             if self._probing and not is_lab and origin.kind == "live" and not origin.late:
@@ -59,7 +67,7 @@ class StampValidator:
         if tag in self._health.problems:
             self._tracker.problem(None, tag)
         if is_lab:
-            self.wiring.deliver(self._lab_sample(tag, time, value, origin, heat))
+            self.wiring.deliver(self._lab_sample(tag, time, value, origin, heat)._replace(stamp=local))
         else:
             self.wiring.deliver(Sample(tag, time, value, "initial" if origin.late and not time else origin.kind, heat))
 

@@ -3,7 +3,7 @@
 import codecs
 import math
 import re
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -81,6 +81,14 @@ def to_time(raw: Any, unit: TimeUnit, zone: ZoneInfo | None = None) -> int:
     if not _EARLIEST <= millis <= _LATEST:
         raise MalformedMessage(f"its time stamp {float(raw):.0f} is no likely date in {unit} since 1970; set time_unit")
     return round(millis)
+
+
+def local_time(raw: Any) -> int | None:
+    """For a usable stamp that names no zone: its clock time as written, taken as UTC. No setting changes that."""
+    if not isinstance(raw, str) or _is_number(raw):
+        return None
+    moment = datetime.fromisoformat(raw)
+    return None if moment.tzinfo else round(moment.replace(tzinfo=UTC).timestamp() * 1000)
 
 
 def _is_number(text: str) -> bool:

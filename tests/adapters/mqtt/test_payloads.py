@@ -161,6 +161,17 @@ def test_local_stamps_need_a_zone_and_one_meaning():
     assert "clock change" in describe(health.problems["a"])
 
 
+def test_a_labs_local_stamp_names_its_sample_whatever_the_zone():
+    def read_in(zone, stamp):
+        read, _ = sample_reader({"y": {}}, timezone=zone, wiring={"stamped": frozenset("y")})
+        (sample,) = read({"value": 1, "time": stamp})
+        return sample.time, sample.stamp
+
+    assert read_in("UTC", "2023-11-14 22:13:20.25") == (T, T)
+    assert read_in("Europe/Berlin", "2023-11-14 22:13:20.25") == (T - 3_600_000, T)
+    assert read_in("Europe/Berlin", "2023-11-14T22:13:20.25Z") == read_in("Europe/Berlin", T) == (T, None)
+
+
 def test_a_mistyped_field_or_path_is_named():
     read, health = sample_reader({"a": {"field": "T1101"}, "b": {"path": "TI101[0]"}})
     assert read({"TI101": "abc"}) == []
