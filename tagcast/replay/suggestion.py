@@ -35,7 +35,7 @@ class Suggestion:
             found = f"{few} {'did worse than' if change.kind == 'worse' else 'may do worse than'} all"
         return (
             f"{found}: {', '.join(self.inputs)}. The choice was made on the first half of the record. On the "
-            f"{self.samples:,} later results, it changed the error by {change.share:+.0%} ({change.range_text})."
+            f"{self.samples:,} later results, it changed the error by {change.share:+z.0%} ({change.range_text})."
         )
 
 

@@ -12,7 +12,7 @@ _REGRESSED_LEVELS = [SMOOTHING.index(share) for share in (0.3, 0.06, 0.0)]
 _REGRESSED_LABS = 3  # the latest results, enough to carry on a trend or a swing
 _FORGETTING = 0.002  # a result's weight in the regression falls by this share with each later one
 _RIDGE = 2.0  # results' worth of belief that the smoothed level needs no correction
-_JUMP = 3.0  # times the usual surprise, from which a result starts a new level
+_JUMP = 3.0  # times the usual innovation, from which a result starts a new level
 _LEVEL_MEMORY = 30  # results; the most that a level between two jumps is averaged over
 
 
@@ -36,6 +36,7 @@ def labs_only_forecasts(values: Floats, known: NDArray[np.intp]) -> Floats:
 
 def _fading_sums(terms: Floats, forgetting: float) -> Floats:
     """Running sums down the rows, in which each earlier row has lost a share of its weight at every step."""
+    # The recursion is a banded system. Importing scipy.signal for its filter would add a second to every replay.
     recursion = np.repeat([[1.0], [forgetting - 1.0]], len(terms), axis=1)
     sums: Floats = lapack.dtbtrs(recursion, terms.reshape(len(terms), -1), uplo="L")[0]
     return sums.reshape(terms.shape)
@@ -46,13 +47,13 @@ def _smoothed(values: Floats, share: float) -> Floats:
 
 
 def _level_since_jump(values: Floats) -> Floats:
-    """The mean since the last large surprise, which suits a quality that moves in steps."""
-    levels, level, count, surprise = [], 0.0, 0, 0.0
+    """The mean since the last large innovation, which suits a quality that moves in steps."""
+    levels, level, count, variance = [], 0.0, 0, 0.0
     for seen, value in enumerate(values.tolist()):
         squared = (value - level) ** 2
-        count = 1 if squared > _JUMP**2 * surprise else min(count + 1, _LEVEL_MEMORY)
-        usable = min(squared, _JUMP**2 * surprise) or squared
-        surprise += (usable - surprise) / min(max(seen, 1), _LEVEL_MEMORY)
+        count = 1 if squared > _JUMP**2 * variance else min(count + 1, _LEVEL_MEMORY)
+        usable = min(squared, _JUMP**2 * variance) or squared
+        variance += (usable - variance) / min(max(seen, 1), _LEVEL_MEMORY)
         level += (value - level) / count
         levels.append(level)
     return np.array(levels)

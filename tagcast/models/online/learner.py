@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.model_catalog import AUTO, FIT_ROWS
+from tagcast.model_catalog import AUTO, FIT_ROWS, PROCESS
 from tagcast.models.arrays import ModelError
 from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Prediction
 from tagcast.models.online.band import Circumstances, chance_above
@@ -87,7 +87,7 @@ class Learner:
             self.members,
             fitted_members=[name for name, method in methods.items() if method.period is not None],
             clip_outliers=len(methods) > 1,
-            detect_drift=auto,
+            detect_drift=PROCESS in methods,
             known=self._setup.firm_inputs,
         )
         self._settings = repr((self.members, inputs, self.ages.tolist(), keep_inputs, limits, transform, known))

@@ -41,7 +41,8 @@ class Inspector:
 
     def why_moved(self, span: int) -> Movement | None:
         window, (times, values) = self._inputs.window, self._labs.issued.values(0)
-        if not len(times) or (first := int(times.searchsorted(times[-1] - span, "right")) - 1) < 0:
+        first = int(times.searchsorted(times[-1] - span, "right")) - 1 if len(times) else -1
+        if first < 0:
             return None
         times, change = times[[first, -1]], float(values[-1] - values[first])
         if math.isnan(change) or times[0] < window["time"][0]:

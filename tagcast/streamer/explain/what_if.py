@@ -64,7 +64,8 @@ def input_values(
     known = {**present, **values}
     for name, calc in calcs.items():
         if name not in given and given.keys() & calc.tags:
-            if lacking := [tag for tag in calc.tags if tag not in known]:
+            lacking = [tag for tag in calc.tags if tag not in known]
+            if lacking:
                 raise UserError(f"{name} is calculated from {', '.join(lacking)} too; give those, or give {name}")
             values[name] = _number(name, calc({tag: np.array([known[tag]]) for tag in calc.tags})[0], tags[name])
     return values

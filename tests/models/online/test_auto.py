@@ -165,3 +165,10 @@ def test_a_member_that_is_new_to_the_stored_results_has_to_earn_its_weight():
     played = Run(learner, PLANT, examples, clean().issued[:250]).play()
     assert played.rmse(250, 260) < 1.1 * clean().rmse(250, 260)
     assert played.rmse(260) < 1.05 * clean().rmse(260)
+
+
+def test_an_input_that_begins_to_move_gets_its_gain_long_before_the_next_regular_fit():
+    late = plant(160)
+    late.profiles[:130, 3] = 0.0
+    late.labs += 2 * late.profiles[:, 3, 0]
+    assert run("process", late, until=158).learner.process.effects()[3].gain.value == pytest.approx(2, rel=0.1)

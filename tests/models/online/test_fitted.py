@@ -26,9 +26,9 @@ def fits(monkeypatch):
     "options", [{}, {"transform": "log", "known": {0: KnownEffect(gain=(0.5, 2), dead_time=3500)}}]
 )
 def test_a_learner_goes_on_from_them_as_if_it_had_never_stopped(options, behind, fits):
-    played = run("auto", PLANT, until=58, **options)
+    played = run("auto", PLANT, until=61, **options)
     saved = played.learner.fitted(range(played.learner.count))
-    played.play(58 + behind)
+    played.play(61 + behind)
     fits.clear()
     restarted = learner_for("auto", PLANT, **options)
     assert restarted.resume(saved, range(played.learner.count), played.learner.count)
