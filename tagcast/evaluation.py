@@ -112,7 +112,7 @@ class _Study:
         return list(Parallel(useful_workers(jobs), max_nbytes=None)(runs))
 
     def report(self, jobs: Sequence[Job], path: str | PathLike[str], sampling: bool) -> None:
-        backtests = list(map(self.with_joint_advice, jobs, self.run(jobs, study=True)))
+        backtests = list(map(self.with_joint_advice, jobs, self.run(jobs, study=True, survey=len(jobs) > 1)))
         if sampling:
             backtests = with_sampling(backtests, jobs, self.run)
         tags = {name: tag for job in jobs for name, tag in job.tags.items()}

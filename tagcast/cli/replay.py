@@ -109,9 +109,10 @@ def replay(
         else:
             raise UserError("say what to forecast: --target COLUMN, or --config plant.toml")
         say_what_was_read(record, [job.config for job in work])
+        wanted = {"explain": bool(explain), "study": bool(report), "survey": len(target or ()) > 1}
         with executor_for(work, jobs, dask) as executor:
             with common.progress_bar("Replaying") as progress:
-                backtests = run_jobs(work, executor, progress, keep=prime, explain=bool(explain), study=bool(report))
+                backtests = run_jobs(work, executor, progress, keep=prime, **wanted)
             if sampling:
                 with common.progress_bar("Replaying with fewer samples") as progress:
                     backtests = with_sampling(backtests, work, partial(run_jobs, executor=executor, progress=progress))

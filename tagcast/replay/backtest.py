@@ -120,6 +120,7 @@ def backtest(
     prior: SensorSnapshot | None = None,
     explain: bool = False,
     study: bool = False,
+    survey: bool = False,
     progress: Progress | None = None,
 ) -> Backtest:
     """A config with neither `every` nor `heat` ticks at the record's rows.
@@ -129,6 +130,7 @@ def backtest(
     prior: what the sensor knows beforehand, as for an import.
     explain: fills `Backtest.parts`, which takes two more forecasts per input and tick.
     study: for a report, adds the models' curves to the gains, and a suggestion, which takes a second run.
+    survey: leaves that suggestion out, for a quick look at several qualities.
     """
     if not len(record.rows):
         raise UserError("the record has no process rows")
@@ -145,12 +147,13 @@ def backtest(
     outcome = Outcome()
     stages = np.unique(record.rows[np.linspace(0, len(record.rows) - 1, _STAGES).astype(int)]).tolist()
     halfway, few = stages[len(stages) // 2], list[str]()
-    report, share = progress or (lambda _: None), _FIRST_RUN if study else 1.0
+    suggests = study and not survey
+    report, share = progress or (lambda _: None), _FIRST_RUN if suggests else 1.0
     with threadpool_limits(1):
         sensor.advance(start - 1, issue_from=start)
         for done, until in enumerate(stages, 1):
             outcome.extend(sensor.advance(until, explain=explain))
-            if study and until == halfway:
+            if suggests and until == halfway:
                 few = few_inputs(config, sensor.gains())
             report(share * done / len(stages))
         snapshot, summary, gains = sensor.snapshot() if keep else None, sensor.summary(), sensor.gains(curves=study)
