@@ -206,6 +206,26 @@ def test_a_second_person_is_asked_before_overwriting_also_through_another_sensor
     assert seen(site)[6:] == seen(site, SENSORS[1])[6:] == [(time, 2.1, "learned")]
 
 
+def test_what_changes_nothing_that_a_person_sees_is_no_reason_to_ask(lab):
+    site, rows = lab
+    site.act(Action("enter", value=2.2, start=rows[2][2]))
+    sample, revision = site.results()[2].sample, site.results()[2].revision
+    rows[2][4] = "Cancelled"
+    send(site, rows)
+    site.act(Action("reject", sample, based_on=revision))
+    assert seen(site)[2][1:] == (2.2, "rejected")
+
+
+@pytest.mark.parametrize("status", ["Cancelled", "Approved"])
+def test_a_file_that_holds_no_value_at_all_can_take_a_result_back(tmp_path, status):
+    with LabSite(tmp_path, way="folder") as site:
+        site.save_export("drop/monday.csv", rows := filled(site, 3))
+        site.poll()
+        site.save_export("drop/tuesday.csv", [[*rows[1][:3], None, status]])
+        site.poll()
+        assert [each[2] for each in seen(site)] == ["learned", "rejected", "learned"]
+
+
 def test_an_export_takes_back_what_it_shows_as_cancelled_and_an_older_one_does_not_bring_it_back(lab):
     site, rows = lab
     older = site.save_export("monday.csv", rows)

@@ -26,6 +26,11 @@ class Account:
     timing: Statement = field(compare=False)  # the statement that gives its sample time and heat
     earlier: tuple[float, ...] = field(compare=False)  # the values that it had before
 
+    @property
+    def shown(self) -> tuple[object, ...]:
+        """What an operator sees of it."""
+        return self.value, self.verdict, self.moves
+
 
 def resolve(statements: Sequence[Statement]) -> Account | None:
     """Takes a sample's statements in the order of their filing. None as long as none gave a value.

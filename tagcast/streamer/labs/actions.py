@@ -115,7 +115,7 @@ class OperatorActions:
         if based_on is None or not sample:
             return
         said = self._log.about(sample)
-        account = resolve(said)
-        if account and account != resolve(said[:based_on]):
+        account, seen = resolve(said), resolve(said[:based_on])
+        if account and (seen is None or account.shown != seen.shown):
             numbers = account.timing.sampled, account.value, len(said)
             raise ActionRefused(Reason(Refusal.CHANGED_MEANWHILE, numbers=numbers, detail=sample))

@@ -128,7 +128,9 @@ class LabProcessor:
         if result is None:
             return self._add(statement, account, len(said))
         lifts_pause = statement.origin == "operator" and statement.number >= result.revision
-        result.revision = len(said)
+        if result.revision != len(said):
+            result.revision = len(said)
+            self.ledger.mark_changed([result])
         return self._revise(result, account, lifts_pause and result.set_aside == "paused")
 
     def _add(self, statement: Statement, account: Account, revision: int) -> list[LabResult]:

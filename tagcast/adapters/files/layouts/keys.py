@@ -93,6 +93,8 @@ def find_keys(table: ExportTable, asked: WantedNames, reading: ReadOptions) -> K
         tag = next((i for i in unnamed if last_parts and entries[i].is_in(last_parts).any()), unnamed[-1])
     if tag is not None and not values:
         values = [i for i in numeric if i not in (tag, *places) and not _is_side(table.name(i))]
+        if not values:  # an export in which every result is taken back
+            values = [i for i in table.value_columns() if table.name(i) in words.VALUE][:1]
         if len(values) > 1:
             values = [i for i in values if table.cells[i].n_unique() > 5] or values
         if len(values) != 1:  # minimum, maximum and so on: each is a tag of its own
