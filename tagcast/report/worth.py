@@ -17,6 +17,7 @@ from tagcast.streamer import GradeGains
 
 # A margin beyond this many standard deviations is a risk too small to show in a record. It could be given up today.
 MOST_DEVIATIONS = 3.0
+_PATH_POINTS = 1000  # at which an input's curve is read
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,14 @@ class Saving:
     """What the giveaway is worth, if it is taken up by one input."""
 
     tag: str
-    move: float  # of the input
-    gain: float
+    start: float  # of the input's move
+    end: float
     price: float
 
     @property
     def amount(self) -> float:
         """Per hour or per heat, as the price is."""
-        return -self.price * self.move
+        return self.price * (self.start - self.end)
 
 
 @dataclass(frozen=True)
@@ -108,16 +109,19 @@ def estimate_worth(
 
 
 def _savings(shift: float, gains: Sequence[GradeGains], prices: Mapping[str, float]) -> Iterator[Saving]:
-    """From each priced input with a clear gain, moved no further than the record has seen it."""
-    for each in gains[0].inputs if gains else ():
-        if each.tag not in prices or not each.gain or each.gain_low is None or each.gain_high is None:
+    """From each priced input with a clear effect, moved the cheaper way along its curve, within the range seen.
+
+    A move that costs no quality, as from beyond an optimum, needs no sensor and does not count.
+    """
+    for each in gains[0].inputs if gains and shift else ():
+        if each.tag not in prices or not each.rank or each.over_range is None or each.usual is None:
             continue
-        if each.gain_low <= 0 <= each.gain_high:
-            continue
-        move = shift / each.gain
-        if each.over_range and each.usual is not None:
-            move = min(max(move, each.over_range.x[0] - each.usual), each.over_range.x[-1] - each.usual)
-        saving = Saving(each.tag, move, each.gain, prices[each.tag])
+        edge = each.over_range.x[0 if prices[each.tag] > 0 else -1]
+        path = np.linspace(each.usual, edge, _PATH_POINTS)
+        change = np.interp(path, each.over_range.x, each.over_range.y)
+        used = np.maximum.accumulate((change - change[0]) / shift)  # the share of the giveaway, at each point
+        start, end = (path[used.searchsorted(share, "right") - 1] for share in (0, 1))
+        saving = Saving(each.tag, float(start), float(end), prices[each.tag])
         if saving.amount > 0:
             yield saving
 

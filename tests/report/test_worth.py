@@ -17,9 +17,10 @@ RESULTS = results(VALUES, 80 + 0.8 * SEEN)
 VERDICT = judge(RESULTS)
 
 
-def gains(gain=4.0, low=3.0, high=5.0, reach=1.0):
-    seen = Curve((4 - reach, 4 + reach), (0.0, 0.0))
-    return [GradeGains(None, 300, (InputGain("coal", 1, 1.0, 4.0, gain, low, high, over_range=seen),), ())]
+def gains(rank=1, reach=1.0, curve=lambda move: 4 * move):
+    moves = np.linspace(-reach, reach, 201)
+    seen = Curve(tuple(4 + moves), tuple(curve(moves)))
+    return [GradeGains(None, 300, (InputGain("coal", rank, 1.0, 4.0, over_range=seen),), ())]
 
 
 def test_steering_by_the_forecast_and_giving_away_the_estimate_keeps_the_risk():
@@ -34,13 +35,20 @@ def test_the_money_goes_towards_the_cheaper_limit_and_stays_in_the_range_seen():
     spec = (78, 81.5)
     assert estimate_worth(RESULTS, VERDICT, spec).limit == 81.5
     worth = estimate_worth(RESULTS, VERDICT, spec, gains(), {"coal": 1000})
-    assert (worth.limit, worth.saving.amount) == (78, pytest.approx(1000 * worth.giveaway / 4))
+    assert (worth.limit, worth.saving.amount) == (78, pytest.approx(1000 * worth.giveaway / 4, abs=1))
     assert worth_sentence(worth, "%", "hour").endswith("its limit of 78, which saves 190 per hour through coal.")
     assert estimate_worth(RESULTS, VERDICT, spec, gains(reach=0.1), {"coal": 1000}).saving.amount == pytest.approx(100)
 
 
-@pytest.mark.parametrize(("found", "price"), [(gains(low=-1), 1000), (gains(), -1000), (gains(None, None, None), 1000)])
-def test_no_money_is_claimed_without_a_clear_gain_in_the_cheap_direction(found, price):
+def test_past_an_optimum_only_the_move_that_costs_quality_is_the_sensors():
+    hill = gains(curve=lambda move: 10 * (0.1**2 - (move + 0.1) ** 2))
+    worth = estimate_worth(RESULTS, VERDICT, (78, math.inf), hill, {"coal": 1000})
+    end = 3.9 - math.sqrt(0.1**2 + worth.giveaway / 10)
+    assert (worth.saving.start, worth.saving.end) == pytest.approx((3.8, end), abs=0.005)
+
+
+@pytest.mark.parametrize(("found", "price"), [(gains(rank=None), 1000), (gains(), -1000)])
+def test_no_money_is_claimed_without_a_clear_effect_in_the_cheap_direction(found, price):
     assert estimate_worth(RESULTS, VERDICT, (78, math.inf), found, {"coal": price}).saving is None
 
 
