@@ -26,15 +26,17 @@ def fits(monkeypatch):
     "options", [{}, {"transform": "log", "known": {0: KnownEffect(gain=(0.5, 2), dead_time=3500)}}]
 )
 def test_a_learner_goes_on_from_them_as_if_it_had_never_stopped(options, behind, fits):
-    played = run("auto", PLANT, until=61, **options)
+    played = run("auto", PLANT, until=56, **options)
     saved = played.learner.fitted(range(played.learner.count))
-    played.play(61 + behind)
+    fits.clear()
+    played.play(56 + behind)
+    due_since = len(fits)
     fits.clear()
     restarted = learner_for("auto", PLANT, **options)
     assert restarted.resume(saved, range(played.learner.count), played.learner.count)
     for example in played.examples[restarted.count :]:
         restarted.learn(example)
-    assert not fits
+    assert len(fits) == due_since  # none is repeated from before they were saved
     resumed = Run(restarted, PLANT, list(played.examples), list(played.issued)).play()
     np.testing.assert_allclose(resumed.bounds, played.play().bounds, rtol=1e-12)
 
