@@ -16,7 +16,7 @@ from tagcast.reasons.insight import GainNote
 from tagcast.replay import Backtest, Comparison
 from tagcast.report.episodes import find_episodes, group_episodes, input_outages, with_inputs_lost
 from tagcast.report.off_spec import foresight
-from tagcast.report.ranking import main_drivers, ranked
+from tagcast.report.ranking import acting_inputs, main_drivers, ranked
 from tagcast.report.sampling import SHARES, sampling_sentence
 from tagcast.report.verdict import Verdict, judge
 from tagcast.report.worth import estimate_worth, priced_per, worth_sentence
@@ -178,7 +178,7 @@ def _models(backtest: Backtest) -> Iterator[str]:
     if weights:
         yield f"weights: {_listed(weights, 5)}"
     for grade in backtest.gains[:_LISTED]:
-        clear = [each for each in grade.inputs if each.rank]
+        clear = acting_inputs(grade)
         if grade.inputs:
             yield f"influence{_for(grade)}:"
         yield from (f"  {_gain(each)}" for each in clear[:_RANKED])

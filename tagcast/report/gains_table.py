@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from tagcast.reasons import Reasons
 from tagcast.report.content import TagLabel
 from tagcast.report.curves import response_curves
+from tagcast.report.ranking import acting_inputs
 from tagcast.report.templating import render
 from tagcast.streamer import GradeGains
 
@@ -17,14 +18,16 @@ def gains_table(gains: Sequence[GradeGains], lab: str, labels: Mapping[str, TagL
         lab=lab,
         label=lambda tag: labels.get(tag, TagLabel()),
         response_curves=response_curves if curves else None,
-        without_rank=_without_rank,
+        acting_inputs=acting_inputs,
+        without_effect=_without_effect,
     )
 
 
-def _without_rank(grade: GradeGains) -> dict[Reasons, list[str]]:
+def _without_effect(grade: GradeGains) -> dict[Reasons, list[str]]:
     """The inputs with no clear effect, by the reason, so that hundreds of them take a few rows."""
     groups: dict[Reasons, list[str]] = {}
+    acting = {each.tag for each in acting_inputs(grade)}
     for each in grade.inputs:
-        if not each.rank:
+        if each.tag not in acting:
             groups.setdefault(each.notes, []).append(each.tag)
     return groups

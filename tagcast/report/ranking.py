@@ -22,7 +22,12 @@ def ranked(backtests: Iterable[Backtest]) -> list[Backtest]:
     return sorted(backtests, key=lambda each: merit(judge(each.results)))
 
 
+def acting_inputs(grade: GradeGains) -> list[InputGain]:
+    """Those with a clear effect, the strongest first. One at its optimum has no rank, and is among them."""
+    return sorted((each for each in grade.inputs if each.rank or each.influence), key=lambda each: -each.influence)
+
+
 def main_drivers(gains: Sequence[GradeGains]) -> list[InputGain]:
-    """The few inputs that move the present grade most, the strongest first."""
-    inputs = gains[0].inputs if gains else ()
-    return [each for each in inputs if each.rank and each.influence >= _LEAST_INFLUENCE][:_MOST_DRIVERS]
+    """The few inputs that move the present grade most."""
+    inputs = acting_inputs(gains[0]) if gains else []
+    return [each for each in inputs if each.influence >= _LEAST_INFLUENCE][:_MOST_DRIVERS]

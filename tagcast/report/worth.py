@@ -12,6 +12,7 @@ import numpy as np
 
 from tagcast.config import SensorConfig
 from tagcast.events import LabResult
+from tagcast.report.ranking import acting_inputs
 from tagcast.report.verdict import Verdict, scored
 from tagcast.streamer import GradeGains
 
@@ -113,8 +114,8 @@ def _savings(shift: float, gains: Sequence[GradeGains], prices: Mapping[str, flo
 
     A move that costs no quality, as from beyond an optimum, needs no sensor and does not count.
     """
-    for each in gains[0].inputs if gains and shift else ():
-        if each.tag not in prices or not each.rank or each.over_range is None or each.usual is None:
+    for each in acting_inputs(gains[0]) if gains and shift else ():
+        if each.tag not in prices or each.over_range is None or each.usual is None:
             continue
         edge = each.over_range.x[0 if prices[each.tag] > 0 else -1]
         path = np.linspace(each.usual, edge, _PATH_POINTS)

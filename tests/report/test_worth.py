@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from tagcast.report.ranking import main_drivers
 from tagcast.report.verdict import judge
 from tagcast.report.worth import estimate_worth, worth_sentence
 from tagcast.streamer import Curve, GradeGains, InputGain
@@ -17,10 +18,10 @@ RESULTS = results(VALUES, 80 + 0.8 * SEEN)
 VERDICT = judge(RESULTS)
 
 
-def gains(rank=1, reach=1.0, curve=lambda move: 4 * move):
+def gains(influence=1.0, reach=1.0, curve=lambda move: 4 * move):
     moves = np.linspace(-reach, reach, 201)
     seen = Curve(tuple(4 + moves), tuple(curve(moves)))
-    return [GradeGains(None, 300, (InputGain("coal", rank, 1.0, 4.0, over_range=seen),), ())]
+    return [GradeGains(None, 300, (InputGain("coal", None, influence, 4.0, over_range=seen),), ())]
 
 
 def test_steering_by_the_forecast_and_giving_away_the_estimate_keeps_the_risk():
@@ -43,11 +44,12 @@ def test_the_money_goes_towards_the_cheaper_limit_and_stays_in_the_range_seen():
 def test_past_an_optimum_only_the_move_that_costs_quality_is_the_sensors():
     hill = gains(curve=lambda move: 10 * (0.1**2 - (move + 0.1) ** 2))
     worth = estimate_worth(RESULTS, VERDICT, (78, math.inf), hill, {"coal": 1000})
+    assert [each.tag for each in main_drivers(hill)] == ["coal"]
     end = 3.9 - math.sqrt(0.1**2 + worth.giveaway / 10)
     assert (worth.saving.start, worth.saving.end) == pytest.approx((3.8, end), abs=0.005)
 
 
-@pytest.mark.parametrize(("found", "price"), [(gains(rank=None), 1000), (gains(), -1000)])
+@pytest.mark.parametrize(("found", "price"), [(gains(influence=0), 1000), (gains(), -1000)])
 def test_no_money_is_claimed_without_a_clear_effect_in_the_cheap_direction(found, price):
     assert estimate_worth(RESULTS, VERDICT, (78, math.inf), found, {"coal": price}).saving is None
 
