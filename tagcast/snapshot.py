@@ -100,6 +100,7 @@ class SensorState:
     surprises: dict[str, StepState] = field(default_factory=dict)  # the unconfirmed steps, by input
     real_steps: dict[str, StepState] = field(default_factory=dict)  # by input: one that results have confirmed
     refuted_steps: dict[str, StepState] = field(default_factory=dict)  # by input: one that they have refuted
+    lost_inputs: dict[str, int] = field(default_factory=dict)  # until when each one keeps the forecast in doubt
     grade_changes: list[tuple[int, float]] = field(default_factory=list)  # when, and how far the forecast moved
 
 

@@ -16,7 +16,15 @@ from tagcast.streamer.labs import GradeModels, LabProcessor
 from tagcast.streamer.labs.batch_models import BatchModels
 from tagcast.streamer.outcome import Outcome
 from tagcast.streamer.schedule import Heat, Schedule
-from tagcast.streamer.status import MATERIAL, GradeChanges, InputDoubts, InputHealth, UnconfirmedSteps, WeighedFaults
+from tagcast.streamer.status import (
+    MATERIAL,
+    GradeChanges,
+    InputDoubts,
+    InputHealth,
+    LostInputs,
+    UnconfirmedSteps,
+    WeighedFaults,
+)
 
 _FAULTS = np.array([flag.fault for flag in Flag], object)
 
@@ -32,6 +40,7 @@ class Issuer:
         self.steps = UnconfirmedSteps(inputs.names)
         self.grade_changes = GradeChanges(config.lab_delay)
         self.adviser = Adviser(config) if config.advice else None
+        self.lost_inputs = LostInputs(inputs.names, config.lab_delay)
         self.health = InputHealth(inputs.watched)
         self.forecaster = Forecaster(name, config, inputs.watched, labs, self.doubts)
 
@@ -63,7 +72,7 @@ class Issuer:
         if not stage:  # steps are how a batch goes from phase to phase, so its inputs are judged by their stage's range
             readings = self.steps.follow(readings, track_record, partial(self._response_time, models))
         self._follow_grade(rows[:1], models)
-        faults = self.doubts.weigh(readings, stage or models, track_record)
+        faults = self.lost_inputs.follow(readings, self.doubts.weigh(readings, stage or models, track_record))
         outcome.health += self.health.follow(readings.times, faults)
         places = is_tick.nonzero()[0]
         if not len(places):

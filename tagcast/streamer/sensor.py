@@ -251,6 +251,7 @@ class Sensor:
             stages=self.schedule.stages.state,
             surprises=self._issuer.steps.open,
             real_steps=self._issuer.steps.real,
+            lost_inputs=self._issuer.lost_inputs.doubted_until,
             refuted_steps=self._issuer.steps.refuted,
             grade_changes=self._issuer.grade_changes.recent,
         )
@@ -282,6 +283,7 @@ class Sensor:
         self._labs.past.restore((snapshot.inputs, snapshot.issued), self._now, state.lab == self.config.lab)
         self._inputs.restore(state.inputs, latest)
         self.schedule.restore(state.heats, latest, self._inputs.window.end)
+        self._issuer.lost_inputs.doubted_until = dict(state.lost_inputs)
         self._issuer.steps.restore(state.surprises, state.real_steps, state.refuted_steps)
         self._issuer.grade_changes.recent = [(time, jump) for time, jump in state.grade_changes if time <= latest]
         if state.lab == self.config.lab:

@@ -29,6 +29,12 @@ def test_an_instrument_that_fails_again_is_named_each_time(noise, name):
     assert set(faults_at(run(record), "a", [*starts + 15, *starts + 39])) == {name}
 
 
+def test_a_frozen_input_that_mattered_stays_named_for_a_while_after_the_models_have_given_it_up():
+    result = run(changed(RECORD, "a", slice(1500, None), A[1500]), lab_delay="15min")
+    assert all("frozen: a" in verdict(result, row)[1] for row in range(1515, 1690))
+    assert (result.columns()["status"][1900:] == 0).mean() > 0.8
+
+
 def test_a_flat_spell_too_short_to_be_named_does_not_excuse_a_long_one():
     record = changed(changed(RECORD, "a", slice(800, 811), A[800]), "a", slice(1500, 1540), A[1500])
     assert faults_at(run(record), "a", [1515]) == ["frozen"]

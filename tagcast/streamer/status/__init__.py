@@ -9,6 +9,7 @@ from tagcast.streamer.status.assess import Condition, assess
 from tagcast.streamer.status.doubts import MATERIAL, InputDoubts, WeighedFaults
 from tagcast.streamer.status.grade_changes import GradeChanges
 from tagcast.streamer.status.health import InputHealth
+from tagcast.streamer.status.lost_inputs import LostInputs
 from tagcast.streamer.status.sampling import SampleNeed
 from tagcast.streamer.status.track_record import TrackRecord
 from tagcast.streamer.status.unconfirmed import UnconfirmedSteps
@@ -22,6 +23,7 @@ __all__ = [
     "GradeChanges",
     "InputDoubts",
     "InputHealth",
+    "LostInputs",
     "SampleNeed",
     "TrackRecord",
     "UnconfirmedSteps",
