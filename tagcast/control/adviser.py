@@ -105,7 +105,7 @@ class Adviser:
         reach, edges = blank.reach, blank.edges
         for at, curve in enumerate(review.curves):
             slopes[:, at] = curve.usable(current[:, at], slopes[:, at], deviations[:, at])
-            reach[:, at], edges[:, at] = curve.reach(current[:, at], slopes[:, at], not self._config.every)
+            reach[:, at], edges[:, at] = curve.reach(current[:, at], slopes[:, at])
         if not any(curve.turns for curve in review.curves):
             tags = tuple(move.tag for move in self._config.moves)
             withheld.add(np.count_nonzero(slopes, axis=1) == 0, Reason(AdviceCause.GAIN_UNKNOWN, tags))

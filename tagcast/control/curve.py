@@ -1,7 +1,7 @@
 """What the process model knows of one setpoint over its range: which way it acts, and how far that is trusted."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from tagcast.arrays import Floats
 from tagcast.config.advice import Move
@@ -30,8 +30,10 @@ class SetpointCurve:
     `tested` are the values that the results were made with, oldest first.
     """
 
-    def __init__(self, process: Process, move: Move, column: int, tested: Floats, checker: MoveChecker) -> None:
-        self._move, self._newest, self._error = move, float(tested[-1]), process.error
+    def __init__(
+        self, process: Process, move: Move, column: int, tested: Floats, checker: MoveChecker, by_heat: bool
+    ) -> None:
+        self._move, self._error = move, process.error
         self._quantum = Setpoint.of(move).quantum
         self._points = np.linspace(tested.min(), tested.max(), _POINTS)
         values = np.tile(process.usual, (_POINTS, 1))
@@ -42,9 +44,15 @@ class SetpointCurve:
         shares = self._slopes[turns] / (self._slopes[turns] - self._slopes[turns + 1])
         self._peaks = self._points[turns] + shares * (self._points[1] - self._points[0])
         self.check = checker.check(column, self._latitude())
-        self._trusted, self._edges = self._trusted_range(
-            checker, column, tested, process.scatter / process.scatter_as_learned
-        )
+        lab_unit = process.scatter / process.scatter_as_learned
+        self._reach, self._edges = self._trusted_range(checker, column, tested, lab_unit)
+        if not self.check.confirmed and not by_heat:  # each heat needs its own amount, whatever the last one had
+            newest = float(tested[-1])
+            down, up = np.maximum(_UNCONFIRMED_REACH * abs(np.array(move.limits) - newest), self._quantum)
+            self._reach = np.array([max(self._reach[0], newest - down), min(self._reach[1], newest + up)])
+        # A slope against the stated sign counts only beyond a peak, on whose near side results bear the statement out.
+        borne_out = (move.sign * self._slopes > _ACTED_ON * self._deviations).any()
+        self._required_sign = 0 if borne_out else move.sign
 
     def _latitude(self) -> float:
         """The factor by which the true slope may well differ from the model's, up to 2."""
@@ -70,28 +78,24 @@ class SetpointCurve:
         return Objection.GAIN_STRONGER if (slopes - deviations > strong).all() else None
 
     def usable(self, current: Floats, slopes: Floats, deviations: Floats) -> Floats:
-        """These slopes, with zero wherever it is not known which way the setpoint acts.
-
-        One against the stated sign counts only beyond a peak, on whose near side the results bear the statement out.
-        """
-        known = abs(slopes) > _ACTED_ON * deviations
-        known &= (abs(current[:, None] - self._peaks) > self._quantum).all(axis=1)
-        if self._move.sign and not (self._move.sign * self._slopes > _ACTED_ON * self._deviations).any():
-            known &= self._move.sign * slopes > 0
+        """These slopes, with zero wherever it is not known which way the setpoint acts."""
+        known = (self._required_sign * slopes if self._required_sign else abs(slopes)) > _ACTED_ON * deviations
+        for peak in self._peaks:
+            known &= abs(current - peak) > self._quantum
         return np.where(known, slopes, 0)
 
-    def reach(self, current: Floats, slopes: Floats, by_heat: bool) -> tuple[Floats, NDArray[np.int8]]:
-        """By row, how far down and up it may go from `current`, and the `Edge` there. `slopes` are the usable ones."""
-        low, high = self._trusted
-        if not self.check.confirmed and not by_heat:  # each heat needs its own amount, whatever the last one had
-            room = abs(np.array(self._move.limits) - self._newest)
-            down, up = np.maximum(_UNCONFIRMED_REACH * room, self._quantum)
-            low, high = max(low, self._newest - down), min(high, self._newest + up)
+    def reach(self, current: Floats, slopes: Floats) -> tuple[Floats, ArrayLike]:
+        """How far down and up it may go from `current`, and the `Edge` there. `slopes` are the usable ones.
+
+        Without a peak, both are the same for all rows.
+        """
+        if not self.turns:
+            return self._reach, self._edges
         peaks = np.concatenate([[-np.inf], self._peaks, [np.inf]])
         above = self._peaks.searchsorted(current) + 1
         nearest = np.column_stack([peaks[above - 1], peaks[above]])
-        at_peak = ((nearest - [low, high]) * [1, -1] > 0) & (slopes != 0)[:, None]
-        return np.where(at_peak, nearest, [low, high]), np.where(at_peak, Edge.PEAK, self._edges).astype(np.int8)
+        at_peak = ((nearest - self._reach) * [1, -1] > 0) & (slopes != 0)[:, None]
+        return np.where(at_peak, nearest, self._reach), np.where(at_peak, Edge.PEAK, self._edges)
 
     def _trusted_range(
         self, checker: MoveChecker, column: int, tested: Floats, lab_unit: float

@@ -47,7 +47,7 @@ class Review:
         learned = np.log(values) if config.transform else values
         checker = MoveChecker(learned, self._effects(acting), self.columns, error, process.bias_gain)
         self.curves = [
-            SetpointCurve(process, move, column, acting[:, column], checker)
+            SetpointCurve(process, move, column, acting[:, column], checker, by_heat=not config.every)
             for move, column in zip(config.moves, self.columns, strict=True)
         ]
 
