@@ -83,8 +83,9 @@ def resolve(statements: Sequence[Statement]) -> Account | None:
 
 def is_news(statement: Statement, said: Sequence[Statement]) -> bool:
     """Whether a source's statement adds to what was `said` about its sample, so that it has to be kept."""
-    was_said = any(_words(each) == _words(statement) for each in said)
-    return not was_said or resolve([*said, statement]) != resolve(said)
+    alike = [each for each in said if _words(each) == _words(statement)]
+    # A stamp that is read under another zone moves nothing, but the other ways in will now give that time.
+    return not alike or alike[-1].instant != statement.instant or resolve([*said, statement]) != resolve(said)
 
 
 class _Rows:

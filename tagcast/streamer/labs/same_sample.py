@@ -147,12 +147,13 @@ class _Lab:
 def _comparable(new: Statement, said: Sequence[Statement], is_named: bool) -> list[Statement]:
     """Those of a sample's statements whose times `new` could give again."""
     account = resolve(said) if len(said) > 1 or said[0].origin == "operator" else None
-    timing = account.timing if account else said[0]
+    timing = account.timing if account else said[-1]
     if new.origin == "operator":
         return [timing]  # an operator goes by the time that the page shows
     if new.is_held and timing.is_held:
         said = [each for each in said if not each.is_held or each.stamp == timing.stamp]
-    stamped = [each for each in said if each.origin != "operator" and (each.origin == new.origin or not is_named)]
+    readings = {(each.origin, each.stamp): each for each in said}.values()  # the latest of each stamp
+    stamped = [each for each in readings if each.origin != "operator" and (each.origin == new.origin or not is_named)]
     # A source that has its own stamp for the sample gives the operator's time only if it follows their correction.
     may_follow = not is_named or bool(account and account.moves)
     return [*stamped, timing] if timing.origin == "operator" and may_follow else stamped
