@@ -79,6 +79,7 @@ def replay(
     from tagcast.adapters.files import require_true_times
     from tagcast.cli.scores import print_scores, say_what_was_read
     from tagcast.replay import plant_jobs, run_jobs, target_jobs
+    from tagcast.replay.jobs import leaves_one_over
     from tagcast.replay.reading import Exports, read_for_plant, read_for_targets
     from tagcast.replay.sampling import with_sampling
 
@@ -110,6 +111,8 @@ def replay(
             raise UserError("say what to forecast: --target COLUMN, or --config plant.toml")
         say_what_was_read(record, [job.config for job in work])
         wanted = {"explain": bool(explain), "study": bool(report), "survey": len(target or ()) > 1}
+        # Five sensors on two cores then take two and a half rounds, not three.
+        wanted["last_here"] = not (jobs or dask) and leaves_one_over(work)
         with executor_for(work, jobs, dask) as executor:
             with common.progress_bar("Replaying") as progress:
                 backtests = run_jobs(work, executor, progress, keep=prime, **wanted)

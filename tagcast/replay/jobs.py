@@ -70,23 +70,38 @@ def useful_workers(jobs: Sequence[Job]) -> int:
     return min(len(jobs), int(cpu_count()), MOST_WORKERS)
 
 
+def leaves_one_over(jobs: Sequence[Job]) -> bool:
+    """Whether one job would run alone at the end, while the other `useful_workers` idle."""
+    return len(jobs) % useful_workers(jobs) == 1
+
+
 def run_jobs(
-    jobs: Sequence[Job], executor: Executor | None = None, progress: Progress | None = None, **options: bool
+    jobs: Sequence[Job],
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    *,
+    last_here: bool = False,
+    **options: bool,
 ) -> list[Backtest]:
-    """`options` are those of `backtest`. Any executor may run the sensors, with the same results."""
+    """`options` are those of `backtest`. Any executor may run the sensors, with the same results.
+
+    `last_here` runs the last job in this process, beside the executor's.
+    """
     report = progress or (lambda _: None)
     if executor is None:
         share = 1 / max(len(jobs), 1)
         backtests = [run_job(job, options, part_of(report, done * share, share)) for done, job in enumerate(jobs)]
         return advise_together(jobs, backtests)
-    futures = [executor.submit(run_job, job, options) for job in jobs]
+    sent = len(jobs) - last_here
+    futures = [executor.submit(run_job, job, options) for job in jobs[:sent]]
+    own = [run_job(job, options, part_of(report, 0, 1 / len(jobs))) for job in jobs[sent:]]
     running = set(futures)
     while running:
         finished, running = wait(running, _WAKE_EVERY, FIRST_COMPLETED)
         for future in finished:
             future.result()  # so that a failure is told at once
         report(1 - len(running) / len(jobs))
-    return advise_together(jobs, [future.result() for future in futures])
+    return advise_together(jobs, [future.result() for future in futures] + own)
 
 
 def advise_together(jobs: Sequence[Job], backtests: Sequence[Backtest]) -> list[Backtest]:

@@ -46,6 +46,12 @@ def test_targets_are_ranked_and_each_scores_as_it_would_alone(export, tmp_path):
     assert sensors["y"] == summary_of(export, tmp_path, *alone)[0]["y"]
 
 
+def test_two_workers_and_this_process_give_what_one_process_does(export, tmp_path, monkeypatch):
+    alone, _ = summary_of(export, tmp_path, *TARGETS, "--lab-delay", "5min")
+    monkeypatch.setattr("tagcast.replay.jobs.useful_workers", lambda _: 2)
+    assert summary_of(export, tmp_path, *TARGETS, "--lab-delay", "5min")[0] == alone
+
+
 def test_a_target_among_the_inputs_counts_from_its_own_arrival(export, tmp_path):
     options = ["--target", "noise", "--target", "twin", "--model", "linear", "--inputs", "a,noise,twin"]
     sensors, _ = summary_of(export, tmp_path, *options, "--lab-delay", "0s", "--lab-delay", "5min")
