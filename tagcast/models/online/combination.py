@@ -14,6 +14,7 @@ _RIDGE, _LAST_RIDGE = 0.05, 0.005  # by which the covariance's diagonal is raise
 _TAIL = 50.0  # times the usual squared error, from which a result counts for less
 _FEWEST = 4  # errors; on fewer, a poor member that was lucky would take all the weight
 _UNTRIED = 10.0  # times its peers' squared error: how far a member is taken to stray until it has shown otherwise
+_HANDICAP = 60.0  # results at which the other members' variances count double; that fades with their square
 _MATURE = 64  # results, from the start or from a drift, after which the weights move slowly
 _STRIDE = 16  # results between updates of mature weights
 
@@ -21,8 +22,8 @@ _STRIDE = 16  # results between updates of mature weights
 class MemberWeights:
     """The weight of each member of `auto`. Once they move slowly, they are worked out only now and then."""
 
-    def __init__(self, fitted: NDArray[np.bool_]) -> None:
-        self._fitted = fitted
+    def __init__(self, fitted: NDArray[np.bool_], favoured: NDArray[np.bool_]) -> None:
+        self._fitted, self._favoured = fitted, favoured
         self._basis: tuple[int, bytes] | None = None
         self._weights = np.zeros(len(fitted))
 
@@ -31,14 +32,20 @@ class MemberWeights:
         spare = count % _STRIDE if mature and np.isfinite(window.errors[-_MATURE]).all() else 0
         basis = count - spare, able.tobytes()
         if basis != self._basis:
-            self._basis, self._weights = basis, minimum_variance(window[: len(window) - spare], able, self._fitted)
+            self._basis, self._weights = (
+                basis,
+                minimum_variance(window[: len(window) - spare], able, self._fitted, self._favoured),
+            )
         return self._weights
 
 
-def minimum_variance(window: TrainingSet, able: NDArray[np.bool_], fitted: NDArray[np.bool_]) -> Floats:
+def minimum_variance(
+    window: TrainingSet, able: NDArray[np.bool_], fitted: NDArray[np.bool_], favoured: NDArray[np.bool_]
+) -> Floats:
     """A weight per member. `able` members can forecast; `fitted` ones use inputs.
 
-    With too few errors to go by, the fitted members share alike.
+    With too few errors to go by, the fitted members share alike. While errors are few they mostly show luck, so
+    a `favoured` member, which is known to need the fewest results, keeps the weight unless another is far better.
     """
     weights = np.zeros(len(able))
     errors, shares = window.errors[-_ROWS:, able], window[-_ROWS:].weights(_HALF_LIFE, _PAST_DRIFT)
@@ -54,7 +61,9 @@ def minimum_variance(window: TrainingSet, able: NDArray[np.bool_], fitted: NDArr
     damped = shares / (usual + sizes / _TAIL)
     covariance = (errors.T * damped) @ errors / shares.sum()
     covariance += np.eye(len(covariance)) * (unproven / usual)
-    own = covariance.diagonal()
+    own = covariance.diagonal().copy()
+    if favoured[able].any():
+        covariance += np.diag(own * ~favoured[able] * (_HANDICAP / min(len(window), _ROWS)) ** 2)
     first = _least_variance(covariance + np.diag(own * (_RIDGE + 2 / shares.sum()) + 1e-12))
     # Members that hardly differ can hardly be told apart, so those near the first blend are made to share its weight.
     distances = own - 2 * covariance @ first + first @ covariance @ first

@@ -63,7 +63,7 @@ class Ensemble:
         self._fitted = fitted.astype(float)
         self._influence: Floats | None = np.zeros(inputs)
         self._retired = np.zeros(inputs, bool)
-        self._weigher = MemberWeights(fitted) if weighted else None
+        self._weigher = MemberWeights(fitted, np.array([name == PROCESS for name in methods])) if weighted else None
         self._least_span = _INHERITED_SPAN * setup.inherited.scales.lab_unit if setup.inherited else 0.0
         self._bounds = -math.inf, math.inf
 

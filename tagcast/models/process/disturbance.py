@@ -18,7 +18,7 @@ from tagcast.models.base import Floats
 _STEP = 0.6  # of the search, in the logarithms of duration and strength
 _MOST_STEPS = 12
 _DURATIONS, _STRENGTHS = (0.5, 3000.0), (1e-4, 300.0)
-_PRIOR_WIDTHS = 1.5, 2.0  # of those logarithms
+_PRIOR_WIDTHS = 1.0, 1.3  # of those logarithms
 _LEAST_VARIANCE = 1e-8  # of the lab's own; keeps a perfect fit solvable
 
 

@@ -9,7 +9,7 @@ from tagcast.models.process.data import Inheritance, Scales, Setup
 from tagcast.models.process.known import KnownEffect
 from tagcast.models.process.shapes import Shapes
 
-GAIN_VARIANCES = (0.02, 0.15, 1.0)  # a weak, a fair and a strong input, on the standardised scales
+GAIN_VARIANCES = (0.03, 0.2, 1.0)  # a weak, a fair and a strong input, on the standardised scales
 _NAMED_ACTS = 0.98  # the probability that an input acts which an engineer has named
 _STATED_SHARE = 0.95  # of a prior, for a statement that is not firm
 _INHERITED_SHARE = 0.9  # the same for what other grades have shown

@@ -13,6 +13,8 @@ _PLAIN_PER_COLUMN = 4  # delays
 _SPREADS = (0.7, 1.6)  # deviations of the delay, in widths of its column
 _LAG_STEP = 2.0  # from one time constant to the next
 _FAMILY_PRIORS = (0.3, 0.3, 0.4)
+_BY_WIDTH = 0.75  # 0 would spread the prior evenly over the columns, and 1 evenly over time
+_FAR = 0.6  # of the reach
 _AT_ONCE = 0.08  # the prior of no delay at all, as for an instrument beside the sampling point
 
 
@@ -71,7 +73,8 @@ def _in_cadences(edges: tuple[int, ...]) -> Shapes:
     half_times = np.array([np.interp(0.5, each, bounds) for each in through])
     prior = np.concatenate([np.full(len(family), share / len(family)) for family, share in families])
     # The first columns are narrow, and dead times are not as crowded there as the candidates are.
-    prior *= np.sqrt(np.interp(half_times, delays, widths))
+    # The reach is meant to be generous, so its far end is unlikely too.
+    prior *= np.interp(half_times, delays, widths) ** _BY_WIDTH / (1 + (half_times / (_FAR * reach)) ** 4)
     prior *= (1 - _AT_ONCE) / prior.sum()
     prior[0] += _AT_ONCE
     return Shapes(np.diff(through), prior, half_times)
