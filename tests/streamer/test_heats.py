@@ -46,3 +46,17 @@ def test_an_id_that_returns_after_a_long_time_is_a_new_heat():
         {"learned"},
         False,
     )
+
+
+def test_results_that_are_read_back_after_several_quick_cycles_each_find_their_own_heat():
+    sensor, count = Sensor("y", CONFIG), 36
+    sensor.add(Sample("charge", START, 100.0), START)
+    now = START + count * 2 * MINUTE  # the ids wrap sooner than a forecast runs out
+    sensor.advance(now - MINUTE)
+    for number in range(count):
+        start, heat = START + number * 2 * MINUTE, str(number % 12)
+        sensor.add(Sample("heat", start, heat, "historical"), now)
+        sensor.add(Sample("y", start + 1000, 200.0 + number, heat=heat, reported=start + 1000), now)
+    sensor.advance(now)
+    found = {each.value - 200: each.sampled for each in sensor.view().results}
+    assert found == {number: START + number * 2 * MINUTE for number in range(count)}

@@ -162,11 +162,16 @@ class ByHeat(Schedule):
         if result.heat is None:
             return self._heats.at(result.sampled) if has_time else None
         # A sample time that was reckoned from the usual delay may lie a little before the heat's start.
-        near = self._heats.latest(result.heat, min(result.sampled + self._valid_for, result.arrived))
-        later = self._heats.latest(result.heat, min(result.sampled + DAY, result.arrived))
+        ends = (min(result.sampled + ahead, result.arrived) for ahead in (0, self._valid_for, DAY))
+        before, near, later = (self._heats.latest(result.heat, end) for end in ends)
+        if not has_time:
+            return near or later
         # Where ids wrap, a heat that began during a stop must not be taken for its namesake of another cycle.
-        reach = max(_OF_CYCLE * self._heats.cycle, self._valid_for) if has_time else math.inf
-        return next((each for each in (near, later) if each and abs(result.sampled - each.start) <= reach), None)
+        nearest = min(
+            filter(None, (before, near, later)), key=lambda heat: abs(result.sampled - heat.start), default=None
+        )
+        reach = max(_OF_CYCLE * self._heats.cycle, self._valid_for)
+        return nearest if nearest and abs(result.sampled - nearest.start) <= reach else None
 
     def _revises(self, time: int) -> bool:
         """Whether a change may be one of this heat's charge. Changes that come together count once, at the last."""
