@@ -165,6 +165,6 @@ def test_no_logged_lab_result_is_lost_in_twenty_kills(tmp_path):
             sender.join()
     with Store(tmp_path / "state") as store:
         snapshot = store.load("y", "y", 10**6)
-    stored = {(f"{each.value:g}", each.key) for each in (*snapshot.results, *snapshot.waiting)}
+    stored = {(f"{each.value:g}", format_time(each.sampled)) for each in (*snapshot.results, *snapshot.waiting)}
     assert len(logged) >= 20
     assert logged <= stored

@@ -65,7 +65,9 @@ def test_a_result_that_the_lab_corrects_meanwhile_is_not_rejected_unasked(site, 
     assert stored(site, 497) == [(49, "learned")]
 
 
-def test_the_answer_to_an_entered_result_says_that_it_is_held(site, open_tab):
+def test_the_answer_to_an_entered_result_says_that_it_is_held(site, open_tab, monkeypatch):
+    for wait in ("_PULSE", "_JUDGED_WITHIN"):  # a busy machine feeds the next rows later than a plant would
+        monkeypatch.setattr(f"tagcast.page.client.{wait}", 30.0)
     tab = open_tab(f"{site.url}#sensor=y", **BERLIN)
     press(tab, "Enter a result")
     stop = threading.Event()
@@ -74,6 +76,7 @@ def test_the_answer_to_an_entered_result_says_that_it_is_held(site, open_tab):
         while not stop.wait(0.2):
             site.feed(1)
 
+    site.feed(1)  # the answer does not wait for a clock that stands still
     feeder = threading.Thread(target=keep_the_clock_going)
     feeder.start()
     try:

@@ -111,8 +111,9 @@ def test_one_click_says_why_it_moved_and_a_what_if_changes_nothing(site, open_ta
     press(tab, "What if")
     tab.fill("dialog [name=input-1]", str(RECORD.series["b"].values[PRIMED] + 0.5))
     press(tab, "Work it out")
-    now = site.service.engine.runners["y"].forecasts[0].value
-    assert abs(float(tab.inner_text("dialog .reading .live")) - (now - 0.5)) < 0.1
+    a, b = (RECORD.series[tag].values[PRIMED] for tag in "ab")
+    truth = 50 + 2 * (a - 10) - (b + 0.5 - 10)
+    assert abs(float(tab.inner_text("dialog .reading .live")) - truth) < 0.1
     tab.locator("dialog").get_by_role("button", name="Close").click()
     press(tab, "Show gains and dead times")
     expect(tab.locator("#gains tbody tr").first).to_contain_text(re.compile(r"a\s+\d+%\s+\+(1\.9|2\.0)"))

@@ -34,7 +34,7 @@ def test_a_file_alone_gives_forecasts_for_each_row_and_horizon_and_a_table(repla
     done = replay(*ONE, "--horizon", "10min", "--out", "out.csv")
     out = pl.read_csv(tmp_path / "out.csv")
     assert out.columns == ["time", "sensor", "horizon", "value", "lower", "upper", "status", "reason", "sample_due"]
-    assert out.row(1) == ("2024-03-11T00:00:00Z", "y", 600, None, None, None, "bad", "no lab result yet")
+    assert out.row(1) == ("2024-03-11T00:00:00Z", "y", 600, None, None, None, "bad", "no lab result yet", True)
     assert out["horizon"].to_list() == [0, 600] * 400
     assert "Read 400 rows" in done.stderr
     assert "last lab's error" in done.stdout

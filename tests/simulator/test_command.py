@@ -100,7 +100,7 @@ def test_a_signal_stops_it_cleanly(stop):
         ("sinter --out o.csv --target basicity", "--target applies to a file"),
         ("sinter --out missing/o.csv --days 1", "cannot write"),
         ("plant.csv", "where to play"),
-        ("plant.csv --out plant.csv", "--out applies to sinter"),
+        ("plant.csv --out plant.csv", "--out applies to a simulated plant"),
         ("plant.csv --broker --target propane", "propane"),
         ("plant.csv --broker --lab-delay soon", "--lab-delay: expected a duration"),
     ],

@@ -26,7 +26,7 @@ def results(*clients, **keys):
     keys = {"lab_stamp": "sampled", "lab_delay": "1h", "every": "1min", "lab_repeats": "new"} | keys
     assembler = LabAssembler(SensorConfig(lab=lab, inputs=["a"], **keys), Counter())
     found = [result for client in clients for sample in client.samples for result in assembler.take(sample, now())]
-    found += assembler.settle(now() + HOUR)
+    found += assembler.complete(now() + HOUR)
     return sorted({(result.heat or result.sampled, result.value) for result in found})
 
 
