@@ -68,6 +68,21 @@ def test_live_and_replay_give_both_sensors_the_same_advice(tmp_path, second):
     assert 0.19 < max(steps) <= 0.2
 
 
+def test_a_failure_of_the_joint_advice_stays_with_its_sensors_and_passes(tmp_path, monkeypatch):
+    plant = Plant.model_validate(tables(), context={"folder": tmp_path})
+    with Store(plant.state_dir) as store:
+        rig = Rig(plant, store, at(0) - SECOND)
+        for row in range(20):
+            with monkeypatch.context() as patch:
+                if row == 10:
+                    patch.setattr("tagcast.control.AdviceGroup.advise", lambda *_: 1 / 0)
+                rig.step(at(row), row_samples(RECORD, row))
+                rig.step(at(row) + 10 * SECOND)
+    advice = [each for each in rig.out if isinstance(each, Advice)]
+    assert {each.sensor for each in advice if "ZeroDivisionError" in each.reason} == {"y", "z"}
+    assert {(each.time, "ZeroDivisionError" in each.reason) for each in advice[-2:]} == {(at(19), False)}
+
+
 def test_the_commands_and_python_keep_them_together(tmp_path):
     export, config, out = (tmp_path / name for name in ("export.csv", "plant.toml", "advice.csv"))
     write_record(RECORD, export)

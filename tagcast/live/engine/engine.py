@@ -276,7 +276,7 @@ class Engine:
         due = [each for each in ready if each.due() + wait <= now]
         messages = [message for each in due for message in self._advance(each, now, wait)]
         if group and due:
-            messages += self._advise(group, together)
+            messages += self._advise(group, together, now - wait)
         if messages:
             self._publish(messages)
         return runner.due() + wait
@@ -296,13 +296,16 @@ class Engine:
         self.clock.note_delay(runner.name, runner.pace, runner.next_tick(), now)
         return runner.advance(now - wait, oldest, self._doubts(runner))
 
-    def _advise(self, group: AdviceGroup, runners: list[SensorRunner]) -> list[Message]:
+    def _advise(self, group: AdviceGroup, runners: list[SensorRunner], now: int) -> list[Message]:
         """A sensor that is not running holds its setpoints, and publishes its own bad messages."""
         running = [each for each in runners if each.state is State.RUNNING]
         for each in runners:
             if each not in running:
                 group.forget(each.name)
-        blocks = group.advise(outlook for each in running for outlook in each.take_outlooks())
+        try:
+            blocks = group.advise(outlook for each in running for outlook in each.take_outlooks())
+        except Exception as error:  # it stays with this group, as a sensor's failure stays with that sensor
+            return [message for each in running for message in each.fail(error, now)]
         return [message for each in running for message in each.take_advice(blocks)]
 
     def _regroup(self, changed: Collection[str]) -> None:

@@ -178,6 +178,11 @@ class SensorRunner:
         self._unsaved = True
         return self._show(messages)
 
+    def fail(self, error: Exception, until: int) -> list[Message]:
+        """For a failure of work that was done on its behalf. Gives the messages that say so."""
+        self._fail(error, until)
+        return self.advance(until, self._issue_from, ())
+
     def take_outlooks(self) -> list[Outlook]:
         """Those of its last ticks, if it shares setpoints. Each is given once."""
         outlooks, self._outlooks = self._outlooks, []
