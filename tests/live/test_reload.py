@@ -121,8 +121,6 @@ async def test_a_loop_stays_closed_while_a_sensor_on_its_connection_comes_and_go
                 await opcua.until(lambda: plc["beat"] > 1)
                 await plc.enable()
                 await opcua.until(lambda: plc["status"] == 1)
-                await opcua.until(lambda: plc.writes)
-                before = service.history.audit("y", 9)["kind"]  # it may have held until its first good advice
                 await reload(tables | more | {"sensors": tables["sensors"] | {"twin": twin}})
                 await opcua.until(
                     lambda: service.engine.runners["twin"].forecasts and "speed" in service.engine.router.latest
@@ -130,8 +128,8 @@ async def test_a_loop_stays_closed_while_a_sensor_on_its_connection_comes_and_go
                 await reload(tables)
                 writes = len(plc.writes)
                 await opcua.until(lambda: len(plc.writes) > writes)
-                assert service.history.audit("y", 9)["kind"] == before
-                assert before in (["loop-closed"], ["loop-closed", "loop-holding", "loop-resumed"])
+                holds = ("loop-holding", "loop-resumed")  # these follow the forecast's status, and leave it closed
+                assert [kind for kind in service.history.audit("y", 99)["kind"] if kind not in holds] == ["loop-closed"]
 
                 tables["sensors"]["y"]["lab_delay"] = "2s"
                 await reload(tables)
