@@ -149,6 +149,17 @@ def test_later_results_confirm_a_shift_but_never_one_outside_the_limits():
     assert {each.state for each in limited.results[60:]} == {"held"}
 
 
+@pytest.mark.parametrize("by_input", [True, False])
+def test_a_shift_is_put_down_to_the_lab_only_if_no_input_explains_it(by_input):
+    record = changed(RECORD, "y", slice(60, None), LABS[60:] + 30)
+    if by_input:
+        record = changed(record, "a", slice(585, None), RECORD.series["a"].values[585:] + 15)
+    result = backtest("y", make_config(model="last-lab"), record, {"a": Tag(spike=False)})
+    assert {each.state for each in result.results} == {"learned"}
+    assert [each.accepted for each in result.results[60:63]] == [True] * 3
+    assert [each.note.code for each in result.results if each.note] == ([] if by_input else [LabNote.SHIFT])
+
+
 def test_an_operator_accepts_or_rejects_a_held_result():
     outcomes = {"accept": ("learned", 500.0, "uncertain"), "reject": ("rejected", LABS[59], "good")}
     for kind, outcome in outcomes.items():

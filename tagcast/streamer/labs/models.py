@@ -84,6 +84,13 @@ class GradeModels:
         """The inputs at a result's sample time."""
         return self._example(result, 0).profile[:, 0]
 
+    def expected_from_inputs(self, result: LabResult) -> float:
+        """What the process model makes of a result's inputs. NaN while there is no such model."""
+        process = self.process
+        if process is None:
+            return math.nan
+        return float(process.steady(process.acting(self._example(result, 0).profile[None]))[0])
+
     def filled(self, values: Floats) -> Floats:
         """Rows of inputs, with the models' estimate for each that is NaN or given up."""
         return self.learners[0].filled(values[:, :, None])[:, :, 0]

@@ -61,6 +61,11 @@ def confirmed_shift(held: Sequence[LabResult], level: float, usual_interval: flo
     return shifted if alike else []
 
 
+def inputs_explain(value: float, expected: float, level: float) -> bool:
+    """Whether the value `expected` from the inputs accounts for a result's departure from `level`."""
+    return (expected - level) * (value - level) >= _MIN_PREDICTED_SHARE * (value - level) ** 2
+
+
 def _is_stuck(value: float, issued: Issued, recent: Sequence[float]) -> bool:
     """Whether a result repeats the last ones more often than this lab does by chance."""
     repeats = sum(1 for _ in takewhile(lambda each: each == value, reversed(recent)))

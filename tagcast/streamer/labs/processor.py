@@ -27,7 +27,7 @@ from tagcast.streamer.labs.model_cache import GradeModelCache
 from tagcast.streamer.labs.models import WARM_UP, GradeModels
 from tagcast.streamer.labs.pairing import IssuedForecasts, pair, pair_by_stage
 from tagcast.streamer.labs.past import PastRows
-from tagcast.streamer.labs.plausibility import confirmed_shift, objection
+from tagcast.streamer.labs.plausibility import confirmed_shift, inputs_explain, objection
 from tagcast.streamer.schedule import Schedule
 from tagcast.times import MINUTE, NEVER
 
@@ -285,14 +285,20 @@ class LabProcessor:
         return Reason(code) if code else None
 
     def _follow_shift(self, result: LabResult) -> list[LabResult]:
-        """Has the latest held results learned, once enough of them agree that the lab's level has moved."""
+        """Has the latest held results learned, once enough of them agree that the level has moved."""
         if not _is_suspect(result) or self.ledger.paused:
             return []
         since_learned = takewhile(lambda each: each.state != "learned", self.ledger.newest_first(result.grade))
         suspects = sorted(filter(_is_suspect, since_learned), key=lambda each: each.sampled)
-        shifted = confirmed_shift(suspects, self.models(result.grade).last_lab, self._usual_interval())
+        models = self.models(result.grade)
+        shifted = confirmed_shift(suspects, models.last_lab, self._usual_interval())
+        if not shifted:
+            return []
         for each in shifted:
-            each.accepted, each.note = True, Reason(LabNote.SHIFT) if each is shifted[0] else None
+            each.accepted, each.note = True, None
+        # The note resets the bias. That would hide, from every model, an effect that an input really had.
+        if not inputs_explain(shifted[-1].value, models.expected_from_inputs(shifted[-1]), models.last_lab):
+            shifted[0].note = Reason(LabNote.SHIFT)
         return self._reconsider(shifted)
 
     def _usual_interval(self) -> float:
