@@ -33,7 +33,7 @@ def tag_id(tag: str) -> str:
 
 def advice_parts(tag: str) -> dict[str, str]:
     """The outputs for a further setpoint of a sensor's advice, by their keys in plant.toml."""
-    return {"node": f"Advice.{tag}", "status_node": f"AdviceStatus.{tag}"}
+    return {"node": f"{tag}.Advice", "status_node": f"{tag}.AdviceStatus"}
 
 
 def output_id(sensor: str, part: str) -> str:

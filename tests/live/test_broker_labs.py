@@ -141,4 +141,4 @@ def test_a_short_soak_loses_and_doubles_nothing():
     soak = Path(__file__).parents[2] / "benchmarks" / "soak.py"
     done = subprocess.run([sys.executable, soak, "--kills", "3"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("0 lost, 0 doubled") == 4
+    assert done.stdout.count("0 lost, 0 doubled") == 7
