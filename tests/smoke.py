@@ -22,7 +22,7 @@ from tests.support.mosquitto import Mosquitto, free_port
 from tests.support.mqtt import until
 from tests.support.plant import Process
 
-EXTRAS = {"amqtt", "dask", "distributed"}
+EXTRAS = {"amqtt", "dask", "distributed", "psycopg"}
 
 
 @pytest.fixture(autouse=True)
