@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from tagcast.config import SensorConfig
 from tagcast.replay import backtest
-from tagcast.report.off_spec import foresight
-from tagcast.report.verdict import judge
-from tagcast.report.worth import estimate_worth
+from tagcast.report.findings.off_spec import foresight
+from tagcast.report.findings.verdict import judge
+from tagcast.report.findings.worth import estimate_worth
 from tagcast.simulator.sinter import PRICES, SENSORS, Sinter
 
 RISK = 0.05  # at which `least_cost.py` runs the strand

@@ -11,7 +11,7 @@ import numpy as np
 
 from tagcast.config import SensorConfig
 from tagcast.replay import backtest
-from tagcast.report.verdict import judge
+from tagcast.report.findings.verdict import judge
 from tagcast.simulator.sinter import SENSORS, Sinter
 from tagcast.times import SECOND
 from tests.support.planted import NO_SIGNAL, PLANTED, STEP, config_for, with_gains, without_signal

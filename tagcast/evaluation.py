@@ -24,10 +24,10 @@ from tagcast.replay.parts import parts_table
 from tagcast.replay.reading import Exports, one_for_each, read_for_plant, read_for_targets
 from tagcast.replay.sampling import with_sampling
 from tagcast.report import write_report
-from tagcast.report.notebook import notebook_html
-from tagcast.report.ranking import merit
+from tagcast.report.document.notebook import notebook_html
+from tagcast.report.findings.ranking import merit
+from tagcast.report.findings.verdict import judge
 from tagcast.report.summary import sensor_summary
-from tagcast.report.verdict import judge
 from tagcast.streamer import WhatIf
 
 _KEYWORDS = {"--from": "start", "--to": "end", "--horizon": "horizons"}  # where they differ from the option's name

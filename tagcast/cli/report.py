@@ -24,8 +24,8 @@ def report(
     from tagcast.adapters.files import read_time
     from tagcast.live.stored import load_sensor
     from tagcast.report import save_report
-    from tagcast.report.plant_time import PlantTime
     from tagcast.report.stored import Learned, stored_report
+    from tagcast.report.trends.plant_time import PlantTime
     from tagcast.store import StoreReader
 
     clock, plant = PlantTime(timezone), common.load_plant(config, sensors)

@@ -14,12 +14,12 @@ from tagcast.config import SensorConfig
 from tagcast.events import STATUSES, Record
 from tagcast.reasons.insight import GainNote
 from tagcast.replay import Backtest, Comparison
-from tagcast.report.episodes import find_episodes, group_episodes, input_outages, with_inputs_lost
-from tagcast.report.off_spec import foresight
-from tagcast.report.ranking import acting_inputs, main_drivers, ranked
-from tagcast.report.sampling import SHARES, sampling_sentence
-from tagcast.report.verdict import Verdict, judge
-from tagcast.report.worth import estimate_worth, priced_per, worth_sentence
+from tagcast.report.findings.off_spec import foresight
+from tagcast.report.findings.ranking import acting_inputs, main_drivers, ranked
+from tagcast.report.findings.sampling import SHARES, sampling_sentence
+from tagcast.report.findings.verdict import Verdict, judge
+from tagcast.report.findings.worth import estimate_worth, priced_per, worth_sentence
+from tagcast.report.trends.episodes import find_episodes, group_episodes, input_outages, with_inputs_lost
 from tagcast.streamer import GradeGains, InputGain
 from tagcast.times import format_duration, format_time
 from tagcast.wording import describe

@@ -10,10 +10,10 @@ from starlette.concurrency import iterate_in_threadpool, run_in_threadpool
 
 from tagcast.config import SensorConfig
 from tagcast.events import STATUSES
-from tagcast.report.plant_time import PlantTime
-from tagcast.report.plots import lab_columns
+from tagcast.report.document.plots import lab_columns
 from tagcast.report.stored import STATUS_CODES, pieces
-from tagcast.report.thinning import NEIGHBOURS, Columns, Times, mark_gaps, pin, plain, rows_of, thin
+from tagcast.report.trends.plant_time import PlantTime
+from tagcast.report.trends.thinning import NEIGHBOURS, Columns, Times, mark_gaps, pin, plain, rows_of, thin
 from tagcast.store import StoreReader, Table
 from tagcast.streamer import Heat
 from tagcast.times import NEVER, SECOND, format_time, parse_time

@@ -6,8 +6,8 @@ from tagcast.config import Tag
 from tagcast.events import Forecast
 from tagcast.page.views import View
 from tagcast.report.content import TagLabel
-from tagcast.report.curves import response_curves
-from tagcast.report.gains_table import gains_table
+from tagcast.report.document.curves import response_curves
+from tagcast.report.document.gains_table import gains_table
 from tagcast.streamer import GradeGains, InputGain, Sensor
 from tagcast.times import SECOND, format_time
 from tagcast.wording import describe

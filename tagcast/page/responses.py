@@ -11,7 +11,7 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
 from tagcast.page.guard import Access
-from tagcast.report.assets import STATIC, plotly_script
+from tagcast.report.document.assets import STATIC, plotly_script
 from tagcast.store import StoreError
 from tagcast.wording.refusals import ActionRefused
 

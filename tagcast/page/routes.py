@@ -20,8 +20,8 @@ from tagcast.page.metrics import METRICS_TYPE, exposition
 from tagcast.page.queries import ActionRequest, ExportQuery, SensorQuery, TrendQuery, WhatIfRequest, WhyQuery
 from tagcast.page.responses import access_of, as_json, error_response, static_routes
 from tagcast.report import render_report
-from tagcast.report.plant_time import PlantTime
 from tagcast.report.stored import Learned, stored_report
+from tagcast.report.trends.plant_time import PlantTime
 from tagcast.times import DAY, SECOND
 
 MAX_BODY = 8192  # bytes

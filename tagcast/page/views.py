@@ -13,7 +13,7 @@ from tagcast.live.engine.runner import SensorRunner
 from tagcast.live.service.service import Service
 from tagcast.reasons import Cause, Reason
 from tagcast.reasons.advice import LoopMode
-from tagcast.report.verdict import judge
+from tagcast.report.findings.verdict import judge
 from tagcast.streamer import NUMBERS, InputView, SensorView
 from tagcast.times import SECOND, format_time
 from tagcast.wording import describe

@@ -9,9 +9,9 @@ from tagcast.control import MoveFinding
 from tagcast.events import LabResult
 from tagcast.models.online import Summary
 from tagcast.replay import Comparison, SamplingScore
-from tagcast.report.episodes import Episode
-from tagcast.report.thinning import Columns
-from tagcast.report.verdict import Verdict, judge
+from tagcast.report.findings.verdict import Verdict, judge
+from tagcast.report.trends.episodes import Episode
+from tagcast.report.trends.thinning import Columns
 from tagcast.streamer import GradeGains, StageScore
 
 

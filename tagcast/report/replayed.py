@@ -10,9 +10,9 @@ from tagcast.events import Record
 from tagcast.reasons import Reason
 from tagcast.replay import Backtest
 from tagcast.report.content import Report, SensorHistory, TagLabel
-from tagcast.report.document import save_report
-from tagcast.report.episodes import Episode, input_outages
-from tagcast.report.thinning import Columns
+from tagcast.report.document.assembly import save_report
+from tagcast.report.trends.episodes import Episode, input_outages
+from tagcast.report.trends.thinning import Columns
 
 
 def write_report(

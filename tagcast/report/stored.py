@@ -14,9 +14,9 @@ from tagcast.errors import UserError
 from tagcast.events import STATUSES
 from tagcast.reasons import Reason, Reasons
 from tagcast.report.content import Report, SensorHistory, TagLabel
-from tagcast.report.episodes import Uncoded, find_outages
-from tagcast.report.plant_time import PlantTime
-from tagcast.report.thinning import Columns, rows_of
+from tagcast.report.trends.episodes import Uncoded, find_outages
+from tagcast.report.trends.plant_time import PlantTime
+from tagcast.report.trends.thinning import Columns, rows_of
 from tagcast.store import StoreReader, Table
 from tagcast.streamer import GradeGains, Sensor, schedule_for
 from tagcast.times import MINUTE, NEVER, format_duration

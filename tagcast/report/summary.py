@@ -9,10 +9,10 @@ from typing import Any
 
 from tagcast.errors import UserError
 from tagcast.replay import Backtest
-from tagcast.report.off_spec import foresight
-from tagcast.report.ranking import main_drivers, ranked
-from tagcast.report.verdict import judge
-from tagcast.report.worth import estimate_worth
+from tagcast.report.findings.off_spec import foresight
+from tagcast.report.findings.ranking import main_drivers, ranked
+from tagcast.report.findings.verdict import judge
+from tagcast.report.findings.worth import estimate_worth
 from tagcast.streamer import GradeGains, InputGain
 from tagcast.times import SECOND
 from tagcast.wording import describe

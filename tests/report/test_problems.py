@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tagcast.report import render_report, replay_report
-from tagcast.report.plant_time import PlantTime
-from tagcast.report.sections import SensorSection
-from tagcast.report.verdict import baseline_errors, judge
+from tagcast.report.document.sections import SensorSection
+from tagcast.report.findings.verdict import baseline_errors, judge
+from tagcast.report.trends.plant_time import PlantTime
 from tests.support.plant import at, changed, make_record, run
 
 RECORD = make_record()

@@ -12,7 +12,7 @@ from tagcast.events import Record, Series
 from tagcast.replay import Job, backtest, run_jobs
 from tagcast.replay.sampling import with_sampling
 from tagcast.report import write_report
-from tagcast.report.verdict import HEADLINES, judge
+from tagcast.report.findings.verdict import HEADLINES, judge
 from tagcast.times import HOUR, parse_time
 from tests.page.site import ADVICE
 from tests.support.browser import browser, drag_across, drawn, open_tab  # noqa: F401

@@ -6,8 +6,8 @@ import pytest
 from tagcast.config import load_config
 from tagcast.errors import UserError
 from tagcast.report import render_report
+from tagcast.report.findings.verdict import judge
 from tagcast.report.stored import Learned, stored_report
-from tagcast.report.verdict import judge
 from tagcast.store import FILE_NAME, StoreReader
 from tests.page.site import PRIMED, RECORD, warm_up
 from tests.support.plant import at, plant_text, run, tagcast

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tagcast.report.thinning import GAP, find_gaps, mark_gaps, pin, thin
+from tagcast.report.trends.thinning import GAP, find_gaps, mark_gaps, pin, thin
 
 
 @given(st.integers(0, 1000), st.integers(1, 400), st.integers(1, 300))

@@ -8,7 +8,7 @@ from tagcast.events import Issued, LabResult
 from tagcast.models.insight.error_ratio import ratio_range
 from tagcast.models.insight.labs_only import labs_only_forecasts
 from tagcast.replay import backtest
-from tagcast.report.verdict import judge
+from tagcast.report.findings.verdict import judge
 from tests.support.planted import NO_SIGNAL, config_for, without_signal
 
 NOISE = np.random.default_rng(0).normal(size=300)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 
-from tagcast.report.ranking import main_drivers
-from tagcast.report.verdict import judge
-from tagcast.report.worth import estimate_worth, worth_sentence
+from tagcast.report.findings.ranking import main_drivers
+from tagcast.report.findings.verdict import judge
+from tagcast.report.findings.worth import estimate_worth, worth_sentence
 from tagcast.streamer import Curve, GradeGains, InputGain
 from tests.report.test_verdict import results
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tagcast.report.plant_time import PlantTime
-from tagcast.report.thinning import Columns
+from tagcast.report.trends.plant_time import PlantTime
+from tagcast.report.trends.thinning import Columns
 from tagcast.wording.insight import rough_duration
 
 

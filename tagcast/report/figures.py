@@ -1,21 +1,6 @@
-"""The HTML templates, and the filters that write numbers, durations and reasons in them."""
+"""Numbers, shares and spec limits as a reader expects them written."""
 
 import math
-from functools import cache
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from tagcast.times import format_duration
-from tagcast.wording import describe
-from tagcast.wording.insight import rough_duration
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
-
-
-def render(template: str, **values: Any) -> str:
-    """Fills a file of `templates/`. Every value is escaped, so a tag's name cannot become markup."""
-    return _environment().get_template(template).render(values)
 
 
 def number(value: float | None, style: str = "") -> str:
@@ -53,25 +38,3 @@ def spec_text(limits: tuple[float, float]) -> str:
     if math.isinf(low):
         return f"at most {high:g}"
     return f"at least {low:g}" if math.isinf(high) else f"{low:g} to {high:g}"
-
-
-@cache
-def _environment() -> "Environment":
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # most runs write no HTML
-
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "number": number,
-        "share": share,
-        "duration": format_duration,
-        "rough_duration": rough_duration,
-        "describe": describe,
-        "spec": spec_text,
-    }
-    return environment

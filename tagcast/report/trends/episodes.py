@@ -11,7 +11,7 @@ from tagcast.config import SensorConfig
 from tagcast.events import Record
 from tagcast.reasons import Cause, Reason
 from tagcast.reasons.advice import Remark
-from tagcast.report.thinning import Columns, Times, find_gaps, uneven_step
+from tagcast.report.trends.thinning import Columns, Times, find_gaps, uneven_step
 from tagcast.streamer import schedule_for
 from tagcast.wording import describe
 

@@ -6,15 +6,15 @@ from importlib.metadata import version
 from pathlib import Path
 
 from tagcast.errors import UserError
-from tagcast.report.assets import STATIC, plotly_script
 from tagcast.report.content import Report
-from tagcast.report.first_page import first_page
-from tagcast.report.instruments import fault_counts
-from tagcast.report.plant_time import PlantTime
-from tagcast.report.ranking import merit
-from tagcast.report.sampling import SHARES
-from tagcast.report.sections import SensorSection
-from tagcast.report.templating import render
+from tagcast.report.document.assets import STATIC, plotly_script
+from tagcast.report.document.first_page import first_page
+from tagcast.report.document.sections import SensorSection
+from tagcast.report.document.templating import render
+from tagcast.report.findings.instruments import fault_counts
+from tagcast.report.findings.ranking import merit
+from tagcast.report.findings.sampling import SHARES
+from tagcast.report.trends.plant_time import PlantTime
 
 _POINTS = 120_000  # at the deepest zoom, shared by all the trends of a report, to keep it small enough to mail
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tagcast.arrays import Floats
 from tagcast.events import LabResult
-from tagcast.report.verdict import scored
+from tagcast.report.findings.verdict import scored
 
 _SIZE = 100  # of the drawing's coordinates, both ways
 

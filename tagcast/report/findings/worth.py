@@ -12,8 +12,8 @@ import numpy as np
 
 from tagcast.config import SensorConfig
 from tagcast.events import LabResult
-from tagcast.report.ranking import acting_inputs
-from tagcast.report.verdict import Verdict, scored
+from tagcast.report.findings.ranking import acting_inputs
+from tagcast.report.findings.verdict import Verdict, scored
 from tagcast.streamer import GradeGains
 
 # A margin beyond this many standard deviations is a risk too small to show in a record. It could be given up today.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from tagcast.replay import Backtest
-from tagcast.report.verdict import Verdict, judge
+from tagcast.report.findings.verdict import Verdict, judge
 from tagcast.streamer import GradeGains, InputGain
 
 _MOST_DRIVERS = 3

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from tagcast.replay import Backtest
-from tagcast.report.gains_table import gains_table
-from tagcast.report.sketch import sketch
-from tagcast.report.templating import render
-from tagcast.report.verdict import Verdict
+from tagcast.report.document.gains_table import gains_table
+from tagcast.report.document.sketch import sketch
+from tagcast.report.document.templating import render
+from tagcast.report.findings.verdict import Verdict
 
 _SHOWN = 150  # of the latest results; more would blur at this width
 

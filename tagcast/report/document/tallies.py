@@ -12,9 +12,9 @@ from tagcast.models.online import MemberSummary
 from tagcast.reasons import Reason, Reasons
 from tagcast.reasons.advice import AdviceCause, Objection, Remark
 from tagcast.report.content import SensorHistory
-from tagcast.report.episodes import Episode, Uncoded, find_episodes, group_episodes
-from tagcast.report.thinning import Columns
-from tagcast.report.verdict import FEWEST, Verdict, scored
+from tagcast.report.findings.verdict import FEWEST, Verdict, scored
+from tagcast.report.trends.episodes import Episode, Uncoded, find_episodes, group_episodes
+from tagcast.report.trends.thinning import Columns
 from tagcast.wording import describe
 
 _SHORT_RECORD = 4 * FEWEST  # results: below it, the warm-up weighs on the figures

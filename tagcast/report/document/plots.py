@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from tagcast.events import Issued, LabResult
 from tagcast.report.content import SensorHistory
-from tagcast.report.episodes import Episode
-from tagcast.report.thinning import Columns, mark_gaps, pin, rows_of, thin, uneven_step
-from tagcast.report.verdict import baseline_errors, scored
+from tagcast.report.findings.verdict import baseline_errors, scored
+from tagcast.report.trends.episodes import Episode
+from tagcast.report.trends.thinning import Columns, mark_gaps, pin, rows_of, thin, uneven_step
 from tagcast.streamer import schedule_for
 from tagcast.times import NEVER
 

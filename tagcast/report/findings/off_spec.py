@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import median_low
 
 from tagcast.events import LabResult
-from tagcast.report.templating import share
-from tagcast.report.verdict import scored
+from tagcast.report.figures import share
+from tagcast.report.findings.verdict import scored
 from tagcast.wording.insight import rough_duration
 
 LIKELY = 0.5  # the probability from which off spec is likelier than not; the page warns from here

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tagcast.report.instruments import Instrument
-from tagcast.report.sections import SensorSection
-from tagcast.report.verdict import Kind
+from tagcast.report.document.sections import SensorSection
+from tagcast.report.findings.instruments import Instrument
+from tagcast.report.findings.verdict import Kind
 
 _MOST_LISTED = 5  # sensors, and instruments
 _MOST_WITH_TRENDS = 3

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from tagcast.report import findings, plots
 from tagcast.report.content import Report, SensorHistory, TagLabel
-from tagcast.report.episodes import find_episodes, merged, with_inputs_lost
-from tagcast.report.gains_table import gains_table
-from tagcast.report.instruments import instruments, is_about_an_input
-from tagcast.report.off_spec import Foresight, foresight
-from tagcast.report.plant_time import PlantTime
-from tagcast.report.ranking import main_drivers
-from tagcast.report.sampling import sampling_sentence
-from tagcast.report.sketch import sketch
-from tagcast.report.timeline import Timeline
-from tagcast.report.verdict import Verdict
-from tagcast.report.worth import estimate_worth, priced_per, worth_sentence
+from tagcast.report.document import plots, tallies
+from tagcast.report.document.gains_table import gains_table
+from tagcast.report.document.sketch import sketch
+from tagcast.report.findings.instruments import instruments, is_about_an_input
+from tagcast.report.findings.off_spec import Foresight, foresight
+from tagcast.report.findings.ranking import main_drivers
+from tagcast.report.findings.sampling import sampling_sentence
+from tagcast.report.findings.verdict import Verdict
+from tagcast.report.findings.worth import estimate_worth, priced_per, worth_sentence
+from tagcast.report.trends.episodes import find_episodes, merged, with_inputs_lost
+from tagcast.report.trends.plant_time import PlantTime
+from tagcast.report.trends.timeline import Timeline
 from tagcast.times import format_duration
 
 _SKETCHED = 60  # results in the small trend of the first page
@@ -54,12 +54,12 @@ class SensorSection:
         self.advice = [self._advice(tag) for tag in history.advice]
         self.gains_table = gains_table(history.gains, config.lab, history.labels)
         self.drivers = main_drivers(history.gains)
-        self.members = findings.members(history)
+        self.members = tallies.members(history)
         self.sketch = sketch(history.results, config.spec, _SKETCHED)
-        self.tally = findings.tally(ticks, [each for each in self._causes[0] if not is_about_an_input(each)])
+        self.tally = tallies.tally(ticks, [each for each in self._causes[0] if not is_about_an_input(each)])
         length = report.end - report.start
         self.instruments = instruments(history.faults, self._causes[0], self.outages, length, self.tally.ticks)
-        self.set_aside = findings.set_aside(history)
+        self.set_aside = tallies.set_aside(history)
         self.sampling_sentence = sampling_sentence(history.sampling or ())
         verdict = self.horizons[0].verdict
         self.worth = config.spec and estimate_worth(
@@ -88,7 +88,7 @@ class SensorSection:
             anchor=anchor,
             verdict=verdict,
             foresight=spec and foresight(history.results, horizon, spec, self.timeline.dated),
-            caveats=findings.caveats(history, verdict, outages, from_scratch=self._report.source == "replay"),
+            caveats=tallies.caveats(history, verdict, outages, from_scratch=self._report.source == "replay"),
             plots=charts | self._chart_timeline(),
         )
 
@@ -102,7 +102,7 @@ class SensorSection:
             "saving": ticks["saving"][given & np.isfinite(ticks["saving"])],
         }
         facts = {name: float(each.mean()) if len(each) else None for name, each in means.items()}
-        return {"tag": tag, "tally": findings.advice_tally(ticks), "plot": plot, "learned": learned} | facts
+        return {"tag": tag, "tally": tallies.advice_tally(ticks), "plot": plot, "learned": learned} | facts
 
     def _chart_timeline(self) -> dict[str, Any]:
         end = self._report.end + max(self.history.forecasts)

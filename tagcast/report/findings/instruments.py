@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tagcast.reasons import InputFault
-from tagcast.report.episodes import Episode, merged
+from tagcast.report.trends.episodes import Episode, merged
 from tagcast.wording.status import FAULT_NAMES
 
 Period = tuple[int, int]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tagcast.report.thinning import plain
+from tagcast.report.trends.thinning import plain
 from tagcast.streamer import Curve, InputGain
 from tagcast.times import DAY, HOUR, MINUTE, SECOND
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from tagcast.reasons import Reasons
 from tagcast.report.content import TagLabel
-from tagcast.report.curves import response_curves
-from tagcast.report.ranking import acting_inputs
-from tagcast.report.templating import render
+from tagcast.report.document.curves import response_curves
+from tagcast.report.document.templating import render
+from tagcast.report.findings.ranking import acting_inputs
 from tagcast.streamer import GradeGains
 
 

@@ -1,0 +1,1 @@
+"""The HTML: each part of the report, with its templates, scripts and styles. The page reuses some."""
