@@ -28,7 +28,7 @@ def browse(
     from tagcast.commissioning.listing import bare_connection, paste_lines, survey
     from tagcast.config.connection import Capability
     from tagcast.config.plant import nearest
-    from tagcast.config.write import printable
+    from tagcast.wording.printable import printable
 
     listen, listing, plant = common.duration("--wait", wait), Listing(), None
     if not 1 <= limit <= _MOST:

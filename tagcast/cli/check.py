@@ -47,7 +47,7 @@ def _print(findings: Sequence["Finding"]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from tagcast.config.write import printable
+    from tagcast.wording.printable import printable
 
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:

@@ -46,8 +46,9 @@ def init(
     from tagcast.cli.scores import say_what_was_read
     from tagcast.commissioning.draft import Draft
     from tagcast.commissioning.listing import bare_connection, survey
-    from tagcast.config.write import printable, write_config
+    from tagcast.config.write import write_config
     from tagcast.replay.reading import Exports, read_for_targets
+    from tagcast.wording.printable import printable
 
     listen = duration("--wait", wait)
     url = opcua or mqtt

@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
 def reload(config: ConfigFile) -> None:
     """Have the running service take the changed config. Returns once it has."""
-    from tagcast.config.write import printable
     from tagcast.live.reload import fingerprint
     from tagcast.live.service.finding import running_services
     from tagcast.live.service.requests import RELOAD
+    from tagcast.wording.printable import printable
 
     try:
         plant = common.load_plant(config)
@@ -102,8 +102,8 @@ def train(
 
 def _take(plant: "Plant", config: Path, record: "Record", origin: str, whole: bool) -> None:
     from tagcast.cli.scores import print_scores
-    from tagcast.config.write import printable
     from tagcast.live.service.importing import Import
+    from tagcast.wording.printable import printable
 
     job, lines = Import(plant, config, record, origin, whole), list[str]()
     try:

@@ -13,8 +13,8 @@ from pydantic_core import ErrorDetails
 from tagcast.config.base import Table
 from tagcast.config.kinds import KINDS
 from tagcast.config.plant import Plant, nearest
-from tagcast.config.write import printable
 from tagcast.errors import UserError
+from tagcast.wording.printable import printable
 
 MAX_BYTES = 16 * 2**20
 _SHOWN = 20

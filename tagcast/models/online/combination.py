@@ -1,8 +1,8 @@
 """Minimum-variance weights for the members, from the errors of what they issued."""
 
+import daqp
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import nnls
 
 from tagcast.models.base import Floats
 from tagcast.models.online.training.history import TrainingSet
@@ -78,8 +78,14 @@ def _least_variance(covariance: Floats) -> Floats:
     >>> _least_variance(np.array([[1.0, 1.5, 0.0], [1.5, 4.0, 0.0], [0.0, 0.0, 3.0]]))
     array([0.75, 0.  , 0.25])
     """
-    factor = np.linalg.cholesky(covariance)
-    weights: Floats = nnls(factor.T, np.linalg.solve(factor, np.ones(len(factor))))[0]
+    count, deviations = len(covariance), np.sqrt(covariance.diagonal())
+    correlation = covariance / np.outer(deviations, deviations)  # the solver's tolerances suit a unit diagonal
+    linear, no_rows = -deviations.min() / deviations, np.empty((0, count))
+    scaled, _, _, details = daqp.solve(
+        correlation, linear, no_rows, np.full(count, np.inf), np.zeros(count), primal_tol=1e-12
+    )
+    is_at_zero = details["lam"] != 0
+    weights: Floats = np.where(is_at_zero, 0.0, scaled / deviations)
     return weights / float(weights.sum())
 
 
