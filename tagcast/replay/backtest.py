@@ -128,7 +128,7 @@ def backtest(
     partners: sensors that it shares setpoints with. It then gives outlooks, for `advise_together`, and no advice.
     keep: fills `Backtest.snapshot`.
     prior: what the sensor knows beforehand, as for an import.
-    explain: fills `Backtest.parts`, which takes two more forecasts per input and tick.
+    explain: fills `Backtest.parts`.
     study: for a report, adds the models' curves to the gains, and a suggestion, which takes a second run.
     survey: leaves that suggestion out, for a quick look at several qualities.
     """

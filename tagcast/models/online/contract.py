@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tagcast.models.arrays import Indices
 from tagcast.models.base import Floats
+from tagcast.models.online.splitting import split_by_probing
 from tagcast.models.online.training.features import FeatureScaler, Newest, Profiles
 from tagcast.models.online.training.history import TrainingSet
 
@@ -23,6 +24,13 @@ class OnlineModel(ABC):
     @abstractmethod
     def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
         """The lab's value for samples taken at `times`. It changes nothing."""
+
+    def split(self, times: NDArray[np.int64], before: Profiles, after: Profiles) -> Floats:
+        """The part of each of `inputs` in the change of the forecast from the one profile `before` to each `after`.
+
+        A model that can work the parts out directly is many times quicker.
+        """
+        return split_by_probing(lambda raw: self.predict(times, Profiles(raw)), before.raw, after.raw, self.inputs)
 
     @property
     def inputs(self) -> Indices:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from tagcast.models.online.member import Member, Method
 from tagcast.models.online.members.constrained import ConstrainedModel
 from tagcast.models.online.members.process import ProcessMember
 from tagcast.models.online.registry import from_catalog
+from tagcast.models.online.splitting import parts_after
 from tagcast.models.online.training.features import Newest, Profiles
 from tagcast.models.online.training.history import LAST, TrainingSet
 from tagcast.models.online.training.impute import is_whole
@@ -109,8 +111,7 @@ class Ensemble:
         all_spoke = is_whole(answers)
         if not all_spoke:
             answers[np.isinf(answers)] = np.nan
-        low, high = (min(max(bound, possible[0]), possible[1]) for bound in self._bounds)
-        answers = answers.clip(low, high)
+        answers = self._bounded(answers, possible)
         if all_spoke:
             value = self.weights @ answers
             gaps = answers - value
@@ -121,6 +122,26 @@ class Ensemble:
             value = (np.where(silent, 0.0, answers) * weights).sum(axis=0) / weights.sum(axis=0)
             gaps = np.where(silent, 0.0, answers - value)
         return Answers(value, answers.T, np.sqrt(self._fitted @ (gaps * gaps)))
+
+    def split(
+        self, times: NDArray[np.int64], before: Floats, after: Floats, possible: tuple[float, float]
+    ) -> tuple[Floats, Floats]:
+        """The values of `ask` for the profiles `after`, and each input's part in their change from the one `before`."""
+        start, end, bounded = Profiles(before), Profiles(after), partial(self._bounded, possible=possible)
+        values, parts, weights = np.zeros(len(times)), np.zeros(after.shape[:2]), np.zeros(len(times))
+        for member, weight in zip(self.members.values(), self.weights, strict=True):
+            if member.model is None or not weight:
+                continue
+            with suppress(Exception):  # it is then silent, as in `ask`
+                answer, inputs = member.model.predict(times, end), member.model.inputs
+                spoke = np.isfinite(answer)
+                if len(inputs):
+                    own = parts_after(bounded, answer, member.model.split(times, start, end))
+                    parts[:, inputs] += weight * np.where(np.isfinite(own), own, 0.0)
+                values += weight * np.where(spoke, bounded(answer), 0.0)
+                weights += weight * spoke
+        weights[weights == 0] = 1.0  # the last lab serves, in which no input has a part
+        return values / weights, parts / weights[:, None]
 
     def reweigh(self, window: TrainingSet, count: int) -> None:
         """Works out what holds until the next result."""
@@ -136,6 +157,10 @@ class Ensemble:
             span = max(high - low, self._least_span if count <= INHERITS_UNTIL else 0.0)
             self._bounds = low - span, high + span
         self._influence, self._retired = None, window.retired[-1].copy()
+
+    def _bounded(self, answers: Floats, possible: tuple[float, float]) -> Floats:
+        low, high = (min(max(bound, possible[0]), possible[1]) for bound in self._bounds)
+        return answers.clip(low, high)
 
     def _weigh_inputs(self, retired: NDArray[np.bool_]) -> Floats:
         """Every fitted member has a say, as the weights can turn to it at any time."""

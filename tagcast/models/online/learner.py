@@ -20,6 +20,7 @@ from tagcast.models.online.fitted import NotPlainDataError, pack, unpack
 from tagcast.models.online.members.process import results_of
 from tagcast.models.online.other_grades import checksum_of, inheritance_from
 from tagcast.models.online.registry import methods_of
+from tagcast.models.online.splitting import parts_after
 from tagcast.models.online.summary import Summary, summarise
 from tagcast.models.online.training.history import HISTORY, TrainingSet
 from tagcast.models.online.training.impute import is_whole
@@ -188,6 +189,12 @@ class Learner:
             return np.full(len(times), np.nan)
         with np.errstate(all="ignore"):
             return self.to_lab(self._forecast(times, self._without_retired(profiles))[0])
+
+    def split(self, times: NDArray[np.int64], before: Floats, after: Floats) -> Floats:
+        """Each input's part in the change of `values` from the one profile `before` to each profile `after`."""
+        with np.errstate(all="ignore"):
+            start, end = self.filled(before), self.filled(after)
+            return parts_after(self.to_lab, *self._ensemble.split(times + self._horizon, start, end, self._possible()))
 
     def steady_state(self, values: Floats) -> Prediction | None:
         """What the lab would give once these rows of inputs had come through. None without a process model."""

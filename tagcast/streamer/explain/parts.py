@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from tagcast.arrays import Floats, Times
-from tagcast.models.insight.probes import split_change
 from tagcast.models.online import Learner
 from tagcast.wording.insight import movement_sentence
 
@@ -44,8 +43,8 @@ def split_forecasts(learner: Learner, times: Times, profiles: Floats, value: Flo
     results = learner.training_set
     if len(results):
         base = np.full(len(times), learner.to_lab(results.values).mean())
-        usual = np.broadcast_to(results.profiles().mean(axis=(0, 2))[:, None], profiles.shape)
-        inputs = _input_parts(learner, times, usual, profiles)
+        usual = results.present.mean(axis=0)[None, :, None].repeat(results.columns, axis=2)
+        inputs = learner.split(times, usual, profiles)
     else:  # a new grade starts from the last lab of any
         base, inputs = value.copy(), np.zeros(profiles.shape[:2])
     base[np.isnan(value)], inputs[np.isnan(value)] = np.nan, np.nan
@@ -65,14 +64,9 @@ def split_movement(
     """`times` and `profiles` are those of the two ticks. Today's models weigh the inputs; the rest is the labs'."""
     parts = np.zeros(len(names))
     if len(learner.training_set):
-        parts = _input_parts(learner, times[1:], learner.filled(profiles[:1]), profiles[1:])[0]
+        parts = learner.split(times[1:], profiles[:1], profiles[1:])[0]
     order = np.argsort(-abs(parts), kind="stable").tolist()
     inputs = tuple((names[index], float(parts[index])) for index in order if parts[index])
     return Movement(
         int(times[0]), int(times[1]), change, change - float(parts.sum()), inputs, new_results, grade_changed
     )
-
-
-def _input_parts(learner: Learner, times: Times, before: Floats, after: Floats) -> Floats:
-    used = np.flatnonzero(learner.influence())
-    return split_change(lambda profiles: learner.values(times, profiles), before, learner.filled(after), used)

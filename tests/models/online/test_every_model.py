@@ -2,7 +2,7 @@
 
 import pickle
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -11,6 +11,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from tagcast.models.base import InlineFitter
 from tagcast.models.online import MODEL_NAMES
+from tagcast.models.online.splitting import split_by_probing
 from tests.support.online import STEP, Plant, learner_for, plant, run
 
 PLUGGED_IN = {"river": BayesianLinearRegression(), "scikit-learn": ExtraTreesRegressor(5)}
@@ -69,6 +70,18 @@ def test_a_row_does_not_depend_on_its_block(model):
             np.testing.assert_allclose(getattr(alone, field)[0], getattr(whole, field)[row], rtol=1e-12)
     np.testing.assert_array_equal(profiles, before)
     assert played.ask(profiles[:0]).members.shape == (0, len(played.learner.members))
+
+
+def test_the_inputs_parts_sum_to_the_change_and_are_those_that_probing_finds(model):
+    learner, after = trained(model).learner, plant(20, seed=1).profiles
+    before, times = np.zeros_like(after[:1]), np.full(len(after), 110 * STEP)
+    after[0, 1:] = 0
+    forecast = partial(learner.values, times)
+    parts, changes = learner.split(times, before, after), forecast(after) - forecast(after * 0)
+    np.testing.assert_allclose(parts.sum(axis=1), changes, atol=1e-9)
+    np.testing.assert_allclose(parts[0, 1:], 0, atol=1e-9)
+    probed = split_by_probing(forecast, before, after, np.arange(4))
+    assert np.linalg.norm(parts - probed) <= 0.1 * np.linalg.norm(probed)
 
 
 def test_predicting_changes_nothing_and_runs_repeat(model):

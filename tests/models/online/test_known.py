@@ -60,6 +60,17 @@ def test_a_stated_gain_acts_for_an_input_that_never_moved():
     assert played.learner.influence()[3] > 0
 
 
+@pytest.mark.parametrize("transform", [None, "log"])
+def test_the_parts_sum_to_the_change_of_a_forecast_that_is_held_to_a_gain_and_to_limits(transform):
+    known = {0: KnownEffect(gain=(0.5, 0.8))}
+    learner = run("auto", PLANT, until=40, known=known, transform=transform, limits=(40.0, 54.0)).learner
+    after, times = 3 * PLANT.profiles[:50], np.full(50, 40_000)
+    values = learner.values(times, after)
+    assert values.max() > 53.5
+    parts = learner.split(times, after[:1] * 0, after)
+    np.testing.assert_allclose(parts.sum(axis=1), values - learner.values(times, after * 0), atol=1e-9)
+
+
 def test_with_the_log_transform_a_gain_holds_at_the_usual_level():
     played = run("auto", PLANT, until=40, known={0: KnownEffect(gain=(0.3, 0.3))}, transform="log")
     assert lasting_change(played, 0 * PLANT.profiles[:1], 0, 0.1) == pytest.approx(0.03, rel=0.05)

@@ -14,6 +14,7 @@ from tagcast.models.base import Floats
 from tagcast.models.online.contract import OnlineModel
 from tagcast.models.online.member import Method
 from tagcast.models.online.members.process import process_model_of
+from tagcast.models.online.splitting import parts_after
 from tagcast.models.online.training.features import Newest, Profiles
 from tagcast.models.online.training.history import TrainingSet, with_values
 from tagcast.models.process import Setup
@@ -38,10 +39,18 @@ class ConstrainedModel(OnlineModel):
         self._low, self._high = min(self._low, rest.values[-1]), max(self._high, rest.values[-1])
 
     def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
-        part, others = self._split(profiles.raw)
-        span = self._high - self._low
-        values: Floats = part + self._inner.predict(times, Profiles(others)).clip(self._low - span, self._high + span)
-        return values
+        rest = self._inner.predict(times, Profiles(self._blanked(profiles.raw)))
+        return self._stated_part(profiles.raw) + self._bounded(rest)
+
+    def split(self, times: NDArray[np.int64], before: Profiles, after: Profiles) -> Floats:
+        parts = np.zeros(after.raw.shape[:2])
+        changes = self._process.parts(after.raw) - self._process.parts(before.raw)
+        parts[:, self._process.inputs] = changes * self._terms
+        if len(self._inner.inputs):
+            start, end = Profiles(self._blanked(before.raw)), Profiles(self._blanked(after.raw))
+            inner = self._inner.split(times, start, end)
+            parts[:, self._inner.inputs] += parts_after(self._bounded, self._inner.predict(times, end), inner)
+        return parts[:, self.inputs]
 
     @property
     def inputs(self) -> Indices:
@@ -54,12 +63,20 @@ class ConstrainedModel(OnlineModel):
     def rules(self, names: Sequence[str], to_lab: Callable[[Floats], Floats]) -> list[str]:
         return self._inner.rules(names, to_lab)
 
-    def _split(self, profiles: Floats) -> tuple[Floats, Floats]:
-        """The stated inputs' part of the lab, and the profiles with those inputs blanked."""
+    def _stated_part(self, profiles: Floats) -> Floats:
+        return self._process.parts(profiles) @ self._terms
+
+    def _blanked(self, profiles: Floats) -> Floats:
+        """The profiles without the stated inputs."""
         others = profiles.copy()
         others[:, self._stated] = 0.0
-        return self._process.parts(profiles) @ self._terms, others
+        return others
+
+    def _bounded(self, rest: Floats) -> Floats:
+        span = self._high - self._low
+        return rest.clip(self._low - span, self._high + span)
 
     def _rest(self, window: TrainingSet) -> TrainingSet:
-        part, others = self._split(window.profiles())
+        profiles = window.profiles()
+        part, others = self._stated_part(profiles), self._blanked(profiles)
         return with_values(window.with_profiles(others), window.values - part, window.reported - part)

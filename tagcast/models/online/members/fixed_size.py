@@ -96,6 +96,17 @@ class FixedSizeLSSVM:
         values: Floats = closeness(points, self._points) @ self._alpha + points @ slopes[:-1] + slopes[-1] + bias
         return values
 
+    def split(self, before: Floats, after: Floats) -> Floats:
+        """Each feature's part in the change of the forecast from the one row `before` to each row `after`.
+
+        The closeness to a point changes by `-near_before * near_after / 2` times the change in the squared distance
+        to it. That is a sum over the features, so the parts are exact.
+        """
+        start, end = before * self._kernel.stretch, after * self._kernel.stretch
+        pulls = closeness(end, self._points) * (closeness(start, self._points) * self._alpha)
+        curved = pulls @ self._points - pulls.sum(axis=1, keepdims=True) * (start + end) / 2
+        return np.asarray((end - start) * (curved + self._fit.slopes[self._count : -1]))
+
     def _missed(self, points: Floats, times: Floats, curved: Floats) -> Floats:
         """The part of the kernel among these samples that their features do not carry."""
         kernel = self._kernel

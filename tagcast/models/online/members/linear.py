@@ -75,6 +75,10 @@ class RecursiveRegression(ScaledModel):
         values: Floats = flat(profiles.scaled(self.scaler)) @ self._input_slopes + self._constant
         return values
 
+    def split(self, times: NDArray[np.int64], before: Profiles, after: Profiles) -> Floats:
+        changes = after.scaled(self.scaler) - before.scaled(self.scaler)
+        return np.asarray(np.vecdot(changes, self._input_slopes.reshape(changes.shape[1:])))
+
     @property
     def bias(self) -> float:
         """What the inputs leave unexplained of the last labs. NaN for a model of the level, which has none."""

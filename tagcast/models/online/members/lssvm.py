@@ -14,7 +14,7 @@ from tagcast.models.online.members.process import process_model_of
 from tagcast.models.online.members.selection import choose_inputs, dead_time_filters, relational_degrees
 from tagcast.models.online.members.tuning import tune_kernel
 from tagcast.models.online.training.features import BANDS, Newest, Profiles, beside, coarse, flat
-from tagcast.models.online.training.history import GREY, TrainingSet
+from tagcast.models.online.training.history import GREY, LEVELS, TrainingSet
 from tagcast.models.papers.kernel import Expansion, solve, tune
 from tagcast.models.process import Setup
 
@@ -29,6 +29,8 @@ _EVEN_SHARE = 0.1  # of the relevance, spread over all inputs so that tuning can
 
 class _Streaming(ScaledModel):
     """Learns the gap between the lab and `_base`, from `_features`. For `outlier`, see `FixedSizeLSSVM`."""
+
+    _LEVELS = GREY  # how many of the lab's recent levels are features
 
     def __init__(self, window: TrainingSet, keep: int | None = None, *, outlier: float) -> None:
         self.scaler = choose_inputs(window, keep)
@@ -50,17 +52,26 @@ class _Streaming(ScaledModel):
         gaps = self._lssvm.predict(self._features(profiles.scaled(self.scaler), self._levels), times)
         return self.scaler.undo(gaps + float(self._base(self._levels)))
 
+    def split(self, times: NDArray[np.int64], before: Profiles, after: Profiles) -> Floats:
+        start, end = (self._features(each.scaled(self.scaler), self._levels) for each in (before, after))
+        parts = self._lssvm.split(start, end)[:, : end.shape[1] - self._LEVELS] * self.scaler.lab_unit
+        return np.asarray(parts.reshape(len(times), len(self.inputs), -1).sum(axis=2))
+
     @property
     def bias(self) -> float:
         return self._lssvm.bias * self.scaler.lab_unit
 
     @abstractmethod
     def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
-        """Learns what `_features` needs. Returns a first guess of the relevance of each feature."""
+        """Learns what `_signals` needs. Returns a first guess of the relevance of each feature."""
 
     @abstractmethod
+    def _signals(self, scaled: Floats) -> Floats:
+        """By profile and input: the few numbers that it sees of that input."""
+
     def _features(self, scaled: Floats, levels: Floats) -> Floats:
-        """A row for each profile."""
+        signals = flat(self._signals(scaled))
+        return beside(signals, levels[..., : self._LEVELS]) if self._LEVELS else signals
 
     def _base(self, levels: Floats) -> Any:
         return 0.0
@@ -74,20 +85,22 @@ class StreamingLSSVM(_Streaming):
         relevance = np.tile(1 / np.arange(1.0, bands + 1), inputs)
         return np.append(_INPUTS_RELEVANCE * relevance / (relevance.sum() or 1.0), np.full(GREY, _LAB_RELEVANCE))
 
-    def _features(self, scaled: Floats, levels: Floats) -> Floats:
-        return beside(flat(coarse(scaled, BANDS)), levels[..., :GREY])
+    def _signals(self, scaled: Floats) -> Floats:
+        return coarse(scaled, BANDS)
 
 
 class PresentLSSVM(_Streaming):
     """Learns the lab's level from the present inputs alone. With so few features, it can follow sharper curves."""
+
+    _LEVELS = 0
 
     def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
         self.scaler = self.scaler.of_present()
         inputs = len(self.scaler.inputs)
         return np.full(inputs, _PRESENT_RELEVANCE / max(inputs, 1))
 
-    def _features(self, scaled: Floats, levels: Floats) -> Floats:
-        return scaled[:, :, 0]
+    def _signals(self, scaled: Floats) -> Floats:
+        return scaled[:, :, :1]
 
 
 class ResponseLSSVM(_Streaming):
@@ -111,8 +124,8 @@ class ResponseLSSVM(_Streaming):
         shares = np.column_stack([even, (2 * sizes / sizes.sum() + even) / 3, (2 * free_shares + even) / 3])
         return np.append(shares * _RESPONSE_SHARES, np.full(GREY, _LAB_RELEVANCE))
 
-    def _features(self, scaled: Floats, levels: Floats) -> Floats:
-        return beside(flat((scaled.swapaxes(0, 1) @ self._filters).swapaxes(0, 1)), levels[..., :GREY])
+    def _signals(self, scaled: Floats) -> Floats:
+        return np.swapaxes(scaled.swapaxes(0, 1) @ self._filters, 0, 1)
 
 
 class StreamingGreyLSSVM(_Streaming):
@@ -121,14 +134,16 @@ class StreamingGreyLSSVM(_Streaming):
     It sees each input now, at a relevance that starts from its grey relational degree, and through its dead time.
     """
 
+    _LEVELS = LEVELS
+
     def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
         self._filters, shares = dead_time_filters(self.scaler, window, scaled)
         degrees = relational_degrees(self.scaler, window) ** _DEGREE_POWER + 1e-6
-        inputs = np.append(degrees / degrees.sum(), shares + _EVEN_SHARE / max(len(shares), 1))
+        inputs = np.column_stack([degrees / degrees.sum(), shares + _EVEN_SHARE / max(len(shares), 1)]).ravel()
         return np.concatenate([_INPUTS_RELEVANCE / 2 * inputs, np.full(GREY, _LAB_RELEVANCE), [_GREY_RELEVANCE]])
 
-    def _features(self, scaled: Floats, levels: Floats) -> Floats:
-        return beside(scaled[:, :, 0], np.vecdot(scaled, self._filters), levels)
+    def _signals(self, scaled: Floats) -> Floats:
+        return np.dstack([scaled[:, :, 0], np.vecdot(scaled, self._filters)])
 
     def _base(self, levels: Floats) -> Any:
         return levels.T[GREY]

@@ -67,6 +67,11 @@ class ProcessMember(OnlineModel):
     def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
         return self.model.predict(times, profiles.raw)
 
+    def split(self, times: NDArray[np.int64], before: Profiles, after: Profiles) -> Floats:
+        if self.model.integrating:  # an input's part then grows with the time since the last sample
+            return super().split(times, before, after)
+        return self.model.parts(after.raw) - self.model.parts(before.raw)
+
     @property
     def inputs(self) -> Indices:
         return self.model.inputs
