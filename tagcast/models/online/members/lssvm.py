@@ -125,7 +125,8 @@ class ResponseLSSVM(_Streaming):
         return np.append(shares * _RESPONSE_SHARES, np.full(GREY, _LAB_RELEVANCE))
 
     def _signals(self, scaled: Floats) -> Floats:
-        return np.swapaxes(scaled.swapaxes(0, 1) @ self._filters, 0, 1)
+        by_input: Floats = scaled.swapaxes(0, 1) @ self._filters
+        return by_input.swapaxes(0, 1)
 
 
 class StreamingGreyLSSVM(_Streaming):
