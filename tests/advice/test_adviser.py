@@ -100,9 +100,8 @@ def test_it_acts_on_a_disturbance_before_the_lab_sees_it_and_does_not_repeat_the
     start = plant.dose
     doses = np.array([advice.advised for advice in plant.advised(40, sensor)]) - start
     assert doses[4] == pytest.approx(1.5, abs=0.25)  # the product shows it after 6 rows, and the lab after 9
-    assert doses[:9].max() < 1.75
-    # The first result is sampled just as the step arrives, which the model cannot time to a row. A repeat would be 3.
-    assert (doses.max() < 2, doses[-1]) == (True, pytest.approx(1.5, abs=0.25))
+    assert doses.max() < 1.75
+    assert doses[-1] == pytest.approx(1.5, abs=0.25)
 
 
 def test_an_unmeasured_shift_leaves_no_offset(steered):
