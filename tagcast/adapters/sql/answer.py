@@ -1,14 +1,15 @@
 """A query's answer as rows. Numbers and qualities are read by the rules for exports."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from tagcast.adapters.files.cells.numbers import read_labels, read_numbers
-from tagcast.adapters.files.cells.quality import WONDERWARE_FIRST, find_flaws
+from tagcast.adapters.files.cells.quality import count_cells, find_flaws, telling_codes
 from tagcast.adapters.files.layouts.results import NO_IDS, apply_cancellations, ids_start_again
 from tagcast.adapters.files.wanted import WantedNames
 from tagcast.adapters.polling.rows import Row, in_config_words, rows_of, unreadable_result
@@ -46,13 +47,13 @@ class AnswerReader:
 
     def __init__(self, config: SqlConnection, wanted: WantedNames) -> None:
         self._config, self._wanted = config, wanted
-        self._qualities: dict[str, set[str]] = {}
-        self._telling: set[str] = set()  # those that show whose codes all tags have
+        self._qualities: dict[str, Counter[str]] = {}  # by tag
+        self._all_qualities: Counter[str] = Counter()
         self._without_ids: set[str] = set()  # labs whose ids have turned out to start again
         self.faults: dict[str, str] = {}
 
     def read(self, records: Iterable[Record], start: int, has_quality: bool) -> list[Row]:
-        """`start` is `:since` as written. A historian gives the value from before it once more, under that time.
+        """`start` is the time, as written, under which a historian gives the value from before `:since` once more.
 
         For a lab that is no sample. For an input it is the initial value, and news only in the first answer.
         """
@@ -63,13 +64,12 @@ class AnswerReader:
         texts = [(name, own["text"]) for name, own in tags.items()]
         numbers = read_numbers(texts, ";" if self._config.decimal else "", self._config.decimal)
         is_new = tags.keys() - self._qualities.keys()
-        for name, own in tags.items():
-            self._qualities.setdefault(name, set()).update(own["quality"].drop_nulls().unique().head(_MAX_QUALITIES))
-            self._telling |= self._qualities[name] & {str(WONDERWARE_FIRST)}
+        self._all_qualities = _remembered(self._all_qualities + Counter(count_cells(table["quality"])))
         rows = []
         for (name, own), read in zip(tags.items(), numbers, strict=True):
             values = pl.coalesce(pl.col("value").fill_nan(None), pl.Series(read.values, nan_to_null=True))
             flaws = self._flaws(name, own["quality"]) if has_quality else own["quality"]
+            self._qualities.setdefault(name, Counter())
             own = own.with_columns(value=values, flaw=flaws)
             if name in self._wanted.labs or name not in is_new:
                 own = own.filter(pl.coalesce("stamp", "time") != start)
@@ -79,7 +79,12 @@ class AnswerReader:
         self.faults = faults
         return rows
 
-    def _typed(self, records: Iterable[Record], faults: dict[str, str]) -> Iterator[tuple[object, ...]]:
+    def lab_stamps(self, records: Iterable[Record]) -> set[int]:
+        """The times of the labs' rows, as written."""
+        of_labs = (record for record in records if as_text(record.tag) in self._wanted.labs)
+        return {stamp or time for _, time, stamp, *_ in self._typed(of_labs, {})}
+
+    def _typed(self, records: Iterable[Record], faults: dict[str, str]) -> Iterator[tuple[Any, ...]]:
         moments: dict[object, Moment | None] = {}  # many tags share each time
 
         def moment(name: str, cell: object) -> Moment | None:
@@ -104,8 +109,9 @@ class AnswerReader:
 
     def _flaws(self, name: str, qualities: pl.Series) -> pl.Series:
         """Each tag's are judged apart, since a query may join several sources."""
-        earlier = pl.Series(list((self._qualities[name] | self._telling) - set(qualities.unique())), dtype=pl.String)
-        return find_flaws("quality", pl.concat([qualities, earlier]), self._config.good).head(len(qualities))
+        met = self._qualities.get(name, Counter()) + Counter(count_cells(qualities))
+        self._qualities[name] = _remembered(met)
+        return find_flaws("quality", qualities, self._config.good, Counter(telling_codes(self._all_qualities)) + met)
 
     def _rows(self, name: str, table: pl.DataFrame, faults: dict[str, str]) -> list[Row]:
         if name in self._wanted.labs:
@@ -128,3 +134,8 @@ class AnswerReader:
             ]
         cells = zip(table["time"].to_list(), values, table["flaw"].to_list(), table["reported"].to_list(), strict=True)
         return [Row(name, time, value, flaw, reported=reported) for time, value, flaw, reported in cells]
+
+
+def _remembered(qualities: Counter[str]) -> Counter[str]:
+    """A column of free text must not fill the memory."""
+    return Counter(dict(qualities.most_common(_MAX_QUALITIES)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -14,7 +14,7 @@ from tagcast.adapters.sql.answer import AnswerReader, Record
 from tagcast.adapters.sql.query import with_since
 from tagcast.config.kinds.sql import SqlConnection
 from tagcast.errors import UserError
-from tagcast.times import SECOND, from_datetime, to_datetime
+from tagcast.times import DAY, MINUTE, SECOND, from_datetime, to_datetime
 
 MAX_ROWS = 1_000_000  # of one query
 _NEEDED = ("tag", "time", "value")
@@ -33,6 +33,7 @@ class Database:
         self._where, self._zone, self._query = config.location, config.timezone, config.query
         self._password = config.password.reveal() if config.password else None
         self._reader = AnswerReader(config, wanted)
+        self._real_first: int | None = None  # a first row that has proved to be a sample
         with_since(config.query, datetime.now(UTC))  # a mistake in it is refused at once
         try:
             self._url = sa.make_url(config.url).set(password=self._password)
@@ -53,17 +54,9 @@ class Database:
     def fetch(self, since: int) -> list[Row]:
         with self._session() as session:
             start = self._start(since, _prepare(session))
-            result = session.execution_options(stream_results=True).execute(with_since(self._query, start))
-            names = [name.lower() for name in result.keys()]  # noqa: SIM118
-            missing = [name for name in _NEEDED if name not in names]
-            if missing:
-                raise UserError(f"the query has no column {missing[0]} among {', '.join(names)}; name one with `as`")
-            records = result.fetchmany(MAX_ROWS + 1)
-        if len(records) > MAX_ROWS:
-            raise UserError(f"the query returns over {MAX_ROWS:,} rows; select fewer tags, or shorten look_back")
-        places = [names.index(name) if name in names else None for name in Record._fields]
-        named = (Record(*[None if at is None else record[at] for at in places]) for record in records)
-        return self._reader.read(named, from_datetime(start.replace(tzinfo=UTC)), "quality" in names)
+            records, has_quality = self._ask(session, start)
+            opening = self._opening_time(session, start, records)
+        return self._reader.read(records, opening, has_quality)
 
     def describe_tables(self) -> str:
         """The first tables and views with their columns, to write a query from."""
@@ -71,6 +64,38 @@ class Database:
             found = sa.inspect(session)
             tables = sorted(found.get_table_names() + found.get_view_names())[:_TABLES_SHOWN]
             return "; ".join(f"{name} ({', '.join(c['name'] for c in found.get_columns(name))})" for name in tables)
+
+    def _ask(self, session: sa.Connection, start: datetime) -> tuple[list[Record], bool]:
+        """The query's rows, and whether they have a quality column."""
+        result = session.execution_options(stream_results=True).execute(with_since(self._query, start))
+        names = [name.lower() for name in result.keys()]  # noqa: SIM118
+        missing = [name for name in _NEEDED if name not in names]
+        if missing:
+            raise UserError(f"the query has no column {missing[0]} among {', '.join(names)}; name one with `as`")
+        records = result.fetchmany(MAX_ROWS + 1)
+        if len(records) > MAX_ROWS:
+            raise UserError(f"the query returns over {MAX_ROWS:,} rows; select fewer tags, or shorten look_back")
+        places = [names.index(name) if name in names else None for name in Record._fields]
+        return [
+            Record(*[None if at is None else record[at] for at in places]) for record in records
+        ], "quality" in names
+
+    def _opening_time(self, session: sa.Connection, start: datetime, records: list[Record]) -> int:
+        """The time, as written, under which a historian repeats the values from before the query's period.
+
+        That is `:since`, unless the query shifts it or rounds it down. So where the labs' first row looks like such
+        a time, the query runs again from earlier: a real sample stays, and the repeat moves along.
+        """
+        since = from_datetime(start.replace(tzinfo=UTC))
+        first = min(self._reader.lab_stamps(records), default=since)
+        is_shifted, is_rounded = (first - since) % MINUTE == 0, first % MINUTE == 0 and since - DAY < first < since
+        if first in (since, self._real_first) or not (is_shifted or is_rounded):
+            return since
+        earlier = start - timedelta(milliseconds=SECOND + (0 if is_shifted else since - first))
+        if first not in self._reader.lab_stamps(self._ask(session, earlier)[0]):
+            return first
+        self._real_first = first
+        return since
 
     def _start(self, since: int, of_session: tzinfo) -> datetime:
         """What `:since` stands for. It lies just before `since`, so that no row that is wanted bears this time.

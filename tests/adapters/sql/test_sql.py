@@ -191,6 +191,8 @@ def verdicts(rows):
         ([0, 1, 16], [0, 133], ["good", "1", "16"]),
         ([192, 0, 64], None, ["good", "cancelled", "cancelled"]),
         ([1, 0, "null"], None, ["good", "0", "good"]),
+        ([0, 1], None, ["0", "1"]),
+        ([1, 0, 0], None, ["1", "0", "0"]),
         ([0] * 5 + [1], None, ["0"] * 5 + ["1"]),
         (["'retracted'", "'Withdrawn'", "'Unapproved'", "'X'"], None, ["cancelled", "cancelled", "Unapproved", "X"]),
         (["'Approved'", "'AUTHORISED'", "'Good'", "'Failed'"], None, ["good", "good", "good", "Failed"]),

@@ -1,6 +1,5 @@
 """Quality columns, of exports and of queries alike. A quality that is not known to be good is not good."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
@@ -11,8 +10,7 @@ from tagcast.errors import UserError
 BAD = ""  # the flaw of a value that is known to be bad or cancelled. Any other flaw is a word of unknown meaning.
 
 _MIN_GOOD_SHARE = 0.7  # of the rows, for the commonest of unknown codes to pass as good
-_MIN_ZEROS = 5  # before their number casts doubt on whether 1 means good
-WONDERWARE_FIRST = 133  # its code for the first value of a query
+_WONDERWARE_FIRST = 133  # its code for the first value of a query
 _OPC_GOOD, _UA_UNCERTAIN = 192, 1 << 30
 
 Good = Sequence[str | int | bool]
@@ -24,15 +22,17 @@ def is_quality(cells: pl.Series) -> bool:
     return not len(common) or _code(common[0]) == _OPC_GOOD or words.GOOD.within(common[0])
 
 
-def find_flaws(name: str, cells: pl.Series, good: Good | None) -> pl.Series:
+def find_flaws(name: str, cells: pl.Series, good: Good | None, met: Mapping[str, int] | None = None) -> pl.Series:
     """For each row: null where the quality is good, `BAD` where it is known to be bad, and else the cell itself.
+
+    `met` counts these cells together with others of their source, which may show what they mean.
 
     >>> find_flaws("status", pl.Series(["Approved", "Cancelled", "X", None]), None).to_list()
     [None, '', 'X', None]
     >>> find_flaws("quality", pl.Series(["0", "133", "1"]), None).to_list()
     [None, None, '']
     """
-    counts = _count(cells)
+    counts = met or count_cells(cells)
     meanings = _usual_meanings(name, counts) if good is None else _stated_meanings(counts, good)
     flaws = {cell: None if meanings.get(cell) else BAD if cell in meanings else cell for cell in counts}
     empty = None if good is None or "" in good else "empty"
@@ -44,7 +44,7 @@ def guess_good(name: str, cells: pl.Series, good: Good | None, where: str, notes
 
     One option serves all files, so `good` holds only for a column that has one of its values.
     """
-    counts = _count(cells)
+    counts = count_cells(cells)
     if good is not None and any(_stated_meanings(counts, good).values()):
         return [*good, ""]
     codes = {cell: count for cell, count in counts.items() if _code(cell) is not None}
@@ -65,8 +65,22 @@ def guess_good(name: str, cells: pl.Series, good: Good | None, where: str, notes
     return ["", common, *(cell for cell in counts if cell not in codes and _word_is_good(cell, counts))]
 
 
-def _count(cells: pl.Series) -> dict[str, int]:
-    return dict(cells.drop_nulls().alias("cell").value_counts().rows())
+def count_cells(cells: pl.Series) -> dict[str, int]:
+    """In the order in which they first appear."""
+    filled = cells.drop_nulls()
+    return dict(zip(filled.unique(maintain_order=True), filled.unique_counts(), strict=True))
+
+
+def telling_codes(counts: Mapping[str, int]) -> dict[str, int]:
+    """Of a whole source's qualities, those that hint at Wonderware's codes, and so count for each of its tags."""
+    hints = [str(_WONDERWARE_FIRST), *(["0", "1"] if _has_more_zeros(counts) else [])]
+    return {cell: count for cell, count in counts.items() if cell in hints}
+
+
+def _has_more_zeros(counts: Mapping[str, int]) -> bool:
+    """Whether 0 is commoner than 1, or as common and came first."""
+    flags = [cell for cell in counts if _code(cell) in (0, 1)]
+    return bool(flags) and _code(max(flags, key=counts.__getitem__)) == 0
 
 
 def _code(cell: str) -> int | None:
@@ -90,18 +104,16 @@ def _stated_meanings(cells: Collection[str], good: Good) -> dict[str, bool]:
 
 def _usual_meanings(name: str, counts: Mapping[str, int]) -> dict[str, bool]:
     """The same, by what historians and LIMS usually write."""
-    meanings, rows = {}, Counter[int]()
+    meanings = {}
     codes = {cell: _code(cell) for cell in counts}
-    for cell, code in codes.items():
-        if code is not None:
-            rows[code] += counts[cell]
-        elif _word_is_good(cell, counts):
+    for cell in (cell for cell, code in codes.items() if code is None):
+        if _word_is_good(cell, counts):
             meanings[cell] = True
         elif words.BAD.within(cell):
             meanings[cell] = False
-    good = _known_scheme(name, rows.keys())
-    # In a flag 1 is good. Wonderware has it the other way round, which a column of mostly 0 hints at.
-    mostly_zero = rows[0] >= max(_MIN_ZEROS, _MIN_GOOD_SHARE * rows.total())
+    good = _known_scheme(name, {code for code in codes.values() if code is not None})
+    # In a flag 1 is good. Wonderware has it the other way round, and most values of any source are good.
+    mostly_zero = _has_more_zeros(counts)
     for cell, code in codes.items():
         if cell.lower() in ("true", "false") and "questionable" not in name.lower():
             meanings[cell] = bool(code)
@@ -131,4 +143,4 @@ def _known_scheme(name: str, codes: Collection[int]) -> set[int] | None:
         return opc
     if any(abs(code) >= _UA_UNCERTAIN for code in codes):
         return {code for code in codes if 0 <= code < _UA_UNCERTAIN}
-    return {0, WONDERWARE_FIRST} if WONDERWARE_FIRST in codes else None
+    return {0, _WONDERWARE_FIRST} if _WONDERWARE_FIRST in codes else None
