@@ -127,14 +127,48 @@ def test_an_older_file_does_not_undo_a_correction(plant):
     assert lims.plant.results() == [FIRST, (120, 2.0, "learned"), THIRD]
 
 
-def test_the_row_at_the_querys_start_is_no_result(plant):
+@pytest.mark.parametrize(
+    "start",
+    [
+        ":since",
+        "datetime(:since, '-10 minutes')",
+        "datetime(:since, '+2 hours')",
+        "datetime(:since, '-3 days')",
+        "datetime(:since, 'start of day')",
+        "strftime('%Y-%m-%d %H:%M', :since)",
+    ],
+)
+def test_the_row_at_the_querys_start_is_no_result(plant, start):
     site = plant("sql")
-    site.keys["query"] += " union all select 'y', :since, 1.7, null, null, 133"
+    site.keys["query"] += f" union all select 'y', {start}, 1.7, null, null, 133"
     site.start(0)
     site.insert("y", 10, 1.9, quality=0)
     for minute in range(40, 45):
         (site.poll if minute % 2 else site.start)(minute)
     assert [each[:2] for each in site.results()] == [(10, 1.9)]
+
+
+def test_a_1_is_not_good_in_a_source_that_has_mostly_given_0(plant):
+    site = plant("sql")
+    for minute in range(3):
+        site.insert("a", minute, 9.5, quality=0)
+    site.start(5)
+    site.execute("delete from rows")
+    site.insert("y", 10, 1.9, quality=1)
+    site.poll(40)
+    assert site.results() == [(10, 1.9, "held")]
+
+
+def test_a_file_whose_dates_fit_its_day_only_in_the_other_order_is_refused(plant):
+    site = plant("folder")
+    site.keys["date_order"] = "mdy"
+    site.save("lims.csv", 90, "Sampled,y", "11/03/2024 01:00,1.9")
+    site.start(100)
+    assert site.results() == []
+    assert 'date_order = "dmy"' in site.connection.health.problems["lims.csv"].detail
+    site.keys["date_order"] = "dmy"
+    site.start(110)
+    assert [each[:2] for each in site.results()] == [(60, 1.9)]
 
 
 HELD = [1.9, 2.0, 1.9, 1.8, 1.934, 2.1, 1.9]

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tagcast.adapters.files.cells.instants import misfit_order
 from tagcast.adapters.files.cells.words import folded
 from tagcast.adapters.files.layouts.columns import TagColumn
 from tagcast.adapters.files.merge import merge
@@ -27,6 +28,12 @@ def read_export(
         raise UserError(f"{file.path}: its times name no zone; name it, as in --timezone Europe/Berlin")
     found: dict[str, list[TagColumn]] = {}
     for source in sources:
+        other = misfit_order(source.days, reading.date_order or "", revised)
+        if other:
+            raise UserError(
+                f"{file.path}: dates such as {source.days[-1].text!r} fit the day on which it was saved only with "
+                f"--date-order {other}; set that, or take the file out if the exports' format has changed since"
+            )
         name_after_file(source, wanted)
         for column in source.columns:
             found.setdefault(column.heading.name, []).append(column)

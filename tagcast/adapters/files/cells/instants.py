@@ -17,6 +17,7 @@ NO_TIME = np.iinfo(np.int64).min
 
 _ORDER_NAMES = {"dmy": "day/month/year", "mdy": "month/day/year", "ymd": "year/month/day"}
 _BREAK_DAYS = 15  # a gap of weeks; days taken for months leave one after every day
+_FRESH_DAYS = range(-1, 4)  # from an export's last date until it is saved, allowing for zones and a weekend
 # Clocks go back at the same local hour as in one of these zones nearly everywhere that they do.
 _CHANGING = ("Europe/Berlin", "Europe/London", "Europe/Athens", "America/New_York", "Australia/Sydney")
 
@@ -55,6 +56,15 @@ def date_order(
         )
     _check_swapped(days, order, where)
     return order, "" if order == given else f"Read dates such as {open_[0].text} as {_ORDER_NAMES[order]}{why}."
+
+
+def misfit_order(days: Sequence[DatePart], order: str, saved: int) -> str | None:
+    """The other order of day and month, if only that has the dates end about when their file was `saved`."""
+    other = {"dmy": "mdy", "mdy": "dmy"}.get(order)
+    if other is None or not days or any(day.fixed or not {order, other} <= day.dates.keys() for day in days):
+        return None
+    ages = {each: saved // DAY - max(day.dates[each] for day in days) for each in (order, other)}
+    return other if ages[other] in _FRESH_DAYS and ages[order] not in _FRESH_DAYS else None
 
 
 def _date(day: DatePart, order: str) -> int:
@@ -166,14 +176,19 @@ def _check_utc(stamps: Stamps, walls: NDArray[np.int64], groups: NDArray[np.int6
         raise UserError(f"{where}: {named} stands for several time zones; name yours, as in --timezone America/Chicago")
     rows, steps = _steps(walls, groups)
     again = np.unique(walls[rows][(steps <= 0) & (steps > -HOUR)])
-    if len(again) and any(
-        2 * np.not_equal(*(_in_zone(again, zone, pick) for pick in ("earliest", "latest"))).sum() > len(again)
-        for zone in _CHANGING
-    ):
+    if len(again) and any(2 * np.not_equal(*possible_instants(again, zone)).sum() > len(again) for zone in _CHANGING):
         raise UserError(
             f"{where}: the time {_wall(again[0])} comes twice, as when clocks go back; name the plant's zone, "
             "as in --timezone Europe/Berlin, or give --timezone UTC"
         )
+
+
+def possible_instants(walls: NDArray[np.int64], zone: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The earliest and the latest instant that each clock time can mean. NO_TIME for one that the zone skipped."""
+    offset = parse_offset(zone)
+    if offset is not None:
+        return walls - offset, walls - offset
+    return _in_zone(walls, zone, "earliest"), _in_zone(walls, zone, "latest")
 
 
 def _in_zone(walls: NDArray[np.int64], zone: str, pick: str) -> NDArray[np.int64]:
@@ -185,7 +200,7 @@ def _in_zone(walls: NDArray[np.int64], zone: str, pick: str) -> NDArray[np.int64
 def _from_local(
     walls: NDArray[np.int64], groups: NDArray[np.int64], zone: str, where: str, notes: list[str]
 ) -> NDArray[np.int64]:
-    times, late = _in_zone(walls, zone, "earliest"), _in_zone(walls, zone, "latest")
+    times, late = possible_instants(walls, zone)
     if (times == NO_TIME).any():
         skipped = int(walls[np.argmax(times == NO_TIME)])
         winter = to_datetime(skipped).replace(tzinfo=ZoneInfo(zone)).strftime("%z")
