@@ -29,6 +29,7 @@ class Statement:
     heat: str | None = None
     local: int | None = None  # a stamp that names no zone, as written: its clock time, taken as UTC
     delay: int = 0  # what was taken off a time of reporting to estimate `sampled`
+    heard_by: str | None = None  # the sensor that gave it a stamp, where the message had none
 
     # How far it can be relied on.
     doubt: Reason | None = None  # why its sample time cannot be used
@@ -54,6 +55,11 @@ class Statement:
     def stamp(self) -> int:
         """Its stamp as it was written, which no setting changes."""
         return self.instant if self.local is None else self.local
+
+    @property
+    def way(self) -> tuple[Origin, str | None]:
+        """Whose stamp it bears. Only those of one way call a sample by the same stamp."""
+        return self.origin, self.heard_by
 
     def as_result(self) -> LabResult:
         """What it would be by itself, before it is judged."""

@@ -11,6 +11,7 @@ from tagcast.errors import UserError
 from tagcast.events import LabResult, Record, Series
 from tagcast.history.completion import begun_lately, completed
 from tagcast.history.history import ALL_RESULTS, History, has_inputs
+from tagcast.history.rezoning import read_again, zone_of
 from tagcast.replay import Backtest, backtest
 from tagcast.replay.backtest import feed
 from tagcast.replay.messages import arrivals
@@ -33,6 +34,7 @@ class HistoryReplay:
     def __init__(self, plant: Plant, name: str, record: Record) -> None:
         self._name, self._config, self._tags = name, plant.sensors[name], plant.effective_tags()
         self._rows, config = record.rows, self._config
+        self._zone = zone_of(plant, config.lab)
         owners = {sensor.lab: sensor for sensor in plant.sensors.values()}
         present = {tag: series for tag, series in record.series.items() if len(series.times) or series.cancelled}
         process = {
@@ -51,7 +53,7 @@ class HistoryReplay:
         stored = reader.snapshot(self._name, self._config.lab, ALL_RESULTS)
         said, read_up_to = reader.statements(self._config.lab)
         known = {result.sample: result for result in stored.results}
-        prior = SensorSnapshot(statements=said, waiting=self._to_pair_again(said, known))
+        prior = SensorSnapshot(statements=said + read_again(said, self._zone), waiting=self._to_pair_again(said, known))
         sensor, snapshot = self._replay(prior, stored, progress)
         assert snapshot.state
         replayed = [self._within_record(result) for result in snapshot.results]

@@ -63,7 +63,7 @@ class Sensor:
         self._counts: Counter[str] = Counter()
         self.schedule = schedule_for(config)
         self._inputs = InputReader(config, tags, other_labs)
-        self._assembler = LabAssembler(config, self._counts)
+        self._assembler = LabAssembler(name, config, self._counts)
         lab = tags.get(config.lab) or Tag()
         fitter = fitter or InlineFitter()
         self._labs = LabProcessor(config, lab, self._inputs.window, self.schedule, model, fitter, self._counts, archive)

@@ -167,7 +167,7 @@ class History:
         zones = ["UTC", "Etc/GMT-1"] if self.site.way != "broker" and not self.site.heats else ["UTC"]
         delays = [5, 10] if self.site.heats else [30, 40, 60]
         self.site.restart(timezone=self.random.choice(zones), lab_delay=self.random.choice(delays))
-        self.poll()  # as a start does. Until then, an import could not tell a changed zone from a second one
+        self.random.choice([self.poll, self.bring])()
 
     def sample_time(self, number):
         if self.site.heats:

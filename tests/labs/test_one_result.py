@@ -6,9 +6,11 @@ from itertools import permutations
 import numpy as np
 import pytest
 
+from tagcast.config import load_config
 from tagcast.errors import UserError
 from tagcast.events import Action, Sample
 from tagcast.reasons import LabNote, Refusal
+from tagcast.store import Store
 from tagcast.streamer import RESULTS_KEPT, Sensor
 from tagcast.times import HOUR, MINUTE, SECOND
 from tagcast.wording.refusals import ActionRefused
@@ -61,6 +63,20 @@ def test_no_setting_doubles_a_result_or_takes_a_new_sample_for_an_old_one(tmp_pa
         assert len(seen(site)) == len(before) + 1
 
 
+@pytest.mark.parametrize("way", ["sql", "folder"])
+def test_an_import_right_after_a_change_of_zone_finds_edited_and_cancelled_rows(tmp_path, way):
+    with LabSite(tmp_path, way) as site:
+        rows = filled(site)
+        site.save_export("drop/lims.csv", rows)
+        send(site, rows)
+        expected = seen(site)
+        rows[0][3], rows[3][4], expected[3] = 2.3, "Cancelled", (*expected[3][:2], "rejected")
+        site.restart(timezone="Etc/GMT-1")
+        for _ in range(2):
+            site.import_export(site.save_export("export.csv", rows))
+            assert seen(site) == expected
+
+
 @pytest.mark.parametrize("first", ["import", "database"])
 def test_heats_whose_ids_wrap_keep_their_own_values(tmp_path, first):
     with LabSite(tmp_path, heats=True) as site:
@@ -74,12 +90,13 @@ def test_heats_whose_ids_wrap_keep_their_own_values(tmp_path, first):
         ]
 
 
-def test_the_result_of_a_heat_that_was_missed_leaves_its_namesakes_alone(tmp_path):
+@pytest.mark.parametrize("count", [5, 7])
+def test_the_result_of_a_heat_that_was_missed_leaves_its_namesakes_alone(tmp_path, count):
     with LabSite(tmp_path, heats=True) as site:
-        send(site, rows := filled(site, 7))
+        send(site, rows := filled(site, count))
         before = seen(site)
-        site.wait(60)  # H2 comes round again, and its id does not reach the sensor
-        send(site, [*rows, [None, "H2", rows[-1][2] + HOUR, 2.3, "Approved"]])
+        site.wait(60)  # an id comes round again, and does not reach the sensor
+        send(site, [*rows, [None, f"H{count % 5}", rows[-1][2] + HOUR, 2.3, "Approved"]])
         assert seen(site) == [*before, (rows[-1][2] + HOUR, 2.3, "without-inputs")]
 
 
@@ -89,6 +106,33 @@ def test_a_message_corrects_its_heat_days_later(tmp_path):
         site.time += 72 * HOUR
         site.send([Sample("y", site.time, 2.2, heat="H1")])
         assert [(each.value, each.state) for each in site.results()][1:] == [(2.2, "learned"), (VALUES[2], "learned")]
+
+
+def test_a_message_corrects_the_first_of_many_heats_while_the_next_are_made(tmp_path):
+    with LabSite(tmp_path, way="broker", heats=True) as site:
+        site.send([Sample("y", row[2], row[3], heat=row[1]) for row in filled(site, 5)])
+        site.send([Sample("y", site.time, 2.2, heat="H0")])
+        assert [each.value for each in site.results()] == [2.2, *VALUES[1:5]]
+
+
+@pytest.mark.parametrize("saved_between", [True, False])
+def test_messages_without_stamps_are_the_same_samples_to_two_processes(tmp_path, saved_between):
+    with LabSite(tmp_path, way="broker") as site:
+        site.stop()
+        plant = load_config(tmp_path / "plant.toml")
+        with Store(plant.state_dir) as store:
+            sensors = [Sensor(name, plant.sensors[name], archive=store.archive(name, "y")) for name in SENSORS]
+            for minute, value in ((60, 1.9), (120, 1.9), (180, 2.0), (180.2, 2.1), (180.4, 2.0)):
+                for late, sensor in enumerate(sensors):
+                    sensor.add(Sample("y", None, value), at(0) + round(minute * MINUTE) + 7 * late)
+                    sensor.advance(at(0) + round(minute * MINUTE) + SECOND)
+                    if saved_between:
+                        store.save_snapshot(sensor.name, sensor.snapshot())
+                for sensor in sensors:
+                    store.save_snapshot(sensor.name, sensor.snapshot())
+            first, second = ({each.sample: each.value for each in sensor.view().results} for sensor in sensors)
+            assert first == second
+            assert sorted(first.values()) == [1.9, 1.9, 2.0, 2.0, 2.1]
 
 
 def test_a_sample_number_that_is_used_again_next_year_is_another_sample():

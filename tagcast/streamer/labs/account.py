@@ -187,4 +187,4 @@ def _content(statement: Statement) -> tuple[object, ...]:
 def _words(statement: Statement) -> tuple[object, ...]:
     """All that it says, whenever it arrived."""
     names = statement.sample_id, statement.heat, statement.stamp
-    return statement.origin, *names, *_content(statement), statement.revised
+    return statement.way, *names, *_content(statement), statement.revised

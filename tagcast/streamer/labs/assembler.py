@@ -23,8 +23,8 @@ _MESSAGE_IDS = 200  # more than a broker has in flight
 class LabAssembler:
     """Joins each value to its companion, the tag with its sample time or heat, and leaves out repeated messages."""
 
-    def __init__(self, config: SensorConfig, counts: Counter[str]) -> None:
-        self._config, self._counts = config, counts
+    def __init__(self, sensor: str, config: SensorConfig, counts: Counter[str]) -> None:
+        self._sensor, self._config, self._counts = sensor, config, counts
         self._companion = config.lab_heat or config.lab_time
         self._newest: dict[str, Sample] = {}
         self._fresh: set[str] = set()  # of the value and its companion, those that no result has used yet
@@ -139,6 +139,7 @@ class LabAssembler:
             value=value if math.isfinite(value) else None,
             sample_id=sample.sample_id,
             heat=heat,
+            heard_by=self._sensor if sample.time is None and (companion is None or config.lab_heat) else None,
             quality=sample.quality,
             revised=sample.revised,
             is_row=sample.reported is not None,

@@ -10,7 +10,7 @@ from tagcast.streamer.labs.account import is_news
 from tagcast.streamer.labs.archive import Archive
 from tagcast.streamer.labs.same_sample import Basis, Match, Samples, same_sample
 from tagcast.streamer.schedule import ALTERNATING, Placement, Schedule
-from tagcast.times import DAY, NEVER
+from tagcast.times import DAY, MINUTE, NEVER
 
 _NEIGHBOURS = 2 * (ALTERNATING + 1)  # statements on each side in time, which show the lab's pace and wrapped heats
 
@@ -120,7 +120,8 @@ class StatementLog:
 
     def _new_name(self, first: Statement) -> str:
         """Made of the first statement alone, so that two sensors that hear it at once choose the same name."""
-        name = "/".join(filter(None, [f"{first.origin[0]}{first.instant}", first.heat, first.sample_id]))
+        when = f"{first.instant // MINUTE}min={first.value}" if first.heard_by else first.instant  # their clocks differ
+        name = "/".join(filter(None, [f"{first.origin[0]}{when}", first.heat, first.sample_id]))
         while self.about(name):
             name += "+"
         return name

@@ -61,7 +61,7 @@ class _Lab:
 
     def may_match(self, new: Statement, said: Sequence[Statement]) -> bool:
         """Where heats play no part, most samples are ruled out at a glance. That spares up to a tenth of a replay."""
-        reach = MINUTE + self._lab_delay * (new.origin != said[0].origin or len(said) > 1)
+        reach = MINUTE + self._lab_delay * (new.way != said[0].way or len(said) > 1)
         return any(
             _gap(new, old) < reach or old.stamp == new.stamp or (new.sample_id and old.sample_id == new.sample_id)
             for old in said
@@ -77,7 +77,7 @@ class _Lab:
             return None
         values = [each.value for each in said if each.value is not None]
         agree = new.value is None or not values or any(_is_close(new.value, value) for value in values)
-        is_named = any(each.origin == new.origin != "operator" for each in said)
+        is_named = any(_is_same_way(new, each) for each in said)
         matches = []
         for old in _comparable(new, said, is_named):
             basis = self._basis(new, old, agree, is_named)
@@ -100,29 +100,28 @@ class _Lab:
         return None
 
     def _basis(self, new: Statement, old: Statement, agree: bool, is_named: bool) -> Basis | None:
-        same_origin = new.origin == old.origin != "operator"
-        gap = _gap(new, old)
-        if same_origin and gap == 0:
+        same_way, gap = _is_same_way(new, old), _gap(new, old)
+        if same_way and gap == 0:
             return Basis.STAMP
         same_heat = self._is_same_heat(new, old)
         if same_heat is not None:
             return Basis.HEAT if same_heat else None
         if gap == 0 and (agree or not is_named):
             return Basis.TIME
-        if agree and not same_origin and new.local is not None and new.local == old.local:
+        if agree and not same_way and new.local is not None and new.local == old.local:
             return Basis.TIME  # the zone has been changed between the two
         reach = self._reach(new, old, agree, is_named)
         return Basis.TIME if gap < reach and gap < self._spacing() / 2 else None
 
     def _reach(self, new: Statement, old: Statement, agree: bool, is_named: bool) -> int:
         """How far apart the times may be that two statements give for one sample."""
-        same_way = (new.origin, new.batch) == (old.origin, old.batch)
+        same_way = (new.way, new.batch) == (old.way, old.batch)
         is_estimated = bool(new.delay or old.delay) or (old.origin, new.origin) == ("migrated", "import")
         if is_estimated and not is_named and _is_close(new.value, old.value):
             return max(self._lab_delay, MINUTE)
         if not same_way and "import" in (new.origin, old.origin) and "operator" not in (new.origin, old.origin):
             return MINUTE  # an export may have dropped the seconds, and rounded the value
-        lacks_seconds = not (new.instant % MINUTE and old.instant % MINUTE)
+        lacks_seconds = not new.heard_by and not (new.instant % MINUTE and old.instant % MINUTE)
         return MINUTE if agree and (lacks_seconds or not same_way) else 0
 
     def _is_same_heat(self, new: Statement, old: Statement) -> bool | None:
@@ -152,11 +151,16 @@ def _comparable(new: Statement, said: Sequence[Statement], is_named: bool) -> li
         return [timing]  # an operator goes by the time that the page shows
     if new.is_held and timing.is_held:
         said = [each for each in said if not each.is_held or each.stamp == timing.stamp]
-    readings = {(each.origin, each.stamp): each for each in said}.values()  # the latest of each stamp
-    stamped = [each for each in readings if each.origin != "operator" and (each.origin == new.origin or not is_named)]
+    readings = {(each.way, each.stamp): each for each in said}.values()  # the latest of each stamp
+    stamped = [each for each in readings if each.origin != "operator" and (each.way == new.way or not is_named)]
     # A source that has its own stamp for the sample gives the operator's time only if it follows their correction.
     may_follow = not is_named or bool(account and account.moves)
     return [*stamped, timing] if timing.origin == "operator" and may_follow else stamped
+
+
+def _is_same_way(new: Statement, old: Statement) -> bool:
+    """Operators are many, and have no stamps in common."""
+    return new.way == old.way and new.origin != "operator"
 
 
 def _gap(new: Statement, old: Statement) -> int:

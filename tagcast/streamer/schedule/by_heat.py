@@ -170,8 +170,10 @@ class ByHeat(Schedule):
         nearest = min(
             filter(None, (before, near, later)), key=lambda heat: abs(result.sampled - heat.start), default=None
         )
-        reach = max(_OF_CYCLE * self._heats.cycle, self._valid_for)
-        return nearest if nearest and abs(result.sampled - nearest.start) <= reach else None
+        if nearest is None or abs(result.sampled - nearest.start) <= self._valid_for:
+            return nearest
+        is_within_cycle = abs(result.sampled - nearest.start) <= _OF_CYCLE * self._heats.cycle
+        return nearest if is_within_cycle and not self._heats.may_have_returned(nearest, result.sampled) else None
 
     def _revises(self, time: int) -> bool:
         """Whether a change may be one of this heat's charge. Changes that come together count once, at the last."""

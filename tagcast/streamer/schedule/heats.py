@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ class Heats:
     """Finds heats by time and by id."""
 
     def __init__(self, heats: Iterable[Heat] = ()) -> None:
-        self.cycle = math.inf  # the time after which the newest heat's id came back
+        self._returns: deque[float] = deque([math.inf], ALTERNATING + 1)  # after which the newest heats' ids came back
         self._heats: list[Heat] = []  # by start
         self._by_id: dict[str, list[Heat]] = {}
         for heat in heats:
@@ -36,10 +37,23 @@ class Heats:
         """The one that starts last. Without any, one with no id that started long ago."""
         return self._heats[-1] if self._heats else Heat(NEVER, "")
 
+    @property
+    def cycle(self) -> float:
+        """The time in which the ids wrap. Infinite until they have been seen to."""
+        return min(self._returns)
+
+    def may_have_returned(self, heat: Heat, time: int) -> bool:
+        """Whether its id could have come round unseen by then, had the ids wrapped right after the last known heat."""
+        started = self.count_started(time)
+        if started - self.count_started(heat.start) <= ALTERNATING:
+            return False
+        span = self._heats[started - 1].start - self._heats[0].start
+        return time - heat.start >= span * started / (started - 1)
+
     def add(self, heat: Heat) -> None:
         """Takes one that starts after all others."""
         namesakes = self._by_id.get(heat.id)
-        self.cycle = heat.start - namesakes[-1].start if namesakes else math.inf
+        self._returns.append(heat.start - namesakes[-1].start if namesakes else math.inf)
         self._heats.append(heat)
         self._by_id.setdefault(heat.id, []).append(heat)
 

@@ -24,7 +24,7 @@ def results(*clients, **keys):
     """What the core makes of all that was delivered, by sample time. It is told that every equal value is new."""
     lab = clients[0].lab
     keys = {"lab_stamp": "sampled", "lab_delay": "1h", "every": "1min", "lab_repeats": "new"} | keys
-    assembler = LabAssembler(SensorConfig(lab=lab, inputs=["a"], **keys), Counter())
+    assembler = LabAssembler("y", SensorConfig(lab=lab, inputs=["a"], **keys), Counter())
     found = [result for client in clients for sample in client.samples for result in assembler.take(sample, now())]
     found += assembler.complete(now() + HOUR)
     return sorted({(result.heat or result.sampled, result.value) for result in found})
