@@ -179,6 +179,13 @@ class Issued(NamedTuple):
         """Half the interval's width."""
         return (self.upper - self.lower) / 2
 
+    def miss(self, found: float) -> float:
+        """How far the lab's value lies from the forecast, in half-widths of the band on that side."""
+        error = found - self.value
+        # A side may have been cut short by what is possible.
+        side = max(self.upper - self.value if error > 0 else self.value - self.lower, self.margin / 2)
+        return abs(error) / side if side else math.inf if error else 0.0
+
 
 # The `lags` of a batch that is learned by stage. The columns are an input's value, mean so far, and first value.
 COURSE_EDGES = (0, 1, 2, 3)

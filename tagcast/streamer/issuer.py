@@ -13,7 +13,6 @@ from tagcast.streamer.explain import split_forecasts
 from tagcast.streamer.forecaster import Forecaster, Ticks
 from tagcast.streamer.inputs import Flag, InputReader, Readings
 from tagcast.streamer.labs import GradeModels, LabProcessor
-from tagcast.streamer.labs.batch_models import BatchModels
 from tagcast.streamer.outcome import Outcome
 from tagcast.streamer.schedule import Heat, Schedule
 from tagcast.streamer.status import (
@@ -49,7 +48,7 @@ class Issuer:
     ) -> None:
         """Takes rows of the window that are of one grade, and between which no result arrives."""
         models = self._labs.models(float(self._inputs.window["grade"][rows[0]]))
-        if not isinstance(models, BatchModels):
+        if not models.stages:
             self._issue(models, None, rows, readings, is_tick, doubts, explain, outcome)
             return
         stages = self._stages_at(readings.times)
@@ -77,13 +76,14 @@ class Issuer:
         places = is_tick.nonzero()[0]
         if not len(places):
             return
-        ticks, faults = self._ticks(models, rows[places], readings[places], doubts), faults[places]
+        ticks, faults = self._ticks(models, stage, rows[places], readings[places], doubts), faults[places]
         preview = partial(self.forecaster.forecast, models, ticks, 0, faults)
         wanted = np.flatnonzero(self._schedule.to_issue(ticks.times, preview, self._is_measured))
         if not len(wanted):
             return
         if len(wanted) < len(places):
-            ticks, faults = self._ticks(models, rows[places[wanted]], readings[places[wanted]], doubts), faults[wanted]
+            places = places[wanted]
+            ticks, faults = self._ticks(models, stage, rows[places], readings[places], doubts), faults[wanted]
         for horizon, learner in models.learners.items():
             block = self.forecaster.forecast(models, ticks, horizon, faults)
             self._labs.issued.add(block)
@@ -98,15 +98,14 @@ class Issuer:
         readings, rows = self.steps.mark(self._inputs.newest()), np.array([len(self._inputs.window) - 1])
         return Ticks(**vars(readings), profiles=self._inputs.window.profiles(rows, self._labs.lags))
 
-    def _ticks(self, models: GradeModels, rows: Times, readings: Readings, doubts: Reasons) -> Ticks:
-        """The rows are of one stage."""
+    def _ticks(
+        self, models: GradeModels, stage: GradeModels | None, rows: Times, readings: Readings, doubts: Reasons
+    ) -> Ticks:
         window, times, lags = self._inputs.window, readings.times, self._labs.lags
         ticks = Ticks(**vars(readings), profiles=window.profiles(rows, lags), doubts=doubts)
         ticks.heats = self._schedule.heats_at(times)
-        if isinstance(models, BatchModels):
-            starts = self._schedule.starts_at(times)
-            stage = models.stages[self._stages_at(times[:1]).item()]
-            ticks.stage = stage, stage.profiles(window.courses(rows, starts), times - starts)
+        if stage:
+            ticks.stage = stage, stage.profiles(window, rows, self._schedule.starts_at(times))
         if self.grade_changes.recent:
             track_record = self.forecaster.track_record(models)
             slowest = self.doubts.sensitivity(models).slowest_response

@@ -67,6 +67,28 @@ def test_the_first_move_of_a_constant_input_is_doubted_until_results_show_its_ef
     assert verdict(result, 1206)[1].endswith(": d")
 
 
+def creeping(starts, length):
+    """An offset that sets in too slowly for a step. No result is sampled before it is whole."""
+    offset = sum(12 * np.minimum(ROWS - start, start + 200 + length - ROWS).clip(0, 100) / 100 for start in starts)
+    unsampled = np.flatnonzero((offset[::10] > 0) & (offset[::10] < 12))
+    return offset, unsampled
+
+
+def test_an_offset_that_results_never_bore_out_does_not_become_usual_by_coming_back():
+    starts = range(800, 2200, 260)
+    offset, unsampled = creeping(starts, length=5)
+    result = run(changed(with_tag(RECORD, "a", A + offset), "y", unsampled, None))
+    assert None not in faults_at(result, "a", [start + 100 for start in starts])
+
+
+def test_a_lasting_new_operating_point_becomes_usual_once_results_agree():
+    offset, unsampled = creeping([800], length=2000)
+    record = changed(with_tag(RECORD, "a", A + offset), "y", slice(None), Y + 2 * offset[::10])
+    result = run(changed(record, "y", unsampled, None))
+    assert faults_at(result, "a", [899]) != [None]
+    assert set(faults_at(result, "a", range(1200, 2400))) == {None}
+
+
 def graded(effect, dead_time):
     grade = ROWS // 203 % 2
     record = changed(with_tag(RECORD, "grade", grade), "y", slice(None), Y + effect * np.roll(grade, dead_time)[::10])

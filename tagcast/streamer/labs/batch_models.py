@@ -10,6 +10,7 @@ from tagcast.config import SensorConfig
 from tagcast.events import Issued, LabResult
 from tagcast.models.base import Example, Fitter
 from tagcast.snapshot import Fitted, by_name
+from tagcast.streamer.inputs import InputWindow
 from tagcast.streamer.labs.models import GradeModels, WithPairings
 from tagcast.times import HOUR
 
@@ -33,8 +34,12 @@ class StageModels(GradeModels):
         derived = [f"{what} of {name}" for what in ("mean", "change") for name in self._inputs]
         features = config.model_copy(update={"inputs": (*self._inputs, *derived, "age of the batch"), "advice": None})
         super().__init__(grade, features, limits, model, _ONE_COLUMN, fitter)
+        self.input_rows = np.arange(3 * len(self._inputs)).reshape(3, -1)
 
-    def profiles(self, courses: Floats, ages: Times) -> Floats:
+    def profiles(self, window: InputWindow, rows: Times, starts: Times) -> Floats:
+        return self._from_courses(window.courses(rows, starts), window["time"][rows] - starts)
+
+    def _from_courses(self, courses: Floats, ages: Times) -> Floats:
         """What these models see, from `InputWindow.courses`: each input now, its mean and its change, and the age.
 
         Where an input's gain is stated, its mean is given less its value now, so that a lasting move counts once.
@@ -51,16 +56,22 @@ class StageModels(GradeModels):
         whole[:, : len(self._inputs)] = values
         return super().filled(whole)[:, : len(self._inputs)]
 
+    def _age(self, ages: list[int]) -> int:
+        """A batch that ended before this stage counts with the last stage that it reached."""
+        return max((each for each in ages if each < self._end), default=ages[0])
+
+    def _issued(self, result: LabResult) -> Issued:
+        return result.issued[self._age(result.ages) + 1]
+
     def _example(self, result: LabResult, horizon: int) -> Example:
         pairing = result.pairing
         ages = [age for age in result.ages if pairing and age + 1 in pairing.profiles]
         if pairing is None or not ages:
             profile = np.full((3 * len(self._inputs) + 1, 1), np.nan)
             return Example(result.sampled, result.arrived, result.sampled, result.value, profile, np.nan, {})
-        # A batch that ended before this stage counts with the last stage that it reached.
-        age = max((each for each in ages if each < self._end), default=ages[0])
+        age = self._age(ages)
         course = by_name(pairing.profiles[age + 1].T, pairing.inputs, self._inputs, np.nan).T
-        (profile,) = self.profiles(course[None], np.array([age]))
+        (profile,) = self._from_courses(course[None], np.array([age]))
         issued = result.issued.get(age + 1, Issued())
         forecast = issued.value, pairing.members.get(age + 1, {}), issued.lower, issued.upper
         return Example(result.sampled, result.arrived, result.sampled + age, result.value, profile, *forecast)

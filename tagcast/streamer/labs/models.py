@@ -21,7 +21,7 @@ from tagcast.models.base import Example, Fitter, InlineFitter
 from tagcast.models.online import HISTORY, KnownEffect, Learner
 from tagcast.models.process import Process
 from tagcast.snapshot import Fitted
-from tagcast.streamer.inputs import refit
+from tagcast.streamer.inputs import InputWindow, refit
 from tagcast.streamer.labs.plausibility import RANGE_OF
 from tagcast.times import NEVER
 
@@ -64,7 +64,10 @@ class GradeModels:
         self.learners = {horizon: self._new_learner(horizon) for horizon in config.all_horizons}
         self.last_lab, self.last_sampled = math.nan, NEVER
         self.values: deque[float] = deque(maxlen=RANGE_OF)
+        self.stages: Sequence[GradeModels] = ()  # those that forecast in place of these, by a batch's stage
+        self.input_rows = np.arange(len(self._names))[None]  # a column per input: the rows of a profile that it fills
         self._fingerprints = array("I")
+        self._misses = array("f")
         self._excesses = {horizon: deque[float](maxlen=_RECENT) for horizon in self.learners}
 
     @property
@@ -79,6 +82,16 @@ class GradeModels:
     @property
     def is_warm(self) -> bool:
         return self.paired >= WARM_UP
+
+    @property
+    def misses(self) -> Floats:
+        """For each row of the training set, that of the forecast which it met. NaN where it met none."""
+        rows = len(self.learners[0].training_set)  # a cache may hold some whose results are no longer kept
+        return np.concatenate([np.full(rows, np.nan), self._misses])[len(self._misses) :]
+
+    def profiles(self, window: InputWindow, rows: Times, starts: Times) -> Floats:
+        """What these models see at those rows. `starts` are those of the rows' batches."""
+        return window.profiles(rows, self._lags)
 
     def present_values(self, result: LabResult) -> Floats:
         """The inputs at a result's sample time."""
@@ -101,9 +114,10 @@ class GradeModels:
             self._excesses[horizon].extend(filter(math.isfinite, [_excess(result, horizon) for result in results]))
         for result in results:
             self._fingerprints.append(_fingerprint(result, self._names))
+            self._misses.append(self._issued(result).miss(result.value))
             self.paired += self._is_paired(result)
             self._note_value(result)
-        del self._fingerprints[:-HISTORY]
+        del self._fingerprints[:-HISTORY], self._misses[:-HISTORY]
 
     def start_from(self, others: Sequence[LabResult]) -> None:
         """On blank models: has them begin with what these results of other grades teach."""
@@ -122,6 +136,7 @@ class GradeModels:
     ) -> None:
         """`fitted` spares the fits and the reading of older pairings. It is ignored unless it is of these results."""
         self._fingerprints = array("I", [_fingerprint(result, self._names) for result in results])
+        self._misses = array("f", [self._issued(result).miss(result.value) for result in results])
         for horizon, learner in self.learners.items():
             if horizon in fitted and learner.resume(fitted[horizon], self._fingerprints, count, resets):
                 since = with_pairings(results[len(results) - (count - learner.count) :])
@@ -164,7 +179,7 @@ class GradeModels:
         twin = copy.copy(self)
         twin.learners = {horizon: each for horizon, learner in self.learners.items() if (each := learner.copy())}
         twin.values, twin._excesses = self.values.copy(), {h: each.copy() for h, each in self._excesses.items()}
-        twin._fingerprints = self._fingerprints[:]
+        twin._fingerprints, twin._misses = self._fingerprints[:], self._misses[:]
         return twin if len(twin.learners) == len(self.learners) else None
 
     def reset_bias(self, time: int) -> None:
@@ -182,6 +197,9 @@ class GradeModels:
         self.values.append(result.value)
         if result.sampled >= self.last_sampled:
             self.last_lab, self.last_sampled = result.value, result.sampled
+
+    def _issued(self, result: LabResult) -> Issued:
+        return result.issued.get(0, _NOTHING)
 
     def _example(self, result: LabResult, horizon: int) -> Example:
         issued = result.issued.get(horizon, _NOTHING)

@@ -14,9 +14,8 @@ from tagcast.arrays import Flags, Floats, Mask, Times
 from tagcast.config import SensorConfig
 from tagcast.streamer.inputs import Flag, InputReader, Readings
 from tagcast.streamer.labs import GradeModels
-from tagcast.streamer.labs.batch_models import StageModels
-from tagcast.streamer.status.novelty import LEAST_RESULTS, Novelty, tested_moves
-from tagcast.streamer.status.sensitivity import Sensitivity, StageSensitivity
+from tagcast.streamer.status.novelty import LEAST_RESULTS, Novelty
+from tagcast.streamer.status.sensitivity import Sensitivity
 from tagcast.streamer.status.track_record import AGREEING, TrackRecord
 
 MATERIAL = 1.0  # half-widths of the band
@@ -77,16 +76,18 @@ class InputDoubts:
         self, readings: Readings, models: GradeModels, track_record: TrackRecord
     ) -> tuple[Flags, Floats, Floats]:
         """The flags and sizes with what no result has met, and each input's untested effect in half-widths."""
-        novelty = self._novelty_of(models)
-        flags, sizes = readings.flags.copy(), readings.sizes
-        input_flags = flags[:, : len(self._names)]
+        novelty, since = self._novelty_of(models)
         values = models.filled(np.where(readings.lost, np.nan, readings.current))
-        is_judged = ~readings.lost & ~((values >= self._steered[0]) & (values <= self._steered[1]))
         results = models.learners[0].training_set
         seen, lost = results.present[:, : len(self._names)], results.lost[:, : len(self._names)]
         confirmed = seen[-AGREEING:]
         if track_record.last_agreeing:
             confirmed = models.filled(np.array([models.present_values(each) for each in track_record.last_agreeing]))
+        if not np.count_nonzero(readings.flags) and novelty.is_familiar(np.concatenate([values, confirmed])):
+            return readings.flags, readings.sizes, np.zeros_like(values)
+        flags, sizes = readings.flags.copy(), readings.sizes
+        input_flags = flags[:, : len(self._names)]
+        is_judged = ~readings.lost & ~((values >= self._steered[0]) & (values <= self._steered[1]))
         for flag, measure in (
             (Flag.OUTSIDE_WHAT_WAS_LEARNED, novelty.outside),
             (Flag.OUT_OF_LINE, novelty.out_of_line),
@@ -103,22 +104,22 @@ class InputDoubts:
         # A new value needs two results, as the first may precede its effect. For the usual value, one will do.
         gaps = abs(values[:, None] - confirmed)
         moves = np.clip(abs(values - novelty.usual), gaps.min(axis=1), gaps.max(axis=1))
-        untested = moves / tested_moves(seen, lost)
+        untested = moves / novelty.tested_moves(seen[-1 - since :], lost[-1 - since :])
         untested[~is_judged | self._has_stated_gain] = 0
         input_flags[(untested > MATERIAL) & (input_flags == Flag.OK)] = Flag.OUTSIDE_WHAT_WAS_LEARNED
         return flags, sizes, untested
 
     def sensitivity(self, models: GradeModels) -> Sensitivity:
         if not self._sensitivity or self._sensitivity[:2] != (models, models.count):
-            learner, is_stage = models.learners[0], isinstance(models, StageModels)
-            found = StageSensitivity(learner, len(self._names)) if is_stage else Sensitivity(learner)
-            self._sensitivity = models, models.count, found
+            self._sensitivity = models, models.count, Sensitivity(models)
         return self._sensitivity[2]
 
-    def _novelty_of(self, models: GradeModels) -> Novelty:
-        """From the results up to a round count, so that it is the same after a restart."""
-        seen = models.learners[0].training_set.present[:, : len(self._names)]
-        spare = models.count % next(every for every in _NOVELTY_EVERY if len(seen) >= every * LEAST_RESULTS)
-        if not self._novelty or self._novelty[:2] != (models, models.count - spare):
-            self._novelty = models, models.count - spare, Novelty(seen[: len(seen) - spare])
-        return self._novelty[2]
+    def _novelty_of(self, models: GradeModels) -> tuple[Novelty, int]:
+        """From the results up to a round count, so that it is the same after a restart. And how many came since."""
+        results = models.learners[0].training_set
+        since = models.count % next(every for every in _NOVELTY_EVERY if len(results) >= every * LEAST_RESULTS)
+        if not self._novelty or self._novelty[:2] != (models, models.count - since):
+            rows, inputs = slice(len(results) - since), slice(len(self._names))
+            novelty = Novelty(results.present[rows, inputs], results.lost[rows, inputs], models.misses[rows])
+            self._novelty = models, models.count - since, novelty
+        return self._novelty[2], since

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from tagcast.arrays import Floats, Mask, Times, runs
-from tagcast.models.online import Learner
+from tagcast.streamer.labs import GradeModels
 
 _RECENT = 200  # results that show an input's usual spread
 _PROBED = np.array([-9, -5, -1])  # the results at whose operating points the models are asked
@@ -17,9 +17,9 @@ _MOST_OF_IT = 0.6  # of its full effect: a step has then come through
 class Sensitivity:
     """Holds for the models as they are between two results. It asks about an input only when that has a fault."""
 
-    def __init__(self, learner: Learner) -> None:
-        self._learner = learner
-        known = learner.training_set
+    def __init__(self, models: GradeModels) -> None:
+        self._learner, self._input_rows = models.learners[0], models.input_rows
+        known = self._learner.training_set
         self._points = known.profiles(np.maximum(_PROBED, -len(known))) if len(known) else known.profiles()
         self._time = int(known.times.max(initial=0))
         self._gains = np.full(known.present.shape[1], np.nan)
@@ -34,6 +34,7 @@ class Sensitivity:
 
     def unexplained(self, lost: Mask) -> Floats:
         """For each row, the inputs' standard deviations. Of a lost input, only what its estimate misses counts."""
+        lost = self._by_profile_row(lost)
         spreads = np.tile(self.spread, (len(lost), 1))
         for start, end in runs(lost):
             if (pattern := lost[start]).any():
@@ -42,7 +43,7 @@ class Sensitivity:
                     misses = seen - self._learner.filled(np.where(pattern[:, None], np.nan, seen))
                     self._unexplained[key] = np.where(pattern, np.sqrt((misses**2).mean(axis=(0, 2))), self.spread)
                 spreads[start:end] = self._unexplained[key]
-        return spreads
+        return spreads[:, self._input_rows[0]]
 
     @cached_property
     def half_width(self) -> float:
@@ -54,8 +55,9 @@ class Sensitivity:
 
     def gains(self, wanted: Mask) -> Floats:
         """The largest change of the forecast for a lasting step of one unit. 0 for the inputs that are not wanted."""
+        wanted = self._by_profile_row(wanted)
         self._probe(wanted)
-        return np.where(wanted, self._gains, 0.0)
+        return np.asarray(np.where(wanted, self._gains, 0.0)[self._input_rows].sum(axis=0))
 
     def response_time(self, column: int) -> int:
         """How long a step of an input takes to show in the forecast."""
@@ -64,8 +66,14 @@ class Sensitivity:
 
     def slowest_response(self) -> int:
         """The longest response time among the inputs that matter."""
-        effects = self.gains(np.ones(len(self._gains), bool)) * self.spread
+        self._probe(np.ones(len(self._gains), bool))
+        effects = self._gains * self.spread
         return int(self._response_times[effects >= _MATTERS * effects.max(initial=0)].max(initial=0))
+
+    def _by_profile_row(self, of_inputs: Mask) -> Mask:
+        of_rows = np.zeros((*of_inputs.shape[:-1], len(self._gains)), bool)
+        of_rows[..., self._input_rows] = of_inputs[..., None, :]
+        return of_rows
 
     def _probe(self, wanted: Mask) -> None:
         if not (new := wanted & np.isnan(self._gains)).any():
@@ -90,22 +98,3 @@ class Sensitivity:
         self._gains[columns] = moves.max(axis=1) / self.spread[columns]
         passed = through[(moves >= _MOST_OF_IT * moves.max(axis=1, keepdims=True)).argmax(axis=1)]
         self._response_times[columns] = self._learner.ages[passed] - self._learner.ages[1]
-
-
-class StageSensitivity(Sensitivity):
-    """For a stage of a batch, whose models know each input three times: now, by its mean, and by its change."""
-
-    def __init__(self, learner: Learner, inputs: int) -> None:
-        super().__init__(learner)
-        self._inputs = inputs
-
-    def unexplained(self, lost: Mask) -> Floats:
-        return super().unexplained(self._all_three(lost))[:, : self._inputs]
-
-    def gains(self, wanted: Mask) -> Floats:
-        return np.asarray(super().gains(self._all_three(wanted))[:-1].reshape(3, -1).sum(axis=0))
-
-    @staticmethod
-    def _all_three(of_inputs: Mask) -> Mask:
-        """The batch's age comes last, and never has a fault."""
-        return np.concatenate([of_inputs] * 3 + [np.zeros_like(of_inputs[..., :1])], axis=-1)

@@ -111,10 +111,7 @@ def miss(result: LabResult) -> float:
     issued = result.issued.get(0)
     if issued is None or (result.note and result.note.code in _NO_MEASUREMENT):
         return math.nan
-    error = result.value - issued.value
-    # A side may have been cut short by what is possible.
-    side = max(issued.upper - issued.value if error > 0 else issued.value - issued.lower, issued.margin / 2)
-    return abs(error) / side if side else math.inf if error else 0.0
+    return issued.miss(result.value)
 
 
 def _since_agreement(results: list[LabResult]) -> tuple[list[LabResult], tuple[LabResult, ...]]:
