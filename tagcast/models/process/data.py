@@ -131,7 +131,8 @@ def scales_of(results: Results, setup: Setup) -> Scales:
         size = effect.gain_size * setup.per_lab_unit(level)
         if size:
             used[index] = True
-            deviation[index] = deviation[index] if moved[index] else unit / size
+            # On the scale of a few tiny moves, a gain of any size would seem likely, and drown the stated one.
+            deviation[index] = max(deviation[index], unit / size)
             reach = _STATED_REACH * np.ptp(values) / size if varies and count >= _LEAST_FOR_REACH else 1e30
             low, high = followed[:, index]
             followed[:, index] = min(low, centre[index] - reach), max(high, centre[index] + reach)

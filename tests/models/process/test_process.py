@@ -84,6 +84,17 @@ def test_a_setpoint_that_never_moved_has_its_stated_gain_and_dead_time():
     assert process.dead_times[1] == pytest.approx(9 * STEP, rel=0.15)
 
 
+@pytest.mark.parametrize("step", [1e-6, 0.003, 0.01])
+@pytest.mark.parametrize("seed", range(4))
+def test_moves_too_small_to_show_leave_the_stated_gain_as_it_is(seed, step):
+    _, _, _, noise = signals(seed)
+    dose = 7.0 + step * (np.arange(1200) % 100 < 20)
+    known = {0: KnownEffect(gain=(1, 3), dead_time=0, firm=False)}
+    process, at = asked(results_of([dose], 2 * dose + 0.2 * noise), known=known), np.array([[7.0]])
+    assert process.slopes(at)[0, 0] == pytest.approx(2, rel=0.25)
+    assert process.slope_deviations(at)[0, 0] < 1
+
+
 def test_clear_results_overrule_a_statement_that_is_not_firm():
     a, b, _, noise = signals(3)
     known = {0: KnownEffect(gain=(1, 3), dead_time=12 * STEP, firm=False)}
