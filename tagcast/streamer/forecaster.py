@@ -84,10 +84,13 @@ class Forecaster:
             doubts = [(when & running, why) for when, why in doubts]
             named = np.where(running[:, None], named, ticks.decisive)
         status, reasons = assess(faults.flags * named, self._watched, failures, doubts)
-        numbers = [value, prediction.lower, prediction.upper, prediction.off_spec]
-        value, lower, upper, off_spec = np.where(status == BAD, np.nan, numbers)
-        shows_at = np.where(named[:, : ticks.shows_at.shape[1]], ticks.shows_at, NEVER)
-        useful_from = shows_at.max(axis=1, initial=track_record.last_sampled + 1)
+        lower, upper, off_spec = prediction.lower, prediction.upper, prediction.off_spec
+        sample_due = np.zeros(len(status), bool)
+        if np.count_nonzero(status):
+            value, lower, upper, off_spec = np.where(status == BAD, np.nan, [value, lower, upper, off_spec])
+            shows_at = np.where(named[:, : ticks.shows_at.shape[1]], ticks.shows_at, NEVER)
+            useful_from = shows_at.max(axis=1, initial=track_record.last_sampled + 1)
+            sample_due = self.sample_need.is_due(ticks.times, reasons, useful_from)
         return ForecastBlock(
             sensor=self._name,
             horizon=horizon,
@@ -98,7 +101,7 @@ class Forecaster:
             off_spec=off_spec,
             status=status,
             reasons=reasons,
-            sample_due=self.sample_need.is_due(ticks.times, reasons, useful_from),
+            sample_due=sample_due,
             valid_for=self._config.valid_for,
             heats=ticks.heats,
             last_lab=last_lab,
@@ -108,7 +111,7 @@ class Forecaster:
 
 def _is_blind(lost: Mask, models: GradeModels) -> Mask:
     """Whether all inputs are lost, or most of them by number and by influence alike."""
-    if not lost.any():
+    if not np.count_nonzero(lost):
         return np.zeros(len(lost), bool)
     most = (lost.mean(axis=1) > 0.5) & (lost @ models.learners[0].influence() > 0.5)
     return np.asarray(most | lost.all(axis=1))

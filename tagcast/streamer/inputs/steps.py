@@ -33,7 +33,7 @@ class StepDetector:
         self._batch_largest, self._batch_squares, self._batch_changes = np.zeros((3, *shape))
         self._period_largest, self._period_squares, self._period_changes = np.zeros((3, *shape))
         self._period_steps, self._step_share = np.zeros((2, tags))
-        self._recent = np.full((_SPANS[-1], tags), np.nan)
+        self._recent = np.full((tags, _SPANS[-1]), np.nan)
         self._unbroken = np.zeros(tags, np.int64)  # rows since the last step or gap. No span reaches across one
         self.draw_limits()
 
@@ -45,24 +45,26 @@ class StepDetector:
         `changes` are from the row before, and took `intervals` times the tag's usual one. `follows` says where a row
         and the one before it are both sound, with no gap between.
         """
-        moves = self._moves(values, changes, follows)
-        steps, rarities = np.zeros((2, *values.shape))
-        for tag in np.flatnonzero((abs(moves).max(axis=1) > self._limits).any(axis=0)).tolist():
-            ratios = abs(moves[:, :, tag]) / self._limits[:, tag, None]
+        moves = self._moves(values.T, changes.T, follows.T)
+        largest = abs(moves).max(axis=2)
+        steps, rarities = np.zeros_like(values), np.zeros_like(values)
+        for tag in (largest > self._limits).any(axis=0).nonzero()[0].tolist():
+            ratios = abs(moves[:, tag]) / self._limits[:, tag, None]
             # Like a random walk, a tag gets further in a longer time.
             is_far = abs(changes[:, tag]) > _MOST_OF_RANGE * tag_range[tag]
             ratios[0] /= np.where(is_far, 1, np.sqrt(np.fmax(intervals[:, tag], 1)))
             for row in np.flatnonzero((ratios > 1).any(axis=0)).tolist():
                 scale = ratios[:, row].argmax()
                 if ratios[scale, row] > 1:
-                    steps[row, tag], rarities[row, tag] = moves[scale, row, tag], ratios[scale, row]
+                    steps[row, tag], rarities[row, tag] = moves[scale, tag, row], ratios[scale, row]
                     for place, span in enumerate(_SPANS):  # so that longer spans do not find it again
-                        ratios[place, row + 1 : row + span] = moves[place, row + 1 : row + span, tag] = 0
+                        ratios[place, row + 1 : row + span] = moves[place, tag, row + 1 : row + span] = 0
                     self._unbroken[tag] = min(self._unbroken[tag], len(values) - 1 - row)
-        self._period_steps += np.count_nonzero(steps, axis=0)
-        self._period_largest = np.maximum(self._period_largest, abs(moves).max(axis=1))
-        self._period_squares += (moves**2).sum(axis=1)
-        self._period_changes += np.count_nonzero(moves, axis=1)
+                    self._period_steps[tag] += 1
+            largest[:, tag] = abs(moves[:, tag]).max(axis=1)
+        self._period_largest = np.maximum(self._period_largest, largest)
+        self._period_squares += np.vecdot(moves, moves)
+        self._period_changes += (moves != 0).sum(axis=2)
         return steps, rarities
 
     def update(self) -> None:
@@ -113,15 +115,20 @@ class StepDetector:
         return self._batch_squares / np.maximum(self._batch_changes, 1)
 
     def _moves(self, values: Floats, changes: Floats, follows: Mask) -> Floats:
-        """By span, row and tag: the change over that span. 0 where the tag did not change, or the span is broken."""
-        past = np.concatenate([self._recent, values])
-        self._recent = past[len(values) :].copy()
-        rows = np.arange(len(values))[:, None]
-        unbroken = rows - np.maximum.accumulate(np.where(follows, -1 - self._unbroken, rows))
-        self._unbroken = unbroken[-1].copy()
-        reach = np.where(changes != 0, unbroken, 0)
-        longer = [np.where(reach >= span, values - past[_SPANS[-1] - span : -span], 0) for span in _SPANS[1:]]
-        return np.array([changes, *longer])
+        """By span, tag and row: the change over that span. 0 where the tag did not change, or the span is broken.
+
+        The arguments are by tag and row too: numpy is several times as quick along a long last axis.
+        """
+        count = values.shape[1]
+        past = np.concatenate([self._recent, values], axis=1)
+        self._recent = past[:, count:].copy()
+        rows = np.arange(count)
+        unbroken = rows - np.maximum.accumulate(np.where(follows, -1 - self._unbroken[:, None], rows), axis=1)
+        self._unbroken = unbroken[:, -1].copy()
+        moves = values - np.array([past[:, -span - count : -span] for span in _SPANS.tolist()])
+        moves[unbroken * (changes != 0) < _SPANS[:, None, None]] = 0
+        moves[0] = changes
+        return moves
 
 
 def _blend(usual: Floats, batch: Floats) -> Floats:

@@ -34,27 +34,24 @@ class StillnessDetector:
     def find(self, values: Floats, changed: Mask, flat: Mask) -> Mask:
         """Where a tag is still. Values are NaN where it was not read, and `flat` is where it has frozen wholly."""
         count = len(values)
-        low = high = past = np.concatenate([self._recent, np.where(flat, np.nan, values)])
+        past = np.concatenate([self._recent, np.where(flat, np.nan, values)])
         self._recent = past[count:].copy()
-        by_span, covered = [], 1
-        for span in _SPANS:
-            shift, covered = span - covered, span
-            low, high = np.minimum(low[shift:], low[:-shift]), np.maximum(high[shift:], high[:-shift])
-            by_span.append(high[-count:] - low[-count:])
-        ranges = np.array(by_span[_JUDGED_FROM:])
-        narrow = (ranges > 0) & (ranges < STILL * self._quiet[:, None])
-        still: Mask = np.logical_or.reduce(narrow)
-        tags = np.flatnonzero(still.any(axis=0))
+        ranges = _ranges(past, count)
+        least = np.fmin.reduce(ranges, axis=2)
+        still = np.zeros_like(flat)
+        tags = (least < STILL * self._quiet).any(axis=0).nonzero()[0]
         if tags.size:
+            ranges = ranges[:, tags].mT
+            narrow = (ranges > 0) & (ranges < STILL * self._quiet[:, None, tags])
             # A spell starts with plain noise, and lasts for as long as the tag keeps to a narrow range.
-            noisy = np.logical_or.reduce(narrow[:, :, tags] & _is_noise(past[:, tags], ranges[:, :, tags]))
+            noisy = (narrow & _is_noise(past[:, tags], ranges)).any(axis=0)
             rows = np.arange(count)[:, None]
             last_noisy = np.maximum.accumulate(np.where(noisy, rows, np.where(self._is_still[tags], -1, -2)))
-            still[:, tags] = last_noisy > np.maximum.accumulate(np.where(still[:, tags], -2, rows))
+            still[:, tags] = last_noisy > np.maximum.accumulate(np.where(narrow.any(axis=0), -2, rows))
+            self._period_still += still.sum(axis=0)
         self._is_still = still[-1].copy()
-        self._period_quiet = np.fmin(self._period_quiet, np.fmin.reduce(ranges, axis=1))
+        self._period_quiet = np.fmin(self._period_quiet, least)
         self._period_changes += changed.sum(axis=0)
-        self._period_still += still.sum(axis=0)
         self._period_flat |= flat.any(axis=0)
         self._period_rows += count
         return still
@@ -64,7 +61,7 @@ class StillnessDetector:
         rows, quiet = self._period_rows, self._quiet
         seen = np.where(np.isnan(self._period_quiet), quiet, self._period_quiet)
         in_doubt = self._period_flat | (self._period_still > 0)
-        fall = np.select([self._period_still > rows / 2, in_doubt], [_FALL_WHILE_STILL, 1], _FALL)
+        fall = np.where(self._period_still > rows / 2, _FALL_WHILE_STILL, np.where(in_doubt, 1, _FALL))
         fallen = np.maximum(seen, quiet * fall ** (rows / _FALL_ROWS))
         risen = quiet + (seen - quiet) * min(rows / _RISE_ROWS, 1)
         self._quiet = np.where(seen > quiet, risen, fallen)
@@ -82,6 +79,19 @@ class StillnessDetector:
     def recall(self, values: Floats) -> None:
         """Takes the last rows from before a restart."""
         self._recent = np.concatenate([self._recent, values])[-len(self._recent) :]
+
+
+def _ranges(past: Floats, count: int) -> Floats:
+    """By judged span, tag and row, for the last `count` rows: the range that the tag has covered."""
+    ranges = np.empty((len(_SPANS) - _JUDGED_FROM, past.shape[1], count))
+    low = high = np.ascontiguousarray(past)
+    covered = 1
+    for place, span in enumerate(_SPANS, -_JUDGED_FROM):
+        shift, covered = span - covered, span
+        low, high = np.minimum(low[shift:], low[:-shift]), np.maximum(high[shift:], high[:-shift])
+        if place >= 0:
+            ranges[place] = (high[-count:] - low[-count:]).T
+    return ranges
 
 
 def _is_noise(past: Floats, ranges: Floats) -> Mask:

@@ -1,5 +1,7 @@
 """The recent inputs, and the profiles that models read from them."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from tagcast.arrays import Floats, Times
@@ -50,19 +52,17 @@ class InputWindow(RollingTable):
     def profiles(self, rows: Times, lags: Times) -> Floats:
         """Per rising row and input: the value now, then its mean over each ever wider and older stretch of `lags`."""
         times, values = self["time"], self["value"]
-        ages = lags[1:] - lags[1]  # a value holds for one cadence from its stamp
+        ages, to_means = _stretches(tuple(lags.tolist()))
         edges = times[rows] - ages[:, None]
         in_force = times[1:].searchsorted(edges, "right")  # the row at each edge, or else the first
-        # Working in place, by `take` and with one matrix product is worth about 5% of a replay's time.
-        integrals = self._gaps(values.take(in_force, axis=0))
-        integrals *= (edges - times.take(in_force))[..., None]
-        integrals += self["total"].take(in_force, axis=0)
-        to_means = np.zeros((len(ages), len(ages)))
-        older = np.arange(1, len(ages))
-        to_means[older - 1, older], to_means[older, older] = 1 / np.diff(ages), -1 / np.diff(ages)
-        profiles: Floats = np.tensordot(integrals, to_means, axes=(0, 0))
-        profiles += self._first[:, None]
-        profiles[:, :, 0] = values.take(rows, axis=0)
+        # Working by `take` and with one matrix product is worth about 5% of a replay's time.
+        integrals, since_row = self["total"].take(in_force, axis=0), edges - times[in_force]
+        if since_row.any():  # with evenly spaced rows, every edge falls on one
+            integrals += self._gaps(values.take(in_force, axis=0)) * since_row[..., None]
+        shape = len(rows), len(self.names), len(ages)
+        profiles: Floats = (integrals.reshape(len(ages), -1).T @ to_means).reshape(shape)
+        profiles += self._first[:, None].repeat(len(ages), axis=1)
+        profiles[:, :, 0] = values[rows]
         profiles[self["lost"][rows]] = np.nan
         return profiles
 
@@ -118,6 +118,16 @@ class InputWindow(RollingTable):
 
     def _touch(self, time: int) -> None:
         self._unsaved_from = time if self._unsaved_from is None else min(time, self._unsaved_from)
+
+
+@lru_cache(maxsize=64)
+def _stretches(lags: tuple[int, ...]) -> tuple[Times, Floats]:
+    """The age of each edge of a profile's past, and the matrix that turns the integrals there into the means between."""
+    ages = np.array(lags[1:]) - lags[1]  # a value holds for one cadence from its stamp
+    to_means = np.zeros((len(ages), len(ages)))
+    older = np.arange(1, len(ages))
+    to_means[older - 1, older], to_means[older, older] = 1 / np.diff(ages), -1 / np.diff(ages)
+    return ages, to_means
 
 
 def refit(profile: Floats, lags: Times, new_lags: Times, earlier: int = 0) -> Floats:

@@ -19,6 +19,8 @@ class LostInputs:
 
     def follow(self, readings: Readings, faults: WeighedFaults) -> WeighedFaults:
         """Takes all rows in order."""
+        if not self.doubted_until and not np.count_nonzero(readings.lost):
+            return faults
         lost = readings.lost & (faults.flags[:, : len(self._names)] > 0)
         self.doubted_until = {
             name: until
