@@ -30,19 +30,14 @@ class CatalogEntry:
 
 AUTO, LAST_LAB, PROCESS = "auto", "last-lab", "process"
 _recursive = partial(CatalogEntry, period=512)
-_regression = partial(_recursive, "linear:RecursiveRegression")
+_regression = partial(_recursive, "linear:RecursiveRegression", forgets=True)
 CATALOG = {
     LAST_LAB: CatalogEntry("grey:LastLab", rows=1, in_auto=True),
     "lab-average": CatalogEntry("grey:LabAverage", rows=1, in_auto=True, selectable=False),
     "gm11": CatalogEntry("grey:RollingGrey", rows=1),
-    PROCESS: CatalogEntry(
-        "process:ProcessMember", rows=PROCESS_ROWS, period=256, eager=True, takes_setup=True, in_auto=True
-    ),
-    "linear": _regression({"past_drift": 0.01}, forgets=True),
-    "linear-change": _regression({"bias_gain": 1.0, "past_drift": 0.01}, forgets=True, in_auto=True, selectable=False),
-    "linear-sparse": _regression(
-        {"most_inputs": 2, "half_life": 600, "past_drift": 0.01}, forgets=True, in_auto=True, selectable=False
-    ),
+    PROCESS: _recursive("process:ProcessMember", rows=PROCESS_ROWS, eager=True, takes_setup=True, in_auto=True),
+    "linear": _regression(),
+    "linear-sparse": _regression({"most_inputs": 2, "half_life": 600}, in_auto=True, selectable=False),
     "lssvm": _recursive("lssvm:StreamingLSSVM", {"outlier": 3.0}),
     "lssvm-present": _recursive("lssvm:PresentLSSVM", {"outlier": 2.0}, rows=1024, in_auto=True, selectable=False),
     "lssvm-process": _recursive(

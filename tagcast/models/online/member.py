@@ -15,7 +15,7 @@ from tagcast.models.online.training.history import TrainingSet
 FIRST_FIT = 6  # results; fewer say nothing about the inputs
 _AFTER_DRIFT = (0, 4, 10, 20, 40)  # results after a drift at which a method that forgets is fitted again
 _AFTER_CHANGE = (0, 16, 48)  # the same for every method, after an input has come or gone
-_EAGER_FROM = 8  # results; before that, every method is fitted often
+_EAGER_COUNTS = range(8, 512)  # of results. Before them every method is fitted often, and after them a fit gains little
 _EAGER_AFTER = 12  # results after a drift or a change, at which an eager method is fitted: only once, as it is dear
 _RETRY = 16  # results between tries of a fit that failed
 _PROBES = 48  # rows on which each input's influence is measured
@@ -36,7 +36,7 @@ class Method:
         """Fits come at fixed counts, ever further apart: two for each doubling, and then one per period."""
         if self.period is None or count < FIRST_FIT:
             return False
-        step = min(self.period, 1 << (count.bit_length() - 2 - (self.eager and count >= _EAGER_FROM)))
+        step = min(self.period, 1 << (count.bit_length() - 2 - (self.eager and count in _EAGER_COUNTS)))
         if self.eager:
             return count % step == 0 or _EAGER_AFTER in (since_drift, since_change)
         return count % step == 0 or since_change in _AFTER_CHANGE or (self.forgets and since_drift in _AFTER_DRIFT)

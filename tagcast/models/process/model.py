@@ -88,7 +88,11 @@ class ProcessModel:
 
     def predict(self, times: NDArray[Any], profiles: Floats) -> Floats:
         """The lab's value for samples taken at `times`."""
-        return np.asarray(self.level(times) + self.parts(profiles).sum(axis=1))
+        columns = self.fit.terms.columns(self.fit.scales.scaled(profiles)).reshape(
+            len(profiles), self.coefficients.size
+        )
+        values: Floats = self.level(times) + columns @ self.state[:LEVEL] * self.fit.scales.lab_unit
+        return values
 
     def parts(self, profiles: Floats) -> Floats:
         """What each of `inputs` adds by not being at its usual point."""

@@ -122,7 +122,7 @@ class InputWindow(RollingTable):
 
 @lru_cache(maxsize=64)
 def _stretches(lags: tuple[int, ...]) -> tuple[Times, Floats]:
-    """The age of each edge of a profile's past, and the matrix that turns the integrals there into the means between."""
+    """The ages of a profile's edges, and the matrix that turns the integrals there into the means between."""
     ages = np.array(lags[1:]) - lags[1]  # a value holds for one cadence from its stamp
     to_means = np.zeros((len(ages), len(ages)))
     older = np.arange(1, len(ages))

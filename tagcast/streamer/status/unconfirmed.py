@@ -40,10 +40,10 @@ class UnconfirmedSteps:
     def follow(self, readings: Readings, track_record: TrackRecord, response_time: Callable[[int], int]) -> Readings:
         """Takes all rows in order, and marks the steps that are open at each. `response_time` takes a column."""
         self._close(int(readings.times[0]), track_record)
+        if not (self.open or readings.steps.any() or readings.returns.any()):
+            return readings
         steps = self._unfamiliar(readings)
         jumps = (steps != 0) | (readings.returns != 0)
-        if not self.open and not jumps.any():
-            return readings
         marked = _to_mark(readings)
         for column in sorted({*map(self._names.index, self.open), *np.flatnonzero(jumps.any(axis=0)).tolist()}):
             name, starts = self._names[column], np.flatnonzero(jumps[:, column]).tolist()
@@ -95,7 +95,7 @@ class UnconfirmedSteps:
     def _unfamiliar(self, readings: Readings) -> Floats:
         """The steps, without those that are like one that was real."""
         steps = readings.steps.copy()
-        for name, real in self.real.items() if steps.any() else ():
+        for name, real in self.real.items():
             column = self._names.index(name)
             alike = abs(steps[:, column]) <= _LIKE_A_REAL_STEP * abs(real.net)
             alike &= readings.rarities[:, column] - 1 <= _LIKE_A_REAL_STEP * (real.rarity - 1)
