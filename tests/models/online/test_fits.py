@@ -9,6 +9,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from tagcast.errors import UserError
+from tagcast.models.base import InlineFitter
 from tagcast.models.online import HISTORY, Learner
 from tests.support.online import LAGS, learner_for, plant, run
 
@@ -52,6 +53,28 @@ def test_a_late_fit_is_counted_while_the_old_model_serves():
     played.play(40)
     assert len(fitter.jobs) == 2
     assert played.values[-1] == played.issued[-1].members[0, 1] != PLANT.labs[38]
+
+
+def test_an_input_that_comes_and_goes_causes_fits_only_the_first_time_and_when_it_stays_away():
+    class Counting(InlineFitter):
+        def submit(self, job, /, *args):
+            fitted.append(len(args[1]))
+            return super().submit(job, *args)
+
+    fitted, flapping = [], plant(570)
+    for start in range(130, 300, 20):
+        flapping.profiles[start : start + 10, 0] = np.nan
+    flapping.profiles[310:, 0] = np.nan
+    played = run("linear", flapping, until=310, fitter=Counting())
+    assert 0 in played.learner.models["linear"].inputs
+    played.play()
+    assert 0 not in played.learner.models["linear"].inputs
+    changes = np.flatnonzero(played.learner.training_set.since_change == 0) + 1
+    assert changes.tolist() == [1, 136, 141, 557]
+    assert {136, 141, 557} <= set(fitted)
+    restarted = learner_for("linear", flapping)
+    restarted.rebuild(played.examples, played.learner.count)
+    assert played.ask(PLANT.profiles, restarted).value == pytest.approx(played.ask(PLANT.profiles).value)
 
 
 def test_a_restart_needs_no_worker():

@@ -23,7 +23,7 @@ _latest_fits: dict[bytes, ProcessModel] = {}  # by the digest of what each was f
 
 def results_of(window: TrainingSet) -> Results:
     """The values are as reported, but for wild ones: pulling each towards its forecast would flatten a curve."""
-    usable = ~window.retired[-1] & ~window.lost.all(axis=0)
+    usable = ~window.left_out[-1] & ~window.lost.all(axis=0)
     low, high = window.values.min(), window.values.max()
     values = window.reported.clip(low - (high - low) / 2, high + (high - low) / 2)
     return Results(window.times, window.profiles(), values, window.trust, usable)
@@ -37,7 +37,7 @@ def process_model_of(window: TrainingSet, keep: int | None, setup: Setup) -> Pro
     """
     window = window[-PROCESS_ROWS:]
     rows = window.times, window.present, window.departures, window.values, window.reported, window.trust, window.lost
-    digest = hashlib.sha256(pickle.dumps((setup, keep, window.retired[-1])))
+    digest = hashlib.sha256(pickle.dumps((setup, keep, window.left_out[-1])))
     for array in rows:
         digest.update(np.ascontiguousarray(array).data)
     model = _latest_fits.get(digest.digest()) or _fit(window, keep, setup)

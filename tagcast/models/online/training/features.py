@@ -33,9 +33,9 @@ class FeatureScaler:
 
     @classmethod
     def of(cls, window: TrainingSet) -> "FeatureScaler":
-        """Inputs that never varied are left out, and so are retired ones."""
+        """Inputs that never varied are left out, and so are those that are gone."""
         window = window[-FIT_ROWS:]  # so that all members that are fitted together agree
-        columns, inputs = window.columns, np.flatnonzero(~window.retired[-1])
+        columns, inputs = window.columns, np.flatnonzero(~window.left_out[-1])
         now = window.present[:, inputs]
         low, high = learned_range(now)
         scale = Scale.of(now.clip(low, high))

@@ -41,8 +41,9 @@ class TrainingSet:
     trust: Floats  # lower where inputs were lost
     lost: NDArray[np.bool_]  # a column per input: its profile is an estimate
     retired: NDArray[np.bool_]  # a column per input: it has been lost for so long that the models do without it
+    left_out: NDArray[np.bool_]  # the same: it is retired and not expected back, so fits leave it out
     since_drift: NDArray[np.int64]  # results since a drift was noticed; 0 at the one that showed it
-    since_change: NDArray[np.int64]  # results since an input appeared, was retired or came back
+    since_change: NDArray[np.int64]  # results since an input appeared, was left out, or came back from that
     errors: Floats  # of each member's issued forecast; NaN where it issued none
     # Once this result was in:
     arrivals: NDArray[np.int64]  # the latest arrival
@@ -120,13 +121,13 @@ class TrainingBuffer:
 
     def __init__(self, inputs: int, columns: int, members: int) -> None:
         shapes = {"departures": (inputs, columns), "errors": (members,)}
-        shapes |= dict.fromkeys(["present", "lost", "retired"], (inputs,))
+        shapes |= dict.fromkeys(["present", "lost", "retired", "left_out"], (inputs,))
         shapes |= dict.fromkeys(["levels", "levels_then"], (LEVELS,))
         kinds: dict[str, type] = {"departures": np.float32}
         kinds |= dict.fromkeys(
             ["times", "unseen", "since_drift", "since_change", "arrivals", "latest_samples"], np.int64
         )
-        kinds |= dict.fromkeys(["confirms", "newest", "lost", "retired"], bool)
+        kinds |= dict.fromkeys(["confirms", "newest", "lost", "retired", "left_out"], bool)
         self._arrays: dict[str, Any] = {
             name: np.empty((0, *shapes.get(name, ())), kinds.get(name, float)) for name in TrainingSet.__slots__
         }

@@ -26,6 +26,9 @@ from tagcast.models.online.training.history import (
 from tagcast.models.online.training.impute import Imputer, is_whole
 
 RETIRED_AFTER = LATEST_ERRORS  # results in a row without an input; their errors say what doing without it costs
+# For so many results after a retired input came back, any other is expected back within as many, and fits keep it with
+# its estimates. Inputs that come and go would otherwise cause a fit every few results.
+_EXPECTED_BACK = 256
 _OUTLIER = 8.0  # times the usual error: about six standard deviations
 _OPENING = 12  # results
 _WILD = 10.0  # times the range of the middle two thirds of those
@@ -68,9 +71,9 @@ class ExamplePreprocessor:
         self.imputer = Imputer(self.history.window.present, self._known)
         self.band = ErrorBand()
         self.missing_for = np.zeros(self._shape[0], np.int64)
-        self.retired = self._appeared = np.zeros(self._shape[0], bool)
+        self.retired = self._left_out = self._appeared = np.zeros(self._shape[0], bool)
         self.had_all = False  # the last result had every input, so that none is retired
-        self._since_drift = self._since_change = HISTORY  # as good as never
+        self._since_drift = self._since_change = self._since_return = HISTORY  # as good as never
         self._latest: deque[float] = deque(maxlen=GREY_LABS)
         self.latest_sample, self._samples = -math.inf, 0
         self._large_error = 0.0  # the last error, if it was large enough to be clipped
@@ -153,6 +156,7 @@ class ExamplePreprocessor:
             trust=trust,
             lost=lost,
             retired=self.retired,
+            left_out=self._left_out,
             since_drift=self._since_drift,
             since_change=self._since_change,
             errors=[value + offset_then - example.members.get(name, math.nan) for name in self._members],
@@ -202,6 +206,7 @@ class ExamplePreprocessor:
     def _complete(self, profile: Floats) -> tuple[Floats, NDArray[np.bool_], float, bool]:
         """The profile filled in, which inputs were lost, how far to trust it, and whether an input retires now."""
         self._since_change += 1
+        self._since_return += 1
         if self.had_all and is_whole(profile):
             return profile, self.retired, 1.0, False
         present = np.asarray(np.isfinite(profile).any(axis=1))
@@ -212,10 +217,19 @@ class ExamplePreprocessor:
         if first.any():
             self.history.backfill(first, filled[first, 0])
         before = self._appeared & ~self.retired
-        self.missing_for = np.where(present, 0, self.missing_for + 1)
-        self._appeared, self.retired = self._appeared | present, self.missing_for >= RETIRED_AFTER
+        self._count_missing(present)
         in_use = self._appeared & ~self.retired
-        if (in_use != before).any():
-            self._since_change = 0
         trust = max(_LEAST_TRUST, float(present.sum() / in_use.sum()) ** 2)
         return filled, ~present, trust, bool((before & ~in_use).any())
+
+    def _count_missing(self, present: NDArray[np.bool_]) -> None:
+        """Follows which inputs are retired, and which are left out of fits."""
+        fitted = self._appeared & ~self._left_out
+        if (present & self._appeared & self.retired).any():
+            self._since_return = 0
+        self.missing_for = np.where(present, 0, self.missing_for + 1)
+        self._appeared, self.retired = self._appeared | present, self.missing_for >= RETIRED_AFTER
+        patience = _EXPECTED_BACK if self._since_return < _EXPECTED_BACK else RETIRED_AFTER
+        self._left_out = (self._left_out & ~present) | (self.missing_for >= patience)
+        if (fitted != self._appeared & ~self._left_out).any():
+            self._since_change = 0
