@@ -19,8 +19,8 @@ from tagcast.cli.replay import (
     Report,
     Start,
     check_outputs,
-    executor_for,
 )
+from tagcast.cli.workers import workers_for
 from tagcast.errors import UserError
 from tagcast.read_options import ReadOptions
 
@@ -75,8 +75,8 @@ def compare(
         (sensor,), record = read_for_targets(exports, [settings], names(inputs), names(exclude))
         work = [Job(name, sensor.model_copy(update={"model": name}), record, {}) for name in model or ()]
     say_what_was_read(record, [job.config for job in work])
-    with executor_for(work, jobs, None) as executor, common.progress_bar("Replaying") as progress:
-        backtests = run_jobs(work, executor, progress)
+    with workers_for(work, jobs) as workers, common.progress_bar("Replaying") as progress:
+        backtests = run_jobs(work, workers, progress)
     comparisons = compare_backtests(backtests)
     if report:
         from tagcast.report import replay_report, save_report

@@ -8,6 +8,7 @@ from typer import Argument
 
 from tagcast.cli import common
 from tagcast.cli.common import ConfigFile, Sensors, option, say
+from tagcast.cli.workers import workers_for
 from tagcast.errors import UserError
 from tagcast.read_options import ReadOptions
 from tagcast.times import format_time
@@ -103,12 +104,13 @@ def train(
 def _take(plant: "Plant", config: Path, record: "Record", origin: str, whole: bool) -> None:
     from tagcast.cli.scores import print_scores
     from tagcast.live.service.importing import Import
+    from tagcast.replay import plant_jobs
     from tagcast.wording.printable import printable
 
     job, lines = Import(plant, config, record, origin, whole), list[str]()
     try:
-        with common.progress_bar("Learning") as progress:
-            for line in job.run(progress):
+        with workers_for(plant_jobs(plant, record)) as workers, common.progress_bar("Learning") as progress:
+            for line in job.run(progress, workers):
                 lines.append(line)
     finally:
         for line in lines:

@@ -1,8 +1,7 @@
 """`tagcast replay`."""
 
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,14 +10,13 @@ from typer import Argument
 
 from tagcast.cli import common
 from tagcast.cli.common import Sensors, names, option, say
+from tagcast.cli.workers import workers_for
 from tagcast.errors import UserError
 from tagcast.model_catalog import MODEL_NAMES
 from tagcast.read_options import ReadOptions
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
-    from tagcast.replay import Backtest, Job
+    from tagcast.replay import Backtest
 
 ONE, PLANT, RESULTS, _PERIOD = "Sensors from the files alone", "The sensors of a config", "Results", "The period"
 MODELS = f"One of {', '.join(MODEL_NAMES)}, or package.module:factory."
@@ -79,7 +77,6 @@ def replay(
     from tagcast.adapters.files import require_true_times
     from tagcast.cli.scores import print_scores, say_what_was_read
     from tagcast.replay import plant_jobs, run_jobs, target_jobs
-    from tagcast.replay.jobs import leaves_one_over
     from tagcast.replay.reading import Exports, read_for_plant, read_for_targets
     from tagcast.replay.sampling import with_sampling
 
@@ -111,14 +108,12 @@ def replay(
             raise UserError("say what to forecast: --target COLUMN, or --config plant.toml")
         say_what_was_read(record, [job.config for job in work])
         wanted = {"explain": bool(explain), "study": bool(report), "survey": len(target or ()) > 1}
-        # Five sensors on two cores then take two and a half rounds, not three.
-        wanted["last_here"] = not (jobs or dask) and leaves_one_over(work)
-        with executor_for(work, jobs, dask) as executor:
+        with workers_for(work, jobs, dask) as workers:
             with common.progress_bar("Replaying") as progress:
-                backtests = run_jobs(work, executor, progress, keep=prime, **wanted)
+                backtests = run_jobs(work, workers, progress, keep=prime, **wanted)
             if sampling:
                 with common.progress_bar("Replaying with fewer samples") as progress:
-                    backtests = with_sampling(backtests, work, partial(run_jobs, executor=executor, progress=progress))
+                    backtests = with_sampling(backtests, work, partial(run_jobs, workers=workers, progress=progress))
         if store:
             priming.prime_plant(store, plant, record, backtests)
             say(f"Primed {store.name}.")
@@ -181,49 +176,3 @@ def check_outputs(sources: list[Path], outputs: list[Path]) -> None:
             raise UserError(f"{path} is named twice, and would be overwritten; choose another name for the result")
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
             raise UserError(f"cannot write {path}: it is a folder, or its folder is missing or read-only")
-
-
-@contextmanager
-def executor_for(work: list["Job"], jobs: int | None, dask: str | None) -> Iterator["Executor | None"]:
-    """What runs the work, by the options. None is this process."""
-    from tagcast.replay.jobs import MOST_WORKERS, useful_workers
-
-    if dask and jobs:
-        raise UserError("give --jobs or --dask, not both")
-    if jobs is not None and not 1 <= jobs <= MOST_WORKERS:
-        raise UserError(f"--jobs: expected 1 to {MOST_WORKERS}, got {jobs}")
-    workers = jobs or useful_workers(work)
-    if dask:
-        try:
-            from distributed import Client
-
-            client: Any = Client(dask, timeout=10)  # type: ignore[no-untyped-call]
-        except ImportError:
-            raise UserError('--dask needs the extra of that name: pip install ".[dask]"') from None
-        except (OSError, ValueError) as error:
-            raise UserError(f"--dask: cannot reach a scheduler at {dask}: {error}") from None
-        with client:
-            yield client.get_executor(pure=False)
-    elif workers > 1:
-        with _processes(workers) as pool:
-            yield pool
-    else:
-        yield None
-
-
-@contextmanager
-def _processes(workers: int) -> Iterator["Executor"]:
-    from concurrent.futures import BrokenExecutor
-    from multiprocessing import active_children
-
-    from tagcast.live.engine.fitter import worker_pool
-
-    with worker_pool(workers) as pool:
-        try:
-            yield pool
-        except BrokenExecutor:
-            raise UserError("a worker process died, perhaps for lack of memory; try --jobs 1") from None
-        except BaseException:  # after Ctrl+C or a mistake, the pool would wait for all the other sensors
-            for worker in active_children():
-                worker.terminate()
-            raise

@@ -4,6 +4,7 @@ from tagcast.replay.backtest import Backtest, SamplingScore, backtest
 from tagcast.replay.comparison import Comparison, compare_backtests
 from tagcast.replay.jobs import Job, backtest_plant, plant_jobs, run_jobs, target_jobs
 from tagcast.replay.suggestion import Suggestion
+from tagcast.replay.workers import Workers
 
 __all__ = [
     "Backtest",
@@ -11,6 +12,7 @@ __all__ = [
     "Job",
     "SamplingScore",
     "Suggestion",
+    "Workers",
     "backtest",
     "backtest_plant",
     "compare_backtests",

@@ -1,20 +1,21 @@
 """Several sensors through one record, here or in other processes."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, wait
+from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from tagcast.config import Plant, SensorConfig, Tag
 from tagcast.config.setpoints import advice_groups
 from tagcast.control import AdviceBlock, AdviceGroup
 from tagcast.events import Record
-from tagcast.replay.backtest import Backtest, Progress, backtest, part_of
+from tagcast.replay.backtest import Backtest, Progress, backtest
 from tagcast.replay.messages import arrivals
+from tagcast.replay.workers import MOST_WORKERS, Workers
 
-MOST_WORKERS = 61  # Windows allows no more
-_WAKE_EVERY = 0.5  # seconds. Ctrl+C does not end an endless wait on Windows, nor once polars has set its handler
-_WORTH_WORKERS = 1000  # lab results in all. Fewer are replayed in less time than workers take to start
+_WORTH_WORKERS = 600  # lab results in all, for one horizon. Fewer are replayed in less time than workers take to start
+_TICKS_PER_RESULT = 200  # that cost as much
 
 
 class Job(NamedTuple):
@@ -57,51 +58,30 @@ def _part_for(config: SensorConfig, tags: Sequence[str], sensors: Sequence[Senso
 def backtest_plant(
     plant: Plant, record: Record, executor: Executor | None = None, keep: bool = False, progress: Progress | None = None
 ) -> list[Backtest]:
-    return run_jobs(plant_jobs(plant, record), executor, progress, keep=keep)
+    return run_jobs(plant_jobs(plant, record), Workers(executor), progress, keep=keep)
 
 
 def useful_workers(jobs: Sequence[Job]) -> int:
     """How many processes finish these jobs soonest. 1 means this process alone."""
-    results = sum(len(job.record.series[job.config.lab].times) for job in jobs)
-    if len(jobs) < 2 or results < _WORTH_WORKERS:
+    if len(jobs) < 2 or sum(map(_effort, jobs)) < _WORTH_WORKERS:
         return 1
     from joblib import cpu_count  # it heeds a container's quota
 
     return min(len(jobs), int(cpu_count()), MOST_WORKERS)
 
 
-def leaves_one_over(jobs: Sequence[Job]) -> bool:
-    """Whether one job would run alone at the end, while the other `useful_workers` idle."""
-    return len(jobs) % useful_workers(jobs) == 1
+def _effort(job: Job) -> float:
+    lab = job.record.series.get(job.config.lab)
+    results = 0 if lab is None else len(lab.times)
+    return (results + len(job.record.rows) / _TICKS_PER_RESULT) * len(job.config.all_horizons)
 
 
 def run_jobs(
-    jobs: Sequence[Job],
-    executor: Executor | None = None,
-    progress: Progress | None = None,
-    *,
-    last_here: bool = False,
-    **options: bool,
+    jobs: Sequence[Job], workers: Workers | None = None, progress: Progress | None = None, **options: bool
 ) -> list[Backtest]:
-    """`options` are those of `backtest`. Any executor may run the sensors, with the same results.
-
-    `last_here` runs the last job in this process, beside the executor's.
-    """
-    report = progress or (lambda _: None)
-    if executor is None:
-        share = 1 / max(len(jobs), 1)
-        backtests = [run_job(job, options, part_of(report, done * share, share)) for done, job in enumerate(jobs)]
-        return advise_together(jobs, backtests)
-    sent = len(jobs) - last_here
-    futures = [executor.submit(run_job, job, options) for job in jobs[:sent]]
-    own = [run_job(job, options, part_of(report, 0, 1 / len(jobs))) for job in jobs[sent:]]
-    running = set(futures)
-    while running:
-        finished, running = wait(running, _WAKE_EVERY, FIRST_COMPLETED)
-        for future in finished:
-            future.result()  # so that a failure is told at once
-        report(1 - len(running) / len(jobs))
-    return advise_together(jobs, [future.result() for future in futures] + own)
+    """`options` are those of `backtest`. Any workers may run the sensors, with the same results."""
+    tasks = [partial(run_job, job, options) for job in jobs]
+    return advise_together(jobs, (workers or Workers()).run(tasks, progress))
 
 
 def advise_together(jobs: Sequence[Job], backtests: Sequence[Backtest]) -> list[Backtest]:

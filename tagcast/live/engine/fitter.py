@@ -1,5 +1,6 @@
 """Slow fits in a worker process, so that they never delay a tick."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -9,13 +10,14 @@ from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from typing import Any
 
 
-def start_worker() -> None:
+def start_worker(niceness: int, gc_thresholds: tuple[int, ...]) -> None:
     """The worker leaves Ctrl+C and SIGHUP to its parent, and ends when the parent does, however that ends."""
     for name in ("SIGINT", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_IGN)
     if hasattr(os, "nice"):
-        os.nice(10)
+        os.nice(niceness)
+    gc.set_threshold(*gc_thresholds)
 
     def follow_parent() -> None:
         parent = multiprocessing.parent_process()
@@ -26,8 +28,10 @@ def start_worker() -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
 
 
-def worker_pool(workers: int) -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), start_worker)
+def worker_pool(workers: int, niceness: int = 10) -> ProcessPoolExecutor:
+    """By default the workers give way to other programs, and so to the ticks."""
+    settings = niceness, gc.get_threshold()
+    return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), start_worker, settings)
 
 
 class WorkerFitter:

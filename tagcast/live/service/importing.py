@@ -1,7 +1,11 @@
 """Adds a record to the sensors' state: through the service that holds it, or directly when none runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 from tagcast.adapters.base import wall_time
 from tagcast.config import Plant
@@ -16,9 +20,17 @@ from tagcast.live.engine.clock import AHEAD
 from tagcast.live.reload import fingerprint
 from tagcast.live.service.finding import running_services
 from tagcast.live.service.requests import IMPORT, RELOAD, RunningService, user_name
-from tagcast.replay import Backtest
+from tagcast.replay import Backtest, Workers
+from tagcast.replay.backtest import Progress, part_of
 from tagcast.store import Store, StoreReader
 from tagcast.times import format_time
+
+
+class _Replayed(NamedTuple):
+    """What one sensor made of the record."""
+
+    history: History
+    backtest: Backtest | None  # if the record has every input
 
 
 class Import:
@@ -34,49 +46,58 @@ class Import:
         self._replays = {name: each for name, each in replays.items() if not each.is_empty}
         if not self._replays:
             raise UserError(f"{origin}: it has no input and no lab result of {', '.join(plant.sensors)}")
-        self._done, self._total = 0, len(self._replays)
+        self._total = len(self._replays)
         self.backtests: list[Backtest] = []  # of the sensors for which the record has every input
 
-    def run(self, progress: Callable[[float], None]) -> Iterator[str]:
+    def run(self, progress: Progress, workers: Workers) -> Iterator[str]:
         """Gives what was done, in words, as it goes."""
-        left = list(self._replays)
+        left, replay = list(self._replays), partial(self._replay, progress=progress, workers=workers)
         for service in running_services(self._plant):
             names = [name for name in left if service.sensors is None or name in service.sensors]
             if names:
-                yield from self._through(service, names, progress)
+                yield from self._through(service, replay(names))
                 left = [name for name in left if name not in names]
         if left:
-            yield from self._directly(left, progress)
+            yield from self._directly(left, replay(left))
 
-    def _through(self, service: RunningService, names: list[str], progress: Callable[[float], None]) -> Iterator[str]:
+    def _through(self, service: RunningService, replayed: Iterator[_Replayed]) -> Iterator[str]:
         # The record is read by the file's names, so the service must go by them too.
         with service.request(RELOAD, fingerprint=fingerprint(self._source)) as request:
             yield from service.send(request)
-        for name in names:
-            history = self._replay(name, progress)
+        for history, _ in replayed:
             with service.request(IMPORT) as request:
                 with Store(request.folder) as staged:
                     request.details = history.to_store(staged)
                 yield from service.send(request)
 
-    def _directly(self, names: list[str], progress: Callable[[float], None]) -> Iterator[str]:
+    def _directly(self, names: list[str], replayed: Iterator[_Replayed]) -> Iterator[str]:
         whole = self._whole and not running_services(self._plant)
         plant = self._plant if whole else self._plant.only(names)
         with Store(plant, None if whole else names) as store:
             yield from describe_changes(adopt(store, plant, who=user_name()))
-            for name in names:
-                is_new, history = store.time_of(name) is None, self._replay(name, progress)
+            for history, backtest in replayed:
+                is_new = store.time_of(history.sensor) is None
                 yield merge_now(store, history, user_name(), by_data_clock=plant.clock == "data")
-                backtest = self._replays[name].backtest
-                if is_new and history.whole and backtest:
+                if is_new and backtest:
                     save_recent_forecasts(store, backtest, plant.retention)
-                del self._replays[name]
 
-    def _replay(self, name: str, progress: Callable[[float], None]) -> History:
-        replay, done, total = self._replays[name], self._done, self._total
-        history = replay.run(StoreReader(self._plant), self._origin, lambda share: progress((done + share) / total))
-        self._done += 1
-        progress(self._done / total)
-        if history.whole and replay.backtest:
-            self.backtests.append(replay.backtest)
-        return history
+    def _replay(self, names: list[str], progress: Progress, workers: Workers) -> Iterator[_Replayed]:
+        """Replays only as it is asked. The sensors of one lab take turns, as each must know what the last stored."""
+        by_lab: dict[str, list[str]] = {}
+        for name in names:
+            by_lab.setdefault(self._plant.sensors[name].lab, []).append(name)
+        for turn in zip_longest(*by_lab.values()):
+            done = self._total - len(self._replays)
+            replays = [self._replays.pop(name) for name in turn if name is not None]
+            tasks = [partial(_replayed, each, self._plant, self._origin) for each in replays]
+            for each in workers.run(tasks, part_of(progress, done / self._total, len(tasks) / self._total)):
+                if each.backtest:
+                    self.backtests.append(each.backtest)
+                yield each
+
+
+def _replayed(replay: HistoryReplay, plant: Plant, origin: str, progress: Progress | None) -> _Replayed:
+    """It may run in a worker, which a backtest's sensor cannot leave."""
+    history = replay.run(StoreReader(plant), origin, progress)
+    backtest, replay.backtest = replay.backtest, None
+    return _Replayed(history, replace(backtest, sensor=None) if backtest and history.whole else None)

@@ -1,0 +1,42 @@
+"""Spreads tasks over this process and an executor's workers."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, wait
+from typing import NamedTuple, TypeVar
+
+from tagcast.replay.backtest import Progress, part_of
+
+T = TypeVar("T")
+
+MOST_WORKERS = 61  # Windows allows no more
+_WAKE_EVERY = 0.5  # seconds. Ctrl+C does not end an endless wait on Windows, nor once polars has set its handler
+
+
+class Workers(NamedTuple):
+    """What runs tasks. With no executor, that is this process alone."""
+
+    executor: Executor | None = None
+    cores: int | None = None  # that its workers share with this process, if they do
+
+    def run(self, tasks: Sequence[Callable[[Progress | None], T]], progress: Progress | None = None) -> list[T]:
+        """Each task takes a function for its progress, or None in a worker. The results are in the tasks' order."""
+        report, here = progress or (lambda _: None), self._here(len(tasks))
+        futures = [self.executor.submit(task, None) for task in tasks[here:]] if self.executor else []
+        own = [task(part_of(report, done / len(tasks), 1 / len(tasks))) for done, task in enumerate(tasks[:here])]
+        running = set(futures)
+        while running:
+            finished, running = wait(running, _WAKE_EVERY, FIRST_COMPLETED)
+            for future in finished:
+                future.result()  # so that a failure is told at once
+            report(1 - len(running) / len(tasks))
+        return own + [future.result() for future in futures]
+
+    def _here(self, tasks: int) -> int:
+        """How many of the tasks this process runs.
+
+        It takes one if that spares a worker's start, or if one would be left to run alone at the end. Five tasks on
+        two cores then take two and a half rounds, and not three.
+        """
+        if self.executor is None:
+            return tasks
+        return int(self.cores is not None and (tasks <= self.cores or tasks % self.cores == 1))
