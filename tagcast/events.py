@@ -40,6 +40,7 @@ class Sample(NamedTuple):
     held: bool = False  # from a column that holds its value between results, so only a change is a result
     quality: str | None = None  # the word for a result's quality, where that is not known to mean good or bad
     imported: bool = False  # it comes from a record, which may be older than what a connection has said
+    date_order: str | None = None  # the order of day and month that its connection was told to read stamps in
 
     @property
     def is_current(self) -> bool:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from tagcast.events import LabResult
 from tagcast.reasons import Reason
-from tagcast.times import NEVER
+from tagcast.times import NEVER, from_datetime, to_datetime
 
 # "source" is a connection, and "import" a record. "migrated" comes from a store that kept only the result.
 Origin = Literal["source", "import", "migrated", "operator"]
@@ -28,6 +28,7 @@ class Statement:
     sample_id: str | None = None
     heat: str | None = None
     local: int | None = None  # a stamp that names no zone, as written: its clock time, taken as UTC
+    date_order: str | None = None  # the setting that `local` was read under
     delay: int = 0  # what was taken off a time of reporting to estimate `sampled`
     heard_by: str | None = None  # the sensor that gave it a stamp, where the message had none
 
@@ -55,6 +56,16 @@ class Statement:
     def stamp(self) -> int:
         """Its stamp as it was written, which no setting changes."""
         return self.instant if self.local is None else self.local
+
+    @property
+    def swapped_stamp(self) -> int | None:
+        """Its stamp under the other `date_order`, if that gives another date."""
+        if self.date_order is None or self.local is None:
+            return None
+        written = to_datetime(self.local)
+        if written.day > 12 or written.day == written.month:
+            return None
+        return from_datetime(written.replace(month=written.day, day=written.month))
 
     @property
     def way(self) -> tuple[Origin, str | None]:

@@ -171,6 +171,18 @@ def test_a_file_whose_dates_fit_its_day_only_in_the_other_order_is_refused(plant
     assert [each[:2] for each in site.results()] == [(60, 1.9)]
 
 
+def test_a_corrected_date_order_takes_back_what_was_misread(plant):
+    site, later = plant("folder"), 20 * 1440
+    site.keys["date_order"] = "mdy"
+    site.save("lims.csv", later, "Sampled,y", "01/03/2024 01:00,1.8", "03/03/2024 01:00,1.9", "11/03/2024 01:00,2.0")
+    site.start(later)
+    site.keys["date_order"] = "dmy"
+    for minute in (later + 10, later + 20):
+        site.start(minute)
+        counted = [each[:2] for each in site.results() if each[2] != "rejected"]
+        assert counted == [(60 - 10 * 1440, 1.8), (60 - 8 * 1440, 1.9), (60, 2.0)]
+
+
 HELD = [1.9, 2.0, 1.9, 1.8, 1.934, 2.1, 1.9]
 
 

@@ -74,7 +74,8 @@ class FolderWatcher:
         if times:
             self._process = np.union1d(self._process, times)[-_MAX_PROCESS_ROWS:]
         for lab in self._labs.values():
-            self._unsent += lab.take_changes(self._process if len(self._process) else None)
+            changes = lab.take_changes(self._process if len(self._process) else None)
+            self._unsent += [row._replace(date_order=self._reading.date_order) for row in changes]
         rows, self._unsent = self._unsent, []
         return rows
 

@@ -28,6 +28,7 @@ class Row(NamedTuple):
     sample_id: str | None = None
     stamp: int | None = None
     held: bool = False
+    date_order: str | None = None
 
     @property
     def has_value(self) -> bool:
@@ -51,6 +52,7 @@ class Row(NamedTuple):
             stamp=self.stamp,
             revised=self.revised,
             held=self.held,
+            date_order=self.date_order,
             quality=None if cancelled else self.flaw,
         )
 

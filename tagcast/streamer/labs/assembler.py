@@ -140,6 +140,7 @@ class LabAssembler:
             sample_id=sample.sample_id,
             heat=heat,
             heard_by=self._sensor if sample.time is None and (companion is None or config.lab_heat) else None,
+            date_order=sample.date_order,
             quality=sample.quality,
             revised=sample.revised,
             is_row=sample.reported is not None,

@@ -8,7 +8,7 @@ from dataclasses import replace
 from tagcast.statements import Statement
 from tagcast.streamer.labs.account import is_news
 from tagcast.streamer.labs.archive import Archive
-from tagcast.streamer.labs.same_sample import Basis, Match, Samples, same_sample
+from tagcast.streamer.labs.same_sample import Basis, Match, Samples, is_misreading, same_sample
 from tagcast.streamer.schedule import ALTERNATING, Placement, Schedule
 from tagcast.times import DAY, MINUTE, NEVER
 
@@ -48,6 +48,15 @@ class StatementLog:
         if is_news(statement, said):
             self._keep(statement)
         return statement
+
+    def misreading_of(self, new: Statement) -> Statement | None:
+        """The last word on a sample that the same row gave under another `date_order`."""
+        stamp = new.swapped_stamp
+        for said in self._namesakes(replace(new, local=stamp)).values() if stamp else ():
+            own = [each for each in said if each.way == new.way]
+            if own and is_misreading(own[-1], new):
+                return own[-1]
+        return None
 
     def append(self, statement: Statement) -> Statement:
         """Files a statement under the sample that it names, or else under a new one."""

@@ -89,6 +89,8 @@ class LabProcessor:
             results = self._update(filed) if filed else []
             self._counts["repeated labs"] += statement.kind == "value" and not results
             changed += results
+            if filed and results:
+                changed += self._take_back_misreading(filed, results[0])
         return changed
 
     def decide(self, statement: Statement) -> list[LabResult]:
@@ -117,6 +119,19 @@ class LabProcessor:
 
     def _awaited(self) -> set[str]:
         return {statement.sample for statement in self.inbox}
+
+    def _take_back_misreading(self, statement: Statement, result: LabResult) -> list[LabResult]:
+        """Cancels what a new result's row gave before `date_order` was corrected.
+
+        If only that reading has inputs, it was the right one, and it is the exports' format that has changed.
+        """
+        old = self.log.misreading_of(statement)
+        misread = self.ledger.of_sample(old.sample) if old else None
+        if old is None or misread is None or (misread.is_paired and not result.is_paired):
+            return []
+        if old.kind != "cancel":  # or else another sensor of the lab has taken it back
+            old = self.log.append(replace(old, kind="cancel", arrived=statement.arrived, is_echo=False))
+        return self._update(old)
 
     def _update(self, statement: Statement) -> list[LabResult]:
         """Brings the result of a statement's sample in line with all that has been said about it."""

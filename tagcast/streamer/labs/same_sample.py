@@ -53,6 +53,13 @@ def same_sample(
     return max(filter(None, matches), default=None) or lab.held_match(new)
 
 
+def is_misreading(old: Statement, new: Statement) -> bool:
+    """Whether `old` is the same row as `new`, read with day and month swapped before `date_order` was changed."""
+    if old.date_order in (None, new.date_order) or old.local != new.swapped_stamp:
+        return False
+    return old.value == new.value and (old.revised == new.revised or old.arrived >= new.sampled)
+
+
 class _Lab:
     """Some samples of one lab, with what their statements can be compared by."""
 
