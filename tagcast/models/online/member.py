@@ -50,11 +50,11 @@ def fit_and_probe(method: Method, window: TrainingSet, keep: int | None) -> tupl
         times = np.full(len(profiles), window.times.max())
         usual = model.predict(times, Profiles(profiles))
         influence = np.zeros(profiles.shape[1])
-        others = np.random.default_rng(0).permutation(profiles)
+        others, changed = np.random.default_rng(0).permutation(profiles), profiles.copy()
         for index in model.inputs:
-            changed = profiles.copy()
             changed[:, index] = others[:, index]
             influence[index] = np.abs(model.predict(times, Profiles(changed)) - usual).mean()
+            changed[:, index] = profiles[:, index]
     if not (np.isfinite(usual).all() and np.isfinite(influence).all()):
         raise FloatingPointError("the fitted model gives no finite forecast")
     return model, influence

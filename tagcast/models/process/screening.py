@@ -32,7 +32,9 @@ def screen(profiles: Floats, values: Floats, count: int = MOST_INPUTS) -> Screen
     """
     rows, inputs, columns = profiles.shape
     starts = np.unique(np.linspace(0, columns, _BANDS, endpoint=False).astype(int))
-    bands = np.add.reduceat(profiles, starts, axis=2) / np.diff(starts, append=columns)
+    widths = np.diff(starts, append=columns)
+    to_means = (np.eye(len(starts)) / widths).repeat(widths, axis=0)
+    bands = (profiles.reshape(-1, columns) @ to_means).reshape(rows, inputs, -1)
     bands -= bands.mean(axis=0)
     # The last candidate of each input is its square, for one that has a peak.
     candidates, left = _news(np.dstack([bands, bands.mean(axis=2) ** 2]).reshape(rows, -1)), _news(values)

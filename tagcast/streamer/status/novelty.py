@@ -48,7 +48,7 @@ class Novelty:
         centred = seen - self._mean
         spread = seen.std(axis=0)
         self._spread = np.where(spread > 0, spread, 1.0)
-        self._weights = np.zeros((inputs, inputs))  # from standardised values to each one's residual
+        self._weights: Floats | None = None  # from standardised values to each one's residual
         self._limits = np.full(inputs, np.inf)
         if inputs > 1 and count >= _RESULTS_PER_INPUT * inputs:
             scaled = centred / self._spread
@@ -83,6 +83,8 @@ class Novelty:
         return np.where(self._met + (~lost[1:]).sum(axis=0) >= LEAST_RESULTS, tested, np.inf)
 
     def _residuals(self, values: Floats) -> Floats:
+        if self._weights is None:
+            return np.zeros_like(values)
         return np.asarray((values - self._mean) / self._spread @ self._weights)
 
 

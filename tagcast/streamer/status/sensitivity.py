@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from tagcast.arrays import Floats, Mask, Times, runs
+from tagcast.models.base import Prediction
 from tagcast.streamer.labs import GradeModels
 
 _RECENT = 200  # results that show an input's usual spread
@@ -50,8 +51,11 @@ class Sensitivity:
         """That of the band with no input lost. NaN while there is no band."""
         if not len(self._points):
             return np.nan
-        prediction = self._learner.predict(np.full(len(self._points), self._time), self._points)
-        return float(np.median(prediction.upper - prediction.lower)) / 2
+        return float(np.median(self._at_points.upper - self._at_points.lower)) / 2
+
+    @cached_property
+    def _at_points(self) -> Prediction:
+        return self._learner.predict(np.full(len(self._points), self._time), self._points)
 
     def gains(self, wanted: Mask) -> Floats:
         """The largest change of the forecast for a lasting step of one unit. 0 for the inputs that are not wanted."""
@@ -92,8 +96,7 @@ class Sensitivity:
         profiles = (self._points + steps).reshape(-1, *self._points.shape[1:])
         values = self._learner.values(np.full(len(profiles), self._time), profiles)
         # Each direction apart, since at the top of a curve they would cancel.
-        usual = self._learner.values(np.full(len(self._points), self._time), self._points)
-        moves = abs(values.reshape(2, len(columns), len(through), -1) - usual).mean(axis=(0, 3))
+        moves = abs(values.reshape(2, len(columns), len(through), -1) - self._at_points.value).mean(axis=(0, 3))
         moves = np.nan_to_num(moves)
         self._gains[columns] = moves.max(axis=1) / self.spread[columns]
         passed = through[(moves >= _MOST_OF_IT * moves.max(axis=1, keepdims=True)).argmax(axis=1)]

@@ -95,8 +95,11 @@ class UnconfirmedSteps:
     def _unfamiliar(self, readings: Readings) -> Floats:
         """The steps, without those that are like one that was real."""
         steps = readings.steps.copy()
-        for name, real in self.real.items():
-            column = self._names.index(name)
+        for column in np.flatnonzero(steps.any(axis=0)).tolist():
+            name = self._names[column]
+            real = self.real.get(name)
+            if real is None:
+                continue
             alike = abs(steps[:, column]) <= _LIKE_A_REAL_STEP * abs(real.net)
             alike &= readings.rarities[:, column] - 1 <= _LIKE_A_REAL_STEP * (real.rarity - 1)
             alike &= ~self._is_like_a_fault(name, steps[:, column], readings.times)

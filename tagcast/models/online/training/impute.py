@@ -1,6 +1,7 @@
 """Stand-ins for lost inputs."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +29,7 @@ class Imputer:
     def __init__(self, past: Floats, known: Sequence[int] = ()) -> None:
         self._known = known
         self._past = past[-_ROWS:]
-        self._solved: tuple[bytes, Scale, Floats] | None = None
+        self._slopes: dict[bytes, Floats] = {}  # by the inputs that are lost
 
     def fill(self, profiles: Floats) -> Floats:
         """The same profiles, all finite."""
@@ -51,19 +52,28 @@ class Imputer:
     def _estimate(self, others: Floats, lost: NDArray[np.bool_]) -> Floats | float:
         if not len(self._past):
             return 0.0
-        if self._solved is None or self._solved[0] != lost.tobytes():
-            scale = Scale.of(self._past)
-            scale.factor[list(self._known)] *= lost[list(self._known)]
-            past = scale.apply(self._past)
-            given = past[:, ~lost]
-            # The fewer the results for the number of inputs, the nearer the estimate stays to the mean.
-            ridge = np.eye(given.shape[1]) * (_LEAST_RIDGE + given.shape[1] ** 3 / len(past) ** 1.5 / 4)
-            self._solved = lost.tobytes(), scale, np.linalg.solve(given.T @ given + ridge, given.T @ past[:, lost]).T
-        _, scale, slopes = self._solved
+        scale, slopes = self._scaled_past[0], self._slopes_for(lost)
         scaled = ((others - scale.mean[~lost, None]) * scale.factor[~lost, None]).clip(-_GIVEN_REACH, _GIVEN_REACH)
         scaled = (slopes @ scaled).clip(-_ESTIMATE_REACH, _ESTIMATE_REACH)
         estimates: Floats = scaled * scale.deviation[lost, None] + scale.mean[lost, None]
         return estimates
+
+    def _slopes_for(self, lost: NDArray[np.bool_]) -> Floats:
+        """Of each lost input on the others."""
+        key = lost.tobytes()
+        if key not in self._slopes:
+            given, asked = self._scaled_past[1].copy(), self._scaled_past[1][:, lost]
+            given[:, list(self._known)] = 0.0
+            given = given[:, ~lost]
+            # The fewer the results for the number of inputs, the nearer the estimate stays to the mean.
+            ridge = np.eye(given.shape[1]) * (_LEAST_RIDGE + given.shape[1] ** 3 / len(given) ** 1.5 / 4)
+            self._slopes[key] = np.linalg.solve(given.T @ given + ridge, given.T @ asked).T
+        return self._slopes[key]
+
+    @cached_property
+    def _scaled_past(self) -> tuple[Scale, Floats]:
+        scale = Scale.of(self._past)
+        return scale, scale.apply(self._past)
 
 
 def is_whole(profiles: Floats) -> bool:
