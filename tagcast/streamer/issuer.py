@@ -73,17 +73,17 @@ class Issuer:
         self._follow_grade(rows[:1], models)
         faults = self.lost_inputs.follow(readings, self.doubts.weigh(readings, stage or models, track_record))
         outcome.health += self.health.follow(readings.times, faults)
-        places = is_tick.nonzero()[0]
-        if not len(places):
+        if not is_tick.all():
+            rows, readings, faults = rows[is_tick], readings[is_tick], faults[is_tick]
+        if not len(rows):
             return
-        ticks, faults = self._ticks(models, stage, rows[places], readings[places], doubts), faults[places]
+        ticks = self._ticks(models, stage, rows, readings, doubts)
         preview = partial(self.forecaster.forecast, models, ticks, 0, faults)
-        wanted = np.flatnonzero(self._schedule.to_issue(ticks.times, preview, self._is_measured))
-        if not len(wanted):
+        wanted = self._schedule.to_issue(ticks.times, preview, self._is_measured)
+        if not wanted.any():
             return
-        if len(wanted) < len(places):
-            places = places[wanted]
-            ticks, faults = self._ticks(models, stage, rows[places], readings[places], doubts), faults[wanted]
+        if not wanted.all():
+            ticks, faults = self._ticks(models, stage, rows[wanted], readings[wanted], doubts), faults[wanted]
         for horizon, learner in models.learners.items():
             block = self.forecaster.forecast(models, ticks, horizon, faults)
             self._labs.issued.add(block)

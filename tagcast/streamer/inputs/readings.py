@@ -24,5 +24,5 @@ class Readings:
     shows_at: Times  # when its unconfirmed step reaches the product; long ago if it has none
     returns: Floats  # each change with which it came back after a gap or a freeze, and otherwise 0
 
-    def __getitem__(self, rows: slice | Times) -> "Readings":
+    def __getitem__(self, rows: slice | Mask) -> "Readings":
         return Readings(**{name: column[rows] for name, column in vars(self).items()})

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tagcast.arrays import Flags, Floats, Mask, Times
+from tagcast.arrays import Flags, Floats, Mask
 from tagcast.config import SensorConfig
 from tagcast.streamer.inputs import Flag, InputReader, Readings
 from tagcast.streamer.labs import GradeModels
@@ -33,7 +33,7 @@ class WeighedFaults:
     flags: Flags
     material: Mask  # the fault lowers the status
 
-    def __getitem__(self, rows: Times) -> "WeighedFaults":
+    def __getitem__(self, rows: Mask) -> "WeighedFaults":
         return WeighedFaults(self.flags[rows], self.material[rows])
 
 

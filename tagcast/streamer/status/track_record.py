@@ -34,13 +34,10 @@ class TrackRecord:
     def __init__(self, ledger: Ledger, grade: float | None, lab_delay: int) -> None:
         self._ledger, self._lab_delay = ledger, lab_delay
         of_grade = () if grade is None else ledger.newest_first(grade)
-        self._counted = list(islice((each for each in of_grade if each.state not in _VOID), _LOOKED_AT))
-        met = (each for each in self._counted if not math.isnan(miss(each)))
-        self.compared = sorted(met, key=attrgetter("sampled"))  # the recent results that met a forecast
-        later, self.last_agreeing = _since_agreement(self.compared)
-        self.agreeing = (
-            () if later else self.last_agreeing
-        )  # the latest two results, if both agree with their forecasts
+        counted = islice((each for each in of_grade if each.state not in _VOID), _LOOKED_AT)
+        self._counted = sorted(counted, key=attrgetter("sampled"))
+        later, self.last_agreeing = _since_agreement(self._counted)
+        self.agreeing = () if later else self.last_agreeing  # the latest two results, if both agree
         excess, disagrees, shifted = 0.0, False, False
         for result in later:
             excess = max(excess + miss(result) - AGREES, 0)
@@ -58,6 +55,11 @@ class TrackRecord:
             Cause.LAB_DISAGREES: disagrees and not shifted,
         }
         self.doubts = tuple(cause for cause, holds in doubts.items() if holds)
+
+    @cached_property
+    def compared(self) -> list[LabResult]:
+        """The recent results that met a forecast, oldest sample first."""
+        return [each for each in self._counted if not math.isnan(miss(each))]
 
     @property
     def agreed_from(self) -> int:
@@ -115,10 +117,14 @@ def miss(result: LabResult) -> float:
 
 
 def _since_agreement(results: list[LabResult]) -> tuple[list[LabResult], tuple[LabResult, ...]]:
-    """The results after the last two that agreed in a row, and those two."""
+    """Of those that met a forecast: the results after the last two that agreed in a row, and those two."""
+    met: list[LabResult] = []
     agreeing = 0
-    for place in reversed(range(len(results))):
-        agreeing = agreeing + 1 if miss(results[place]) <= AGREES else 0
+    for result in reversed(results):
+        size = miss(result)
+        if not math.isnan(size):
+            met.insert(0, result)
+            agreeing = agreeing + 1 if size <= AGREES else 0
         if agreeing == AGREEING:
-            return results[place + AGREEING :], tuple(results[place : place + AGREEING])
-    return results, ()
+            return met[AGREEING:], tuple(met[:AGREEING])
+    return met, ()

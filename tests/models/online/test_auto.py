@@ -126,7 +126,7 @@ def test_a_member_that_fails_is_dropped_and_later_returns(monkeypatch):
         patch.setattr(linear, "HUBER", 0.0)
         played.play(104)
     failed = [member for member in played.learner.summary().members if member.failed]
-    assert [(member.name[:6], member.weight) for member in failed] == [("linear", 0)] * 2
+    assert [(member.name, member.weight) for member in failed] == [("linear-sparse", 0)]
     played.play(120)
     assert not any(member.failed for member in played.learner.summary().members)
     assert played.rmse(100) < 3 * NOISE
