@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -20,6 +21,7 @@ MARK = "<!-- From here on, written by `python -m tagcast.config.reference`. Edit
 _WORDS = {bool: "true or false", int: "whole number", float: "number", str: "text", Path: "path", Expression: "formula"}
 
 _SHARED = {"Secret": "A secret", "Output": "An output"}  # these stand in several places
+_MIN_SHARED = 5  # keys of an earlier table, which are then named and not described again
 
 _Titles = Mapping[type[Table], str]
 
@@ -49,13 +51,30 @@ def _find_tables(table: type[Table], path: str, titles: dict[type[Table], str]) 
 
 
 def _section(table: type[Table], titles: _Titles) -> Iterator[str]:
-    yield from (f"### {titles[table]}", "", "| Key | Takes | Default | Meaning |", "|---|---|---|---|")
-    fields = sorted(table.model_fields.items(), key=lambda item: (item[0] != "kind", not item[1].is_required()))
-    for name, field in fields:
+    yield from (f"### {titles[table]}", "")
+    own = {name: field for name, field in table.model_fields.items() if name != "kind"}  # the title gives that
+    for earlier in takewhile(lambda each: each is not table, titles):
+        shared = [name for name in own if _is_alike(own[name], earlier.model_fields.get(name))]
+        if len(shared) >= _MIN_SHARED:
+            yield from (f"It takes {', '.join(f'`{name}`' for name in shared)}, as in {_link(earlier, titles)}.", "")
+            own = {name: field for name, field in own.items() if name not in shared}
+    if not own:
+        return
+    yield from ("| Key | Takes | Default | Meaning |", "|---|---|---|---|")
+    for name, field in sorted(own.items(), key=lambda item: not item[1].is_required()):
         takes = _takes(Annotated[field.annotation, None, *field.metadata], titles)
         cells = (f"`{field.alias or name}`", takes, _default(field), field.description or "")
         yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
     yield ""
+
+
+def _is_alike(field: FieldInfo, other: FieldInfo | None) -> bool:
+    return other is not None and (field.description, field.default) == (other.description, other.default)
+
+
+def _link(table: type[Table], titles: _Titles) -> str:
+    anchor = re.sub(r"[^\w -]", "", titles[table]).lower().replace(" ", "-")
+    return f"[{titles[table].rpartition(' of kind ')[2]}](#{anchor})"
 
 
 def _takes(annotation: Any, titles: _Titles) -> str:
@@ -78,8 +97,7 @@ def _takes(annotation: Any, titles: _Titles) -> str:
     if origin is dict:
         return f"by name: {_takes(parts[1], titles)}"
     if annotation in titles:
-        anchor = re.sub(r"[^\w -]", "", titles[annotation]).lower().replace(" ", "-")
-        return f"[{titles[annotation].rpartition(' of kind ')[2]}](#{anchor})"
+        return _link(annotation, titles)
     return _WORDS.get(annotation, "text")
 
 

@@ -1,6 +1,6 @@
 """The converter's blow: oxygen and ore are setpoints, and the end carbon and temperature follow from them.
 
-docs/converter.md gives the equations; every constant is illustrative.
+docs/converter.md describes it; every constant is illustrative.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""An oxygen converter, heat by heat. docs/converter.md gives the equations; every constant is illustrative."""
+"""An oxygen converter, heat by heat. docs/converter.md describes it; every constant is illustrative."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""A sinter strand, minute by minute. docs/sinter.md gives the equations; every constant is illustrative."""
+"""A sinter strand, minute by minute. docs/sinter.md describes it; every constant is illustrative."""
 
 import math
 from collections.abc import Iterable
