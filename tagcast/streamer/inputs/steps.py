@@ -125,7 +125,7 @@ class StepDetector:
         rows = np.arange(count)
         unbroken = rows - np.maximum.accumulate(np.where(follows, -1 - self._unbroken[:, None], rows), axis=1)
         self._unbroken = unbroken[:, -1].copy()
-        moves = values - np.array([past[:, -span - count : -span] for span in _SPANS.tolist()])
+        moves: Floats = values - np.array([past[:, -span - count : -span] for span in _SPANS.tolist()])
         moves[unbroken * (changes != 0) < _SPANS[:, None, None]] = 0
         moves[0] = changes
         return moves
