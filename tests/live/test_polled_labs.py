@@ -148,6 +148,20 @@ def test_the_row_at_the_querys_start_is_no_result(plant, start):
     assert [each[:2] for each in site.results()] == [(10, 1.9)]
 
 
+def test_a_result_in_the_hour_that_comes_twice_is_held_until_its_time_is_given(plant):
+    site, night = plant("sql"), 230 * 1440  # 27 October
+    site.keys["timezone"] = "Europe/Berlin"
+    site.insert("y", night + 90, 1.8)
+    site.insert("y", night + 150, 1.9)  # 02:30
+    for minute in (200, 210):
+        site.start(night + minute)
+        assert [each[1:] for each in site.results()] == [(1.8, "without-inputs"), (1.9, "held")]
+    assert "sample time" in describe(site.stored[1].note)
+    site.act(Action("move", site.stored[1].sample, start=at(night + 90)))
+    site.start(night + 220)
+    assert site.results() == [(night - 30, 1.8, "without-inputs"), (night + 90, 1.9, "without-inputs")]
+
+
 def test_a_1_is_not_good_in_a_source_that_has_mostly_given_0(plant):
     site = plant("sql")
     for minute in range(3):

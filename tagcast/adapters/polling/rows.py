@@ -29,6 +29,7 @@ class Row(NamedTuple):
     stamp: int | None = None
     held: bool = False
     date_order: str | None = None
+    is_ambiguous: bool = False  # its stamp lies in the hour that comes twice in autumn
 
     @property
     def has_value(self) -> bool:
@@ -43,8 +44,9 @@ class Row(NamedTuple):
         cancelled = self.flaw == BAD or not self.has_value
         return Sample(
             tag,
-            self.time,
+            None if self.is_ambiguous else self.time,
             self.value,
+            late=self.is_ambiguous,
             heat=self.heat,
             reported=self.reported or self.time,
             cancelled=cancelled,

@@ -13,7 +13,7 @@ from tagcast.adapters.files.cells.quality import count_cells, find_flaws, tellin
 from tagcast.adapters.files.layouts.results import NO_IDS, apply_cancellations, ids_start_again
 from tagcast.adapters.files.wanted import WantedNames
 from tagcast.adapters.polling.rows import Row, in_config_words, rows_of, unreadable_result
-from tagcast.adapters.sql.cells import Moment, as_number, as_text, read_time
+from tagcast.adapters.sql.cells import Moment, as_number, as_text, comes_twice, read_time
 from tagcast.config.kinds.sql import SqlConnection
 
 _MAX_QUALITIES = 100  # that are remembered for each tag
@@ -124,7 +124,8 @@ class AnswerReader:
             fault = unreadable_result(name, texts.rows())
             if fault:
                 faults.setdefault(name, fault)
-            return rows_of(name, pl.concat([good, others]))
+            rows = rows_of(name, pl.concat([good, others]))
+            return [row._replace(is_ambiguous=comes_twice(row.stamp, self._config.timezone)) for row in rows]
         values = table["value"].fill_null(np.nan).to_list()
         if name not in (self._wanted.inputs or ()):
             labels = read_labels(table["text"]).to_list()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from tagcast.errors import UserError
-from tagcast.times import SECOND, from_datetime
+from tagcast.times import SECOND, from_datetime, to_datetime
 
 _LONGEST_TEXT = 256
 _EARLIEST, _LATEST = 1e11, 1e13  # ms: 1973 to 2286. Databases write 1900 or 9999 for "no date"
@@ -60,3 +60,11 @@ def read_time(cell: object, zone: ZoneInfo | None) -> Moment | None:
     if zone is None:
         raise UserError(f'times such as {cell} name no zone; set timezone on the connection, as in "Europe/Berlin"')
     return Moment(from_datetime(cell.replace(tzinfo=zone)), as_written)
+
+
+def comes_twice(stamp: int | None, zone: ZoneInfo | None) -> bool:
+    """Whether a clock time lies in the hour that the zone repeats in autumn."""
+    if stamp is None or zone is None:
+        return False
+    moment = to_datetime(stamp).replace(tzinfo=zone)
+    return moment.timestamp() < moment.replace(fold=1).timestamp()

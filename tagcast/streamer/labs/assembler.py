@@ -131,6 +131,7 @@ class LabAssembler:
             self._counts["labs that are no number"] += 1
             return []
         heat = label(companion) if companion is not None and config.lab_heat else sample.heat
+        has_stamp = (sample.time, sample.stamp, None if config.lab_heat else companion) != (None, None, None)
         may_be_held = sample.held or (config.lab_repeats == "ignored" and sample.reported is not None)
         statement = Statement(
             kind="cancel" if sample.cancelled else "value",
@@ -139,7 +140,7 @@ class LabAssembler:
             value=value if math.isfinite(value) else None,
             sample_id=sample.sample_id,
             heat=heat,
-            heard_by=self._sensor if sample.time is None and (companion is None or config.lab_heat) else None,
+            heard_by=None if has_stamp else self._sensor,
             date_order=sample.date_order,
             quality=sample.quality,
             revised=sample.revised,
