@@ -20,6 +20,8 @@ MAX_ENTRIES_BETWEEN_SAMPLES = 0.25
 MIN_SAMPLES_WITH_A_CHANGE = 0.5
 # What "nearly all" means, where an export may have lost or rounded a few cells.
 NEARLY_ALL = 0.9
+# What "most" means, where some results come late and some moves have other causes.
+MOST = 0.75
 # Fewer different values than this may equal the target's by chance.
 MIN_REPEATED_VALUES = 5
 # A column is "about as rare" as the target within this factor, if the rows outnumber it by as much.
@@ -28,6 +30,8 @@ RARE_FACTOR = 3
 MIN_OWN_SAMPLES = 10
 # The middle half of the intervals between a lab's samples lies within this factor.
 ROUTINE_SPREAD = 1.5
+# A move that answers a result comes this near to its arrival, as a share of the time between samples.
+NEAR_ARRIVAL = 1 / 8
 # The search for a copy of the target looks at this many of a column's changes, and at most this many results back.
 CHANGES_COMPARED, MAX_RESULTS_BACK = 200, 2000
 
@@ -43,6 +47,7 @@ def delay_lab_columns(
     known_tags = {tag for each in sensors for tag in (*each.lab_tags, *each.label_tags, *(m.tag for m in each.moves))}
     known_tags |= {name for name, tag in (tags or {}).items() if tag.on_change}
     series, notes = dict(record.series), list(record.notes)
+    labs = [(record.series[each.lab].times, _delays(each, record)) for each in sensors]
     # A column that is measured on the samples of several labs may belong to any, so it waits for the slowest.
     for sensor in sorted(sensors, key=lambda each: -each.lab_delay):
         lab = record.series[sensor.lab]
@@ -50,7 +55,7 @@ def delay_lab_columns(
         if not delays.any():
             continue
         for name, column in record.series.items():
-            if name not in known_tags and (sign := _sign_of_a_lab(column, sensor, delays, record)):
+            if name not in known_tags and (sign := _sign_of_a_lab(column, sensor, delays, record, labs)):
                 known_tags.add(name)
                 series[name] = _delayed(column, lab.times, delays)
                 when = "each result's arrival" if lab.arrived is not None else f"{format_duration(delays[0])} later"
@@ -67,8 +72,13 @@ def _delays(sensor: SensorConfig, record: Record) -> Times:
     return np.full(len(lab.times), 0 if stamped_on_arrival else sensor.lab_delay)
 
 
-def _sign_of_a_lab(column: Series, sensor: SensorConfig, delays: Times, record: Record) -> str | None:
-    """What shows the column to be a lab value, in words for the note; None for process data."""
+def _sign_of_a_lab(
+    column: Series, sensor: SensorConfig, delays: Times, record: Record, labs: list[tuple[Times, Times]]
+) -> str | None:
+    """What shows the column to be a lab value, in words for the note; None for process data.
+
+    `labs` has the sample times and the delays of every sensor's lab.
+    """
     lab = record.series[sensor.lab]
     filled = np.isfinite(column.values) & (column.times >= lab.times[0]) & (column.times <= lab.times[-1])
     times, values = column.times[filled], column.values[filled]
@@ -84,9 +94,13 @@ def _sign_of_a_lab(column: Series, sensor: SensorConfig, delays: Times, record: 
     changes_often = len(changes) >= MIN_SAMPLES_WITH_A_CHANGE * len(_within(lab.times, times))
     if changes_often and _only_at_samples(times[changes], lab.times, record.rows):
         return f"changes only at the sample times of {sensor.lab}"
+    if not _is_rare(times[changes], lab.times, record.rows) and not _is_rare(times, lab.times, record.rows):
+        return None
+    if any(_follows_arrivals(times[changes], *each) for each in labs):
+        return None
     if _is_rare(times, lab.times, record.rows):
         return "is filled about as rarely as lab results"
-    if _is_rare(times[changes], lab.times, record.rows) and _keeps_a_routine(times[changes], lab.times):
+    if _keeps_a_routine(times[changes], lab.times):
         return "changes about as rarely and regularly as lab results"
     return None
 
@@ -100,6 +114,21 @@ def _keeps_a_routine(times: Times, samples: Times) -> bool:
     """Whether these times are evenly spaced, and nearly as many as the samples. A setpoint's moves are neither."""
     short, long = np.percentile(np.diff(times), [25, 75])
     return bool(RARE_FACTOR * len(times) >= len(samples) and long <= ROUTINE_SPREAD * short)
+
+
+def _follows_arrivals(times: Times, samples: Times, delays: Times) -> bool:
+    """Whether these times keep to a lab's arrivals, like the moves of a setpoint that is corrected from them."""
+    if not len(times) or len(samples) < 2:
+        return False
+    to_arrival, to_sample = _distances(times, np.sort(samples + delays)), _distances(times, samples)
+    is_near = (to_arrival <= NEAR_ARRIVAL * np.median(np.diff(samples))) & (to_arrival < to_sample)
+    return bool(is_near.mean() >= MOST)
+
+
+def _distances(times: Times, others: Times) -> Times:
+    """From each time to the nearest of the others, which are in order."""
+    after = others.searchsorted(times).clip(1, len(others) - 1)
+    return np.asarray(np.minimum(abs(times - others[after - 1]), abs(times - others[after])))
 
 
 def _within(times: Times, span: Times) -> Times:

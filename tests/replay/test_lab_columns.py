@@ -6,6 +6,7 @@ import pytest
 from tagcast.config import Tag
 from tagcast.events import Series
 from tagcast.replay.lab_columns import delay_lab_columns
+from tagcast.simulator import Sinter
 from tagcast.times import MINUTE
 from tests.support.plant import make_config, make_record
 
@@ -86,6 +87,19 @@ def test_a_lab_value_with_sample_times_of_its_own_counts_from_one_lab_delay_late
     after, note = delayed(column)
     assert after.times.tolist() == (column.times + DELAY).tolist()
     assert note.startswith("Took x as a lab value") and "as rarely" in note
+
+
+@pytest.mark.parametrize("faults", [(), ("late-lab", "missing-lab")])
+@pytest.mark.parametrize("only_changes", [False, True])
+def test_a_setpoint_that_is_corrected_at_each_result_is_known_at_once(faults, only_changes):
+    record = Sinter(faults=faults).record(days=6)
+    series = {name: replace(each, arrived=None) for name, each in record.series.items()}  # as in an export
+    lime = series["lime_pct"]
+    kept = np.diff(lime.values, prepend=0) != 0 if only_changes else slice(None)
+    series["lime_pct"] = Series(lime.times[kept], lime.values[kept])
+    sensors = [make_config(lab="basicity", lab_delay="50min"), make_config(lab="tumbler", lab_delay="12h")]
+    after = delay_lab_columns(replace(record, series=series), sensors)
+    assert after.series["lime_pct"] is series["lime_pct"]
 
 
 def test_a_rare_tag_that_is_sent_on_change_is_known_at_once():
