@@ -102,10 +102,10 @@ class Adviser:
             process.slopes(values)[:, self._columns],
             process.slope_deviations(values)[:, self._columns],
         )
-        reach, edges = blank.reach, blank.edges
+        added, reach, edges = process.added_slopes(values)[:, self._columns], blank.reach, blank.edges
         for at, curve in enumerate(review.curves):
-            slopes[:, at] = curve.usable(current[:, at], slopes[:, at], deviations[:, at])
-            reach[:, at], edges[:, at] = curve.reach(current[:, at], slopes[:, at])
+            found = curve.usable(current[:, at], slopes[:, at], deviations[:, at], np.nan_to_num(added[:, at]))
+            slopes[:, at], reach[:, at], edges[:, at] = found
         if not any(curve.turns for curve in review.curves):
             tags = tuple(move.tag for move in self._config.moves)
             withheld.add(np.count_nonzero(slopes, axis=1) == 0, Reason(AdviceCause.GAIN_UNKNOWN, tags))

@@ -40,9 +40,6 @@ class SetpointCurve:
         values[:, column] = self._points
         self._slopes = process.slopes(values)[:, column]
         self._deviations = process.slope_deviations(values)[:, column]
-        turns = np.flatnonzero(self._slopes[1:] * self._slopes[:-1] < 0)
-        shares = self._slopes[turns] / (self._slopes[turns] - self._slopes[turns + 1])
-        self._peaks = self._points[turns] + shares * (self._points[1] - self._points[0])
         self.check = checker.check(column, self._latitude())
         lab_unit = process.scatter / process.scatter_as_learned
         self._reach, self._edges = self._trusted_range(checker, column, tested, lab_unit)
@@ -62,7 +59,7 @@ class SetpointCurve:
     @property
     def turns(self) -> bool:
         """Whether the quality has a peak, or a trough, within the range that results have seen."""
-        return len(self._peaks) > 0
+        return bool(self._slopes.min() < 0 < self._slopes.max())
 
     def objection(self) -> Objection | None:
         """A stated gain may be the slope anywhere on the curve. It is refused only if it fits nowhere."""
@@ -77,25 +74,31 @@ class SetpointCurve:
             return Objection.GAIN_WEAKER
         return Objection.GAIN_STRONGER if (slopes - deviations > strong).all() else None
 
-    def usable(self, current: Floats, slopes: Floats, deviations: Floats) -> Floats:
-        """These slopes, with zero wherever it is not known which way the setpoint acts."""
-        known = (self._required_sign * slopes if self._required_sign else abs(slopes)) > _ACTED_ON * deviations
-        for peak in self._peaks:
-            known &= abs(current - peak) > self._quantum
-        return np.where(known, slopes, 0)
+    def usable(
+        self, current: Floats, slopes: Floats, deviations: Floats, added: Floats
+    ) -> tuple[Floats, Floats, ArrayLike]:
+        """What advice may count on at `current`: the slopes, how far down and up it may go, and the `Edge` there.
 
-    def reach(self, current: Floats, slopes: Floats) -> tuple[Floats, ArrayLike]:
-        """How far down and up it may go from `current`, and the `Edge` there. `slopes` are the usable ones.
-
-        Without a peak, both are the same for all rows.
+        A slope is zero wherever it is not known which way the setpoint acts. `added` is the part of it that the other
+        inputs give, which moves the peaks.
         """
-        if not self.turns:
-            return self._reach, self._edges
-        peaks = np.concatenate([[-np.inf], self._peaks, [np.inf]])
-        above = self._peaks.searchsorted(current) + 1
-        nearest = np.column_stack([peaks[above - 1], peaks[above]])
-        at_peak = ((nearest - self._reach) * [1, -1] > 0) & (slopes != 0)[:, None]
-        return np.where(at_peak, nearest, self._reach), np.where(at_peak, Edge.PEAK, self._edges)
+        known = (self._required_sign * slopes if self._required_sign else abs(slopes)) > _ACTED_ON * deviations
+        if not self._slopes.min() + added.min() < 0 < self._slopes.max() + added.max():
+            return np.where(known, slopes, 0), self._reach, self._edges
+        nearest = self._peaks_around(current, added)
+        known &= abs(nearest - current[:, None]).min(axis=1) > self._quantum
+        at_peak = ((nearest - self._reach) * [1, -1] > 0) & known[:, None]
+        reach, edges = np.where(at_peak, nearest, self._reach), np.where(at_peak, Edge.PEAK, self._edges)
+        return np.where(known, slopes, 0), reach, edges
+
+    def _peaks_around(self, current: Floats, added: Floats) -> Floats:
+        """By row, the nearest peak or trough below `current`, and the nearest above. Infinite where there is none."""
+        slopes = self._slopes + added[:, None]
+        turns = slopes[:, :-1] * slopes[:, 1:] < 0
+        shares = np.divide(slopes[:, :-1], -np.diff(slopes), out=np.full(turns.shape, np.nan), where=turns)
+        peaks, current = self._points[:-1] + shares * np.diff(self._points), current[:, None]
+        below, above = peaks.max(axis=1, where=peaks < current, initial=-np.inf), peaks >= current
+        return np.column_stack([below, peaks.min(axis=1, where=above, initial=np.inf)])
 
     def _trusted_range(
         self, checker: MoveChecker, column: int, tested: Floats, lab_unit: float

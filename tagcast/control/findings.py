@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from tagcast.arrays import Floats
 from tagcast.config import SensorConfig
 from tagcast.control.curve import SetpointCurve
 from tagcast.control.move_check import MoveChecker
@@ -45,7 +44,7 @@ class Review:
         self.newest, self.recent_spreads = acting[-1], acting[-_RECENT:].std(axis=0)  # of the inputs
         error = process.error * process.scatter_as_learned / process.scatter
         learned = np.log(values) if config.transform else values
-        checker = MoveChecker(learned, self._effects(acting), self.columns, error, process.bias_gain)
+        checker = MoveChecker(learned, process.steps(acting), self.columns, error, process.bias_gain)
         self.curves = [
             SetpointCurve(process, move, column, acting[:, column], checker, by_heat=not config.every)
             for move, column in zip(config.moves, self.columns, strict=True)
@@ -67,15 +66,6 @@ class Review:
                 MoveFinding(move.tag, move.gain, move.dead_time, gain, low, high, dead_time, confirmed, objection)
             )
         return tuple(found)
-
-    def _effects(self, acting: Floats) -> Floats:
-        """By result and input, the quality with only that input away from its usual value."""
-        effects = np.zeros(acting.shape)
-        for column in np.flatnonzero(np.isfinite(self.process.slope_deviations(acting[-1:])[0])):
-            alone = np.tile(self.process.usual, (len(acting), 1))
-            alone[:, column] = acting[:, column]
-            effects[:, column] = self.process.distribution(alone, with_deviation=False)[0]
-        return effects
 
     def _objection(self, at: int) -> Reason | None:
         """The whole history comes first, since it can name the right value."""

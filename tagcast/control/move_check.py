@@ -50,14 +50,14 @@ class MoveCheck:
 
 
 class MoveChecker:
-    """Takes the results, oldest first, and by result and input the effect that the model gives each input.
+    """Takes the results, oldest first, and for each step between them the effect that the model gives each input.
 
     `error` is the standard deviation of an innovation, and `bias_gain` the share of one that stays in the bias.
     """
 
-    def __init__(self, values: Floats, effects: Floats, setpoints: list[int], error: float, bias_gain: float) -> None:
+    def __init__(self, values: Floats, steps: Floats, setpoints: list[int], error: float, bias_gain: float) -> None:
         self._error, self._bias_gain = error, max(bias_gain, _LEAST_BIAS_GAIN)
-        self._steps = np.diff(effects, axis=0)
+        self._steps = steps
         by_others = np.delete(self._steps, setpoints, axis=1)
         self._by_others = by_others.sum(axis=1)
         self._misses = np.diff(values) - self._steps.sum(axis=1)

@@ -12,7 +12,7 @@ from tagcast.models.process.breaks import allow_for_breaks, level_columns
 from tagcast.models.process.data import INHERITED_WORTH, INHERITS_UNTIL, Inheritance, Results, Scales, Setup, scales_of
 from tagcast.models.process.disturbance import Disturbance, Whitener, fit_disturbance
 from tagcast.models.process.priors import Priors
-from tagcast.models.process.search import LEVEL_VARIANCE, Beliefs, Posterior, Search, regress
+from tagcast.models.process.search import LEVEL_VARIANCE, Beliefs, Posterior, Prior, Search, regress
 from tagcast.models.process.shapes import response_shapes
 from tagcast.models.process.smoothing import best_smoothing
 from tagcast.models.process.terms import Terms
@@ -53,7 +53,7 @@ def fit_process(results: Results, setup: Setup) -> tuple[Fit, Posterior]:
     for sweeps in (*(_SWEEPS if len(values) >= _FEW else _SWEEPS[:1]), 0):
         design = search.design(terms, levels)
         whitener = partial(results.whitener, gap=scales.gap, trust=trust)
-        table = _table(design, values, terms, disturbance)
+        table = disturbance_table(design, values, terms, disturbance)
         disturbance, deviance = fit_disturbance(whitener, table, disturbance, expected, worth)
         whiten = whitener(disturbance)
         if sweeps and len(scales.inputs):
@@ -74,7 +74,7 @@ def fit_process(results: Results, setup: Setup) -> tuple[Fit, Posterior]:
     dead_times = np.array([shapes.quantiles(belief, [0.5])[0] for belief in beliefs.shapes])
     smoothing = best_smoothing(scaled, setup.ages)
     fit = Fit(scales, terms, beliefs, priors.limits[terms.places], disturbance, deviance, dead_times, smoothing)
-    return fit, _with_drift(design, values, terms, whiten)
+    return fit, with_drift(design, values, terms, whiten)
 
 
 def inherit(results: Results, setup: Setup) -> Inheritance:
@@ -93,7 +93,7 @@ def _expectations(scales: Scales, inherited: Inheritance | None) -> tuple[Distur
     return replace(inherited.disturbance, scatter=scatter), INHERITED_WORTH, usual_step
 
 
-def _table(design: Floats, values: Floats, terms: Terms, disturbance: Disturbance) -> Floats:
+def disturbance_table(design: Floats, values: Floats, terms: Terms | Prior, disturbance: Disturbance) -> Floats:
     """The regression as `fit_disturbance` takes it."""
     levels = design.shape[1] - terms.means.size
     scaled = design * np.sqrt(np.append(terms.variances, np.full(levels, LEVEL_VARIANCE)))
@@ -101,7 +101,7 @@ def _table(design: Floats, values: Floats, terms: Terms, disturbance: Disturbanc
     return np.column_stack([scaled[:, matters], values - design[:, : terms.means.size] @ terms.means.ravel()])
 
 
-def _with_drift(design: Floats, values: Floats, terms: Terms, whiten: Whitener) -> Posterior:
+def with_drift(design: Floats, values: Floats, terms: Terms | Prior, whiten: Whitener) -> Posterior:
     """Keeps of the levels only the present one, and adds the last result's scatter and drift."""
     mean, covariance = regress(whiten(design), whiten(values), terms)
     estimates, their_covariance = whiten.last_state(np.column_stack([design, values]))

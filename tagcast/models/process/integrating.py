@@ -23,16 +23,15 @@ _LONGEST = 2.0  # times a profile's reach: the time over which the inputs are in
 _UNSEEN_TRUST = 1e-4  # of a change over more than that
 
 
-def fit_model(results: Results, setup: Setup) -> ProcessModel:
-    """The self-regulating model, unless the results clearly show that the plant integrates."""
-    model = ProcessModel(results, setup)
+def as_integrating(model: ProcessModel, results: Results, setup: Setup) -> "IntegratingModel | None":
+    """One that integrates, if the results clearly prefer that to the self-regulating `model`."""
     stated = any(setup.known[index].gain for index in setup.firm_inputs)  # a lasting change
     possible = len(setup.ages) > 2 and not setup.is_log and not stated and len(np.unique(results.times)) > _FEWEST
     # Feedback can hide the wandering, so a plant that is being steered always gets the second fit.
     wanders = model.fit.disturbance.strength > _WANDERS and model.fit.disturbance.duration > _LINGERS
     is_steered = len(setup.known) > len(setup.firm_inputs)
     if not possible or not (wanders or is_steered):
-        return model
+        return None
     likeliest = model.fit.scales.inputs[np.argsort(-model.fit.beliefs.acts, kind="stable")[:_TRIED_INPUTS]]
     tried = replace(
         results, usable=results.usable & np.isin(np.arange(len(results.usable)), [*likeliest, *setup.known])
@@ -40,14 +39,14 @@ def fit_model(results: Results, setup: Setup) -> ProcessModel:
     other = IntegratingModel(tried, setup)
     to_beat = other.deviance + _CLEARLY / len(results.values) + _CLEARLY_EACH
     if model.fit.deviance < to_beat or not (other.fit.beliefs.acts > _ACTS).any():
-        return model
+        return None
     # Rates also suit a lab that is merely smooth. So inputs that do not integrate get the same chance.
     rates, ordered = other.as_fitted(tried), _distinct(tried)
     assert rates.spans is not None
     changes = np.diff(ordered.profiles, axis=0) / rates.spans[:, None, None]
     plain, _ = fit_process(replace(rates, profiles=changes), Setup(setup.ages))
     if plain.deviance - other.fit.deviance < to_beat - other.deviance:
-        return model
+        return None
     return other if len(likeliest) < _TRIED_INPUTS else IntegratingModel(results, setup)
 
 

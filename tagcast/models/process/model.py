@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from tagcast.models.arrays import Indices
 from tagcast.models.base import Floats
 from tagcast.models.process.data import Results, Setup
+from tagcast.models.process.fit import Fit
 from tagcast.models.process.mediators import fit_without_mediators
+from tagcast.models.process.search import Posterior
 from tagcast.models.process.terms import GAIN, WIDTH
 
 LEVEL, ERROR, DRIFT = -3, -2, -1  # the state's last entries. Only rates depend on the last result's own error
@@ -35,11 +37,17 @@ class ProcessModel:
     integrating = False
 
     def __init__(self, results: Results, setup: Setup) -> None:
-        self.fit, (self._mean, self.covariance) = fit_without_mediators(results, setup)
-        self.time = float(results.times.max())  # of the newest sample
+        self._start(*fit_without_mediators(results, setup), float(results.times.max()))
+
+    def _start(self, fit: Fit, posterior: Posterior, time: float) -> None:
+        self.fit, (self._mean, self.covariance) = fit, posterior
+        self.time = time  # of the newest sample
+        self.drifts = slice(DRIFT, None)  # the entries of the state that fade
+        self.drift_variances = np.array([fit.disturbance.drift])  # theirs in the long run
         self.size = 1.0  # of the recent innovations' variance, over what the model expects
         self._last_far = 0.0  # the last innovation, if it was far out
         self._gains = WIDTH * np.arange(len(self.fit.limits)) + GAIN
+        self.slope_places = self._gains[:, None] + np.arange(WIDTH)  # in the state, of each term's `slope_columns`
         self._firm = np.flatnonzero(np.isfinite(self.fit.limits).any(axis=1))
         self.state = self._within_limits()  # the terms' coefficients first
 
@@ -51,7 +59,7 @@ class ProcessModel:
     @property
     def coefficients(self) -> Floats:
         """By term and column, on the standardised scales."""
-        return self.state[:LEVEL].reshape(-1, WIDTH)
+        return self.state[: WIDTH * len(self._gains)].reshape(-1, WIDTH)
 
     def shapes(self, inputs: int) -> Floats:
         """For each of so many inputs, the weights that sum its profile to the value which is acting on the lab."""
@@ -60,11 +68,18 @@ class ProcessModel:
         shapes[self.inputs] = filters[:, GAIN]
         return shapes
 
-    @property
-    def term_covariances(self) -> Floats:
-        """Of each term's coefficients."""
-        own = self._gains[:, None] + np.arange(WIDTH)
-        return np.asarray(self.covariance[own[:, :, None], own[:, None]])
+    def steady_rows(self, values: Floats) -> Floats:
+        """The state's weights for terms that have long been at these standardised values."""
+        columns = self.fit.terms.steady_columns(values).reshape(len(values), self.coefficients.size)
+        return np.hstack([columns, np.tile(CONSTANTS, (len(values), 1))])
+
+    def slope_columns(self, values: Floats, kept: float) -> Floats:
+        """By row and term, the slopes of `steady_rows` at `slope_places`, with the share `kept` of the drifts."""
+        return self.fit.terms.slope_columns(values)
+
+    def added_slopes(self, values: Floats) -> Floats:
+        """What each term's slope gains from the others' not being at their usual point."""
+        return np.zeros(values.shape)
 
     @property
     def bias(self) -> float:
@@ -81,8 +96,9 @@ class ProcessModel:
         if time >= self.time:
             self._advance(time)
         else:  # a late result says less about the drift of now
-            row[DRIFT] = self._kept(time)
-            noise += disturbance.drift * (1 - row[DRIFT] ** 2)
+            kept = self._kept(time)
+            noise += float(row[self.drifts] ** 2 @ self.drift_variances) * (1 - kept**2)
+            row[self.drifts] *= kept
         self._update(row, (value - scales.lab_centre) / scales.lab_unit, noise)
         self.state = self._within_limits()
 
@@ -102,13 +118,17 @@ class ProcessModel:
 
     def level(self, times: NDArray[Any]) -> Floats:
         """The lab's value with every input at its usual point."""
-        scales = self.fit.scales
-        kept = np.exp(np.minimum(self.time - times, 0) / (scales.gap * self.fit.disturbance.duration))
+        scales, kept = self.fit.scales, self._kept_until(times)
         level: Floats = scales.lab_centre + scales.lab_unit * (self.state[LEVEL] + self.state[DRIFT] * kept)
         return level
 
     def _row(self, profile: Floats) -> Floats:
         return np.append(self.fit.terms.columns(self.fit.scales.scaled(profile[None])), CONSTANTS)
+
+    def _kept_until(self, times: NDArray[Any]) -> Floats:
+        """The share of the drift that is left at these times."""
+        lasts = self.fit.scales.gap * self.fit.disturbance.duration
+        return np.asarray(np.exp(np.minimum(self.time - times, 0) / lasts))
 
     def _kept(self, time: float) -> float:
         """The share of the drift that lasts between the newest sample and this time."""
@@ -135,10 +155,11 @@ class ProcessModel:
 
     def _advance(self, time: float) -> None:
         kept, self.time = self._kept(time), time
-        self._mean[DRIFT] *= kept
-        self.covariance[DRIFT] *= kept
-        self.covariance[:, DRIFT] *= kept
-        self.covariance[DRIFT, DRIFT] += self.fit.disturbance.drift * (1 - kept**2)
+        drifts = self.drifts
+        self._mean[drifts] *= kept
+        self.covariance[drifts] *= kept
+        self.covariance[:, drifts] *= kept
+        self.covariance[drifts, drifts] += np.diag(self.drift_variances * (1 - kept**2))
         self.covariance[self._gains, self._gains] += (_GAIN_DRIFT * self._mean[self._gains]) ** 2
 
     def _within_limits(self) -> Floats:

@@ -30,6 +30,13 @@ _LEEWAY = 0.2  # the share of an effect that may well lie in the columns next to
 _LEAST_VARIANCE = 1e-9
 
 
+class Prior(NamedTuple):
+    """Of the coefficients, but for the levels'. `Terms` have one."""
+
+    means: Floats
+    variances: Floats
+
+
 class Posterior(NamedTuple):
     """Of the coefficients: the terms', then the levels'."""
 
@@ -48,7 +55,7 @@ class Beliefs:
     variances: Floats
 
 
-def regress(design: Floats, values: Floats, terms: Terms) -> Posterior:
+def regress(design: Floats, values: Floats, terms: Terms | Prior) -> Posterior:
     """Both are whitened. The columns after the terms' are levels."""
     levels = design.shape[1] - terms.means.size
     means = np.append(terms.means, np.zeros(levels))

@@ -11,7 +11,7 @@ from tagcast.models.base import Floats
 from tagcast.models.process.data import Results, Setup
 from tagcast.models.process.effects import Effect, estimate_effects
 from tagcast.models.process.integrating import IntegratingModel
-from tagcast.models.process.model import CONSTANTS, DRIFT, LEVEL, ProcessModel
+from tagcast.models.process.model import DRIFT, LEVEL, ProcessModel
 from tagcast.models.process.smoothing import present_weights, reading_noise
 from tagcast.models.process.terms import CURVE, GAIN, bend_curvatures
 
@@ -72,13 +72,14 @@ class Process:
         """`steady` and `deviation` on the scale of the results that the model learned."""
         model, scales = self._model, self._fit.scales
         rows = self._rows(values)
-        rows[:, DRIFT] *= self._drift_kept
+        drifts = rows[:, model.drifts].copy()
+        rows[:, model.drifts] *= self._drift_kept
         mean = scales.lab_centre + scales.lab_unit * (rows @ model.state)
         if isinstance(model, IntegratingModel):
             mean[:] = model.newest_level
         if not with_deviation:
             return mean, np.zeros(len(mean))
-        new_drift = self._fit.disturbance.drift * (1 - self._drift_kept**2)
+        new_drift = drifts**2 @ model.drift_variances * (1 - self._drift_kept**2)
         variance = np.vecdot(rows @ model.covariance, rows).clip(0) + new_drift
         return mean, scales.lab_unit * np.sqrt(variance * model.size)
 
@@ -96,13 +97,26 @@ class Process:
 
     def slopes(self, values: Floats) -> Floats:
         """The change in `steady` for one unit of each input, at these values."""
-        slopes = np.vecdot(self._fit.terms.slope_columns(self._scaled(values)), self._model.coefficients)
-        return self._per_unit(slopes, values)
+        columns = self._model.slope_columns(self._scaled(values), self._drift_kept)
+        return self._per_unit(np.vecdot(columns, self._model.state[self._model.slope_places]), values)
+
+    def added_slopes(self, values: Floats) -> Floats:
+        """The part of `slopes` that comes from the other inputs' not being at their usual values."""
+        return self._per_unit(self._model.added_slopes(self._scaled(values)), values)
+
+    def steps(self, values: Floats) -> Floats:
+        """What each input's change from one row to the next does to the quality, on the scale that was learned."""
+        scaled, steps = self._scaled(values), np.zeros((len(values) - 1, values.shape[1]))
+        own = np.vecdot(self._fit.terms.steady_columns(scaled), self._model.coefficients)
+        together = self._model.added_slopes((scaled[1:] + scaled[:-1]) / 2) * np.diff(scaled, axis=0)
+        steps[:, self._inputs] = (np.diff(own, axis=0) + together) * self._fit.scales.lab_unit
+        return steps
 
     def slope_deviations(self, values: Floats) -> Floats:
         """The standard deviation of `slopes`. It is infinite for an input that the model does not use."""
-        columns = self._fit.terms.slope_columns(self._scaled(values))
-        variances = np.vecdot(np.matvec(self._model.term_covariances, columns), columns)
+        columns, own = self._model.slope_columns(self._scaled(values), self._drift_kept), self._model.slope_places
+        by_term = columns.transpose(1, 0, 2)
+        variances = np.vecdot(by_term @ self._model.covariance[own[:, :, None], own[:, None]], by_term).T
         deviations = self._per_unit(np.sqrt(variances.clip(0)), values)
         return np.where(np.isin(np.arange(values.shape[1]), self._inputs), deviations, np.inf)
 
@@ -130,8 +144,8 @@ class Process:
     @property
     def bias_gain(self) -> float:
         """The share of an innovation that stays in the bias."""
-        disturbance, covariance = self._fit.disturbance, self._model.covariance
-        given_rest = covariance[DRIFT, DRIFT] + 2 * covariance[DRIFT, LEVEL] + covariance[LEVEL, LEVEL]
+        disturbance, covariance, drifts = self._fit.disturbance, self._model.covariance, self._model.drifts
+        given_rest = covariance[drifts, drifts].trace() + 2 * covariance[DRIFT, LEVEL] + covariance[LEVEL, LEVEL]
         ahead = min(max(float(given_rest), 0.0) / disturbance.scatter, 1.0) + disturbance.strength
         return ahead / (ahead + 1)
 
@@ -216,8 +230,7 @@ class Process:
         return float(self._lab_units(np.array([self._fit.scales.lab_centre]))[0])
 
     def _rows(self, values: Floats) -> Floats:
-        columns = self._fit.terms.steady_columns(self._scaled(values)).reshape(len(values), -1)
-        return np.hstack([columns, np.tile(CONSTANTS, (len(values), 1))])
+        return self._model.steady_rows(self._scaled(values))
 
     def _scaled(self, values: Floats) -> Floats:
         """A column for each term."""
