@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from tagcast.arrays import Floats, Mask, Times
 from tagcast.times import NEVER
 
-PERIOD = 256  # rows between updates. Counting rows keeps the result the same however they are cut into blocks.
+_PERIOD = 512  # rows between updates. Counting rows keeps the result the same however they are cut into blocks.
+_CADENCE_MEMORY = 256  # samples
 _PARTS = 16  # blocks of rows that are held apart. A row on its own takes several times the memory
 MEMORY = 10_000  # samples after which an old extreme has mostly faded
 FIELDS = ("low", "high", "cadence", "samples", "changes", "silence", "flat", "stale_share", "frozen_share")
@@ -41,7 +42,7 @@ class TagStatistics:
     @property
     def room(self) -> int:
         """Rows until the next update, which comes sooner while little is known: eight times for each doubling."""
-        step = min(1 << max(self.rows.bit_length() - 4, 0), PERIOD)
+        step = min(1 << max(self.rows.bit_length() - 4, 0), _PERIOD)
         return step - self.rows % step
 
     @property
@@ -84,7 +85,7 @@ class TagStatistics:
         self.flat, self.frozen_share = _longest(flats, self.flat * (1 - fade), self.flat_limit, self.frozen_share)
         middle = np.minimum(len(silences) - count // 2 - 1, len(silences) - 1)
         median = np.sort(silences, axis=0)[middle, np.arange(len(count))]
-        past = np.minimum(self.samples, PERIOD)
+        past = np.minimum(self.samples, _CADENCE_MEMORY)
         weight = count / np.maximum(count + past, 1)
         blended = np.where(past > 0, self.cadence ** (1 - weight), 1) * np.maximum(median, 1) ** weight
         self.cadence = np.where(count > 0, blended.round(), self.cadence)

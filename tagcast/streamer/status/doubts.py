@@ -47,6 +47,7 @@ class InputDoubts:
         stated = [name for name, known in config.known.items() if known.gain]
         self._has_stated_gain = np.isin(self._names, stated)
         self._sensitivity: tuple[GradeModels, int, Sensitivity] | None = None
+        self._confirmed: tuple[GradeModels, TrackRecord, Floats] | None = None
         self._novelty: tuple[GradeModels, int, Novelty] | None = None
 
     def weigh(self, readings: Readings, models: GradeModels, track_record: TrackRecord) -> WeighedFaults:
@@ -78,11 +79,7 @@ class InputDoubts:
         """The flags and sizes with what no result has met, and each input's untested effect in half-widths."""
         novelty, since = self._novelty_of(models)
         values = models.filled(np.where(readings.lost, np.nan, readings.current))
-        results = models.learners[0].training_set
-        seen, lost = results.present[:, : len(self._names)], results.lost[:, : len(self._names)]
-        confirmed = seen[-AGREEING:]
-        if track_record.last_agreeing:
-            confirmed = models.filled(np.array([models.present_values(each) for each in track_record.last_agreeing]))
+        confirmed = self._confirmed_of(models, track_record)
         if not np.count_nonzero(readings.flags) and novelty.is_familiar(np.concatenate([values, confirmed])):
             return readings.flags, readings.sizes, np.zeros_like(values)
         flags, sizes = readings.flags.copy(), readings.sizes
@@ -104,7 +101,8 @@ class InputDoubts:
         # A new value needs two results, as the first may precede its effect. For the usual value, one will do.
         gaps = abs(values[:, None] - confirmed)
         moves = np.clip(abs(values - novelty.usual), gaps.min(axis=1), gaps.max(axis=1))
-        untested = moves / novelty.tested_moves(seen[-1 - since :], lost[-1 - since :])
+        results, latest = models.learners[0].training_set, np.s_[-1 - since :, : len(self._names)]
+        untested = moves / novelty.tested_moves(results.present[latest], results.lost[latest])
         untested[~is_judged | self._has_stated_gain] = 0
         input_flags[(untested > MATERIAL) & (input_flags == Flag.OK)] = Flag.OUTSIDE_WHAT_WAS_LEARNED
         return flags, sizes, untested
@@ -113,6 +111,15 @@ class InputDoubts:
         if not self._sensitivity or self._sensitivity[:2] != (models, models.count):
             self._sensitivity = models, models.count, Sensitivity(models)
         return self._sensitivity[2]
+
+    def _confirmed_of(self, models: GradeModels, track_record: TrackRecord) -> Floats:
+        """The inputs of the last results that agreed with their forecasts, or else of the newest."""
+        if not self._confirmed or self._confirmed[:2] != (models, track_record):
+            values = models.learners[0].training_set.present[-AGREEING:, : len(self._names)]
+            if track_record.last_agreeing:
+                values = models.filled(np.array([models.present_values(each) for each in track_record.last_agreeing]))
+            self._confirmed = models, track_record, values
+        return self._confirmed[2]
 
     def _novelty_of(self, models: GradeModels) -> tuple[Novelty, int]:
         """From the results up to a round count, so that it is the same after a restart. And how many came since."""
