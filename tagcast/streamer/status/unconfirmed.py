@@ -17,7 +17,8 @@ from tagcast.times import DAY, NEVER
 _SHARE, _SHARE_IF_MILD = 0.4, 0.3  # of a step's size counts, since most steps are real
 _MILD = 1.5  # times its limit. Sound tags make such steps by chance, so one result that agrees confirms them
 # Once results have confirmed a step of an input, such as at a new ore pile, steps of that kind are its habit.
-_LIKE_A_REAL_STEP, _FAMILIAR_FOR = 2.0, 60 * DAY  # times its size, and times its excess over the limit
+_LIKE_A_REAL_STEP, _FAMILIAR_FOR = 2.0, 60 * DAY  # times its size and its rarity
+_BY_CHANCE = 1.2  # times its limit. A step up to this may be noise, and speaks only for those about as slight
 _SUSPECT_FOR = 30 * DAY  # after a step that results refuted, none of half its size or more is trusted
 
 
@@ -101,7 +102,8 @@ class UnconfirmedSteps:
             if real is None:
                 continue
             alike = abs(steps[:, column]) <= _LIKE_A_REAL_STEP * abs(real.net)
-            alike &= readings.rarities[:, column] - 1 <= _LIKE_A_REAL_STEP * (real.rarity - 1)
+            base = 1 if real.rarity <= _BY_CHANCE else 0
+            alike &= readings.rarities[:, column] - base <= _LIKE_A_REAL_STEP * (real.rarity - base)
             alike &= ~self._is_like_a_fault(name, steps[:, column], readings.times)
             steps[alike & (readings.times <= real.since + _FAMILIAR_FOR), column] = 0
         return steps
