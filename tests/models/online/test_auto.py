@@ -8,6 +8,8 @@ import pytest
 
 from tagcast.models.online import Learner, drift
 from tagcast.models.online.members import linear
+from tagcast.models.online.members.selection import FreeLags
+from tagcast.models.online.training.features import FeatureScaler
 from tests.support.online import LAGS, NOISE, STEP, Plant, Run, learner_for, plant, run
 
 PLANT = plant(300)
@@ -16,6 +18,20 @@ PLANT = plant(300)
 @cache
 def clean():
     return run("auto", PLANT)
+
+
+def test_free_lags_that_fit_only_noise_are_not_passed_on_as_if_they_foretold_it():
+    own, held_out = [], []
+    for seed in range(8):
+        labs = np.random.default_rng(100 + seed).normal(size=61)
+        window = run("last-lab", plant(61, inputs=8, seed=seed).changed(labs=labs)).learner.training_set
+        scaler = FeatureScaler.of(window)
+        scaled = scaler.scaled(window.profiles())
+        free = FreeLags(scaler, window, scaled)
+        own.append(np.corrcoef(np.vecdot(scaled, free.filters) @ free.shares, window.values)[0, 1])
+        held_out.append(np.corrcoef(free.held_out_signals() @ free.shares, window.values)[0, 1])
+    assert np.mean(own) > 0.5
+    assert np.mean(held_out) < np.mean(own) / 2
 
 
 def test_comes_close_to_the_noise_and_says_what_it_learned():

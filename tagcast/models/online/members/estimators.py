@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
 from tagcast.models.online.contract import ScaledModel
-from tagcast.models.online.members.selection import choose_inputs, dead_time_filters, strongest
+from tagcast.models.online.members.selection import FreeLags, choose_inputs, strongest
 from tagcast.models.online.training.features import Newest, Profiles, beside
 from tagcast.models.online.training.history import FAST, SLOW, TrainingSet
 
@@ -24,7 +24,8 @@ class _FewFeatures(ScaledModel):
     def __init__(self, window: TrainingSet, keep: int | None) -> None:
         self.scaler = choose_inputs(window, keep)
         scaled = self.scaler.scaled(window.profiles())
-        self._filters, shares = dead_time_filters(self.scaler, window, scaled)
+        free = FreeLags(self.scaler, window, scaled)
+        self._filters, shares = free.filters, free.shares
         self._delayed = strongest(shares, _MOST_SIGNALS if scaled.shape[2] > 1 else 0)
         self._levels = window.levels[-1].copy()
 

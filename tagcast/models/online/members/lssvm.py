@@ -11,7 +11,7 @@ from tagcast.models.base import Floats
 from tagcast.models.online.contract import ScaledModel
 from tagcast.models.online.members.fixed_size import FixedSizeLSSVM
 from tagcast.models.online.members.process import process_model_of
-from tagcast.models.online.members.selection import choose_inputs, dead_time_filters, relational_degrees
+from tagcast.models.online.members.selection import FreeLags, choose_inputs, relational_degrees
 from tagcast.models.online.members.tuning import tune_kernel
 from tagcast.models.online.training.features import BANDS, Newest, Profiles, beside, coarse, flat
 from tagcast.models.online.training.history import GREY, LEVELS, TrainingSet
@@ -35,10 +35,10 @@ class _Streaming(ScaledModel):
     def __init__(self, window: TrainingSet, keep: int | None = None, *, outlier: float) -> None:
         self.scaler = choose_inputs(window, keep)
         scaled = self.scaler.scaled(window.profiles())
-        relevance = self._prepare(window, scaled)
+        signals, relevance = self._prepare(window, scaled)
         then = self.scaler.labs(window.levels_then)
         target = self.scaler.labs(window.targets()) - self._base(then)
-        samples = self._features(scaled, then), window.times.astype(float), target, window.trust
+        samples = self._with_levels(signals, then), window.times.astype(float), target, window.trust
         self._lssvm = FixedSizeLSSVM(tune_kernel(*samples, relevance), *samples, outlier)
         self._levels = self.scaler.labs(window.levels[-1])
 
@@ -62,16 +62,18 @@ class _Streaming(ScaledModel):
         return self._lssvm.bias * self.scaler.lab_unit
 
     @abstractmethod
-    def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
-        """Learns what `_signals` needs. Returns a first guess of the relevance of each feature."""
+    def _prepare(self, window: TrainingSet, scaled: Floats) -> tuple[Floats, Floats]:
+        """Learns what `_signals` needs. Gives the window's signals, and a first guess of each feature's relevance."""
 
     @abstractmethod
     def _signals(self, scaled: Floats) -> Floats:
         """By profile and input: the few numbers that it sees of that input."""
 
     def _features(self, scaled: Floats, levels: Floats) -> Floats:
-        signals = flat(self._signals(scaled))
-        return beside(signals, levels[..., : self._LEVELS]) if self._LEVELS else signals
+        return self._with_levels(self._signals(scaled), levels)
+
+    def _with_levels(self, signals: Floats, levels: Floats) -> Floats:
+        return beside(flat(signals), levels[..., : self._LEVELS]) if self._LEVELS else flat(signals)
 
     def _base(self, levels: Floats) -> Any:
         return 0.0
@@ -80,10 +82,11 @@ class _Streaming(ScaledModel):
 class StreamingLSSVM(_Streaming):
     """Learns the lab's level from bands of each input's profile."""
 
-    def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
-        _, inputs, bands = coarse(scaled[:1], BANDS).shape
-        relevance = np.tile(1 / np.arange(1.0, bands + 1), inputs)
-        return np.append(_INPUTS_RELEVANCE * relevance / (relevance.sum() or 1.0), np.full(GREY, _LAB_RELEVANCE))
+    def _prepare(self, window: TrainingSet, scaled: Floats) -> tuple[Floats, Floats]:
+        signals = self._signals(scaled)
+        _, inputs, bands = signals.shape
+        by_band = np.tile(1 / np.arange(1.0, bands + 1), inputs)
+        return signals, np.append(_INPUTS_RELEVANCE * by_band / (by_band.sum() or 1.0), np.full(GREY, _LAB_RELEVANCE))
 
     def _signals(self, scaled: Floats) -> Floats:
         return coarse(scaled, BANDS)
@@ -94,10 +97,10 @@ class PresentLSSVM(_Streaming):
 
     _LEVELS = 0
 
-    def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
+    def _prepare(self, window: TrainingSet, scaled: Floats) -> tuple[Floats, Floats]:
         self.scaler = self.scaler.of_present()
         inputs = len(self.scaler.inputs)
-        return np.full(inputs, _PRESENT_RELEVANCE / max(inputs, 1))
+        return self._signals(scaled), np.full(inputs, _PRESENT_RELEVANCE / max(inputs, 1))
 
     def _signals(self, scaled: Floats) -> Floats:
         return scaled[:, :, :1]
@@ -116,13 +119,15 @@ class ResponseLSSVM(_Streaming):
         self._sizes[process.inputs] = process.parts(window.profiles()).std(axis=0)
         super().__init__(window, keep, outlier=outlier)
 
-    def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
-        free, free_shares = dead_time_filters(self.scaler, window, scaled)
-        now = np.eye(1, scaled.shape[2]).repeat(len(free), axis=0)
-        self._filters = np.stack([now, self._shapes[self.scaler.inputs], free], axis=2)
-        sizes, even = self._sizes[self.scaler.inputs] + 1e-12, np.ones(len(free)) / max(len(free), 1)
-        shares = np.column_stack([even, (2 * sizes / sizes.sum() + even) / 3, (2 * free_shares + even) / 3])
-        return np.append(shares * _RESPONSE_SHARES, np.full(GREY, _LAB_RELEVANCE))
+    def _prepare(self, window: TrainingSet, scaled: Floats) -> tuple[Floats, Floats]:
+        free, (_, inputs, lags) = FreeLags(self.scaler, window, scaled), scaled.shape
+        now = np.eye(1, lags).repeat(inputs, axis=0)
+        self._filters = np.stack([now, self._shapes[self.scaler.inputs], free.filters], axis=2)
+        signals = self._signals(scaled)
+        signals[:, :, -1] = free.held_out_signals()
+        sizes, even = self._sizes[self.scaler.inputs] + 1e-12, np.ones(inputs) / max(inputs, 1)
+        shares = np.column_stack([even, (2 * sizes / sizes.sum() + even) / 3, (2 * free.shares + even) / 3])
+        return signals, np.append(shares * _RESPONSE_SHARES, np.full(GREY, _LAB_RELEVANCE))
 
     def _signals(self, scaled: Floats) -> Floats:
         by_input: Floats = scaled.swapaxes(0, 1) @ self._filters
@@ -137,11 +142,12 @@ class StreamingGreyLSSVM(_Streaming):
 
     _LEVELS = LEVELS
 
-    def _prepare(self, window: TrainingSet, scaled: Floats) -> Floats:
-        self._filters, shares = dead_time_filters(self.scaler, window, scaled)
+    def _prepare(self, window: TrainingSet, scaled: Floats) -> tuple[Floats, Floats]:
+        free = FreeLags(self.scaler, window, scaled)
+        self._filters, even = free.filters, _EVEN_SHARE / max(len(free.shares), 1)
         degrees = relational_degrees(self.scaler, window) ** _DEGREE_POWER + 1e-6
-        inputs = np.column_stack([degrees / degrees.sum(), shares + _EVEN_SHARE / max(len(shares), 1)]).ravel()
-        return np.concatenate([_INPUTS_RELEVANCE / 2 * inputs, np.full(GREY, _LAB_RELEVANCE), [_GREY_RELEVANCE]])
+        inputs = _INPUTS_RELEVANCE / 2 * np.column_stack([degrees / degrees.sum(), free.shares + even]).ravel()
+        return self._signals(scaled), np.concatenate([inputs, np.full(GREY, _LAB_RELEVANCE), [_GREY_RELEVANCE]])
 
     def _signals(self, scaled: Floats) -> Floats:
         return np.dstack([scaled[:, :, 0], np.vecdot(scaled, self._filters)])

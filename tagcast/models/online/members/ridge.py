@@ -25,6 +25,7 @@ class Posterior:
     slopes: Floats
     covariance: Floats
     noise: float  # a variance
+    precisions: Floats  # by row: the weight that it was given, over the noise
 
 
 class RecursiveFit:
@@ -74,7 +75,7 @@ def regress(rows: Floats, target: Floats, weights: Floats, inputs: int, lags: in
             profile = profile * found / (shares.sum(axis, keepdims=True) + pull)
         prior = np.append(profile, (slopes[size:] ** 2 + _LAB_PULL * _LAB_PRIOR) / (earned[size:] + _LAB_PULL))
     covariance = invert(gram / noise + np.diag(1 / prior))
-    return Posterior(covariance @ moment / noise, covariance, noise)
+    return Posterior(covariance @ moment / noise, covariance, noise, robust / noise)
 
 
 def _normal_equations(rows: Floats, target: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
-from tagcast.models.online.members.ridge import Posterior, regress
+from tagcast.models.online.members.ridge import regress
 from tagcast.models.online.training.features import FeatureScaler, beside, coarse, flat
 from tagcast.models.online.training.history import GREY, TrainingSet
 from tagcast.models.process import screening
@@ -13,6 +13,7 @@ from tagcast.models.relational import pointwise_degrees
 MOST_INPUTS = 28  # of one fit, whose cost would otherwise grow with their cube
 _SCREEN_BANDS = (1, 4, 10, 30)  # few and wide, so that the rough fit stays cheap
 _HALF_LIFE = 1000  # results; which inputs matter changes slowly
+_LEAST_HELD_OUT = 0.1  # of a result's error is taken to be left after the fit, even if it alone set a slope
 
 
 def choose_inputs(window: TrainingSet, keep: int | None, most: int = MOST_INPUTS) -> FeatureScaler:
@@ -22,7 +23,7 @@ def choose_inputs(window: TrainingSet, keep: int | None, most: int = MOST_INPUTS
         scaler = scaler.of_inputs(screening.screen(scaler.scaled(window.profiles()), window.targets()).kept)
     if len(scaler.inputs) > most:
         rough = coarse(scaler.scaled(window.profiles()), _SCREEN_BANDS)
-        scaler = scaler.of_inputs(strongest(effects(rough, response(scaler, window, rough)), most))
+        scaler = scaler.of_inputs(strongest(FreeLags(scaler, window, rough).strengths, most))
     return scaler
 
 
@@ -46,27 +47,29 @@ def relational_degrees(scaler: FeatureScaler, window: TrainingSet) -> Floats:
     return degrees
 
 
-def regress_level(scaler: FeatureScaler, window: TrainingSet, scaled: Floats) -> Posterior:
-    """The lab's level on the profiles and its own recent levels."""
-    levels = beside(scaler.labs(window.levels_then[:, :GREY]), np.ones(1))
-    weights = window.weights(_HALF_LIFE)
-    return regress(beside(flat(scaled), levels), scaler.labs(window.targets()), weights, *scaled.shape[1:])
+class FreeLags:
+    """A regression of the lab's level on every lag of every input, and on its own recent levels.
 
+    `filters` sum each input's profile to the one signal that acts on the lab, and `shares` weigh those signals.
+    """
 
-def response(scaler: FeatureScaler, window: TrainingSet, scaled: Floats) -> Floats:
-    """The lab's slope on each input at each lag."""
-    _, inputs, lags = scaled.shape
-    return regress_level(scaler, window, scaled).slopes[: inputs * lags].reshape(inputs, lags)
+    def __init__(self, scaler: FeatureScaler, window: TrainingSet, scaled: Floats) -> None:
+        _, inputs, lags = scaled.shape
+        self._scaled, self._target = scaled, scaler.labs(window.targets())
+        self._rows = beside(flat(scaled), scaler.labs(window.levels_then[:, :GREY]), np.ones(1))
+        self._fit = regress(self._rows, self._target, window.weights(_HALF_LIFE), inputs, lags)
+        slopes = self._fit.slopes[: inputs * lags].reshape(inputs, lags)
+        self.strengths: Floats = np.vecdot(scaled, slopes).std(axis=0) + 1e-12  # the deviation that each input causes
+        self.filters: Floats = slopes / self.strengths[:, None]
+        self.shares: Floats = self.strengths / self.strengths.sum()
 
+    def held_out_signals(self) -> Floats:
+        """By result and input: the signal, had the filters been fitted without that result.
 
-def effects(scaled: Floats, slopes: Floats) -> Floats:
-    """The deviation that each input causes in the lab."""
-    deviations: Floats = np.vecdot(scaled, slopes).std(axis=0)
-    return deviations
-
-
-def dead_time_filters(scaler: FeatureScaler, window: TrainingSet, scaled: Floats) -> tuple[Floats, Floats]:
-    """Weights that sum each input's profile to the one signal that acts on the lab, and that signal's share."""
-    slopes = response(scaler, window, scaled)
-    strengths = effects(scaled, slopes) + 1e-12
-    return slopes / strengths[:, None], strengths / strengths.sum()
+        The filters have seen each result's noise. A model that learned from their own signals would trust them too far.
+        """
+        fit, rows = self._fit, self._rows
+        leverages = rows @ fit.covariance * rows * fit.precisions[:, None]  # by result and column
+        errors = (self._target - rows @ fit.slopes) / np.maximum(1 - leverages.sum(axis=1), _LEAST_HELD_OUT)
+        by_input = leverages[:, : self.filters.size].reshape(self._scaled.shape).sum(axis=2)
+        return np.asarray(np.vecdot(self._scaled, self.filters) - by_input * errors[:, None] / self.strengths)
