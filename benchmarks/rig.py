@@ -1,17 +1,47 @@
-"""What the live benchmarks share: a broker, a cheap publisher, and the service as a process. All on loopback."""
+"""What the benchmarks share: the cost of a command, a broker, a cheap publisher, and the service. All on loopback."""
 
 import re
+import resource
 import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
+
+
+class Cost(NamedTuple):
+    """Seconds, and the peak of memory. A command's include those of its workers."""
+
+    cpu: float
+    wall: float
+    gigabytes: float = 0.0
+
+
+def measure(command: list[str]) -> Cost:
+    """Runs a command, which must succeed."""
+
+    def children_cpu() -> float:
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    before, began, peak = children_cpu(), time.monotonic(), 0
+    with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stdout=log, stderr=log) as child:
+        while child.poll() is None:
+            with suppress(psutil.NoSuchProcess, subprocess.TimeoutExpired):
+                parent = psutil.Process(child.pid)
+                peak = max(peak, sum(each.memory_info().rss for each in (parent, *parent.children(recursive=True))))
+                child.wait(0.2)
+        if child.returncode:
+            log.seek(0)
+            raise SystemExit(f"{' '.join(command)} failed:\n{log.read()}")
+    return Cost(children_cpu() - before, time.monotonic() - began, peak / 1e9)
 
 
 def free_port() -> int:

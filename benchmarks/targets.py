@@ -6,17 +6,13 @@ Memory is the peak over the command and its workers together.
 """
 
 import argparse
-import resource
-import subprocess
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import psutil
 from scipy.signal import lfilter
 
+from benchmarks.rig import measure
 from tagcast.adapters.files import write_record
 from tagcast.events import Record, Series
 from tagcast.times import HOUR, MINUTE, parse_time
@@ -41,19 +37,6 @@ def make_export(path: Path, hours: int) -> None:
     write_record(Record(series, times), path)
 
 
-def measure(command: list[str]) -> None:
-    began, peak = time.monotonic(), 0
-    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(each.memory_info().rss for each in family))
-        time.sleep(0.2)
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    wall, cpu = time.monotonic() - began, usage.ru_utime + usage.ru_stime
-    print(f"exit status {process.returncode}: {wall:.0f} s, {cpu:.0f} s of CPU, {peak / 1e9:.2f} GB")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--targets", type=int, default=QUALITIES)
@@ -68,7 +51,8 @@ def main() -> None:
         roles = ["--target"] * options.targets + ["--exclude"] * (QUALITIES - options.targets)
         labs = [word for pair in zip(roles, LABS, strict=True) for word in pair]
         report = str(Path(folder) / "report.html")
-        measure([options.command, "replay", str(export), *labs, "--lab-delay", "1h", "--report", report])
+        cost = measure([options.command, "replay", str(export), *labs, "--lab-delay", "1h", "--report", report])
+    print(f"{cost.wall:.0f} s, {cost.cpu:.0f} s of CPU, {cost.gigabytes:.2f} GB")
 
 
 if __name__ == "__main__":
