@@ -1,8 +1,8 @@
 """Stored history for people: trends, CSV and the report. A long period is read piece by piece, in a worker thread."""
 
 import io
+import re
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -23,6 +23,7 @@ STRETCHES = 500  # that a trend's period is cut into for thinning: about one for
 _AUDIT = 50  # entries on the page
 _OF_A_HEAT = ("value", "lower", "upper", "off_spec", "status", "reason")
 _TIMES = ("time", "valid_until", "due", "sampled", "arrived", "start", "end")
+_UTC_STAMP = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 
 
 class StoredHistory:
@@ -87,8 +88,8 @@ class StoredHistory:
             if clock:
                 for name in table.keys() & _TIMES:
                     table[name] = [None if time is None else clock.iso(time) for time in table[name]]
-                if "key" in table:
-                    table["key"] = [_local_key(key, clock) for key in table["key"]]
+                for name in table.keys() & {"key", "note"}:
+                    table[name] = [_with_local_times(text, clock) for text in table[name]]
             write_table(table, out, () if clock else _TIMES, header=not place)
             yield out.getvalue()
 
@@ -109,9 +110,17 @@ class StoredHistory:
             earlier = {name: cells[-NEIGHBOURS - 1 :] for name, cells in table.items()}
 
 
-def _local_key(key: str | None, clock: PlantTime) -> str | None:
-    """A result's key is a heat id, or else a sample time."""
-    with suppress(ValueError):
-        if key and format_time(parse_time(key)) == key:
-            return clock.iso(parse_time(key))
-    return key
+def _with_local_times(text: str | None, clock: PlantTime) -> str | None:
+    """A result's key may be its sample time, and its note may name another.
+
+    >>> _with_local_times("it was corrected to 2024-03-11T06:00:00Z", PlantTime("Asia/Shanghai"))
+    'it was corrected to 2024-03-11T14:00:00+08:00'
+    """
+
+    def local(stamp: re.Match[str]) -> str:
+        try:
+            return clock.iso(parse_time(stamp[0]))
+        except ValueError:  # a heat's id that only looks like a time
+            return stamp[0]
+
+    return text and _UTC_STAMP.sub(local, text)

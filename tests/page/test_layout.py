@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 from tagcast.events import Sample
 from tagcast.reasons import Reason
 from tagcast.reasons.advice import LoopCause, LoopMode, LoopState
+from tagcast.wording.loop import describe_loop
 from tests.page.site import SENSOR, make_plant, running, warm_up
 from tests.support.plant import at
 
@@ -40,6 +41,20 @@ def test_a_sound_forecast_of_a_bad_product_is_not_called_good_and_nothing_is_cut
         expect(tab.locator("#notices")).to_contain_text(
             "Loop droppedWhy: tagcast has just started. Advice goes on. Turn auto"
         )
+
+
+def test_the_audit_trail_says_each_thing_once(site, open_tab):
+    dropped = LoopState(LoopMode.DROPPED, (Reason(LoopCause.JUST_STARTED),), ("auto",), ("a",))
+    engine = site.service.engine
+    engine.call(lambda: engine.audit("y", "config", "config 1: changed: spec")).result(60)
+    engine.call(lambda: engine.audit("y", "loop-dropped", describe_loop(dropped))).result(60)
+    tab = open_tab(f"{site.url}#sensor=y")
+    expect(tab.locator("#audit tbody td:last-child")).to_have_text(
+        [
+            "Loop dropped to advisory: tagcast has just started. Turn auto off and on to close the loop",
+            "Changed the settingsconfig 1: changed: spec",
+        ]
+    )
 
 
 def test_why_it_moved_compares_a_heat_with_the_one_before(tmp_path, open_tab):

@@ -96,6 +96,8 @@ export function audit(sensor) {
   };
   // What tagcast itself records, such as a change of the config, has its particulars in the comment.
   const deed = (each) => deeds[each.kind]?.(each) ?? say.sentence(each.kind.replaceAll("-", " "));
-  const rows = sensor.audit.map((each) => h("tr", h("td.nowrap", say.when(each.time, sensor.now)), h("td", each.who), h("td", deed(each), note(each.comment))));
+  // A loop's comment is its new state in full.
+  const what = (each) => (each.kind.startsWith("loop-") ? [`Loop ${each.comment}`] : [deed(each), note(each.comment)]);
+  const rows = sensor.audit.map((each) => h("tr", h("td.nowrap", say.when(each.time, sensor.now)), h("td", each.who), h("td", ...what(each))));
   return [h("h3", "Audit trail"), rows.length ? h("div.scroll", table(["When", "Who", "What"], rows)) : note("Nothing has been changed by hand.")];
 }
