@@ -20,7 +20,7 @@ from tagcast.cli.replay import (
     Start,
     check_outputs,
 )
-from tagcast.cli.workers import workers_for
+from tagcast.cli.workers import run_on_workers
 from tagcast.errors import UserError
 from tagcast.read_options import ReadOptions
 
@@ -58,7 +58,7 @@ def compare(
         raise UserError(f"--{'config' if config else 'model'} names the same one twice")
 
     from tagcast.cli.scores import print_comparisons, say_what_was_read
-    from tagcast.replay import Job, compare_backtests, run_jobs
+    from tagcast.replay import Job, compare_backtests
     from tagcast.replay.reading import Exports, read_for_targets, sensor_from
 
     exports = Exports(files, reading, start, end)
@@ -75,8 +75,7 @@ def compare(
         (sensor,), record = read_for_targets(exports, [settings], names(inputs), names(exclude))
         work = [Job(name, sensor.model_copy(update={"model": name}), record, {}) for name in model or ()]
     say_what_was_read(record, [job.config for job in work])
-    with workers_for(work, jobs) as workers, common.progress_bar("Replaying") as progress:
-        backtests = run_jobs(work, workers, progress)
+    backtests = run_on_workers("Replaying", work, jobs=jobs)
     comparisons = compare_backtests(backtests)
     if report:
         from tagcast.report import replay_report, save_report

@@ -115,8 +115,9 @@ def _take(plant: "Plant", config: Path, record: "Record", origin: str, whole: bo
     finally:
         for line in lines:
             typer.echo(printable(line))
-    if job.backtests:
-        print_scores(job.backtests, record)
+    scored = [each for each in job.backtests if each.score().samples]
+    if scored:
+        print_scores(scored, record)
 
 
 def configs(

@@ -10,7 +10,7 @@ from typer import Argument
 
 from tagcast.cli import common
 from tagcast.cli.common import Sensors, names, option, say
-from tagcast.cli.workers import workers_for
+from tagcast.cli.workers import run_on_workers
 from tagcast.errors import UserError
 from tagcast.model_catalog import MODEL_NAMES
 from tagcast.read_options import ReadOptions
@@ -76,7 +76,7 @@ def replay(
 
     from tagcast.adapters.files import require_true_times
     from tagcast.cli.scores import print_scores, say_what_was_read
-    from tagcast.replay import plant_jobs, run_jobs, target_jobs
+    from tagcast.replay import plant_jobs, target_jobs
     from tagcast.replay.reading import Exports, read_for_plant, read_for_targets
     from tagcast.replay.sampling import with_sampling
 
@@ -108,12 +108,10 @@ def replay(
             raise UserError("say what to forecast: --target COLUMN, or --config plant.toml")
         say_what_was_read(record, [job.config for job in work])
         wanted = {"explain": bool(explain), "study": bool(report), "survey": len(target or ()) > 1}
-        with workers_for(work, jobs, dask) as workers:
-            with common.progress_bar("Replaying") as progress:
-                backtests = run_jobs(work, workers, progress, keep=prime, **wanted)
-            if sampling:
-                with common.progress_bar("Replaying with fewer samples") as progress:
-                    backtests = with_sampling(backtests, work, partial(run_jobs, workers=workers, progress=progress))
+        backtests = run_on_workers("Replaying", work, jobs=jobs, dask=dask, keep=prime, **wanted)
+        if sampling:
+            again = partial(run_on_workers, "Replaying with fewer samples", jobs=jobs, dask=dask)
+            backtests = with_sampling(backtests, work, again)
         if store:
             priming.prime_plant(store, plant, record, backtests)
             say(f"Primed {store.name}.")

@@ -4,12 +4,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from tagcast.cli.common import progress_bar
 from tagcast.errors import UserError
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from tagcast.replay import Job, Workers
+    from tagcast.replay import Backtest, Job, Workers
+
+
+def run_on_workers(
+    title: str, work: Sequence["Job"], *, jobs: int | None, dask: str | None = None, **options: bool
+) -> list["Backtest"]:
+    """Under a progress bar of that title. `options` are those of `backtest`."""
+    from tagcast.replay import run_jobs
+
+    with workers_for(work, jobs, dask) as workers, progress_bar(title) as progress:
+        return run_jobs(work, workers, progress, **options)
 
 
 @contextmanager
