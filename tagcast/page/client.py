@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from statistics import median
 from time import monotonic
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ from tagcast.events import Action
 from tagcast.live.engine.runner import SensorRunner
 from tagcast.live.service.service import Service
 from tagcast.page.views import LiveViews, connections, result_view
+from tagcast.streamer import GradeGains
 from tagcast.times import SECOND
 
 T = TypeVar("T")
@@ -90,6 +92,15 @@ class EngineClient:
 
     async def what_if(self, name: str, given: Mapping[str, float | str]) -> dict[str, Any]:
         return await self.ask(name, lambda runner: self._views.what_if(runner, given, self.clock_stopped))
+
+    async def gains(self, name: str) -> list[GradeGains]:
+        """A grade at a time, as its models may have to be rebuilt, and the ticks must not wait for all of those."""
+
+        def of_grade(grade: float, runner: SensorRunner) -> tuple[GradeGains, ...]:
+            return runner.sensor.gains(curves=True, grades=[grade])
+
+        grades = await self.ask(name, lambda runner: runner.sensor.grades())
+        return [gains for grade in grades for gains in await self.ask(name, partial(of_grade, grade))]
 
     async def ask(self, sensor: str, question: Callable[[SensorRunner], T]) -> T:
         """`question` runs on the engine's thread, between ticks."""

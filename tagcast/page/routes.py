@@ -67,7 +67,7 @@ class _Api:
         query = SensorQuery.model_validate(dict(request.query_params))
         lab, tags = self._client.config(query.sensor).lab, self._client.service.plant.tags
         async with self._heavy:
-            grades = await self._client.ask(query.sensor, lambda each: each.sensor.gains(curves=True))
+            grades = await self._client.gains(query.sensor)
             return as_json(await run_in_threadpool(gains, grades, lab, tags))
 
     async def what_if(self, request: Request) -> Response:
@@ -100,7 +100,8 @@ class _Api:
         query = ExportQuery.model_validate(dict(request.query_params))
         service, period = self._client.service, (query.start, query.end)
         async with self._reports:
-            learned = await self._client.ask(query.sensor, lambda each: Learned.of(each.sensor))
+            grades = await self._client.gains(query.sensor)
+            learned = Learned(grades, await self._client.ask(query.sensor, lambda each: each.sensor.view(0).moves))
             plant = service.plant.only([query.sensor])
             content = await run_in_threadpool(
                 stored_report, service.history, plant, period, query.timezone, lambda _: learned

@@ -223,9 +223,13 @@ class Sensor:
         dead_times = tuple(time and round(time / unit) * unit for time in summary.dead_times)
         return replace(summary, dead_times=dead_times)
 
-    def gains(self, curves: bool = False) -> tuple[GradeGains, ...]:
-        """What each input does to the lab, for each grade, the present one first. `curves` also probes the models."""
-        return self._inspector.gains(curves)
+    def grades(self) -> list[float]:
+        """The codes of those with learned results: the present one, then the most recent. With none, the present."""
+        return self._inspector.grades()
+
+    def gains(self, curves: bool = False, grades: Sequence[float] = ()) -> tuple[GradeGains, ...]:
+        """What each input does to the lab, for these `grades` or for all. `curves` also probes the models."""
+        return self._inspector.gains(curves, grades or self.grades())
 
     def what_if(self, given: Mapping[str, float | str]) -> WhatIf:
         """The forecast if these tags had long been at these values. It changes nothing."""

@@ -1,7 +1,7 @@
 """Gathers, from a sensor's parts, what each question needs. Nothing here changes what the sensor will issue."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from tagcast.config import SensorConfig, Tag
 from tagcast.config.plant import nearest
@@ -32,11 +32,11 @@ class Inspector:
         self._config, self._tags, self._inputs, self._labs = config, tags, inputs, labs
         self._forecaster, self._ticks = forecaster, ticks
 
-    def gains(self, curves: bool) -> tuple[GradeGains, ...]:
+    def gains(self, curves: bool, grades: Sequence[float]) -> tuple[GradeGains, ...]:
         names = self._inputs.grade_names
         return tuple(
             grade_gains(self._config, names.get(grade), self._labs.models(grade).learners[0], curves)
-            for grade in self._grades() or [self._inputs.grade]
+            for grade in grades
         )
 
     def why_moved(self, span: int) -> Movement | None:
@@ -79,14 +79,13 @@ class Inspector:
         (judged,) = self._forecaster.forecast(models, move.ticks(self._inputs.watched), 0)
         return move.answer(judged)
 
-    def _grades(self) -> list[float]:
-        """Those with learned results: the present one, then the most recent."""
+    def grades(self) -> list[float]:
         learned = (each.grade for each in reversed(self._labs.ledger.results.values()) if each.state == "learned")
-        return sorted(dict.fromkeys(learned), key=lambda grade: grade != self._inputs.grade)
+        return sorted(dict.fromkeys(learned), key=lambda grade: grade != self._inputs.grade) or [self._inputs.grade]
 
     def _grade_named(self, name: str) -> float:
         names = self._inputs.grade_names
-        codes = {names[code]: code for code in (*self._grades(), self._inputs.grade) if code in names}
+        codes = {names[code]: code for code in (*self.grades(), self._inputs.grade) if code in names}
         if name not in codes:
             raise UserError(f"the sensor has no results of the grade {name!r}; {nearest(name, codes)}")
         return codes[name]

@@ -41,7 +41,8 @@ class InputDoubts:
     """Weighs the inputs' faults. It changes nothing that a later answer depends on."""
 
     def __init__(self, config: SensorConfig, inputs: InputReader) -> None:
-        self._names, self._feeds = inputs.names, inputs.feeds
+        self._names = inputs.names
+        self._feeds = inputs.feeds.astype(np.float32)  # with hundreds of inputs, a product of booleans is slow
         anywhere = {move.tag: move.limits for move in config.moves}
         self._steered = np.array([anywhere.get(name, (np.inf, -np.inf)) for name in self._names]).reshape(-1, 2).T
         stated = [name for name, known in config.known.items() if known.gain]
@@ -61,7 +62,7 @@ class InputDoubts:
         if math.isnan(sensitivity.half_width):
             return WeighedFaults(flags, faulty & (self._feeds.any(axis=1) | readings.decisive))
         # A fault with no size of its own leaves the input unknown, and so does one of a calculated input's source.
-        unknown = (faulty & ~np.isin(flags, _SIZED)) @ self._feeds
+        unknown = (faulty & ~np.isin(flags, _SIZED)) @ self._feeds > 0
         sizes = sizes * faulty[:, : len(self._names)]
         if unknown.any():
             sizes = np.maximum(sizes, unknown * _UNSEEN * sensitivity.unexplained(readings.lost))
@@ -71,7 +72,7 @@ class InputDoubts:
         counting = (np.hypot.reduce(effects, axis=1, keepdims=True, initial=0) > limit) & (
             effects >= np.minimum(_NAMED * limit, effects.max(axis=1, keepdims=True, initial=0))
         )
-        return WeighedFaults(flags, faulty & ((counting @ self._feeds.T) | readings.decisive))
+        return WeighedFaults(flags, faulty & ((counting @ self._feeds.T > 0) | readings.decisive))
 
     def _with_novelty(
         self, readings: Readings, models: GradeModels, track_record: TrackRecord
