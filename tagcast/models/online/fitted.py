@@ -56,6 +56,8 @@ class _Packer:
             return {"array": thing.dtype.str, "shape": thing.shape, "order": order}
         if kind is bytes:
             return {"bytes": thing.hex()}
+        if kind is slice:
+            return {"slice": self.layout([thing.start, thing.stop, thing.step])}
         if kind is list:
             return thing if _PLAIN.issuperset(map(type, thing)) else [self.layout(each) for each in thing]
         if kind is tuple or kind is deque:
@@ -85,6 +87,8 @@ def unpack(packed: bytes, shared: Sequence[object], settings: str) -> Any:
                 return numbers.reshape(shape, order=order)
             case {"bytes": digits}:
                 return bytes.fromhex(digits)
+            case {"slice": bounds}:
+                return slice(*bounds)
             case {"tuple": items}:
                 return tuple(items)
             case {"deque": items, "most": most}:
