@@ -40,7 +40,7 @@ def state_of(guard, time=HOUR):
 @pytest.mark.parametrize(
     ("switch", "expected"),
     [
-        ((), (LoopMode.DROPPED, LoopCause.ENABLE_UNREAD)),
+        ((), (LoopMode.ADVISORY, LoopCause.ENABLE_UNREAD)),
         ((1,), (LoopMode.DROPPED, LoopCause.JUST_STARTED)),
         ((1, 1), (LoopMode.DROPPED, LoopCause.JUST_STARTED)),
         ((0,), (LoopMode.ADVISORY, LoopCause.ENABLE_OFF)),
@@ -48,7 +48,7 @@ def state_of(guard, time=HOUR):
         ((0, 1, 1), (LoopMode.CLOSED,)),
         ((0, 1, 0), (LoopMode.ADVISORY, LoopCause.ENABLE_OFF)),
         ((0, 2), (LoopMode.DROPPED, LoopCause.ENABLE_NOT_A_SWITCH)),
-        ((math.nan,), (LoopMode.DROPPED, LoopCause.ENABLE_UNREAD)),
+        ((math.nan,), (LoopMode.ADVISORY, LoopCause.ENABLE_UNREAD)),
         ((math.nan, 1), (LoopMode.DROPPED, LoopCause.JUST_STARTED)),
         ((0, math.nan), (LoopMode.ADVISORY, LoopCause.ENABLE_BAD)),
         ((0, math.nan, 1), (LoopMode.DROPPED, LoopCause.ENABLE_BAD)),

@@ -197,8 +197,11 @@ async def close_loops(service: Service) -> None:
     """Runs the loops beside the service. Of sensors that share setpoints, the first runs the loop for all."""
 
     async def run(sensor: str) -> None:
-        closed = [name for name in service.plant.advice_group(sensor) if service.plant.loop_outputs(name)]
-        if closed and closed[0] == sensor:
+        plant = service.plant
+        if not plant.loop_outputs(sensor):
+            return
+        closed = [name for name in plant.advice_group(sensor) if plant.loop_outputs(name)]
+        if closed[0] == sensor:
             await _Loop(service, closed).run()
 
     await service.for_each_sensor(run)

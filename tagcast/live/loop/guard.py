@@ -66,7 +66,7 @@ class LoopGuard:
         self._setpoints = {tag: _Written(bounds[tag]) for tags in self._tags_by_loop for tag in tags}
         self.setpoints = tuple(self._setpoints)
         self._switches: dict[str, float] = {}  # each enable tag's newest sample
-        self._mode = LoopMode.DROPPED
+        self._mode = LoopMode.ADVISORY
         self._reasons: Reasons = (Reason(LoopCause.ENABLE_UNREAD, self.enables),)
         self.changes: deque[LoopState] = deque()  # each closing, opening and drop, for the caller to take
 
@@ -185,7 +185,7 @@ class LoopGuard:
         elif odd:
             self._become(LoopMode.DROPPED, Reason(LoopCause.ENABLE_NOT_A_SWITCH, (odd[0][0],), (odd[0][1],)))
         elif unread:
-            self._become(LoopMode.DROPPED, Reason(LoopCause.ENABLE_UNREAD, unread))
+            self._become(LoopMode.ADVISORY, Reason(LoopCause.ENABLE_UNREAD, unread))
         elif before is None:
             self._become(LoopMode.DROPPED, Reason(LoopCause.JUST_STARTED))
         elif before == 0:

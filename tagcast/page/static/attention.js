@@ -4,8 +4,7 @@ const LIKELY = 0.5; // the probability from which off spec is likelier than not
 
 export const isLikelyOffSpec = (forecast) => forecast.off_spec >= LIKELY;
 
-// A loop whose enable tag has never been read has had nothing to drop from.
-export const hasDroppedLoop = ({ loop_state: loop }) => loop?.mode === "dropped" && loop.codes[0]?.code !== "enable-unread";
+export const hasDroppedLoop = (sensor) => sensor.loop_state?.mode === "dropped";
 
 // The most urgent first. `words` follow a count of sensors.
 export const CONCERNS = [
