@@ -75,8 +75,8 @@ def _lab_owners(plant: Plant) -> dict[str, str]:
     owners: dict[str, str] = {}
     for name, sensor in sorted(plant.sensors.items()):
         joined = {owners[tag] for tag in sensor.lab_tags if tag in owners}
-        tags = [*sensor.lab_tags, *(tag for tag, owner in owners.items() if owner in joined)]
-        owners |= dict.fromkeys(tags, min(joined, default=name))
+        theirs = [tag for tag, owner in owners.items() if owner in joined] if joined else []
+        owners |= dict.fromkeys([*sensor.lab_tags, *theirs], min(joined, default=name))
     return owners
 
 

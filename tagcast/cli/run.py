@@ -4,6 +4,7 @@ import logging
 import signal
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,6 +28,7 @@ def run(
     reload_wanted = threading.Event()
     if sys.platform != "win32":
         signal.signal(signal.SIGHUP, lambda *_: reload_wanted.set())
+        _allow_many_files()
     common.start_logging(verbose)
     from tagcast.cli.log_file import log_to
 
@@ -67,6 +69,15 @@ async def _run_or_stand_by(plant: "Plant", subset: bool, source: Path, reload_wa
     page = LastingPage(share)
     async with page.served():
         await Supervisor(share, reload_wanted, [page.show, close_loops]).run()
+
+
+def _allow_many_files() -> None:
+    """A lab's MQTT session holds four open, and the usual limit is 1,024."""
+    import resource
+
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS refuses "unlimited"
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _leave(*_: object) -> None:

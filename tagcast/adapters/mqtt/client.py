@@ -28,8 +28,10 @@ HEARTBEAT_SECONDS = 10
 class MqttClient(BrokerLink):
     """Reads tags from topics, and publishes at QoS 0 without retain, so that no broker keeps an old number."""
 
-    def __init__(self, config: MqttConnection, wiring: Wiring, tracker: HealthTracker | None = None) -> None:
-        super().__init__(BrokerLogin(config), client_id(config, wiring), tracker or HealthTracker(), wiring)
+    def __init__(self, config: MqttConnection, wiring: Wiring, beside: BrokerLink | None = None) -> None:
+        """It shares the login and the health of the link that it runs `beside`."""
+        login, tracker = (beside.login, beside.tracker) if beside else (BrokerLogin(config), HealthTracker())
+        super().__init__(login, client_id(config, wiring), tracker, wiring)
         self.health = self.tracker.health
         self._config = config
         self._validator = StampValidator(wiring, self.tracker)

@@ -18,6 +18,7 @@ class HealthTracker:
     def __init__(self, *more_counts: str) -> None:
         self.health = Health(counts=Counter(dict.fromkeys(_COUNTS + more_counts, 0)))
         self._links: dict[object, Reason] = {}
+        self._states: Counter[Reason] = Counter()  # how many links are in each
         self._forgotten: WeakSet[object] = WeakSet()
         self._lock = threading.Lock()
 
@@ -25,18 +26,22 @@ class HealthTracker:
         with self._lock:
             if link in self._forgotten:
                 return
+            if link in self._links:
+                self._states[self._links[link]] -= 1
             self._links[link] = state
+            self._states[state] += 1
             self.health.state = self._worst_state()
 
     def forget(self, link: object) -> None:
         """A link that is being closed for good no longer counts. At least one must stay."""
         with self._lock:
             self._forgotten.add(link)
-            del self._links[link]
+            self._states[self._links.pop(link)] -= 1
             self.health.state = self._worst_state()
 
     def _worst_state(self) -> Reason:
-        return min(self._links.values(), key=lambda each: (each.code in UP, each.code))
+        self._states = +self._states
+        return min(self._states, key=lambda each: (each.code in UP, each.code))
 
     def count(self, what: str, many: int = 1) -> None:
         with self._lock:

@@ -31,7 +31,6 @@ log = logging.getLogger(__name__)
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.25, 5.0
 RESUBSCRIBE_SECONDS = 10.0
-_TICK_SECONDS = 0.25
 _TOPICS_PER_REQUEST = 8  # AWS IoT Core takes no more
 _TURN = 200  # messages read or written before the other direction has its turn
 _TURN_BYTES = 16_000  # and bytes read, since large messages take long
@@ -52,6 +51,7 @@ class BrokerLink:
     receipts: Receipts
     persistent = False  # whether the broker is to keep messages for us while we are away
     needs_will = False  # whether to stay away from a broker that refuses our will
+    tick_seconds = 0.25  # the longest that its thread sleeps
 
     def __init__(self, login: BrokerLogin, name: str, tracker: HealthTracker, wiring: Wiring | None = None) -> None:
         self.login, self.name, self.tracker = login, name, tracker
@@ -218,7 +218,7 @@ class BrokerLink:
                 blocked = not blocked
                 selector.modify(incoming.wire, selectors.EVENT_READ | (selectors.EVENT_WRITE if blocked else 0))
             busy = incoming.waiting or self._jobs or (self.outbox and not blocked)
-            for key, _ in selector.select(0 if busy else _TICK_SECONDS):
+            for key, _ in selector.select(0 if busy else self.tick_seconds):
                 if key.fileobj is woken:
                     woken.recv(4096)
                 else:
@@ -236,7 +236,7 @@ class BrokerLink:
                 lag.caught_up = now
             if now < next_tick:
                 continue
-            next_tick = now + _TICK_SECONDS
+            next_tick = now + self.tick_seconds
             client.loop_misc()
             if not self.data_clock and lag.is_lagging(now):
                 self.tracker.health.swamped_at = wall_time()
@@ -354,7 +354,7 @@ class BrokerLink:
         return False
 
     def tick(self, now: float) -> None:
-        """Several times a second while connected, with the monotonic time."""
+        """Every `tick_seconds` while connected, with the monotonic time."""
 
     def farewell(self) -> None:
         """Before a planned disconnect, for which the broker sends no will."""

@@ -8,6 +8,8 @@ from tagcast.adapters.mqtt.client import MqttClient
 from tagcast.config.kinds.mqtt import MqttConnection
 from tagcast.events import Advice, Forecast
 
+_LAB_TICKS = 6  # in a keep-alive period. Hundreds of links that woke several times a second would fill a core
+
 
 class MqttSessions:
     """One link for the inputs and outputs, and one for each sensor's lab.
@@ -55,7 +57,8 @@ class MqttSessions:
             if session in self._labs:
                 self._labs[session].rewire(own)
             else:
-                self._labs[session] = MqttClient(self._lab_config, own, tracker)
+                link = self._labs[session] = MqttClient(self._lab_config, own, beside=self._main)
+                link.tick_seconds = link.login.keepalive / _LAB_TICKS
 
     def _start_new_links(self) -> None:
         if self._tasks is not None:
