@@ -1,6 +1,7 @@
 """A whole simulated plant, live through mosquitto, with the load generator on the same machine.
 
 Run `python benchmarks/plant.py [--sensors 200] [--minutes 10] [--rates 1] [--then N...] [--learned 520] [--cold]`.
+`--postgres` keeps the store in PostgreSQL, and `--standby` times a take-over instead.
 Each sensor runs `auto` on ten inputs of its own. It ticks every 10 s, and gets a lab result every two minutes. All
 start with up to `--learned` results; with 520, slow fits fall due during the run. Each of `--rates` gets its own stage,
 with every input sent that many times a second.
@@ -14,10 +15,11 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import paho.mqtt.client as paho
@@ -28,9 +30,9 @@ from threadpoolctl import threadpool_limits
 
 from tagcast.config import Plant, load_config
 from tagcast.events import Record, Series
-from tagcast.history.priming import prime
 from tagcast.replay import backtest
-from tagcast.store import Store, copy_store, rename_in_snapshot
+from tagcast.snapshot import InputRows, IssuedRows
+from tagcast.store import Store, rename_in_snapshot
 from tagcast.streamer import Sensor
 from tagcast.times import SECOND, format_time, parse_time
 
@@ -41,10 +43,15 @@ EVERY, GRACE, LAB_EVERY, LAB_DELAY = 10, 2, 120, 300  # seconds
 RECEIVED = 'connection_events_total.*event="received"'
 LONGEST_START, MINUTES_THEN = 600, 2  # seconds to wait for a start; minutes for each count of --then
 SLICES = 20  # of each second, over which its values are spread
+VARIANTS = 64  # of the history, each a result shorter than the last
+ROWS = 720  # of inputs, with which each sensor starts
+
+Rows = TypeVar("Rows", InputRows, IssuedRows)
 
 
-def write_config(folder: Path, sensors: int, broker: int, page: int) -> Path:
-    lines = ["[page]", f'listen = "127.0.0.1:{page}"', "[connections.b]", 'kind = "mqtt"']
+def write_config(folder: Path, sensors: int, broker: int, page: int, database: Postgres | None) -> Path:
+    lines = [database.store_table(folder)] if database else []
+    lines += ["[page]", f'listen = "127.0.0.1:{page}"', "[connections.b]", 'kind = "mqtt"']
     lines += [f'url = "mqtt://127.0.0.1:{broker}"', "[tags]"]
     for name in (f"s{number}" for number in range(sensors)):
         lines += [
@@ -60,24 +67,33 @@ def write_config(folder: Path, sensors: int, broker: int, page: int) -> Path:
 
 def prime_all(plant: Plant, record: Record, until: int) -> None:
     """One sensor is replayed, and the others get copies. Each lacks a few results, so that fits do not coincide."""
-    series = {f"s0_{tag}": Series(each.times[each.times <= until], each.values[each.times <= until])
-              for tag, each in record.series.items()}  # fmt: skip
+    series = {}
+    for tag, each in record.series.items():
+        known = each.times <= until - (LAB_DELAY * SECOND if tag == "lab" else 0)
+        series[f"s0_{tag}"] = Series(each.times[known], each.values[known])
     first = backtest("s0", plant.sensors["s0"], Record(series, record.rows[record.rows <= until]), keep=True)
-    fitted = {}
-    with Store(plant.state_dir) as store:
-        for number, (name, config) in enumerate(plant.sensors.items()):
-            snapshot = deepcopy(first.snapshot)
-            snapshot.results = snapshot.results[(lacking := number % 64) :]
+    whole, fitted = first.snapshot, {}
+    whole.inputs, whole.issued = newest(whole.inputs), {0: newest(whole.issued[0])}
+    with Store(plant) as store:
+        for number, name in enumerate(plant.sensors):
+            lacking = number % VARIANTS
+            snapshot = replace(deepcopy(replace(whole, results=[], statements=[])), statements=whole.statements)
+            snapshot.results = [replace(each) for each in whole.results[lacking:]]
             if lacking not in fitted:
                 (sensor := Sensor("s0", first.config)).restore(deepcopy(snapshot))
                 sensor.prepare()
                 fitted[lacking] = sensor.fitted()
             rename_in_snapshot(snapshot, {f"s0_{tag}": f"{name}_{tag}" for tag in record.series})
-            prime(
-                store,
-                [replace(first, name=name, config=config, snapshot=snapshot, forecasts=[], fitted=fitted[lacking])],
-                0,
-            )
+            with store.transaction():
+                store.save_snapshot(name, snapshot)
+            store.cache.write(name, fitted[lacking])
+
+
+def newest(rows: Rows) -> Rows:
+    """Older rows would only make the set-up slow: a sensor reads them for no result that comes on time."""
+    return replace(
+        rows, **{each.name: getattr(rows, each.name)[-ROWS:] for each in fields(rows) if each.name != "names"}
+    )
 
 
 def send_second(publisher: Publisher, record: Record, sensors: int, second: int, rate: int = 1) -> None:
@@ -97,14 +113,14 @@ def send_second(publisher: Publisher, record: Record, sensors: int, second: int,
 class Trial:
     """The primed plant, its load, and a subscriber to its forecasts."""
 
-    def __init__(self, folder: Path, broker: int, most: int, learned: int) -> None:
-        self._folder, self._broker, self._page = folder, broker, free_port()
+    def __init__(self, folder: Path, broker: int, database: Postgres | None, most: int, learned: int) -> None:
+        self._folder, self._broker, self._database, self._page = folder, broker, database, free_port()
         self._log, self._seen, self._second = folder / "tagcast.log", [], 0
         now, past = int(time.time()) // EVERY * EVERY, learned * LAB_EVERY
         self._record = simulated(
             (past + 14_400) // EVERY, 10, EVERY * SECOND, LAB_EVERY // EVERY, (now - past) * SECOND
         )
-        plant = load_config(write_config(folder, most, broker, self._page))
+        plant = load_config(write_config(folder, most, broker, self._page, database))
         self.cache = plant.state_dir / "cache"
         prime_all(plant, self._record, now * SECOND)
         self._listener = listener = paho.Client(paho.CallbackAPIVersion.VERSION2)
@@ -117,37 +133,26 @@ class Trial:
     @contextmanager
     def running(self, title: str, sensors: int) -> Iterator[psutil.Popen]:
         """Starts tagcast with the first `sensors`, and keeps the plant going until each has published a value."""
-        write_config(self._folder, sensors, self._broker, self._page)
+        write_config(self._folder, sensors, self._broker, self._page, self._database)
         started = time.time()
         with process(tagcast(self._folder), self._log) as service:
-            self._await_values(title, sensors, started)
+            self._await_values(title, sensors, started, service)
             yield service
 
     def take_over(self, sensors: int) -> None:
-        """Moves the store to PostgreSQL, and times a standby from the kill of the service that it waits for."""
-        with Postgres() as database:
-            local = write_config(self._folder, sensors, self._broker, self._page)
-            folders = [self._folder / name for name in ("first", "second")]
-            for folder in folders:
-                folder.mkdir()
-                with write_config(folder, sensors, self._broker, free_port()).open("a") as config:
-                    config.write(f"\n{database.store_table(folder)}")
-            old, new = load_config(local), load_config(folders[0] / "plant.toml")
-            copy_store(old, new)
-            with Store(old) as files, Store(new) as rows:
-                for name in new.sensors:
-                    rows.cache.write(name, files.cache.read(name, [0]))
-            with process(tagcast(folders[0]), self._log) as first:
-                self._await_values("start on PostgreSQL", sensors, time.time())
-                with process(tagcast(folders[1]), self._log):
-                    while "standing by" not in self._log.read_text():
-                        self._send(sensors)
-                    first.kill()
-                    first.wait()
-                    self._await_values("take-over after a kill", sensors, time.time())
+        """Times a standby from the kill of the service that it waits for."""
+        folder = self._folder / "standby"
+        folder.mkdir()
+        write_config(folder, sensors, self._broker, free_port(), self._database)
+        with self.running("first start", sensors) as first, process(tagcast(folder), self._log) as second:
+            while "standing by" not in self._log.read_text():
+                self._send(sensors)
+            first.kill()
+            first.wait()
+            self._await_values("take-over after a kill", sensors, time.time(), second)
 
-    def _await_values(self, title: str, sensors: int, started: float) -> None:
-        first_values = {}
+    def _await_values(self, title: str, sensors: int, started: float, service: psutil.Popen) -> None:
+        first_values, used = {}, cpu(service)
         self._seen.clear()
         self._second = int(started)
         while len(first_values) < sensors and self._second < started + LONGEST_START:
@@ -157,7 +162,8 @@ class Trial:
                 if said["value"] is not None and at > started + 1:  # an earlier one was still on its way
                     first_values.setdefault(said["sensor"], at)
         took = max(first_values.values(), default=self._second) - started
-        print(f"\n{title}: {len(first_values):,} of {sensors:,} publish a value after {took:.0f} s", flush=True)
+        print(f"\n{title}: {len(first_values):,} of {sensors:,} publish a value after {took:.0f} s")
+        print(f"CPU until then: {cpu(service) - used:.1f} s", flush=True)
 
     def measure(self, service: psutil.Popen, sensors: int, minutes: float, rate: int, alone: float) -> bool:
         """Says whether no value was lost and no tick missed. `alone` is the memory of a service with one sensor."""
@@ -185,8 +191,8 @@ class Trial:
         send_second(self._publisher, self._record, sensors, self._second, rate)
 
 
-def main(options: argparse.Namespace, folder: Path, broker: int) -> None:
-    trial = Trial(folder, broker, max([options.sensors, *options.then]), options.learned)
+def main(options: argparse.Namespace, folder: Path, broker: int, database: Postgres | None) -> None:
+    trial = Trial(folder, broker, database, max([options.sensors, *options.then]), options.learned)
     if options.standby:
         trial.take_over(options.sensors)
         return
@@ -231,6 +237,11 @@ if __name__ == "__main__":
     parser.add_argument("--learned", type=int, default=520)
     parser.add_argument("--cold", action="store_true", help="in the end, also time a start without the cache")
     parser.add_argument("--standby", action="store_true", help="time only a take-over, with the store in PostgreSQL")
+    parser.add_argument("--postgres", action="store_true", help="keep the store in PostgreSQL")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, mosquitto(Path(scratch)) as port, threadpool_limits(1):
-        main(options, Path(scratch), port)
+    if options.cold and options.postgres:
+        parser.error("--cold deletes the cache's folder, which a store in PostgreSQL does not use")
+    with tempfile.TemporaryDirectory() as scratch, mosquitto(Path(scratch)) as port, ExitStack() as held:
+        held.enter_context(threadpool_limits(1))
+        database = held.enter_context(Postgres()) if options.postgres or options.standby else None
+        main(options, Path(scratch), port, database)

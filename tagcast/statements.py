@@ -1,7 +1,7 @@
 """What sources and operators say about a lab's samples. Statements are only ever appended; results follow from them."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tagcast.events import LabResult
 from tagcast.reasons import Reason
@@ -76,3 +76,13 @@ class Statement:
         """What it would be by itself, before it is judged."""
         value = float("nan") if self.value is None else self.value
         return LabResult(self.sampled, self.arrived, value, self.heat, sample=self.sample)
+
+
+class SampleNames(NamedTuple):
+    """What a sample may have been called. Heat ids wrap, so one counts only for a time from `start` to `end`."""
+
+    sample_id: str | None
+    stamp: int
+    heat: str | None
+    start: int
+    end: int

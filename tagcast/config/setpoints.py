@@ -48,11 +48,12 @@ def setpoints_of(sensors: Mapping[str, SensorConfig]) -> dict[str, Setpoint]:
 
 def advice_groups(sensors: Mapping[str, SensorConfig]) -> list[tuple[str, ...]]:
     """The sensors that give advice, grouped where setpoints link them, directly or through others."""
-    groups = [{name} for name, config in sensors.items() if config.advice]
+    groups = {name: {name} for name, config in sensors.items() if config.advice}
     for moves in _moves_by_tag(sensors).values():
-        linked = set[str]().union(*(group for group in groups if group & moves.keys()))
-        groups = [group for group in groups if not group & linked] + [linked]
-    return sorted(tuple(name for name in sensors if name in group) for group in groups)
+        linked = set[str]().union(*(groups[name] for name in moves))
+        groups |= dict.fromkeys(linked, linked)
+    places = {name: place for place, name in enumerate(sensors)}
+    return sorted({tuple(sorted(group, key=places.__getitem__)) for group in groups.values()})
 
 
 def disagreements(sensors: Mapping[str, SensorConfig]) -> Iterator[str]:

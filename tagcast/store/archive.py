@@ -1,13 +1,15 @@
 """Gives a running sensor the facts that it has left in the store, and its lab's statements."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 from tagcast.events import LabResult, Pairing
 from tagcast.snapshot import StoredRows
-from tagcast.statements import Statement
+from tagcast.statements import SampleNames, Statement
 from tagcast.store import rows
-from tagcast.store.backend import Backend, Connection
-from tagcast.store.queries import read_results_of, read_rows, read_statements_about
+from tagcast.store.backend import Backend, Connection, Row
+from tagcast.store.queries import read_results_of, read_rows, read_statements_about, rows_among
 
 
 class StoredArchive:
@@ -15,6 +17,8 @@ class StoredArchive:
 
     def __init__(self, db: Connection, backend: Backend, sensor: str, lab: str) -> None:
         self._db, self._backend, self._sensor, self._lab = db, backend, sensor, lab
+        self._called: dict[SampleNames, set[str]] = {}  # what has been read ahead
+        self._said: dict[str, list[Statement]] = {}  # the same, by sample
 
     def rows(self, start: int, end: int) -> StoredRows:
         with self._backend.reading(self._sensor):
@@ -30,16 +34,24 @@ class StoredArchive:
             return read_results_of(self._db, self._sensor, self._lab, [sample]).get(sample)
 
     def statements_about(self, samples: Collection[str]) -> list[Statement]:
+        if all(sample in self._said for sample in samples):
+            return [statement for sample in samples for statement in self._said[sample]]
         with self._backend.reading(self._lab):
             return read_statements_about(self._db, self._lab, samples)
 
-    def samples_called(self, sample_id: str | None, stamp: int, heat: str | None, start: int, end: int) -> set[str]:
-        samples = self._samples("stamp = ?", stamp)
-        if sample_id is not None:
-            samples |= self._samples("sample_id = ?", sample_id)
-        if heat is not None:
-            samples |= self._samples("sampled BETWEEN ? AND ? AND heat = ?", start, end, heat)
-        return samples
+    def samples_called(self, names: SampleNames) -> set[str]:
+        return self._called[names] if names in self._called else self._look_up([names])[names]
+
+    @contextmanager
+    def reading_ahead(self, wanted: Collection[SampleNames]) -> Iterator[None]:
+        called, said = self._look_up(wanted), defaultdict(list)
+        for statement in self.statements_about(set[str]().union(*called.values())):
+            said[statement.sample].append(statement)
+        self._called, self._said = called, said
+        try:
+            yield
+        finally:
+            self._called, self._said = {}, {}
 
     def samples_around(self, time: int, count: int) -> set[str]:
         before = self._samples("sampled < ? ORDER BY sampled DESC LIMIT ?", time, count)
@@ -49,6 +61,24 @@ class StoredArchive:
         query = "SELECT id, facts FROM statements WHERE lab = ? AND origin = 'operator' AND id > ? ORDER BY id"
         with self._backend.reading(self._lab):
             return [(key, rows.statement_from(facts)) for key, facts in self._db.execute(query, [self._lab, place])]
+
+    def _look_up(self, wanted: Collection[SampleNames]) -> dict[SampleNames, set[str]]:
+        def rows_by(column: str, condition: str = "", *values: object) -> defaultdict[object, list[Row]]:
+            query = f"SELECT sample, sampled, {column} FROM statements WHERE lab = ? {condition}"
+            given, found = {getattr(names, column) for names in wanted} - {None}, defaultdict(list)
+            for row in rows_among(self._db, query, [self._lab, *values], column, given):
+                found[row[column]].append(row)
+            return found
+
+        start, end = min((each.start for each in wanted), default=0), max((each.end for each in wanted), default=0)
+        with self._backend.reading(self._lab):
+            by_id, by_stamp = rows_by("sample_id"), rows_by("stamp")
+            by_heat = rows_by("heat", "AND sampled BETWEEN ? AND ?", start, end)
+        return {
+            names: {row["sample"] for row in by_id[names.sample_id] + by_stamp[names.stamp]}
+            | {row["sample"] for row in by_heat[names.heat] if names.start <= row["sampled"] <= names.end}
+            for names in wanted
+        }
 
     def _samples(self, condition: str, *values: object) -> set[str]:
         with self._backend.reading(self._lab):

@@ -27,15 +27,15 @@ class StoredLayouts(dict[int, tuple[str, ...]]):
 
 def read_snapshot(db: Connection, sensor: str, lab: str, count: int) -> SensorSnapshot:
     """With the newest `count` results of each grade."""
-    snapshot = read_without_rows(db, sensor, lab, count)
+    snapshot = read_without_rows(db, sensor, lab, count, with_pairings=True)
     snapshot.inputs, snapshot.issued = read_rows(db, sensor, NEVER, -NEVER)
     samples = {each.sample for each in snapshot.results} | {each.sample for each in snapshot.waiting}
     snapshot.statements = read_statements_about(db, lab, samples - {""})
     return snapshot
 
 
-def read_without_rows(db: Connection, sensor: str, lab: str, count: int) -> SensorSnapshot:
-    """The same without the rows of inputs and forecasts, and without the statements."""
+def read_without_rows(db: Connection, sensor: str, lab: str, count: int, with_pairings: bool = False) -> SensorSnapshot:
+    """The same without the rows of inputs and forecasts, the statements and the pairings, which an archive gives."""
     snapshot, named = SensorSnapshot(), {"sensor": sensor, "lab": lab, "count": count}
 
     def select(what: str, rest: str = "", **more: object) -> list[Row]:
@@ -48,7 +48,7 @@ def read_without_rows(db: Connection, sensor: str, lab: str, count: int) -> Sens
         snapshot.older[grade] = learned - sum(row["state"] == "learned" for row in newest)
         results += newest
     results.sort(key=lambda row: (row["arrived"], row["id"]))
-    snapshot.results = [rows.result_from(row, layouts) for row in results]
+    snapshot.results = [rows.result_from(row, layouts, with_pairings) for row in results]
     snapshot.waiting = [
         rows.statement_from(text) for (text,) in select("facts FROM inbox", "AND lab = :lab ORDER BY place")
     ]
@@ -92,21 +92,22 @@ def read_results(db: Connection, sensor: str, lab: str, start: int, end: int, pr
 def read_results_of(db: Connection, sensor: str, lab: str, samples: Collection[str]) -> dict[str, LabResult]:
     """By sample. One for which the sensor has no result is absent."""
     layouts = StoredLayouts(db)
-    found = _of_samples(db, "SELECT * FROM results WHERE sensor = ? AND lab = ?", [sensor, lab], samples)
+    found = rows_among(db, "SELECT * FROM results WHERE sensor = ? AND lab = ?", [sensor, lab], "sample", samples)
     return {row["sample"]: rows.result_from(row, layouts) for row in found}
 
 
 def read_statements_about(db: Connection, lab: str, samples: Collection[str]) -> list[Statement]:
     """In the order of their filing."""
-    found = _of_samples(db, "SELECT id, facts FROM statements WHERE lab = ?", [lab], samples)
+    found = rows_among(db, "SELECT id, facts FROM statements WHERE lab = ?", [lab], "sample", samples)
     return [rows.statement_from(row["facts"]) for row in sorted(found, key=lambda row: row["id"])]
 
 
-def _of_samples(db: Connection, query: str, values: list[str], samples: Collection[str]) -> list[Row]:
-    names, found = list(samples), []
+def rows_among(db: Connection, query: str, values: list[object], column: str, among: Collection[object]) -> list[Row]:
+    """Those rows of a query that have one of these in a column."""
+    names, found = list(among), []
     for start in range(0, len(names), _AT_ONCE):
         some = names[start : start + _AT_ONCE]
-        found += db.execute(f"{query} AND sample IN ({', '.join('?' * len(some))})", values + some).fetchall()
+        found += db.execute(f"{query} AND {column} IN ({', '.join('?' * len(some))})", values + some).fetchall()
     return found
 
 

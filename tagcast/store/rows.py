@@ -95,6 +95,7 @@ def result_row(result: LabResult) -> dict[str, Any]:
     facts = {name: getattr(result, name) for name in _RESULT_FACTS} | {
         "earlier": result.earlier,
         "note": result.note and result.note.message(),
+        "checksum": result.checksum,
         "lags": pairing.lags,
         "horizons": list(pairing.profiles),
         "issued": [(h, issued._asdict() | {"members": pairing.members.get(h, {})}) for h, issued in by_horizon],
@@ -112,7 +113,8 @@ def result_row(result: LabResult) -> dict[str, Any]:
     }
 
 
-def result_from(row: Row, layouts: Layouts) -> LabResult:
+def result_from(row: Row, layouts: Layouts, with_pairing: bool = True) -> LabResult:
+    """One from an older format has its pairing in any case, since the checksum was not stored then."""
     facts = from_json(row["facts"])
     members = {horizon: issued.pop("members") for horizon, issued in facts["issued"]}
     result = LabResult(
@@ -123,7 +125,9 @@ def result_from(row: Row, layouts: Layouts) -> LabResult:
         issued={horizon: Issued(**issued) for horizon, issued in facts["issued"]},
     )
     horizons, inputs, lags = facts["horizons"], layouts[row["inputs"]], tuple(facts["lags"])
-    if horizons:
+    if horizons and not with_pairing and "checksum" in facts:
+        result.inputs, result.checksum = inputs, facts["checksum"]
+    elif horizons:
         grids = np.frombuffer(row["profiles"], FLOAT).reshape(len(horizons), len(inputs), len(lags) - 1)
         hindcasts = {
             (tuple(places), horizon): (Issued(**issued), by_member)

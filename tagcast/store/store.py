@@ -13,7 +13,7 @@ from tagcast.snapshot import SensorSnapshot
 from tagcast.statements import Statement
 from tagcast.store import rows
 from tagcast.store.archive import StoredArchive
-from tagcast.store.backend import KEYS
+from tagcast.store.backend import KEYS, Values
 from tagcast.store.location import Location, backend_at
 from tagcast.store.queries import (
     read_last_messages,
@@ -36,6 +36,7 @@ class Store:
         self.name, self.reader = self._backend.name, StoreReader(self._backend)
         self.holds_all = sensors is None
         self._layouts: dict[tuple[str, ...], int] = {}
+        self._batch: dict[str, list[Values]] | None = None  # rows that wait, by their statement
         self._held = ExitStack()
         with self._backend.explained():
             self._writer = self._held.enter_context(self._backend.writer(sensors))
@@ -60,17 +61,27 @@ class Store:
                 self._layouts.clear()
                 raise
 
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Within a transaction, saves many sensors in a few round trips. Each may be saved once, and not read back."""
+        batch: dict[str, list[Values]] = {}
+        self._batch = batch
+        try:
+            yield
+        finally:
+            self._batch = None
+        for statement, values in batch.items():
+            self._db.executemany(statement, values)
+
     def save_snapshot(self, sensor: str, snapshot: SensorSnapshot) -> None:
         assert snapshot.state
         lab = snapshot.state.lab
         self.save_statements(lab, snapshot.statements)
         self.save_results(sensor, lab, snapshot.results)
-        self._db.execute("DELETE FROM inbox WHERE sensor = ? AND lab = ?", [sensor, lab])
-        for place, statement in enumerate(snapshot.waiting):
-            self._insert(
-                "inbox", {"sensor": sensor, "lab": lab, "place": place, "facts": rows.statement_text(statement)}
-            )
-        self._insert("sensors", {"sensor": sensor, "state": rows.state_text(snapshot.state)})
+        self._write("DELETE FROM inbox WHERE sensor = ? AND lab = ?", [(sensor, lab)])
+        waiting = [(sensor, lab, place, rows.statement_text(each)) for place, each in enumerate(snapshot.waiting)]
+        self._write(_insertion("inbox", ("sensor", "lab", "place", "facts")), waiting)
+        self._write(_insertion("sensors", ("sensor", "state")), [(sensor, rows.state_text(snapshot.state))])
         if inputs := snapshot.inputs:
             self._save_blobs("inputs", {"sensor": sensor}, inputs.time, inputs.names, rows.input_numbers(inputs))
         for horizon, issued in snapshot.issued.items():
@@ -85,23 +96,26 @@ class Store:
 
         saved = read_statements_about(self._db, lab, {each.sample for each in statements} - {""})
         known = set(map(essence, saved))
-        for statement in statements:
-            if essence(statement) not in known:
-                self._insert("statements", {"lab": lab} | rows.statement_row(statement))
+        new = [{"lab": lab} | rows.statement_row(each) for each in statements if essence(each) not in known]
+        if new:  # never left to a batch, since the lab's next sensor must find them
+            self._db.executemany(*_insertions("statements", new))
 
     def save_results(self, sensor: str, lab: str, results: Iterable[LabResult]) -> None:
         """One that is stored already keeps its place in the order of arrival."""
+        new = []
         for result in results:
             imported = result.pairing.imported if result.pairing else ()
             layouts = {"inputs": self._layout(result.inputs), "imported": self._layout(imported) if imported else None}
-            row = rows.result_row(result) | {"sensor": sensor, "lab": lab} | layouts
-            self._insert("results", row)
+            new.append(rows.result_row(result) | {"sensor": sensor, "lab": lab} | layouts)
+        if new:
+            self._write(*_insertions("results", new))
 
     def save_messages(self, messages: Iterable[Forecast | Advice]) -> None:
+        forecasts = []
         for message in messages:
             row = rows.message_row(message)
             if isinstance(message, Forecast):
-                self._insert("forecasts", row)
+                forecasts.append(row)
                 continue
             self._db.execute(
                 "UPDATE advice SET followed = "
@@ -111,6 +125,8 @@ class Store:
                 row,
             )
             self._insert("advice", row)
+        if forecasts:
+            self._write(*_insertions("forecasts", forecasts))
 
     def save_action(self, sensor: str, time: int, action: Action) -> None:
         self._insert("audit", {"sensor": sensor, "time": time} | {name: getattr(action, name) for name in _AUDITED})
@@ -192,11 +208,17 @@ class Store:
     def _insert(self, table: str, row: Mapping[str, Any]) -> None:
         self._db.execute(_insertion(table, tuple(row)), tuple(row.values()))
 
+    def _write(self, statement: str, values: Sequence[Values]) -> None:
+        if values and self._batch is not None:
+            self._batch.setdefault(statement, []).extend(values)
+        elif values:
+            self._db.executemany(statement, values)
+
     def _save_blobs(
         self, table: str, key: Mapping[str, Any], times: NDArray[Any], names: tuple[str, ...], numbers: NDArray[Any]
     ) -> None:
         shared = (*key.values(), self._layout(names))
-        self._db.executemany(
+        self._write(
             _insertion(table, (*key, "layout", "time", "numbers")),
             [(*shared, t, row.tobytes()) for t, row in zip(times.tolist(), numbers.astype(rows.FLOAT), strict=True)],
         )
@@ -208,6 +230,11 @@ class Store:
                 self._insert("layouts", {"names": text})
             self._layouts[names] = self._db.execute(query, [text]).fetchone()[0]
         return self._layouts[names]
+
+
+def _insertions(table: str, new: Sequence[Mapping[str, Any]]) -> tuple[str, list[Values]]:
+    """The statement and its values, for rows that all have the same columns."""
+    return _insertion(table, tuple(new[0])), [tuple(row.values()) for row in new]
 
 
 @cache

@@ -1,6 +1,7 @@
 """One sample gives one result, whoever says what about it, by whichever way, and however often."""
 
 import math
+import sqlite3
 from itertools import permutations
 
 import numpy as np
@@ -354,3 +355,24 @@ def test_a_result_that_has_left_the_sensors_memory_is_still_one_result(tmp_path)
             (values[2], "rejected"),
         ]
         assert site.results()[-1].sampled == rows[-1].time
+
+
+@pytest.mark.parametrize("names", [{}, {"ids": True}, {"heats": True}])
+def test_rows_that_come_again_after_a_restart_are_looked_up_together(tmp_path, monkeypatch, names):
+    def connect(*given, connect=sqlite3.connect, **settings):
+        db = connect(*given, **settings)
+        db.set_trace_callback(queries.append)
+        return db
+
+    queries, counts = [], []
+    monkeypatch.setattr(sqlite3, "connect", connect)
+    with LabSite(tmp_path, **names) as site:
+        send(site, rows := filled(site, 12))
+        before = seen(site)
+        for resent in (rows[:3], rows):
+            site.restart()
+            queries.clear()
+            send(site, resent)
+            counts.append(sum("FROM statements" in query for query in queries))
+        assert (seen(site), len(before)) == (before, 12)
+    assert counts[0] == counts[1] > 0

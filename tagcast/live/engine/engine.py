@@ -37,6 +37,7 @@ T = TypeVar("T")
 _STARTING_FOR = 10 * MINUTE  # at the least: how long an output goes on saying that its sensor is starting
 _OUTAGE_LOOK = SECOND  # a link that is back sooner than this has cost no input
 _REBUILDING_TURN = SECOND // 2  # short enough for ready sensors to keep ticking
+_REBUILDING_SHARE = 3  # times what the rest of a step took, if that is longer. Else a large fleet's start would crawl
 
 
 class Engine:
@@ -86,15 +87,16 @@ class Engine:
     def new_runners(self, plant: Plant, names: Collection[str]) -> dict[str, SensorRunner]:
         """Empty ones. For any thread."""
         shared = (plant, plant.effective_tags(), self._store, self.fitter, self.router, self._input_log)
-        return {name: SensorRunner(name, *shared) for name in names}
+        grouped = {name for group in advice_groups(plant.sensors) if len(group) > 1 for name in group}
+        return {name: SensorRunner(name, *shared, name in grouped) for name in names}
 
     def load(self, changes: Mapping[str, SensorChange] | None = None) -> None:
         """Has all sensors start from the store."""
-        runners = self.runners.values()
+        runners, began = self.runners.values(), self._wall()
         gc.disable()  # loading makes no garbage, and looking for some would take a third of the time
         try:
             for runner in runners:
-                self._load(runner, runner.pace.reach_at_start)
+                self._load(runner, began - runner.pace.reach_at_start)
         finally:
             gc.enable()
         self.clock.expect(runner.pace for runner in runners)
@@ -133,7 +135,7 @@ class Engine:
         self._regroup(new)
         self.clock.expect(runner.pace for runner in self.runners.values())
         for name, runner in new.items():
-            self._load(runner, runner.pace.reach)
+            self._load(runner, self._wall() - runner.pace.reach)
             self._lend(runner)
             if self.now is not None:
                 kept = runner.restore_last_messages(self.now, not changes[name].alters_advice)
@@ -159,7 +161,7 @@ class Engine:
         if merge.changed and self.now is None:
             self.load()
         elif merge.changed:
-            self._load(self.runners[sensor], self.runners[sensor].pace.reach)
+            self._load(self.runners[sensor], self._wall() - self.runners[sensor].pace.reach)
         return summary
 
     def rebuild(self) -> None:
@@ -176,6 +178,7 @@ class Engine:
 
     def step(self) -> float:
         """Does what is due, and gives the seconds until there may be more."""
+        began = self._wall()
         if self.clock.went_back():
             self._save()
             self.load()
@@ -192,7 +195,7 @@ class Engine:
                 self._withdraw_during_outages(now)
         self._input_log.look(self._wall())
         self._answer_calls()
-        return 0 if self._rebuild_some() else self.clock.pause(soonest)
+        return 0 if self._rebuild_some(self._wall() - began) else self.clock.pause(soonest)
 
     def act(self, sensor: str, action: Action) -> str | None:
         """Does what an operator asks, for every sensor of the lab. It is on disk when this returns.
@@ -206,17 +209,18 @@ class Engine:
             raise UserError(f"{sensor} is taking a change just now; try again in a moment")
         named = runner.result(action.key) if action.key else None
         key = named.key if named else action.key
+        others = set() if action.kind in ("pause", "resume") else self._sensors_of(runner.config.lab) - {sensor}
         changed = runner.sensor.act(action, now)
         action = replace(action, key=key)  # the audit trail has what people call the result
         with self._store.transaction():
             self._store.save_action(sensor, now, action)
             runner.save(self.plant.retention)
-            for other in self.runners.values() if action.kind not in ("pause", "resume") else ():
-                if other is not runner and other.config.lab == runner.config.lab:
-                    self._store.save_action(other.name, now, action)
-                    if other.state is not State.LENT:  # a lent one catches up at its next tick
-                        other.sensor.catch_up()
-                        other.save(self.plant.retention)
+            for name in others:
+                self._store.save_action(name, now, action)
+                other = self.runners.get(name)
+                if other and other.state is not State.LENT:  # any other catches up at its next tick
+                    other.sensor.catch_up()
+                    other.save(self.plant.retention)
         log.info("%s: %s by %r", sensor, action.kind, action.who)
         if named:
             return named.sample
@@ -226,24 +230,30 @@ class Engine:
         with self._store.transaction():
             self._store.save_event(sensor, self.now or self._wall(), kind, comment, who)
 
-    def _load(self, runner: SensorRunner, reach: int) -> None:
-        """`reach` is how far back a sensor that has run before makes up for the ticks that it missed."""
+    def _sensors_of(self, lab: str) -> set[str]:
+        """Also those that another process runs."""
+        names = {name for name, runner in self.runners.items() if runner.config.lab == lab}
+        stored = {} if self._store.holds_all else self._store.reader.identities()
+        return names | {name for name, identity in stored.items() if identity["active"] and identity["lab"] == lab}
+
+    def _load(self, runner: SensorRunner, since: int) -> None:
+        """A sensor that has run before makes up for the ticks that it has missed `since` then."""
         if self.clock.waits:
             runner.load(self.now, cutoff=None)
             return
         now = self._wall()
         runner.load(now, cutoff=now)
-        runner.skip_to(now - (reach if runner.has_run else runner.pace.reach_at_start))
+        runner.skip_to(since if runner.has_run else now - runner.pace.reach_at_start)
 
     def _lend(self, runner: SensorRunner) -> None:
         """Under a clock that waits, the engine has time to do the work itself."""
         if not self.clock.waits:
             runner.lend()
 
-    def _rebuild_some(self) -> bool:
+    def _rebuild_some(self, step_took: int) -> bool:
         """Rebuilds the models of sensors that have just been loaded, for one turn. Says whether there were any."""
         loaded = [runner for runner in self.runners.values() if runner.state is State.LOADED]
-        end = self._wall() + _REBUILDING_TURN
+        end = self._wall() + max(_REBUILDING_TURN, _REBUILDING_SHARE * step_took)
         for runner in loaded:
             runner.rebuild()
             if self._wall() >= end:
@@ -267,6 +277,9 @@ class Engine:
 
         Sensors that share setpoints tick together, so that their advice is solved once for all of them.
         """
+        due_at = runner.due() + self.clock.wait(runner.pace)
+        if due_at > now:
+            return due_at
         group = self._groups.get(runner.name)
         together = [self.runners[name] for name in group.sensors] if group else [runner]
         ready = [each for each in together if self._get_ready(each, now)]
@@ -356,7 +369,7 @@ class Engine:
         """Writes what has changed in one transaction. Only then are lab results acknowledged."""
         unsaved = [runner for runner in self.runners.values() if runner.has_unsaved or runner.name in also]
         if unsaved:
-            with self._store.transaction():
+            with self._store.transaction(), self._store.batch():
                 for runner in unsaved:
                     runner.save(self.plant.retention)
         for runner in unsaved:

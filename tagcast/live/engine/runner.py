@@ -47,6 +47,7 @@ class SensorRunner:
         fitter: Fitter,
         router: Router,
         input_log: InputLog,
+        shares_setpoints: bool,
     ) -> None:
         self.name, self.config = name, plant.sensors[name]
         self.pace = pace_of(self.config)
@@ -68,7 +69,7 @@ class SensorRunner:
             tags,
             fitter,
             other_labs=other_labs(plant, name),
-            shares_setpoints=len(plant.advice_group(name)) > 1,
+            shares_setpoints=shares_setpoints,
             archive=store.archive(name, self.config.lab),
         )
         self.sensor = self._new_sensor()

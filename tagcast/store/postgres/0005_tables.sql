@@ -66,6 +66,7 @@ CREATE TABLE store (id text NOT NULL, format integer NOT NULL);
 INSERT INTO store VALUES (gen_random_uuid(), 0);
 
 CREATE TABLE cache (sensor text, horizon bigint, numbers bytea NOT NULL, PRIMARY KEY (sensor, horizon));
+ALTER TABLE cache ALTER numbers SET STORAGE EXTERNAL;  -- trying to compress them would be slow, and in vain
 
 -- The leases. `instance` is set once a service holds claims.
 CREATE TABLE processes (

@@ -64,7 +64,7 @@ class PostgresConnection:
 
     def execute(self, statement: str, values: Values = (), /) -> psycopg.Cursor[Row]:
         with self._explained():
-            return self._db.execute(_translated(statement), values)
+            return self._db.execute(_translated(statement), values, binary=True)
 
     def executemany(self, statement: str, rows: Iterable[Values], /) -> None:
         with self._explained():

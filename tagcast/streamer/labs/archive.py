@@ -1,11 +1,12 @@
 """How a sensor reaches the facts that it does not hold in memory."""
 
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from tagcast.events import LabResult, Pairing
 from tagcast.snapshot import StoredRows
-from tagcast.statements import Statement
+from tagcast.statements import SampleNames, Statement
 
 
 class Archive(Protocol):
@@ -25,10 +26,13 @@ class Archive(Protocol):
         """The sensor's result for a sample."""
 
     def statements_about(self, samples: Collection[str]) -> list[Statement]:
-        """In the order of their filing."""
+        """Each sample's in the order of their filing."""
 
-    def samples_called(self, sample_id: str | None, stamp: int, heat: str | None, start: int, end: int) -> set[str]:
-        """Those that have been given this id or this stamp, or this heat with a time from `start` to `end`."""
+    def samples_called(self, names: SampleNames) -> set[str]:
+        """Those that have been given any of these names."""
+
+    def reading_ahead(self, wanted: Collection[SampleNames]) -> AbstractContextManager[None]:
+        """Fetches these samples and their statements at once, for the calls in the block. Save nothing meanwhile."""
 
     def samples_around(self, time: int, count: int) -> set[str]:
         """Those of the `count` statements on each side of a sample time."""

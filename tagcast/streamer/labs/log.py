@@ -2,10 +2,11 @@
 
 import bisect
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
-from tagcast.statements import Statement
+from tagcast.statements import SampleNames, Statement
 from tagcast.streamer.labs.account import is_news
 from tagcast.streamer.labs.archive import Archive
 from tagcast.streamer.labs.same_sample import Basis, Match, Samples, is_misreading, same_sample
@@ -31,6 +32,12 @@ class StatementLog:
     def about(self, sample: str) -> list[Statement]:
         """In the order of their filing."""
         return self._gather({sample}, self._archive.statements_about([sample]) if self._archive else ()).get(sample, [])
+
+    def reading_ahead(self, statements: Sequence[Statement]) -> AbstractContextManager[None]:
+        """At a start a LIMS gives all its recent rows again, and each would cost several trips to the archive."""
+        if not self._archive or len(statements) < 2:
+            return nullcontext()
+        return self._archive.reading_ahead({self._names_of(each) for each in statements if not each.sample})
 
     def find(self, statement: Statement) -> Match | None:
         """The sample that a statement is about, if anything has been said of it."""
@@ -94,16 +101,21 @@ class StatementLog:
             match = same_sample(new, samples, self._place, self._lab_delay)
         return match, samples
 
-    def _namesakes(self, new: Statement) -> dict[str, list[Statement]]:
-        """The samples that have its id or stamp, or its heat from a day before that began."""
+    def _names_of(self, new: Statement) -> SampleNames:
+        """Its heat counts from a day before that began."""
         placement = self._place(new) or Placement(new.sampled, new.sampled)
-        heat, period = new.heat or placement.heat, (placement.sampled - DAY, new.sampled + DAY)
-        names = self._by_name.get(new.sample_id or "", set()) | self._by_name.get(new.stamp, set())
-        for name in self._by_name.get(heat or "", ()):
-            if period[0] <= self._by_sample[name][0].sampled <= period[1]:
+        heat = new.heat or placement.heat
+        return SampleNames(new.sample_id, new.stamp, heat, placement.sampled - DAY, new.sampled + DAY)
+
+    def _namesakes(self, new: Statement) -> dict[str, list[Statement]]:
+        """The samples that have its id, its stamp or its heat."""
+        called = self._names_of(new)
+        names = self._by_name.get(called.sample_id or "", set()) | self._by_name.get(called.stamp, set())
+        for name in self._by_name.get(called.heat or "", ()):
+            if called.start <= self._by_sample[name][0].sampled <= called.end:
                 names.add(name)
         if self._archive:
-            names |= self._archive.samples_called(new.sample_id, new.stamp, heat, *period)
+            names |= self._archive.samples_called(called)
         return self._read(names)
 
     def _neighbours(self, time: int) -> dict[str, list[Statement]]:

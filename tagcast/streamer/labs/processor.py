@@ -83,14 +83,15 @@ class LabProcessor:
 
     def take_arrived(self, until: float) -> list[LabResult]:
         """Takes up the statements in the inbox that have arrived by then."""
-        changed = []
-        for statement in self.inbox.take(until):
-            filed = statement if statement.sample else self.log.hear(statement)
-            results = self._update(filed) if filed else []
-            self._counts["repeated labs"] += statement.kind == "value" and not results
-            changed += results
-            if filed and results:
-                changed += self._take_back_misreading(filed, results[0])
+        changed, arrived = [], list(self.inbox.take(until))
+        with self.log.reading_ahead(arrived):
+            for statement in arrived:
+                filed = statement if statement.sample else self.log.hear(statement)
+                results = self._update(filed) if filed else []
+                self._counts["repeated labs"] += statement.kind == "value" and not results
+                changed += results
+                if filed and results:
+                    changed += self._take_back_misreading(filed, results[0])
         return changed
 
     def decide(self, statement: Statement) -> list[LabResult]:
