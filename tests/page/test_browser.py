@@ -78,7 +78,9 @@ def test_an_operator_enters_corrects_and_excludes(site, open_tab):
     submit(tab, "Save", value="505,5", start_time="09:10")
     expect(tab.locator("dialog .error")).to_contain_text("There is already")
     submit(tab, "Save", start_time="09:17")
-    expect(tab.locator("#done")).to_have_text("Recorded 505.5 % for y.")
+    expect(tab.locator("#done")).to_have_text(
+        "Recorded 505.5 % for y. It will be checked with the next inputs, and may then be held."
+    )
     site.feed()
     expect(tab.locator("#notices")).to_contain_text("505.5 %, sampled 09:17, is held: far from the forecast")
     tab.locator("#notices").get_by_role("button", name="Correct").click()

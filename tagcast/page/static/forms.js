@@ -111,7 +111,8 @@ const REFUSALS = {
 function outcome({ value, result }, title, sensor) {
   const recorded = value === null ? `Recorded: ${title.toLowerCase()}` : `Recorded ${say.withUnit(say.number(value, 15), sensor.unit)} for ${sensor.name}`;
   if (result?.state === "held") return [`${recorded}, but it is held, and not learned: ${result.note}. Correct it, or accept it.`, true];
-  if (value === null || !result || result.state === "learned") return [`${recorded}.`, false];
+  if (value === null || result?.state === "learned") return [`${recorded}.`, false];
+  if (!result) return [`${recorded}. It will be checked with the next inputs, and may then be held.`, false];
   return [`${recorded}. ${STATES[result.state]}.`, true];
 }
 
