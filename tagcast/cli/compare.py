@@ -75,7 +75,7 @@ def compare(
         (sensor,), record = read_for_targets(exports, [settings], names(inputs), names(exclude))
         work = [Job(name, sensor.model_copy(update={"model": name}), record, {}) for name in model or ()]
     say_what_was_read(record, [job.config for job in work])
-    backtests = run_on_workers("Replaying", work, jobs=jobs)
+    backtests = run_on_workers("Replaying", work, jobs=jobs, advise=bool(report))
     comparisons = compare_backtests(backtests)
     if report:
         from tagcast.report import replay_report, save_report

@@ -108,9 +108,10 @@ def replay(
             raise UserError("say what to forecast: --target COLUMN, or --config plant.toml")
         say_what_was_read(record, [job.config for job in work])
         wanted = {"explain": bool(explain), "study": bool(report), "survey": len(target or ()) > 1}
+        wanted["advise"] = bool(advice or report)
         backtests = run_on_workers("Replaying", work, jobs=jobs, dask=dask, keep=prime, **wanted)
         if sampling:
-            again = partial(run_on_workers, "Replaying with fewer samples", jobs=jobs, dask=dask)
+            again = partial(run_on_workers, "Replaying with fewer samples", jobs=jobs, dask=dask, advise=False)
             backtests = with_sampling(backtests, work, again)
         if store:
             priming.prime_plant(store, plant, record, backtests)

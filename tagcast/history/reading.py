@@ -110,7 +110,9 @@ class HistoryReplay:
             series[tag] = _with_stored_heats(heats, stored)
         record = Record(series, self._rows)
         if self._given:
-            self.backtest = backtest(self._name, self._config, record, self._tags, prior=prior, progress=progress)
+            self.backtest = backtest(
+                self._name, self._config, record, self._tags, prior=prior, advise=False, progress=progress
+            )
             assert self.backtest.sensor
             sensor = self.backtest.sensor
         else:

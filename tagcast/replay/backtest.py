@@ -118,6 +118,7 @@ def backtest(
     model: Any = None,
     keep: bool = False,
     prior: SensorSnapshot | None = None,
+    advise: bool = True,
     explain: bool = False,
     study: bool = False,
     survey: bool = False,
@@ -128,6 +129,7 @@ def backtest(
     partners: sensors that it shares setpoints with. It then gives outlooks, for `advise_together`, and no advice.
     keep: fills `Backtest.snapshot`.
     prior: what the sensor knows beforehand, as for an import.
+    advise: fills `Backtest.advice`, or the outlooks. That can take as long as the forecasts.
     explain: fills `Backtest.parts`.
     study: for a report, adds the models' curves to the gains, and a suggestion, which takes a second run.
     survey: leaves that suggestion out, for a quick look at several qualities.
@@ -140,7 +142,7 @@ def backtest(
             f"{name}: the record runs from {format_time(start)} to {format_time(end)}, which at every "
             f"{format_duration(config.every)} is over the limit of {MAX_TICKS:,} ticks. Is a time stamp wrong?"
         )
-    sensor = Sensor(name, config, tags, model=model, shares_setpoints=bool(partners))
+    sensor = Sensor(name, config, tags, model=model, shares_setpoints=bool(partners), advises=advise)
     if prior:
         sensor.restore(prior)
     feed(sensor, record)
@@ -161,7 +163,7 @@ def backtest(
     results, suggestion = list(dict.fromkeys(outcome.results)), None
     if few and still_act(config, few, gains):
         rest = part_of(report, share, 1 - share)
-        trial = backtest(name, with_inputs(config, few), record, tags, model=model, progress=rest)
+        trial = backtest(name, with_inputs(config, few), record, tags, model=model, advise=False, progress=rest)
         suggestion = suggest(few, halfway, results, trial.results)
     report(1.0)
     return Backtest(

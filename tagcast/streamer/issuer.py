@@ -32,13 +32,20 @@ class Issuer:
     """The step from a sensor's inputs and models to what it publishes."""
 
     def __init__(
-        self, name: str, config: SensorConfig, inputs: InputReader, labs: LabProcessor, schedule: Schedule
+        self,
+        name: str,
+        config: SensorConfig,
+        inputs: InputReader,
+        labs: LabProcessor,
+        schedule: Schedule,
+        advises: bool,
     ) -> None:
         self._name, self._inputs, self._labs, self._schedule = name, inputs, labs, schedule
         self.doubts = InputDoubts(config, inputs)
         self.steps = UnconfirmedSteps(inputs.names)
         self.grade_changes = GradeChanges(config.lab_delay)
         self.adviser = Adviser(config) if config.advice else None
+        self._advises = advises
         self.lost_inputs = LostInputs(inputs.names, config.lab_delay)
         self.health = InputHealth(inputs.watched)
         self.forecaster = Forecaster(name, config, inputs.watched, labs, self.doubts)
@@ -90,7 +97,7 @@ class Issuer:
             outcome.forecasts.append(block)
             if explain and horizon == 0:
                 outcome.parts.append(split_forecasts(learner, ticks.times, ticks.profiles, block.value))
-            if self.adviser and horizon == 0:
+            if self.adviser and self._advises and horizon == 0:
                 outcome.outlooks.append(self.adviser.outlook(self._situation(models, ticks, faults, block)))
 
     def newest_ticks(self) -> Ticks:

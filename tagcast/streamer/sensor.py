@@ -37,6 +37,7 @@ class Sensor:
     other sensors' lab results, which count from their arrival. With an `archive`, which reads back its
     snapshots, it keeps only its newest facts in memory.
     One that `shares_setpoints` gives outlooks in place of advice, for the `AdviceGroup` of all who share them.
+    Unless it `advises`, it gives neither, and all else stays the same.
 
     >>> config = SensorConfig(lab="y", lab_stamp="sampled", lab_delay="1min", inputs=["x"], every="1min")
     >>> sensor = Sensor("quality", config)
@@ -55,6 +56,7 @@ class Sensor:
         other_labs: Collection[str] = (),
         archive: Archive | None = None,
         shares_setpoints: bool = False,
+        advises: bool = True,
     ) -> None:
         self.name, self.config = name, config
         tags, model = tags or {}, config.model if model is None else model
@@ -68,7 +70,7 @@ class Sensor:
         fitter = fitter or InlineFitter()
         self._labs = LabProcessor(config, lab, self._inputs.window, self.schedule, model, fitter, self._counts, archive)
         self._actions = OperatorActions(self._labs, self.schedule)
-        self._issuer = issuer = Issuer(name, config, self._inputs, self._labs, self.schedule)
+        self._issuer = issuer = Issuer(name, config, self._inputs, self._labs, self.schedule, advises)
         self._inspector = Inspector(config, tags, self._inputs, self._labs, issuer.forecaster, issuer.newest_ticks)
 
     @property

@@ -19,6 +19,15 @@ lab_delay = "5min"
 inputs = ["a", "b"]
 every = "2min"
 """
+ADVICE = """
+[sensors.y.advice]
+tag = "a"
+target = 50
+limits = [5, 15]
+max_step = 0.5
+gain = [1, 3]
+dead_time = "1min"
+"""
 ONE = ["record.csv", "--target", "y", "--lab-delay", "5min"]
 PLANT = ["record.csv", "--config", "plant.toml"]
 
@@ -48,6 +57,14 @@ def test_both_forms_agree_and_leave_the_state_alone(replay, tmp_path):
     assert one["time"].equals(plant["time"])
     assert (one["value"] - plant["value"])[200:].abs().max() < 0.05
     assert not (tmp_path / "state").exists()
+
+
+def test_asking_for_the_advice_changes_no_forecast(replay, tmp_path):
+    (tmp_path / "plant.toml").write_text(plant_text(sensor=ADVICE))
+    without, advised = replay(*PLANT, "--out", "a.csv"), replay(*PLANT, "--out", "b.csv", "--advice", "advice.csv")
+    assert without.stdout == advised.stdout
+    assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text()
+    assert pl.read_csv(tmp_path / "advice.csv", infer_schema_length=None)["advised"].count() > 100
 
 
 def test_cores_and_a_dask_cluster_give_identical_results(replay, tmp_path):

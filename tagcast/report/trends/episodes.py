@@ -7,6 +7,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
+from tagcast.arrays import Mask
 from tagcast.config import SensorConfig
 from tagcast.events import Record
 from tagcast.reasons import Cause, Reason
@@ -102,10 +103,15 @@ def input_outages(record: Record, sensors: Iterable[SensorConfig]) -> list[tuple
     has_value = np.zeros(len(record.rows), bool)
     for tag in {tag for each in sensors for tag in each.model_inputs} & record.series.keys():
         series = record.series[tag]
-        has_value |= np.isin(record.rows, series.times[np.isfinite(series.values)])
+        has_value |= _are_among(record.rows, series.times[np.isfinite(series.values)])
         if has_value.all():
             break
     return find_outages(record.rows[has_value] if has_value.any() else record.rows)
+
+
+def _are_among(times: Times, ordered: Times) -> Mask:
+    """As `np.isin`, which would sort them again for each of hundreds of inputs."""
+    return np.asarray(ordered.searchsorted(times, "left") < ordered.searchsorted(times, "right"))
 
 
 def with_inputs_lost(outages: Sequence[tuple[int, int]], causes: Iterable[Episode]) -> list[tuple[int, int]]:
