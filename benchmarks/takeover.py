@@ -216,8 +216,10 @@ async def soak(takeovers: int, seed: int, folder: Path, broker: int, database: P
         print(f"{route.name}: {len(route.confirmed)} results, {lost} lost, {doubled} doubled")
     twice = ticks.total() - len(ticks)
     print(f"{len(ticks)} ticks, {twice} published twice; {len(writers)} writes, {late_writes} by a replaced service")
+    tracebacks = sum(log.read_text().count("Traceback") for log in folder.glob("*/tagcast.log"))
+    print(f"{tracebacks} tracebacks in the logs")
     has_run = ticks and {*writers} == {each.name for each in machines} and all(route.confirmed for route in routes)
-    return bool(has_run) and not (twice or late_writes or any(map(any, accounts)))
+    return bool(has_run) and not (twice or late_writes or tracebacks or any(map(any, accounts)))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """Writes a sensor's facts, and reads them back after a restart."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from itertools import pairwise
 from typing import Any, Self
 
 from numpy.typing import NDArray
@@ -13,7 +15,7 @@ from tagcast.snapshot import SensorSnapshot
 from tagcast.statements import Statement
 from tagcast.store import rows
 from tagcast.store.archive import StoredArchive
-from tagcast.store.backend import KEYS, Values
+from tagcast.store.backend import KEYS, Row, Values
 from tagcast.store.location import Location, backend_at
 from tagcast.store.queries import (
     read_last_messages,
@@ -111,22 +113,17 @@ class Store:
             self._write(*_insertions("results", new))
 
     def save_messages(self, messages: Iterable[Forecast | Advice]) -> None:
-        forecasts = []
+        """Each output's come in order of time."""
+        forecasts, advice = [], defaultdict(list)
         for message in messages:
-            row = rows.message_row(message)
             if isinstance(message, Forecast):
-                forecasts.append(row)
-                continue
-            self._db.execute(
-                "UPDATE advice SET followed = "
-                "CAST((:current - current) / nullif(advised - current, 0) >= 0.5 AS INTEGER) "
-                "WHERE sensor = :sensor AND tag = :tag AND valid_until >= :time AND time = "
-                "(SELECT max(time) FROM advice WHERE sensor = :sensor AND tag = :tag AND time < :time)",
-                row,
-            )
-            self._insert("advice", row)
+                forecasts.append(rows.message_row(message))
+            else:
+                advice[message.sensor, message.tag].append(rows.message_row(message))
         if forecasts:
             self._write(*_insertions("forecasts", forecasts))
+        for new in advice.values():
+            self._save_advice(new)
 
     def save_action(self, sensor: str, time: int, action: Action) -> None:
         self._insert("audit", {"sensor": sensor, "time": time} | {name: getattr(action, name) for name in _AUDITED})
@@ -205,6 +202,16 @@ class Store:
         with self._backend.reading(sensor):
             return read_last_messages(self._db, sensor)
 
+    def _save_advice(self, new: list[dict[str, Any]]) -> None:
+        """Of one setpoint. Each shows whether the one before it was followed."""
+        first, of_setpoint = new[0], "WHERE sensor = :sensor AND tag = :tag"
+        query = f"SELECT * FROM advice {of_setpoint} AND time < :time ORDER BY time DESC LIMIT 1"
+        for last in self._db.execute(query, first).fetchall():
+            marked = first | {"time": last["time"], "followed": _followed(last, first)}
+            self._write(f"UPDATE advice SET followed = :followed {of_setpoint} AND time = :time", [marked])
+        marked_rows = [row | {"followed": _followed(row, later)} for row, later in pairwise(new)]
+        self._write(*_insertions("advice", [*marked_rows, new[-1] | {"followed": None}]))
+
     def _insert(self, table: str, row: Mapping[str, Any]) -> None:
         self._db.execute(_insertion(table, tuple(row)), tuple(row.values()))
 
@@ -230,6 +237,14 @@ class Store:
                 self._insert("layouts", {"names": text})
             self._layouts[names] = self._db.execute(query, [text]).fetchone()[0]
         return self._layouts[names]
+
+
+def _followed(advice: Row, later: Row) -> int | None:
+    """1 if the setpoint went at least half the way while the advice was valid. None if it asked for no move."""
+    start, advised, reached = advice["current"], advice["advised"], later["current"]
+    if None in (start, advised, reached) or advised == start or advice["valid_until"] < later["time"]:
+        return None
+    return int((reached - start) / (advised - start) >= 0.5)
 
 
 def _insertions(table: str, new: Sequence[Mapping[str, Any]]) -> tuple[str, list[Values]]:

@@ -128,6 +128,8 @@ class Service:
         for extra in extras:
             self.jobs.start(f"{extra.__name__}()", partial(extra, self))
         engine = self._loop.run_in_executor(None, self.engine.run)
+        for each in (engine, self.jobs.failure):
+            each.add_done_callback(_note_failure)
         try:
             done, _ = await asyncio.wait([engine, self.jobs.failure], return_when=asyncio.FIRST_COMPLETED)
             for each in done:
@@ -239,6 +241,12 @@ class Service:
             self.switchboard.publish(message, lasting=not is_repeated)
             for listener in self.listeners:
                 listener(message)
+
+
+def _note_failure(ended: "asyncio.Future[None]") -> None:
+    """A lost database fails the engine and the jobs alike. One is raised; asyncio would log the other."""
+    if not ended.cancelled() and ended.exception():
+        log.debug("stopping", exc_info=ended.exception())
 
 
 def _job_name(job: SensorJob, sensor: str) -> str:
