@@ -32,11 +32,7 @@ class Workers(NamedTuple):
         return own + [future.result() for future in futures]
 
     def _here(self, tasks: int) -> int:
-        """How many of the tasks this process runs.
-
-        It takes one if that spares a worker's start, or if one would be left to run alone at the end. Five tasks on
-        two cores then take two and a half rounds, and not three.
-        """
+        """How many of the tasks this process runs. With a core for each, it takes one and spares a worker's start."""
         if self.executor is None:
             return tasks
-        return int(self.cores is not None and (tasks <= self.cores or tasks % self.cores == 1))
+        return int(self.cores is not None and tasks <= self.cores)

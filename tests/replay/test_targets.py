@@ -48,7 +48,7 @@ def test_targets_are_ranked_and_each_scores_as_it_would_alone(export, tmp_path):
 
 def test_two_workers_and_this_process_give_what_one_process_does(export, tmp_path, monkeypatch):
     alone, _ = summary_of(export, tmp_path, *TARGETS, "--lab-delay", "5min")
-    monkeypatch.setattr("tagcast.replay.jobs.useful_workers", lambda _: 2)
+    monkeypatch.setattr("tagcast.replay.jobs.useful_workers", lambda _: 3)
     assert summary_of(export, tmp_path, *TARGETS, "--lab-delay", "5min")[0] == alone
 
 
