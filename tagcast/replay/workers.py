@@ -1,5 +1,6 @@
 """Spreads tasks over this process and an executor's workers."""
 
+import gc
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, wait
 from typing import NamedTuple, TypeVar
@@ -21,7 +22,7 @@ class Workers(NamedTuple):
     def run(self, tasks: Sequence[Callable[[Progress | None], T]], progress: Progress | None = None) -> list[T]:
         """Each task takes a function for its progress, or None in a worker. The results are in the tasks' order."""
         report, here = progress or (lambda _: None), self._here(len(tasks))
-        futures = [self.executor.submit(task, None) for task in tasks[here:]] if self.executor else []
+        futures = [self.executor.submit(_in_worker, task) for task in tasks[here:]] if self.executor else []
         own = [task(part_of(report, done / len(tasks), 1 / len(tasks))) for done, task in enumerate(tasks[:here])]
         running = set(futures)
         while running:
@@ -36,3 +37,8 @@ class Workers(NamedTuple):
         if self.executor is None:
             return tasks
         return int(self.cores is not None and tasks <= self.cores)
+
+
+def _in_worker(task: Callable[[None], T]) -> T:
+    gc.collect()  # the models of the worker's last sensor refer to each other, and would stay in memory
+    return task(None)
