@@ -13,6 +13,7 @@ from tagcast.reasons.advice import Objection
 
 _POINTS = 17  # at which the curve is looked at, over the range that results have seen
 _ACTED_ON = 1.0  # standard deviations by which a slope must differ from zero
+_ACTED_ON_NEAR_PEAK = 0.3  # the same on the way to a peak, near which no slope is ever sure
 _CLEAR = 2.0
 # Advice still works with a true gain from half the stated range's weak end to 1.5 times its strong end.
 _TOLERATED_GAIN = (0.5, 1.5)
@@ -82,18 +83,21 @@ class SetpointCurve:
         A slope is zero wherever it is not known which way the setpoint acts. `added` is the part of it that the other
         inputs give, which moves the peaks.
         """
-        known = (self._required_sign * slopes if self._required_sign else abs(slopes)) > _ACTED_ON * deviations
+        sureness = self._required_sign * slopes if self._required_sign else abs(slopes)
+        known = sureness > _ACTED_ON * deviations
         if not self._slopes.min() + added.min() < 0 < self._slopes.max() + added.max():
             return np.where(known, slopes, 0), self._reach, self._edges
-        nearest = self._peaks_around(current, added)
+        curves = self._slopes + added[:, None]
+        nearest = self._peaks_around(current, curves)
+        has_peak = np.isfinite(nearest).any(axis=1) & (abs(curves) > _ACTED_ON * self._deviations).any(axis=1)
+        known |= has_peak & (sureness > _ACTED_ON_NEAR_PEAK * deviations)
         known &= abs(nearest - current[:, None]).min(axis=1) > self._quantum
         at_peak = ((nearest - self._reach) * [1, -1] > 0) & known[:, None]
         reach, edges = np.where(at_peak, nearest, self._reach), np.where(at_peak, Edge.PEAK, self._edges)
         return np.where(known, slopes, 0), reach, edges
 
-    def _peaks_around(self, current: Floats, added: Floats) -> Floats:
+    def _peaks_around(self, current: Floats, slopes: Floats) -> Floats:
         """By row, the nearest peak or trough below `current`, and the nearest above. Infinite where there is none."""
-        slopes = self._slopes + added[:, None]
         turns = slopes[:, :-1] * slopes[:, 1:] < 0
         shares = np.divide(slopes[:, :-1], -np.diff(slopes), out=np.full(turns.shape, np.nan), where=turns)
         peaks, current = self._points[:-1] + shares * np.diff(self._points), current[:, None]

@@ -2,7 +2,7 @@
 
 from tagcast.models.process.data import Results, Setup
 from tagcast.models.process.integrating import as_integrating
-from tagcast.models.process.interacting import as_interacting
+from tagcast.models.process.interaction_fit import as_interacting
 from tagcast.models.process.model import ProcessModel
 
 

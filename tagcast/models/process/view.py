@@ -81,7 +81,8 @@ class Process:
             return mean, np.zeros(len(mean))
         new_drift = drifts**2 @ model.drift_variances * (1 - self._drift_kept**2)
         variance = np.vecdot(rows @ model.covariance, rows).clip(0) + new_drift
-        return mean, scales.lab_unit * np.sqrt(variance * model.size)
+        # A few close results say little about the drift that is still to come.
+        return mean, scales.lab_unit * np.sqrt(variance * max(model.size, 1.0))
 
     def rate(self, values: Floats) -> Floats:
         """How fast the quality changes once these values have come through. It is 0 unless the plant integrates."""
