@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from tagcast.arrays import BAD, GOOD, Floats, Mask, ReasonRows, Statuses, Times, reason_rows, runs
 from tagcast.config import SensorConfig
-from tagcast.config.setpoints import Setpoint
 from tagcast.control.aims import backed_off
 from tagcast.control.findings import MoveFinding, Review
+from tagcast.control.moves import StatedMoves
 from tagcast.control.outlook import Outlook
 from tagcast.models.process import Process
 from tagcast.reasons import Reason
@@ -21,7 +21,6 @@ from tagcast.reasons.status import InputFault
 _DEADBAND_OF_TARGET, _DEADBAND_OF_SPEC = 0.5, 0.25
 _JITTERS, _WIDEST_DEADBAND = 3, 1.25  # with noisy readings it widens, so that noise does not cause moves
 _MATERIAL = 0.5  # of the model's error: an input that moves the quality by less is not rested on
-_BELIEVED_SPANS = 2  # how far beyond its learned range an input is believed
 _MOST_DECIMALS = 6
 
 
@@ -42,7 +41,8 @@ class Situation:
 
 def dosed_now(config: SensorConfig, process: Process, profiles: Floats) -> Floats:
     """The inputs of the material that passes the first setpoint now. Advice and what-if both start from these."""
-    columns = [config.model_inputs.index(move.tag) for move in config.moves]
+    inputs = config.model_inputs
+    columns = [inputs.index(move.tag) for move in config.moves]
     values = process.dosed(profiles, at=columns[0] if columns else None)
     values[:, columns] = profiles[:, columns, 0]  # a setpoint has no noise to smooth away
     return values
@@ -71,8 +71,8 @@ class Adviser:
     def __init__(self, config: SensorConfig) -> None:
         assert config.advice
         self._config, self._advice = config, config.advice
-        self._columns = [config.model_inputs.index(move.tag) for move in config.moves]
-        self._quanta = np.array([Setpoint.of(move).quantum for move in config.moves])
+        self._stated = StatedMoves(config)
+        self._columns = self._stated.columns
         self._review: Review | None = None
 
     def findings(self, process: Process | None) -> tuple[MoveFinding, ...]:
@@ -98,15 +98,10 @@ class Adviser:
         values = self._dosed(situation, review, current, withheld)
         quality = process.steady(values)
         withheld.add(~np.isfinite(quality), Reason(AdviceCause.ADVICE_MODEL_FAILED))
-        slopes, deviations = (
-            process.slopes(values)[:, self._columns],
-            process.slope_deviations(values)[:, self._columns],
-        )
-        added, reach, edges = process.added_slopes(values)[:, self._columns], blank.reach, blank.edges
-        for at, curve in enumerate(review.curves):
-            found = curve.usable(current[:, at], slopes[:, at], deviations[:, at], np.nan_to_num(added[:, at]))
-            slopes[:, at], reach[:, at], edges[:, at] = found
-        if not any(curve.turns for curve in review.curves):
+        asked = process.slopes, process.slope_deviations, process.added_slopes
+        slopes, deviations, added = (ask(values)[:, self._columns] for ask in asked)
+        slopes, reach, edges = review.curves.usable(current, slopes, deviations, np.nan_to_num(added))
+        if not review.curves.turn:
             tags = tuple(move.tag for move in self._config.moves)
             withheld.add(np.count_nonzero(slopes, axis=1) == 0, Reason(AdviceCause.GAIN_UNKNOWN, tags))
 
@@ -128,13 +123,13 @@ class Adviser:
 
     def _reviewed(self, process: Process) -> Review:
         if self._review is None or self._review.process is not process:
-            self._review = Review(self._config, process)
+            self._review = Review(self._config, self._stated, process)
         return self._review
 
     def _deadband(self, process: Process, quality: Floats, slopes: Floats) -> Floats:
         if self._advice.deadband is not None:
             return np.full(len(quality), self._advice.deadband)
-        finest = np.asarray((abs(slopes) * self._quanta).min(axis=1))
+        finest = np.asarray((abs(slopes) * self._stated.quanta).min(axis=1))
         if not self._config.every:  # each heat's amounts are set anyway
             return finest
         narrowest = _DEADBAND_OF_SPEC if self._advice.target is None else _DEADBAND_OF_TARGET
@@ -148,9 +143,10 @@ class Adviser:
     def _read_setpoints(self, situation: Situation, withheld: _Withheld) -> Floats:
         faults = situation.faults[:, self._columns]
         unsound = faults.astype(bool) & (faults != InputFault.OUTSIDE_WHAT_WAS_LEARNED)
-        for at, move in enumerate(self._config.moves):
+        for at in np.flatnonzero(unsound.any(axis=0)).tolist():
+            tag = (self._config.moves[at].tag,)
             for fault in set(faults[unsound[:, at], at]):
-                why = Reason(AdviceCause.SETPOINT_UNREADABLE, (move.tag,)), Reason(fault, (move.tag,))
+                why = Reason(AdviceCause.SETPOINT_UNREADABLE, tag), Reason(fault, tag)
                 rows = (faults[:, at] == fault) & (situation.status != BAD)
                 withheld.rows[rows] = False  # this says more than the forecast's doubt about the same tag
                 withheld.add(rows, *why)
@@ -175,8 +171,7 @@ class Adviser:
         """
         process, newest = review.process, situation.profiles[:, :, 0]
         values = dosed_now(self._config, process, situation.profiles)
-        margin = _BELIEVED_SPANS * (process.high - process.low)
-        low, high = process.low - margin, process.high + margin
+        low, high = review.believed
         doubted = situation.faults.astype(bool) | ~np.isfinite(values) | (newest < low) | (newest > high)
         doubted[:, self._columns] = False
         if doubted.any():

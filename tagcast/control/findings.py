@@ -7,14 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from tagcast.config import SensorConfig
-from tagcast.control.curve import SetpointCurve
+from tagcast.control.curve import SetpointCurves
 from tagcast.control.move_check import MoveChecker
+from tagcast.control.moves import StatedMoves
 from tagcast.models.process import Process
 from tagcast.reasons import Reason, Reasons
 from tagcast.reasons.advice import Objection
 
 _TOLERATED_DEAD_TIME = 2.5  # the factor by which a stated one may be off
 _RECENT = 20  # results
+_BELIEVED_SPANS = 2  # how far beyond its learned range an input is believed
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,20 +37,20 @@ class MoveFinding:
 class Review:
     """What follows for a sensor's setpoints from its process model. It holds until the next result."""
 
-    def __init__(self, config: SensorConfig, process: Process) -> None:
+    def __init__(self, config: SensorConfig, stated: StatedMoves, process: Process) -> None:
         self.process, self._config = process, config
-        self.columns = [config.model_inputs.index(move.tag) for move in config.moves]
+        self.columns = stated.columns
         times, values, acting = process.history()
         acting = np.where(np.isfinite(acting), acting, process.usual)
         self.interval = float(np.median(np.diff(times[-_RECENT:])))  # between samples
         self.newest, self.recent_spreads = acting[-1], acting[-_RECENT:].std(axis=0)  # of the inputs
+        margin = _BELIEVED_SPANS * (process.high - process.low)
+        self.believed = process.low - margin, process.high + margin
         error = process.error * process.scatter_as_learned / process.scatter
         learned = np.log(values) if config.transform else values
         checker = MoveChecker(learned, process.steps(acting), self.columns, error, process.bias_gain)
-        self.curves = [
-            SetpointCurve(process, move, column, acting[:, column], checker, by_heat=not config.every)
-            for move, column in zip(config.moves, self.columns, strict=True)
-        ]
+        self.curves = SetpointCurves(process, stated, acting[:, self.columns], checker)
+        self._of_gains = self.curves.objections()
 
     @cached_property
     def objections(self) -> Reasons:
@@ -61,7 +63,7 @@ class Review:
             effect, objection = self.process.effects()[self.columns[at]], self._objection(at)
             gain, low, high = astuple(effect.gain) if effect.gain else (None, None, None)
             dead_time = round(effect.dead_time.value) if effect.dead_time else None
-            confirmed = self.curves[at].check.confirmed and objection is None
+            confirmed = self.curves.checks[at].confirmed and objection is None
             found.append(
                 MoveFinding(move.tag, move.gain, move.dead_time, gain, low, high, dead_time, confirmed, objection)
             )
@@ -80,7 +82,7 @@ class Review:
             shown = self.process.effects()[column].dead_time
             if shown:
                 return Reason(Objection.DEAD_TIME_DIFFERS, tag, (shown.value, move.dead_time))
-        of_gain, of_moves = self.curves[at].objection(), self.curves[at].check.objection
+        of_gain, of_moves = self._of_gains[at], self.curves.checks[at].objection
         gain = self.process.effects()[column].free_gain if of_gain else None
         if of_gain and gain:
             return Reason(of_gain, tag, (gain.low, gain.high, *move.gain))

@@ -107,6 +107,8 @@ class AdviceGroup:
 
         blocks = []
         for at, (outlook, config) in enumerate(zip(outlooks, self.sensors.values(), strict=True)):
+            said = np.where(outlook.withheld[:, None], outlook.reasons[:, None], reasons) + outside
+            before, after = expected[:, at], expected[:, at] + effects[:, at]
             blocks += [
                 AdviceBlock(
                     sensor=outlook.sensor,
@@ -115,11 +117,11 @@ class AdviceGroup:
                     current=current[:, column],
                     advised=advised[:, column],
                     status=status[:, column],
-                    reasons=np.where(outlook.withheld, outlook.reasons, reasons[:, column]) + outside[:, column],
+                    reasons=said[:, column],
                     target=outlook.target,
                     aim=outlook.aim,
-                    before=expected[:, at],
-                    after=expected[:, at] + effects[:, at],
+                    before=before,
+                    after=after,
                     goal=goals[:, column],
                     saving=saving,
                     decimals=outlook.decimals,

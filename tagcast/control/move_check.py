@@ -4,13 +4,12 @@ The model speaks for hundreds of results, and is slow to see a feeder that stuck
 against a few alternatives, each by a CUSUM of the results' log likelihood ratios.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lapack
 
-from tagcast.arrays import Floats
+from tagcast.arrays import Floats, Mask
 from tagcast.reasons.advice import Objection
 
 # These are in units of log likelihood.
@@ -20,7 +19,6 @@ _MOST_PER_RESULT = 3.5  # so that it takes three results to raise the alarm, and
 _LEAK = 0.1  # per result: an alternative that gains more slowly than this is left to the model
 _MOST_OWED = 1.5 * _ALARM  # what a mended plant has to prove, however long it was broken
 
-_TAIL = 4  # degrees of freedom of a Student's t, so that a wild result counts for little
 _UPSET_SHARE, _UPSET_SIZE = 0.1, 2.5  # of results in which the bias jumps, and by how many times the error
 _MISTIMED_SHARE, _MISTIMED_BY = 0.03, 3  # of results in which a move shows early or late, and by how many results
 _JUMP = 4  # times the error
@@ -57,58 +55,57 @@ class MoveChecker:
 
     def __init__(self, values: Floats, steps: Floats, setpoints: list[int], error: float, bias_gain: float) -> None:
         self._error, self._bias_gain = error, max(bias_gain, _LEAST_BIAS_GAIN)
-        self._steps = steps
-        by_others = np.delete(self._steps, setpoints, axis=1)
+        self._by_moves, by_others = steps[:, setpoints], np.delete(steps, setpoints, axis=1)
         self._by_others = by_others.sum(axis=1)
-        self._misses = np.diff(values) - self._steps.sum(axis=1)
+        self._misses = np.diff(values) - steps.sum(axis=1)
         # A failing instrument says nothing about the moves.
         leaps = abs(by_others) > np.maximum(_LEAP * np.quantile(abs(by_others), 0.9, axis=0), error)
-        self._sound = ~leaps.any(axis=1, keepdims=True)
+        self._sound: Mask = ~np.asarray(leaps.any(axis=1, keepdims=True))
         # One wild result, or one jump of the bias, would outweigh all others in a regression.
         self._calm = self._sound & (abs(self._misses) <= _JUMP * error)[:, None]
 
-    def check(self, column: int, latitude: float) -> MoveCheck:
-        """The model itself allows for effects up to `latitude` times larger or smaller than it expects."""
-        by_moves = self._steps[:, column]
-        allowed = [(factor, 1) for factor in (1 / latitude, 1, latitude)]
-        alternatives = [(moves * latitude if moves > 1 else moves, others) for _, moves, others in _ALTERNATIVES]
-        factors = np.array(allowed + alternatives)
-        misses = self._misses[:, None] + np.column_stack([by_moves, self._by_others]) @ (1 - factors).T
-        likelihoods = self._log_likelihoods(misses * self._sound)
-        ratios = likelihoods[:, len(allowed) :] - likelihoods[:, : len(allowed)].max(axis=1, keepdims=True)
-        sums = [_cusum(column) for column in ratios.clip(-_MOST_PER_RESULT, _MOST_PER_RESULT).T]
-        leader = sums.index(max(sums))
-        alarmed, lead = sums[leader]
-        suspect = alarmed or lead >= _SUSPICION
-        return MoveCheck(
-            _ALTERNATIVES[leader][0] if alarmed else None, suspect, not suspect and self._borne_out(by_moves)
-        )
+    def checks(self, latitudes: Floats) -> list[MoveCheck]:
+        """By setpoint. The model allows for effects up to `latitudes` times larger or smaller than it expects."""
+        objections, on_moves, on_others = zip(*_ALTERNATIVES, strict=True)
+        latitudes, allowed = latitudes[:, None], np.array([-1, 0, 1])
+        factors = np.hstack([latitudes**allowed, on_moves * np.where(np.array(on_moves) > 1, latitudes, 1)])
+        by_others = np.outer(self._by_others, 1 - np.append(np.ones(len(allowed)), on_others))
+        # By result, setpoint and hypothesis.
+        misses = (self._misses[:, None] + by_others)[:, None] + self._by_moves[:, :, None] * (1 - factors)
+        likelihoods = self._log_likelihoods(misses * self._sound[:, None])
+        ratios = likelihoods[..., len(allowed) :] - likelihoods[..., : len(allowed)].max(axis=2, keepdims=True)
+        alarms, leads = _cusums(ratios.clip(-_MOST_PER_RESULT, _MOST_PER_RESULT))
+        checks = []
+        for alarmed, lead, borne_out in zip(alarms.tolist(), leads.tolist(), self._borne_out().tolist(), strict=True):
+            is_on, most, objection = max(zip(alarmed, lead, objections, strict=True), key=lambda each: each[:2])
+            suspect = is_on or most >= _SUSPICION
+            checks.append(MoveCheck(objection if is_on else None, suspect, borne_out and not suspect))
+        return checks
 
-    def parabola(self, column: int, values: Floats, curvature: float) -> tuple[Floats, Floats]:
-        """An input's slope at zero and its curvature, by the results alone, and their covariance.
+    def parabolas(self, values: Floats, curvatures: Floats) -> tuple[Floats, Floats]:
+        """By setpoint, its slope at zero and its curvature, by the results alone, and their covariance.
 
-        `values` are those that the results were made with. `curvature` is how large one could be, beforehand.
+        `values` are those that the results were made with. `curvatures` are how large each could be, beforehand.
         """
-        steps = np.diff(np.column_stack([values, values**2 / 2]), axis=0)
-        table = self._innovations(np.column_stack([steps, self._misses + self._steps[:, column]]) * self._calm)
-        gram = table.T @ table / self._error**2
-        covariance = np.linalg.inv(gram[:2, :2] + np.diag([1e-9 / curvature**2, 1 / curvature**2]))
-        return covariance @ gram[:2, 2], np.asarray(covariance, float)
+        steps = np.diff(values, axis=0), np.diff(values**2, axis=0) / 2, self._misses[:, None] + self._by_moves
+        tables = self._innovations(np.stack(steps, axis=2) * self._calm[:, None]).transpose(1, 0, 2)
+        grams = tables.mT @ tables / self._error**2
+        covariances = np.linalg.inv(grams[:, :2, :2] + np.diag([1e-9, 1]) / curvatures[:, None, None] ** 2)
+        return np.matvec(covariances, grams[:, :2, 2]), np.asarray(covariances, float)
 
-    def _borne_out(self, by_moves: Floats) -> bool:
-        """Whether the 95% range of the factor on the moves' effect, over all the results, is close to 1."""
-        expected, missed = self._innovations(np.column_stack([by_moves, self._misses]) * self._calm).T
-        squares = float(expected @ expected)
-        if not squares:
-            return False
-        factor, margin = 1 + float(expected @ missed) / squares, 2 * self._error / math.sqrt(squares)
-        return factor - margin > 1 / _CONFIRMED_WITHIN and factor + margin < _CONFIRMED_WITHIN
+    def _borne_out(self) -> Mask:
+        """Whether the 95% range of the factor on each one's effect, over all the results, is close to 1."""
+        table = self._innovations(np.column_stack([self._by_moves, self._misses]) * self._calm)
+        expected, missed = table[:, :-1], table[:, -1]
+        squares = (expected**2).sum(axis=0) + 1e-200
+        factors, margins = 1 + missed @ expected / squares, 2 * self._error / np.sqrt(squares)
+        return np.asarray((factors - margins > 1 / _CONFIRMED_WITHIN) & (factors + margins < _CONFIRMED_WITHIN))
 
     def _innovations(self, steps: Floats) -> Floats:
         """What a filter of the bias leaves of these steps. scipy.signal's would add a second to every start."""
         band = np.array([[1.0], [self._bias_gain - 1]]).repeat(len(steps), axis=1)
-        innovations: Floats = lapack.dtbtrs(band, steps, uplo="L", diag="U")[0]
-        return innovations
+        innovations: Floats = lapack.dtbtrs(band, steps.reshape(len(steps), -1), uplo="L", diag="U")[0]
+        return innovations.reshape(steps.shape)
 
     def _log_likelihoods(self, misses: Floats) -> Floats:
         """Of each unexplained step. A jump of the bias is allowed for, or the moves that answer one would be blamed."""
@@ -121,7 +118,9 @@ class MoveChecker:
 
 
 def _density(errors: Floats, scale: float) -> Floats:
-    return np.asarray((1 + (errors / scale) ** 2 / _TAIL) ** (-(_TAIL + 1) / 2) / scale)
+    """Student's t with 4 degrees of freedom, but for a constant, so that a wild result counts for little."""
+    base = 1 + (errors / (2 * scale)) ** 2
+    return np.asarray(1 / (scale * base**2 * np.sqrt(base)))
 
 
 def _least_net_miss(misses: Floats) -> Floats:
@@ -134,15 +133,21 @@ def _least_net_miss(misses: Floats) -> Floats:
     return least
 
 
-def _cusum(ratios: Floats) -> tuple[bool, float]:
-    """Whether an alternative's alarm is on, and its lead. An alarm ends only when later results take the lead back."""
-    totals = np.cumsum(np.append(0, ratios - _LEAK))
+def _cusums(ratios: Floats) -> tuple[Mask, Floats]:
+    """Whether each alternative's alarm is on, and its lead. The first axis is the results'."""
+    totals = np.cumsum(np.concatenate([np.zeros_like(ratios[:1]), ratios - _LEAK]), axis=0)
     leads = totals - np.minimum.accumulate(totals)
-    if leads.max() < _ALARM:
-        return False, float(leads[-1])
-    first = int((leads >= _ALARM).argmax())
-    alarmed, lead = True, float(leads[first])
-    for ratio in ratios[first:].tolist():
+    alarms, last_leads = leads.max(axis=0) >= _ALARM, leads[-1]
+    for at in zip(*np.nonzero(alarms), strict=True):
+        first = int((leads[:, *at] >= _ALARM).argmax())
+        alarms[at], last_leads[at] = _after_alarm(float(leads[first, *at]), ratios[first:, *at])
+    return alarms, last_leads
+
+
+def _after_alarm(lead: float, ratios: Floats) -> tuple[bool, float]:
+    """An alarm ends only when later results take the lead back."""
+    alarmed = True
+    for ratio in ratios.tolist():
         lead = min(max(lead + ratio - (0 if alarmed else _LEAK), 0), _MOST_OWED)
         alarmed = lead > 0 if alarmed else lead >= _ALARM
     return alarmed, lead

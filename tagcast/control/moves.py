@@ -1,11 +1,24 @@
-"""Round numbers for setpoints, which keep to their limits and steps."""
+"""Setpoints as arrays: what is stated of them, and round numbers that keep to their limits and steps."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from tagcast.arrays import Floats
+from tagcast.config import SensorConfig
 from tagcast.config.setpoints import Setpoint
+
+
+class StatedMoves:
+    """What one sensor's config says of its setpoints, a row each."""
+
+    def __init__(self, config: SensorConfig) -> None:
+        moves, self.by_heat = config.moves, not config.every
+        self.columns = [config.model_inputs.index(move.tag) for move in moves]  # among the sensor's inputs
+        self.limits = np.array([move.limits for move in moves])
+        self.quanta = np.array([Setpoint.of(move).quantum for move in moves])
+        self.signs = np.array([move.sign for move in moves])
+        self.gain_sizes = np.sort(np.abs([move.gain for move in moves]))  # the weak end, and the strong one
 
 
 def place(setpoints: Sequence[Setpoint], current: Floats, change: Floats, step: Floats | float) -> Floats:

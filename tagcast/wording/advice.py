@@ -13,10 +13,10 @@ _GAINS = "lab results put its gain at {0:.2g} to {1:.2g}, but `gain` states {2:g
 def rough_duration(millis: float) -> str:
     """A dead time, which is not known to the second.
 
-    >>> rough_duration(8_093_000), rough_duration(12_340)
-    ('135min', '12s')
+    >>> rough_duration(8_093_000), rough_duration(134_000), rough_duration(12_340)
+    ('135min', '2min', '12s')
     """
-    unit = MINUTE if millis >= 5 * MINUTE else SECOND
+    unit = MINUTE if millis >= 2 * MINUTE else SECOND
     return format_duration(round(millis / unit) * unit)
 
 

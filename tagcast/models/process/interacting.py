@@ -51,9 +51,11 @@ class InteractingModel(ProcessModel):
         self.slope_places = np.hstack([self.slope_places, self._products, np.full((count, 1), SHIFT)])
 
     def predict(self, times: NDArray[Any], profiles: Floats) -> Floats:
-        slopes = self.interactions.slopes(self._acting(profiles))
-        shifts = self.state[SHIFT] * self._kept_until(times) * self.fit.scales.lab_unit
-        return np.asarray(self.level(times) + self.parts(profiles).sum(axis=1) + shifts * slopes)
+        columns = self.fit.terms.columns(self.fit.scales.scaled(profiles))
+        acting, own = columns[:, :, GAIN], np.einsum("rtc,tc->r", columns, self.coefficients)
+        together = np.vecdot(acting, self.added_slopes(acting)) / 2
+        shifted = self.state[SHIFT] * self._kept_until(times) * self.interactions.slopes(acting)
+        return np.asarray(self.level(times) + (own + together + shifted) * self.fit.scales.lab_unit)
 
     def parts(self, profiles: Floats) -> Floats:
         """Each of a pair has half of what they add together."""

@@ -71,7 +71,7 @@ class ProcessModel:
     def steady_rows(self, values: Floats) -> Floats:
         """The state's weights for terms that have long been at these standardised values."""
         columns = self.fit.terms.steady_columns(values).reshape(len(values), self.coefficients.size)
-        return np.hstack([columns, np.tile(CONSTANTS, (len(values), 1))])
+        return np.hstack([columns, np.full((len(values), len(CONSTANTS)), CONSTANTS)])
 
     def slope_columns(self, values: Floats, kept: float) -> Floats:
         """By row and term, the slopes of `steady_rows` at `slope_places`, with the share `kept` of the drifts."""

@@ -28,12 +28,16 @@ def present_weights(ages: NDArray[np.int64], spans: Floats, leads: Floats) -> Fl
     return _averages(ages, spans, (leads - spans).clip(0))
 
 
-def reading_noise(profiles: Floats, ages: NDArray[np.int64], weights: Floats) -> float:
-    """The noise in a weighted sum of a profile. Noise is that part of a change which the next reading takes back."""
+def noise_variances(profiles: Floats) -> Floats:
+    """Of each input's readings. Noise is that part of a change which the next reading takes back."""
     if profiles.shape[2] < 3:
-        return 0.0
-    changes = np.nan_to_num(np.diff(profiles[:, :, :3]))
-    variances = (-changes[:, :, 0] * changes[:, :, 1]).mean(axis=0).clip(0)
+        return np.zeros(profiles.shape[1])
+    now, before, earlier = profiles[:, :, :3].transpose(2, 0, 1)
+    return np.asarray(((now - before) * (earlier - before)).mean(axis=0).clip(0))
+
+
+def reading_noise(variances: Floats, ages: NDArray[np.int64], weights: Floats) -> float:
+    """The noise in a weighted sum of a profile, whose inputs' readings have these `noise_variances`."""
     widths = np.diff(ages)
     return float(np.sqrt(variances @ (weights**2 * widths[0] / widths).sum(axis=1)))
 

@@ -32,7 +32,16 @@ class Terms:
 
     def steady_columns(self, values: Floats) -> Floats:
         """The same for inputs that have long been at these values, one for each term."""
-        return np.concatenate([values[:, :, None] * np.eye(1, LINEAR), bends(values, self.curved)], axis=2)
+        columns = np.zeros((*values.shape, WIDTH))
+        columns[..., GAIN] = values
+        columns[..., SQUARE], columns[..., SATURATION] = _bowl_and_saturation(values, *self.curved)
+        return columns
+
+    def steady_effects(self, values: Floats, coefficients: Floats) -> Floats:
+        """What each term adds at these values: `steady_columns` times the coefficients, without building them."""
+        bowl, saturation = _bowl_and_saturation(values, *self.curved)
+        gains, squares, saturations = coefficients[:, CURVE].T
+        return np.asarray(values * gains + bowl * squares + saturation * saturations)
 
     def slope_columns(self, values: Floats) -> Floats:
         """The slopes of `steady_columns`."""

@@ -12,7 +12,7 @@ from tagcast.models.process.data import Results, Setup
 from tagcast.models.process.effects import Effect, estimate_effects
 from tagcast.models.process.integrating import IntegratingModel
 from tagcast.models.process.model import DRIFT, LEVEL, ProcessModel
-from tagcast.models.process.smoothing import present_weights, reading_noise
+from tagcast.models.process.smoothing import noise_variances, present_weights, reading_noise
 from tagcast.models.process.terms import CURVE, GAIN, bend_curvatures
 
 
@@ -41,6 +41,7 @@ class Process:
         self._inputs, places = model.inputs, model.fit.terms.places
         self._centre, self._deviation = model.fit.scales.centre[places], model.fit.scales.deviation[places]
         self._effects: tuple[Effect, ...] | None = None
+        self._present_weights: dict[int | None, Floats] = {}
         self.integrating = model.integrating
         self._per_time = 1 / model.gap if isinstance(model, IntegratingModel) else 1.0
 
@@ -49,9 +50,11 @@ class Process:
 
         For material that passes the input `at` now, those with a longer dead time are read that much earlier.
         """
-        leads = np.zeros(profiles.shape[1]) if at is None else self.dead_times - self.dead_times[at]
-        weights = present_weights(self._setup.ages, self._by_input(self._fit.smoothing, 0.0), leads)
-        dosed: Floats = np.vecdot(profiles, weights)
+        if at not in self._present_weights:
+            leads = np.zeros(profiles.shape[1]) if at is None else self.dead_times - self.dead_times[at]
+            spans = self._by_input(self._fit.smoothing, 0.0)
+            self._present_weights[at] = present_weights(self._setup.ages, spans, leads)
+        dosed: Floats = np.vecdot(profiles, self._present_weights[at])
         return dosed
 
     def acting(self, profiles: Floats) -> Floats:
@@ -108,18 +111,16 @@ class Process:
     def steps(self, values: Floats) -> Floats:
         """What each input's change from one row to the next does to the quality, on the scale that was learned."""
         scaled, steps = self._scaled(values), np.zeros((len(values) - 1, values.shape[1]))
-        own = np.vecdot(self._fit.terms.steady_columns(scaled), self._model.coefficients)
+        own = self._fit.terms.steady_effects(scaled, self._model.coefficients)
         together = self._model.added_slopes((scaled[1:] + scaled[:-1]) / 2) * np.diff(scaled, axis=0)
         steps[:, self._inputs] = (np.diff(own, axis=0) + together) * self._fit.scales.lab_unit
         return steps
 
     def slope_deviations(self, values: Floats) -> Floats:
         """The standard deviation of `slopes`. It is infinite for an input that the model does not use."""
-        columns, own = self._model.slope_columns(self._scaled(values), self._drift_kept), self._model.slope_places
-        by_term = columns.transpose(1, 0, 2)
-        variances = np.vecdot(by_term @ self._model.covariance[own[:, :, None], own[:, None]], by_term).T
-        deviations = self._per_unit(np.sqrt(variances.clip(0)), values)
-        return np.where(np.isin(np.arange(values.shape[1]), self._inputs), deviations, np.inf)
+        by_term = self._model.slope_columns(self._scaled(values), self._drift_kept).transpose(1, 0, 2)
+        variances = np.vecdot(by_term @ self._slope_covariances, by_term).T
+        return self._per_unit(np.sqrt(np.maximum(variances, 0)), values, unused=np.inf)
 
     def curvatures(self, values: Floats) -> Floats:
         """The change in `slopes` for one unit of each input."""
@@ -127,7 +128,7 @@ class Process:
         bent = self._per_unit(np.vecdot(columns, self._model.coefficients[:, CURVE[1:]]) / self._deviation, values)
         return bent + self.slopes(values) ** 2 / self.steady(values)[:, None] if self._setup.is_log else bent
 
-    @property
+    @cached_property
     def scatter(self) -> float:
         """The standard deviation of the lab's own error."""
         return self.scatter_as_learned * self._usual_lab_unit
@@ -137,7 +138,7 @@ class Process:
         """The same on the scale of the results that the model learned."""
         return math.sqrt(self._fit.disturbance.scatter * self._model.size) * self._fit.scales.lab_unit
 
-    @property
+    @cached_property
     def error(self) -> float:
         """The standard deviation of an innovation."""
         return self.scatter / math.sqrt(1 - self.bias_gain)
@@ -155,7 +156,7 @@ class Process:
         """The standard deviation that noise in the readings alone gives the quality of what is `dosed`."""
         spans, ages = self._by_input(self._fit.smoothing, 0.0), self._setup.ages
         weights = present_weights(ages, spans, np.zeros(len(spans))) * self.slopes(self.usual[None]).T
-        return reading_noise(self._results().profiles, ages, weights)
+        return reading_noise(self._past[3], ages, weights)
 
     @cached_property
     def usual(self) -> Floats:
@@ -177,11 +178,6 @@ class Process:
         return self._by_input(self._fit.dead_times, 0.0)
 
     @cached_property
-    def probabilities(self) -> Floats:
-        """That each input has any effect. NaN if it never moved and nothing is stated."""
-        return self._by_input(self._fit.beliefs.acts, 0 * self._fit.scales.screened_out)
-
-    @cached_property
     def gain_bounds(self) -> Floats:
         """The largest size of gain that the results leave open. Infinite if it never moved and nothing is stated."""
         beliefs, scales, terms = self._fit.beliefs, self._fit.scales, self._fit.terms
@@ -196,8 +192,7 @@ class Process:
 
     def history(self) -> tuple[NDArray[np.int64], Floats, Floats]:
         """The results in order of sample time: their times, their values, and the `acting` inputs."""
-        results = self._results().in_order()
-        return results.times, self._to_lab(results.values), self.acting(results.profiles)
+        return self._past[:3]
 
     def effects(self) -> tuple[Effect, ...]:
         """What the results show of each input."""
@@ -211,6 +206,18 @@ class Process:
         gap, sizes = self._fit.scales.gap, np.abs(self._model.coefficients[:, GAIN])
         dead_time = float(self.dead_times[self._inputs[sizes.argmax()]]) if len(sizes) else 0.0
         return math.exp(-(self._lab_delay + gap / 2 + dead_time) / gap / self._fit.disturbance.duration)
+
+    @cached_property
+    def _slope_covariances(self) -> Floats:
+        places = self._model.slope_places
+        return np.asarray(self._model.covariance[places[:, :, None], places[:, None]])
+
+    @cached_property
+    def _past(self) -> tuple[NDArray[np.int64], Floats, Floats, Floats]:
+        """`history`, and the variance of each input's noise. The results' profiles are too large to keep."""
+        results = self._results()
+        order, noise = np.argsort(results.times, kind="stable"), noise_variances(results.profiles)
+        return results.times[order], self._to_lab(results.values[order]), self.acting(results.profiles)[order], noise
 
     @cached_property
     def _seen(self) -> Floats:
@@ -243,9 +250,9 @@ class Process:
         """The lab's units for one of the model's, at these levels."""
         return self._to_lab(levels) if self._setup.is_log else np.ones(len(levels))
 
-    def _per_unit(self, by_term: Floats, values: Floats) -> Floats:
+    def _per_unit(self, by_term: Floats, values: Floats, unused: float = 0.0) -> Floats:
         """From slopes on the standardised scales to those in plant units, for every input."""
-        slopes = np.zeros(values.shape)
+        slopes = np.full(values.shape, unused)
         slopes[:, self._inputs] = by_term * (self._fit.scales.lab_unit * self._per_time / self._deviation)
         return slopes * self.steady(values)[:, None] if self._setup.is_log else slopes
 
