@@ -57,7 +57,8 @@ def process(command: list[str], log: Path) -> Iterator[psutil.Popen]:
         try:
             yield child
         finally:
-            child.terminate()
+            if child.poll() is None:
+                child.terminate()
             child.wait()
 
 

@@ -27,15 +27,15 @@ class StoredLayouts(dict[int, tuple[str, ...]]):
 
 def read_snapshot(db: Connection, sensor: str, lab: str, count: int) -> SensorSnapshot:
     """With the newest `count` results of each grade."""
-    snapshot = read_without_rows(db, sensor, lab, count, with_pairings=True)
+    snapshot = read_without_rows(db, sensor, lab, count)
     snapshot.inputs, snapshot.issued = read_rows(db, sensor, NEVER, -NEVER)
     samples = {each.sample for each in snapshot.results} | {each.sample for each in snapshot.waiting}
     snapshot.statements = read_statements_about(db, lab, samples - {""})
     return snapshot
 
 
-def read_without_rows(db: Connection, sensor: str, lab: str, count: int, with_pairings: bool = False) -> SensorSnapshot:
-    """The same without the rows of inputs and forecasts, the statements and the pairings, which an archive gives."""
+def read_without_rows(db: Connection, sensor: str, lab: str, count: int, pairings: int | None = None) -> SensorSnapshot:
+    """The same without the rows of inputs and forecasts, and the statements. Only the newest `pairings` are read."""
     snapshot, named = SensorSnapshot(), {"sensor": sensor, "lab": lab, "count": count}
 
     def select(what: str, rest: str = "", **more: object) -> list[Row]:
@@ -43,12 +43,15 @@ def read_without_rows(db: Connection, sensor: str, lab: str, count: int, with_pa
 
     layouts, results, of_grade = StoredLayouts(db), [], "AND lab = :lab AND grade = :grade"
     for (grade,) in select("DISTINCT grade FROM results", "AND lab = :lab ORDER BY grade"):
-        newest = select("* FROM results", f"{of_grade} ORDER BY arrived DESC, id DESC LIMIT :count", grade=grade)
+        newest = select(
+            f"{rows.RESULT_CELLS} FROM results", f"{of_grade} ORDER BY arrived DESC, id DESC LIMIT :count", grade=grade
+        )
         (learned,) = select("count(*) FROM results", f"{of_grade} AND state = 'learned'", grade=grade)[0]
         snapshot.older[grade] = learned - sum(row["state"] == "learned" for row in newest)
         results += newest
     results.sort(key=lambda row: (row["arrived"], row["id"]))
-    snapshot.results = [rows.result_from(row, layouts, with_pairings) for row in results]
+    first_paired = 0 if pairings is None else len(results) - pairings
+    snapshot.results = [rows.result_from(row, layouts, place >= first_paired) for place, row in enumerate(results)]
     snapshot.waiting = [
         rows.statement_from(text) for (text,) in select("facts FROM inbox", "AND lab = :lab ORDER BY place")
     ]
@@ -79,7 +82,8 @@ def read_results(db: Connection, sensor: str, lab: str, start: int, end: int, pr
     """Those sampled from `start` to `end`, in that order."""
     layouts, results = StoredLayouts(db), []
     for row in db.execute(
-        "SELECT * FROM results WHERE sensor = ? AND lab = ? AND sampled BETWEEN ? AND ? ORDER BY sampled, id",
+        f"SELECT {rows.RESULT_CELLS} FROM results "
+        "WHERE sensor = ? AND lab = ? AND sampled BETWEEN ? AND ? ORDER BY sampled, id",
         [sensor, lab, start, end],
     ):
         result = rows.result_from(row, layouts)
@@ -92,7 +96,8 @@ def read_results(db: Connection, sensor: str, lab: str, start: int, end: int, pr
 def read_results_of(db: Connection, sensor: str, lab: str, samples: Collection[str]) -> dict[str, LabResult]:
     """By sample. One for which the sensor has no result is absent."""
     layouts = StoredLayouts(db)
-    found = rows_among(db, "SELECT * FROM results WHERE sensor = ? AND lab = ?", [sensor, lab], "sample", samples)
+    query = f"SELECT {rows.RESULT_CELLS} FROM results WHERE sensor = ? AND lab = ?"
+    found = rows_among(db, query, [sensor, lab], "sample", samples)
     return {row["sample"]: rows.result_from(row, layouts) for row in found}
 
 

@@ -26,6 +26,7 @@ Message = TypeVar("Message", Forecast, Advice)
 FLOAT = np.dtype("<f8")
 _STATE = TypeAdapter(SensorState)
 _RESULT_COLUMNS = ("sample", "sampled", "arrived", "value", "heat", "state", "grade")
+RESULT_CELLS = ", ".join(("id", *_RESULT_COLUMNS, "inputs", "imported", "facts", "profiles"))  # for `result_from`
 _RESULT_FACTS = ("accepted", "verdict", "revision", "moves", "set_aside", "quality")
 _STATEMENT_DEFAULTS = {each.name: each.default for each in fields(Statement)}
 _SHARED = ("sensor", "time", "status", "valid_until")
@@ -114,27 +115,40 @@ def result_row(result: LabResult) -> dict[str, Any]:
 
 
 def result_from(row: Row, layouts: Layouts, with_pairing: bool = True) -> LabResult:
-    """One from an older format has its pairing in any case, since the checksum was not stored then."""
-    facts = from_json(row["facts"])
+    """From the columns `RESULT_CELLS`. One of an older format has its pairing in any case, for the checksum."""
+    _, sample, sampled, arrived, value, heat, state, grade, input_layout, imported, text, profiles = row
+    facts = from_json(text)
     members = {horizon: issued.pop("members") for horizon, issued in facts["issued"]}
     result = LabResult(
-        **{name: row[name] for name in _RESULT_COLUMNS},
-        **{name: facts[name] for name in _RESULT_FACTS},
+        sampled,
+        arrived,
+        value,
+        heat,
+        state,
         note=facts["note"] and reason_from(facts["note"]),
+        sample=sample,
+        revision=facts["revision"],
+        verdict=facts["verdict"],
+        quality=facts["quality"],
+        moves=facts["moves"],
+        set_aside=facts["set_aside"],
+        accepted=facts["accepted"],
         earlier=tuple(facts["earlier"]),
+        grade=grade,
         issued={horizon: Issued(**issued) for horizon, issued in facts["issued"]},
     )
-    horizons, inputs, lags = facts["horizons"], layouts[row["inputs"]], tuple(facts["lags"])
+    horizons, inputs = facts["horizons"], layouts[input_layout]
     if horizons and not with_pairing and "checksum" in facts:
         result.inputs, result.checksum = inputs, facts["checksum"]
     elif horizons:
-        grids = np.frombuffer(row["profiles"], FLOAT).reshape(len(horizons), len(inputs), len(lags) - 1)
+        lags = tuple(facts["lags"])
+        grids = np.frombuffer(profiles, FLOAT).reshape(len(horizons), len(inputs), len(lags) - 1)
         hindcasts = {
             (tuple(places), horizon): (Issued(**issued), by_member)
             for places, horizon, issued, by_member in facts.get("hindcasts", ())
         }
-        imported = () if row["imported"] is None else layouts[row["imported"]]
-        result.pair(Pairing(inputs, lags, dict(zip(horizons, grids, strict=True)), members, imported, hindcasts))
+        from_imports = () if imported is None else layouts[imported]
+        result.pair(Pairing(inputs, lags, dict(zip(horizons, grids, strict=True)), members, from_imports, hindcasts))
     return result
 
 

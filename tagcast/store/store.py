@@ -185,14 +185,15 @@ class Store:
                 self._db.execute("SELECT 1 FROM results WHERE sensor = ? AND lab = ? LIMIT 1", [sensor, lab]).fetchone()
             )
 
-    def load(self, sensor: str, lab: str, results: int, with_rows: bool = True) -> SensorSnapshot:
-        """With the newest `results` results of each grade. What is stored for another lab is kept, and not used.
-
-        A sensor that has an `archive` needs no rows of inputs and forecasts: it reads those that it wants.
-        """
+    def load(self, sensor: str, lab: str, results: int) -> SensorSnapshot:
+        """With the newest `results` results of each grade. What is stored for another lab is kept, and not used."""
         with self._backend.reading(sensor):
-            read = read_snapshot if with_rows else read_without_rows
-            return read(self._db, sensor, lab, results)
+            return read_snapshot(self._db, sensor, lab, results)
+
+    def load_newest(self, sensor: str, lab: str, results: int, pairings: int) -> SensorSnapshot:
+        """The same for a sensor that reads its rows, its statements and all but so many pairings from an `archive`."""
+        with self._backend.reading(sensor):
+            return read_without_rows(self._db, sensor, lab, results, pairings)
 
     def archive(self, sensor: str, lab: str) -> StoredArchive:
         return StoredArchive(self._db, self._backend, sensor, lab)

@@ -8,7 +8,7 @@ from tagcast.streamer.blocks import NUMBERS, ForecastBlock
 from tagcast.streamer.explain import Curve, GradeGains, InputGain, Movement, PartsBlock, WhatIf
 from tagcast.streamer.inputs import grade_code, refit
 from tagcast.streamer.labels import labels_of
-from tagcast.streamer.labs import RESULTS_KEPT, WARM_UP, Archive
+from tagcast.streamer.labs import PAIRINGS_KEPT, RESULTS_KEPT, WARM_UP, Archive
 from tagcast.streamer.outcome import Outcome
 from tagcast.streamer.schedule import Heat, schedule_for
 from tagcast.streamer.scoring import Score, StageScore, score, score_stages
@@ -17,6 +17,7 @@ from tagcast.streamer.view import InputView, SensorView
 
 __all__ = [
     "NUMBERS",
+    "PAIRINGS_KEPT",
     "RESULTS_KEPT",
     "WARM_UP",
     "Archive",

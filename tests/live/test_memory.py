@@ -115,6 +115,16 @@ def test_a_move_over_many_hours_can_still_be_explained(twins):
     assert twins.rig.sensor.why_moved(20 * HOUR).change == pytest.approx(twins.whole.why_moved(20 * HOUR).change)
 
 
+def test_after_a_restart_the_newest_results_have_their_inputs_at_hand_and_the_older_ones_not(tmp_path):
+    plant = primed(tmp_path, RECORD, 500)
+    with Store(plant.state_dir) as store:
+        whole = store.load("y", "y", RESULTS_KEPT).results[::-1]
+        held = Rig(plant, store, at(500) - SECOND).sensor.view(RESULTS_KEPT).results[-len(whole) :]
+    assert [each.checksum for each in held] == [each.checksum for each in whole]
+    assert np.array_equal(held[1].pairing.profiles[0], whole[1].pairing.profiles[0])
+    assert (held[-2].is_paired, held[-2].pairing) == (True, None)
+
+
 def forecasts_after_a_restart(plant, monkeypatch):
     """And how many times older results were read back for them."""
     reads, read = [], StoredArchive.pairings

@@ -18,7 +18,7 @@ from tagcast.live.stored import other_labs
 from tagcast.models.base import Fitter
 from tagcast.reasons import Cause, InputFault, Reason, Reasons
 from tagcast.store import Store, StoreError
-from tagcast.streamer import RESULTS_KEPT, Sensor
+from tagcast.streamer import PAIRINGS_KEPT, RESULTS_KEPT, Sensor
 from tagcast.times import HOUR, MINUTE, NEVER, format_time
 from tagcast.wording import describe
 
@@ -269,7 +269,7 @@ class SensorRunner:
     def _restore(self, now: int | None, cutoff: int | None) -> None:
         self._counts = Counter(self.counts)
         self.sensor = self._new_sensor()
-        self.sensor.restore(self._store.load(self.name, self.config.lab, RESULTS_KEPT, with_rows=False), cutoff)
+        self.sensor.restore(self._store.load_newest(self.name, self.config.lab, RESULTS_KEPT, PAIRINGS_KEPT), cutoff)
         if now is not None:
             # The subscriptions have gone on meanwhile, so they will not send a steady tag's value again.
             for sample in self._router.current_values(self.sensor.process_tags, now):

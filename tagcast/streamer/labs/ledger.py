@@ -15,7 +15,7 @@ from tagcast.times import MINUTE
 
 RESULTS_KEPT = HISTORY + HISTORY // 6  # of each grade, with room for those that are not learned
 _RESETS_KEPT = 100
-_PAIRINGS_KEPT = 32  # of the newest results, where there is an archive
+PAIRINGS_KEPT = 32  # of the newest results, where there is an archive
 
 
 class Ledger:
@@ -154,7 +154,7 @@ class Ledger:
 
     def _release_pairings(self) -> None:
         """Leaves those of older results to the archive, once they have been saved."""
-        for result in list(self._with_pairing)[:-_PAIRINGS_KEPT]:
+        for result in list(self._with_pairing)[:-PAIRINGS_KEPT]:
             if result not in self._changed:
                 result.pairing = None
                 del self._with_pairing[result]
