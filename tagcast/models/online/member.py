@@ -15,6 +15,7 @@ from tagcast.models.online.training.history import TrainingSet
 FIRST_FIT = 6  # results; fewer say nothing about the inputs
 _AFTER_DRIFT = (0, 4, 10, 20, 40)  # results after a drift at which a method that forgets is fitted again
 _AFTER_CHANGE = (0, 16, 48)  # the same for every method, after an input has come or gone
+_UNSETTLED_PERIOD = 64  # results between fits while inputs come and go, in place of a fit at each change
 _EAGER_COUNTS = range(8, 512)  # of results. Before them every method is fitted often, and after them a fit gains little
 _EAGER_AFTER = 12  # results after a drift or a change, at which an eager method is fitted: only once, as it is dear
 _RETRY = 16  # results between tries of a fit that failed
@@ -32,11 +33,13 @@ class Method:
     eager: bool = False  # serves from the first result, and is fitted twice as often while results are few
     takes_setup: bool = False  # `fit` also takes the keyword `setup`
 
-    def is_due(self, count: int, since_drift: int, since_change: int) -> bool:
+    def is_due(self, count: int, since_drift: int, since_change: int, unsettled: bool) -> bool:
         """Fits come at fixed counts, ever further apart: two for each doubling, and then one per period."""
         if self.period is None or count < FIRST_FIT:
             return False
         step = min(self.period, 1 << (count.bit_length() - 2 - (self.eager and count in _EAGER_COUNTS)))
+        if unsettled:
+            step = min(step, _UNSETTLED_PERIOD)
         if self.eager:
             return count % step == 0 or _EAGER_AFTER in (since_drift, since_change)
         return count % step == 0 or since_change in _AFTER_CHANGE or (self.forgets and since_drift in _AFTER_DRIFT)
@@ -106,7 +109,7 @@ class Member:
             return
         if self.method.eager and len(window) < FIRST_FIT:
             self._fit_on_the_spot(window, len(window), count)
-        due = self.method.is_due(count, newest.since_drift, newest.since_change)
+        due = self.method.is_due(count, newest.since_drift, newest.since_change, newest.unsettled)
         self._wanted |= due or (self.failure is not None and count % _RETRY == 0)
         if self._wanted and self._fitting is None and len(window) >= FIRST_FIT:
             self._guarded(self._start, self._fitter, window, count)
@@ -120,7 +123,8 @@ class Member:
             self._guarded(self._fit_at_once, window)
             return
         first = count - len(window)
-        since = enumerate(zip(window.since_drift.tolist(), window.since_change.tolist(), strict=True), 1)
+        columns = window.since_drift.tolist(), window.since_change.tolist(), window.unsettled.tolist()
+        since = enumerate(zip(*columns, strict=True), 1)
         due = [rows for rows, events in since if rows >= FIRST_FIT and self.method.is_due(first + rows, *events)]
         if len(window) > FIRST_FIT:
             rows = max((rows for rows in due if rows < len(window)), default=0)

@@ -55,7 +55,7 @@ def test_a_late_fit_is_counted_while_the_old_model_serves():
     assert played.values[-1] == played.issued[-1].members[0, 1] != PLANT.labs[38]
 
 
-def test_an_input_that_comes_and_goes_causes_fits_only_the_first_time_and_when_it_stays_away():
+def test_an_input_that_comes_and_goes_causes_fits_at_a_steady_pace_and_is_left_out_once_it_stays_away():
     class Counting(InlineFitter):
         def submit(self, job, /, *args):
             fitted.append(len(args[1]))
@@ -71,7 +71,7 @@ def test_an_input_that_comes_and_goes_causes_fits_only_the_first_time_and_when_i
     assert 0 not in played.learner.models["linear"].inputs
     changes = np.flatnonzero(played.learner.training_set.since_change == 0) + 1
     assert changes.tolist() == [1, 136, 141, 557]
-    assert {136, 141, 557} <= set(fitted)
+    assert [count for count in fitted if 192 <= count < 570] == [192, 256, 320, 384, 448, 512, 557]
     restarted = learner_for("linear", flapping)
     restarted.rebuild(played.examples, played.learner.count)
     assert played.ask(PLANT.profiles, restarted).value == pytest.approx(played.ask(PLANT.profiles).value)

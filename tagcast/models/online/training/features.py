@@ -98,6 +98,7 @@ class Newest(Profiles):
         self.time, self.value = float(window.times[-1]), float(window.values[-1])
         self.unseen, self.trust = int(window.unseen[-1]), float(window.trust[-1])
         self.since_drift, self.since_change = int(window.since_drift[-1]), int(window.since_change[-1])
+        self.unsettled = bool(window.unsettled[-1])
 
 
 def coarse(scaled: Floats, starts: tuple[int, ...] = BANDS) -> Floats:

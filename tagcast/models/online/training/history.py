@@ -44,6 +44,7 @@ class TrainingSet:
     left_out: NDArray[np.bool_]  # the same: it is retired and not expected back, so fits leave it out
     since_drift: NDArray[np.int64]  # results since a drift was noticed; 0 at the one that showed it
     since_change: NDArray[np.int64]  # results since an input appeared, was left out, or came back from that
+    unsettled: NDArray[np.bool_]  # a retired input came back not long ago
     errors: Floats  # of each member's issued forecast; NaN where it issued none
     # Once this result was in:
     arrivals: NDArray[np.int64]  # the latest arrival
@@ -127,7 +128,7 @@ class TrainingBuffer:
         kinds |= dict.fromkeys(
             ["times", "unseen", "since_drift", "since_change", "arrivals", "latest_samples"], np.int64
         )
-        kinds |= dict.fromkeys(["confirms", "newest", "lost", "retired", "left_out"], bool)
+        kinds |= dict.fromkeys(["confirms", "newest", "unsettled", "lost", "retired", "left_out"], bool)
         self._arrays: dict[str, Any] = {
             name: np.empty((0, *shapes.get(name, ())), kinds.get(name, float)) for name in TrainingSet.__slots__
         }

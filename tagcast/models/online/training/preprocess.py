@@ -159,6 +159,7 @@ class ExamplePreprocessor:
             left_out=self._left_out,
             since_drift=self._since_drift,
             since_change=self._since_change,
+            unsettled=self._since_return < _EXPECTED_BACK,
             errors=[value + offset_then - example.members.get(name, math.nan) for name in self._members],
             arrivals=max(example.known, window.arrivals[-1]) if len(window) else example.known,
             latest_samples=self.latest_sample,
