@@ -1,6 +1,6 @@
-"""How the cost of a sensor grows, and what one live forecast and a start of the command cost. Simulated data.
+"""How the cost of a sensor grows, and what one live forecast costs. Simulated data.
 
-Run `python benchmarks/core.py [growth] [forecast] [flat] [help]`. Times are CPU time on one thread.
+Run `python benchmarks/core.py [growth] [forecast] [flat]`. Times are CPU time on one thread.
 """
 
 import os
@@ -115,14 +115,8 @@ def flat() -> None:
             print(f"day {day}: {np.median(seconds) * 1e3:.2f} ms a tick, {megabytes:.0f} MB")
 
 
-def help_time() -> None:
-    commands = [*TAGCAST, "--help"], [sys.executable, "-c", "import sklearn"]
-    ours, theirs = np.median([[cost(command)[0] for command in commands] for _ in range(7)], axis=0)
-    print(f"tagcast --help: {ours:.2f} s; import sklearn {theirs:.2f} s; ratio {ours / theirs:.2f}")
-
-
 if __name__ == "__main__":
-    parts = {"growth": growth, "forecast": forecast, "flat": flat, "help": help_time}
+    parts = {"growth": growth, "forecast": forecast, "flat": flat}
     if sys.argv[1:2] == ["--write"]:
         write_record(simulated(int(sys.argv[3]) * DAY // MINUTE, int(sys.argv[4])), Path(sys.argv[2]))
     else:

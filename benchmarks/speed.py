@@ -1,6 +1,6 @@
-"""What a replay costs beside a bare river loop, and what corrections and many grades add. Simulated data.
+"""What a replay costs beside a bare river loop, and what corrections add. Simulated data.
 
-Run `python benchmarks/speed.py [year] [corrections] [grades]`. Times are CPU time.
+Run `python benchmarks/speed.py [year] [corrections]`. Times are CPU time.
 """
 
 import csv
@@ -45,22 +45,20 @@ def year() -> None:
             print(f"{model}: {seconds:.1f} s, {seconds / river:.2f} times river's; {megabytes:.0f} MB")
 
 
-def seconds_for(results: int, corrected: bool = False, grades: int = 0) -> float:
-    """A result every two hours. Every second one is corrected later, or the grades take turns every six hours."""
-    import numpy as np
+def seconds_for(results: int, corrected: bool = False) -> float:
+    """A result every two hours. Every second one may be corrected later."""
     from core import simulated
     from threadpoolctl import threadpool_limits
 
     from tagcast.config import SensorConfig
-    from tagcast.events import Sample, Series
+    from tagcast.events import Sample
     from tagcast.replay.backtest import feed
     from tagcast.streamer import Sensor
     from tagcast.times import HOUR
 
     record = simulated(results * 120, 10)
     inputs, labs = [tag for tag in record.series if tag != "lab"], record.series["lab"]
-    record.series["grade"] = Series(record.rows, np.arange(len(record.rows)) // 360 % (grades or 1) + 1.0)
-    config = SensorConfig(lab="lab", lab_stamp="sampled", lab_delay="1h", inputs=inputs, every="1min", grade="grade")
+    config = SensorConfig(lab="lab", lab_stamp="sampled", lab_delay="1h", inputs=inputs, every="1min")
     feed(sensor := Sensor("lab", config), record)
     for sampled, value in zip(labs.times[::2].tolist(), labs.values[::2].tolist(), strict=True) if corrected else ():
         sensor.add(Sample("lab", sampled, value + 0.05), sampled + (2 * CORRECTED_AFTER + 1) * HOUR)
@@ -76,13 +74,8 @@ def corrections() -> None:
         print(f"{results} results, half of them corrected: {corrected:.1f} s, {corrected / plain:.2f} times with none")
 
 
-def grades() -> None:
-    fewer, more = (seconds_for(2 * RESULTS, grades=count) for count in (30, 34))
-    print(f"34 grades: {more:.1f} s, {more / fewer:.2f} times the time of 30")
-
-
 if __name__ == "__main__":
-    parts = {"year": year, "corrections": corrections, "grades": grades}
+    parts = {"year": year, "corrections": corrections}
     if sys.argv[1:2] == ["--river"]:
         river_loop(*sys.argv[2:])
     else:

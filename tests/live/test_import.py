@@ -91,6 +91,21 @@ def test_an_import_into_no_state_is_as_good_as_priming_and_a_second_changes_noth
     np.testing.assert_allclose(site.forecasts(), primed, rtol=1e-6)
 
 
+def test_on_two_cores_an_import_stores_what_it_does_on_one(tmp_path, monkeypatch):
+    """Two of the sensors share a lab, and so take turns."""
+    keys = 'lab_stamp = "sampled"\nlab_delay = "5min"\ninputs = ["a", "b"]\nevery = "1min"\nmodel = "linear"\n'
+    others = f'[sensors.twin]\nlab = "y"\n{keys}[sensors.z]\nlab = "z"\n{keys}[tags.z]'
+    record = part()
+    record.series["z"] = replace(record.series["y"], values=record.series["y"].values + 1)
+    one, two = (Site(tmp_path / name, sensor=others) for name in ("one", "two"))
+    said = one.give(record)
+    assert all(f"{name}: 60 results added" in said for name in ("y", "twin", "z"))
+    monkeypatch.setattr("tagcast.replay.jobs.useful_workers", lambda _: 2)
+    assert two.give(record) == said
+    for table in ("results", "statements", "forecasts"):
+        assert two.reader.query(f"SELECT * FROM {table}") == one.reader.query(f"SELECT * FROM {table}")
+
+
 @pytest.mark.parametrize("tags", ["a", "abcdy"])
 def test_a_new_input_with_its_history_is_useful_at_once(tmp_path, primed, tags):
     site = Site(tmp_path, inputs=list("bcd"))
