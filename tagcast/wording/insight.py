@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 
 from tagcast.reasons import Reason
 from tagcast.reasons.insight import Disagreement, GainNote, WhatIfCause
@@ -12,7 +11,6 @@ from tagcast.wording.template import Templates
 _MOST_PARTS = 4  # named in one sentence
 
 
-@lru_cache(maxsize=256)  # every row of advice names its dead time
 def rough_duration(millis: float) -> str:
     """An estimated duration, without digits that mean nothing.
 

@@ -27,9 +27,9 @@ def as_integrating(model: ProcessModel, results: Results, setup: Setup) -> "Inte
     """One that integrates, if the results clearly prefer that to the self-regulating `model`."""
     stated = any(setup.known[index].gain for index in setup.firm_inputs)  # a lasting change
     possible = len(setup.ages) > 2 and not setup.is_log and not stated and len(np.unique(results.times)) > _FEWEST
-    # Feedback can hide the wandering, so a plant that is being steered always gets the second fit.
+    # Feedback can hide the wandering, so a model that advice steers by always gets the second fit.
     wanders = model.fit.disturbance.strength > _WANDERS and model.fit.disturbance.duration > _LINGERS
-    is_steered = len(setup.known) > len(setup.firm_inputs)
+    is_steered = len(setup.known) > len(setup.firm_inputs) and not setup.ages[0]  # not one that looks ahead
     if not possible or not (wanders or is_steered):
         return None
     likeliest = model.fit.scales.inputs[np.argsort(-model.fit.beliefs.acts, kind="stable")[:_TRIED_INPUTS]]
