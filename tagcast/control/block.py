@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -73,22 +74,26 @@ class AdviceBlock:
             "current": self.current,
             "advised": self.advised,
             "status": np.array(STATUSES, object)[self.status].tolist(),
-            "reason": [describe(each) for each in self.reasons],
+            "reason": [describe(each) if each else "" for each in self.reasons],
             "expects": list(self._expectations()),
             "valid_until": self.times + self.valid_for,
         }
 
     def _expectations(self) -> Iterator[str]:
         """Empty where advice is withheld."""
-        columns = (self.current, self.advised, self.before, self.after, self.decimals, self.dead_time)
-        for current, advised, before, after, decimals, dead_time in zip(
-            *(each.tolist() for each in columns), strict=True
-        ):
-            if math.isnan(advised):
-                yield ""
-                continue
-            quality = f"{before:.{decimals}f}", f"{after:.{decimals}f}"
-            yield expectation(self.tag, (current, advised), self.sensor, quality, dead_time)
+        scale = 10.0**self.decimals
+        before, after = (np.rint(each * scale) / scale for each in (self.before, self.after))
+        columns = (self.current, self.advised, before, after, self.decimals, self.dead_time)
+        return map(partial(_expectation, self.tag, self.sensor), *(each.tolist() for each in columns))
+
+
+@lru_cache(maxsize=4096)  # once the qualities are rounded, most ticks repeat a recent one
+def _expectation(
+    tag: str, sensor: str, current: float, advised: float, before: float, after: float, decimals: int, dead_time: int
+) -> str:
+    if math.isnan(advised):
+        return ""
+    return expectation(tag, (current, advised), sensor, (f"{before:.{decimals}f}", f"{after:.{decimals}f}"), dead_time)
 
 
 def _number(value: float, decimals: int | None = None) -> float | None:

@@ -1,7 +1,6 @@
 """Sentences about advice and closed loops."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
 from tagcast.reasons import Reason
 from tagcast.reasons.advice import AdviceCause, LoopCause, LoopMode, Objection, Remark
@@ -36,7 +35,6 @@ def _naming(sentence: str) -> Callable[[Reason], str]:
     return words
 
 
-@lru_cache(maxsize=64)  # most ticks repeat the one before
 def expectation(tag: str, move: tuple[float, float], sensor: str, quality: tuple[str, str], dead_time: int) -> str:
     """What a move should do, and how soon. `move` and `quality` are each a before and an after.
 
