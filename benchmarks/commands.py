@@ -1,6 +1,6 @@
 """Times every command, `evaluate` and each request of the page, on a small export and on one ten times as large.
 
-    python -m benchmarks.commands [SECTION...] [--only WORD...] [--sizes small large] [--results 30]
+    python -m benchmarks.commands [SECTION...] [--only WORD...] [--sizes small large] [--results 20]
 
 A command is given as a ratio to the plain replay of the same export, and a request to one live tick of its sensor.
 The sections are the shapes of `benchmarks/shapes.py`, and `minutes`, `sinter` and `fixed`. All data is simulated.
@@ -250,7 +250,7 @@ def main() -> None:
     parser.add_argument("sections", nargs="*", help="default: all")
     parser.add_argument("--only", nargs="+", default=[""], help="the rows whose names hold one of these words")
     parser.add_argument("--sizes", nargs="+", choices=SCALES, default=list(SCALES))
-    parser.add_argument("--results", type=int, default=30, help="lab results in the small export of a shape")
+    parser.add_argument("--results", type=int, default=20, help="lab results in the small export of a shape")
     options = parser.parse_args()
 
     def wanted(name: str) -> bool:

@@ -37,8 +37,8 @@ def smooth(
 
 
 def wide(results: int, end: int) -> Export:
-    """120 inputs."""
-    return Export(smooth(results, end, inputs=120))
+    """80 inputs."""
+    return Export(smooth(results, end, inputs=80))
 
 
 def gappy(results: int, end: int) -> Export:
@@ -60,9 +60,9 @@ def heats(results: int, end: int) -> Export:
 
 
 def grades(results: int, end: int) -> Export:
-    """12 grades in a random order, each run for eight hours, and each with its own level."""
+    """10 grades in a random order, each run for eight hours, and each with its own level."""
     record = smooth(results, end)
-    grade = np.random.default_rng(1).integers(1, 13, results)[np.arange(len(record.rows)) // (8 * HOUR // STEP)]
+    grade = np.random.default_rng(1).integers(1, 11, results)[np.arange(len(record.rows)) // (8 * HOUR // STEP)]
     record.series["grade"] = Series(record.rows, grade.astype(float), [f"G{each}" for each in grade])
     lab = record.series["lab"]
     record.series["lab"] = replace(lab, values=lab.values + grade[record.rows.searchsorted(lab.times)] / 10)
