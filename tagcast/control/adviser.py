@@ -100,20 +100,24 @@ class Adviser:
         withheld.add(~np.isfinite(quality), Reason(AdviceCause.ADVICE_MODEL_FAILED))
         asked = process.slopes, process.slope_deviations, process.added_slopes
         slopes, deviations, added = (ask(values)[:, self._columns] for ask in asked)
-        slopes, reach, edges = review.curves.usable(current, slopes, deviations, np.nan_to_num(added))
+        aim, by_margin = np.column_stack([target, target]), np.zeros(slopes.shape)
+        if self._advice.target is None:
+            aim, by_margin = self._inside_spec(process, values)
+        added = np.nan_to_num(added + by_margin)
+        slopes, reach, edges = review.curves.usable(current, slopes + by_margin, deviations, added)
         if not review.curves.turn:
             tags = tuple(move.tag for move in self._config.moves)
             withheld.add(np.count_nonzero(slopes, axis=1) == 0, Reason(AdviceCause.GAIN_UNKNOWN, tags))
 
-        has_target = self._advice.target is not None
         decimals = min(max(-math.floor(math.log10(_DEADBAND_OF_TARGET * process.error)), 0), _MOST_DECIMALS)
         return replace(
             blank,
             withheld=withheld.rows,
             quality=quality,
-            aim=np.column_stack([target, target]) if has_target else self._inside_spec(process, values),
+            aim=aim,
             deadband=self._deadband(process, quality, slopes),
             slopes=slopes,
+            by_margin=np.where(slopes, by_margin, 0),
             curvatures=process.curvatures(values)[:, self._columns],
             reach=reach,
             edges=edges,
@@ -186,13 +190,20 @@ class Adviser:
         values[:, self._columns] = current
         return values
 
-    def _inside_spec(self, process: Process, values: Floats) -> Floats:
-        """The spec, drawn in by what is not known of the material dosed now."""
+    def _inside_spec(self, process: Process, values: Floats) -> tuple[Floats, Floats]:
+        """The spec, drawn in by what is not known of the material dosed now, and what that adds to the slopes.
+
+        A move that makes the quality less certain widens the margin, which is as bad as a move towards the limit.
+        """
         assert self._config.spec, "the config demands one without a target"
+        (low, high), (mean, deviation) = self._config.spec, process.distribution(values)
+        if self._config.transform:
+            low, high = (math.log(end) if end > 0 else -math.inf for end in (low, high))
         # The lab's scatter counts too: results cannot tell it from the product's own quick variation.
-        noise = process.scatter_as_learned * math.hypot(1, process.jitter / process.scatter)
-        error = np.hypot(process.distribution(values)[1], noise)
-        if not self._config.transform:
-            return backed_off(self._config.spec, error, self._advice.risk)
-        low, high = (math.log(end) if end > 0 else -math.inf for end in self._config.spec)
-        return np.exp(backed_off((low, high), error, self._advice.risk))
+        error = np.hypot(deviation, process.scatter_as_learned * math.hypot(1, process.jitter / process.scatter))
+        aim = backed_off((low, high), error, self._advice.risk)
+        nearer = np.where(mean - low < high - mean, 0, 1)
+        limit, inside = np.array([low, high])[nearer], aim[np.arange(len(aim)), nearer]
+        margin = np.subtract(limit, inside, out=np.zeros(len(aim)), where=np.isfinite(limit) & (aim[:, 0] < aim[:, 1]))
+        by_margin = process.variance_slopes(values)[:, self._columns] * (margin / (2 * error**2))[:, None]
+        return (np.exp(aim), by_margin * np.exp(mean)[:, None]) if self._config.transform else (aim, by_margin)

@@ -107,8 +107,9 @@ class AdviceGroup:
 
         blocks = []
         for at, (outlook, config) in enumerate(zip(outlooks, self.sensors.values(), strict=True)):
+            by_margin = (outlook.by_margin * (made * self._steps)[:, self._columns[at]]).sum(axis=1)
             said = np.where(outlook.withheld[:, None], outlook.reasons[:, None], reasons) + outside
-            before, after = expected[:, at], expected[:, at] + effects[:, at]
+            before, after = expected[:, at], expected[:, at] + effects[:, at] - by_margin
             blocks += [
                 AdviceBlock(
                     sensor=outlook.sensor,
@@ -176,7 +177,8 @@ class AdviceGroup:
         for at, (outlook, columns) in enumerate(zip(outlooks, self._columns, strict=True)):
             slopes[:, at, columns], curvatures[:, at, columns] = outlook.slopes, outlook.curvatures
             # A setpoint may have moved since the last tick of a slower sensor.
-            expected[:, at] += (np.nan_to_num(current[:, columns] - outlook.current) * outlook.slopes).sum(axis=1)
+            moved = np.nan_to_num(current[:, columns] - outlook.current)
+            expected[:, at] += (moved * (outlook.slopes - outlook.by_margin)).sum(axis=1)
         wanted = np.stack([each.aim for each in outlooks], axis=1) - expected[..., None]
         wanted[abs(wanted) <= np.column_stack([each.deadband for each in outlooks])[..., None]] = 0
         for at, config in enumerate(self.sensors.values()):

@@ -33,6 +33,7 @@ class Outlook:
     aim: Floats  # the lowest and the highest quality wanted, which are equal for a target
     deadband: Floats
     slopes: Floats  # by setpoint, at its current value
+    by_margin: Floats  # the part of those that moves the margin of a spec, and not the quality
     curvatures: Floats  # the slopes' own slopes
     reach: Floats  # by setpoint, the lowest and the highest value that the model can answer for
     edges: NDArray[np.int8]  # the `Edge` at each of those
@@ -54,6 +55,7 @@ class Outlook:
             aim=np.full((rows, 2), np.nan),
             deadband=np.zeros(rows),
             slopes=np.zeros((rows, setpoints)),
+            by_margin=np.zeros((rows, setpoints)),
             curvatures=np.zeros((rows, setpoints)),
             reach=np.full((rows, setpoints, 2), np.nan),
             edges=np.zeros((rows, setpoints, 2), np.int8),

@@ -107,6 +107,7 @@ def with_drift(design: Floats, values: Floats, terms: Terms | Prior, whiten: Whi
     estimates, their_covariance = whiten.last_state(np.column_stack([design, values]))
     to_state = np.vstack([np.eye(terms.means.size + 1, len(mean)), -estimates[:, :-1]])
     mean, covariance = to_state @ mean, to_state @ covariance @ to_state.T
-    mean[-2:] += estimates[:, -1]
-    covariance[-2:, -2:] += their_covariance
+    last = slice(-len(estimates), None)
+    mean[last] += estimates[:, -1]
+    covariance[last, last] += their_covariance
     return Posterior(mean, covariance)

@@ -1,6 +1,5 @@
 """Fits the model with interactions, starting from the inputs, delays and curves of the one with added effects."""
 
-import math
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +13,7 @@ from tagcast.models.process.disturbance import Disturbance, fit_disturbance
 from tagcast.models.process.fit import Fit, disturbance_table, with_drift
 from tagcast.models.process.interacting import InteractingModel, Interactions
 from tagcast.models.process.model import ProcessModel
-from tagcast.models.process.search import Prior, regress
+from tagcast.models.process.search import Posterior, Prior, regress
 from tagcast.models.process.shapes import response_shapes
 from tagcast.models.process.shift import ShiftWhitener
 from tagcast.models.process.terms import GAIN, SQUARE, WIDTH
@@ -23,7 +22,9 @@ _FEWEST = 40  # results
 _CLEAR_BOWL = 3.0  # standard deviations
 _MOST_CURVED = 3  # setpoints, as each adds a column for every input
 _CLEARLY = 4.0  # the deviance that interactions must save
-_SHIFT_SHARES = (0.2, 0.5, 0.8, 0.93)  # of the drift
+_SHIFT_SHARES = (0.2, 0.5, 0.8, 0.93)  # of the drift, for the leading setpoint
+_OTHER_SHARE = 0.3  # of the rest, for the other curved setpoints. Results are too few to tell
+_BOWL_VARIANCE = 0.25  # of the factor on the bowl that the products imply
 _OTHER_DELAY = 0.05  # a Bayes factor for the setpoint's delay, below which an input keeps its own
 # The shares of the lab's variance that one coefficient is expected to explain. Learning them did worse in simulation.
 _FAINT = 0.02  # a gain, or a setpoint's bowl, that added effects were too rough to show
@@ -38,8 +39,11 @@ def as_interacting(added: ProcessModel, results: Results, setup: Setup) -> Inter
         return None
     regression = _Regression(added, results.in_order(), setup, curved)
     to_beat = regression.added_deviance() - _CLEARLY / len(results.values)
-    regression.fit_drifts(_SHIFT_SHARES[1:2])  # so that the slopes of the next are better known
-    return regression.model() if regression.fit_drifts(_SHIFT_SHARES) < to_beat else None
+    regression.linearise()
+    regression.fit_drifts(_SHIFT_SHARES[1:2])
+    regression.linearise()
+    deviance = regression.fit_drifts(_SHIFT_SHARES)
+    return regression.model() if deviance < to_beat else None
 
 
 def _curved_setpoints(model: ProcessModel, setup: Setup) -> list[int]:
@@ -72,10 +76,11 @@ class _Regression:
         self._pairs = np.array(pairs, np.intp).reshape(-1, 2).T
         self._fit = _with_shared_delay(added.fit, curved[0], free, setup)
         columns = self._fit.terms.columns(self._scaled)
-        self._acting = columns[:, :, GAIN]
-        products = self._acting[:, self._pairs].prod(axis=1)
-        self._design = np.hstack([columns.reshape(len(columns), -1), products, self._levels])
-        self._prior = self._prior_for(columns.var(axis=0), products.var(axis=0))
+        self._columns, self._acting = columns.reshape(len(columns), -1), columns[:, :, GAIN]
+        self._prior = self._prior_for(columns.var(axis=0), self._acting[:, self._pairs].prod(axis=1).var(axis=0))
+        terms = self._acting.shape[1]
+        self._interactions = Interactions(self._pairs, np.zeros((terms, terms)), np.zeros((0, 1 + terms)), np.ones(1))
+        self._design = np.hstack([self._columns, self._interactions.columns(self._acting), self._levels])
 
     def added_deviance(self) -> float:
         """For each result, without interactions."""
@@ -85,26 +90,54 @@ class _Regression:
         whitener = partial(self._results.whitener, gap=fit.scales.gap, trust=self._trust)
         return fit_disturbance(whitener, table, fit.disturbance, Disturbance(), 1.0)[1]
 
-    def fit_drifts(self, shares: tuple[float, ...]) -> float:
-        """Takes the best of these shares for the shift, with its disturbance. Gives the deviance for each result."""
-        slope = self._leaders_slope()
-        slopes = slope[0] + self._acting @ slope[1:]
-        size, gaps = math.sqrt(np.mean(slopes**2)) or 1.0, np.diff(self._results.times) / self._fit.scales.gap
-        whitener = partial(ShiftWhitener, gaps=gaps, trust=self._trust, slopes=slopes / size)
-        disturbance, tried = self._fit.disturbance, {}
+    def linearise(self) -> None:
+        """A step of Gauss and Newton's method, with the setpoints' slopes and the leader's shift as they now seem.
+
+        Its products are taken to shift its bowl, a (x + shift)². So the square of the shift tells of them too.
+        """
+        mean, covariance = regress(self._whiten(self._design), self._whiten(self._values), self._prior)
+        size, curved, leader = self._columns.shape[1], np.array(self._curved), self._curved[0]
+        couplings = np.zeros(self._interactions.bowl.shape)
+        couplings[*self._pairs] = mean[size : size + self._pairs.shape[1]]
+        couplings += couplings.T
+        square = WIDTH * leader + SQUARE
+        bowl = mean[square]
+        shifts = couplings[leader] * bowl / (2 * bowl**2 + 4 * covariance[square, square])  # none, for an unsure bowl
+        couplings[curved, curved] = 2 * mean[WIDTH * curved + SQUARE]
+        slopes = np.column_stack([mean[WIDTH * curved + GAIN], couplings[curved]])
+        slopes /= np.sqrt(np.mean((slopes[:, 0] + self._acting @ slopes[:, 1:].T) ** 2, axis=0))[:, None] + 1e-100
+        self._interactions = replace(self._interactions, bowl=2 * bowl * np.outer(shifts, shifts), slopes=slopes)
+
+        self._design = np.hstack([self._columns, self._interactions.columns(self._acting), self._levels])
+        shift, own = self._acting @ shifts, np.flatnonzero(self._pairs[0] == leader)
+        self._design[:, square] -= shift**2
+        self._design[:, size + own] += shift[:, None] * self._acting[:, self._pairs[1, own]]
+
+    def fit_drifts(self, candidates: tuple[float, ...]) -> float:
+        """Takes the best of these shares for the leader's shift, with its disturbance. Gives its deviance."""
+        gaps, slopes = np.diff(self._results.times), self._interactions.drift_columns(self._acting)
+        whitener = partial(ShiftWhitener, gaps=gaps / self._fit.scales.gap, trust=self._trust, slopes=slopes)
+        others = np.full(len(self._curved) - 1, _OTHER_SHARE / max(len(self._curved) - 1, 1))
+        disturbance, tried = self._fit.disturbance, []
         table = disturbance_table(self._design, self._values, self._prior, disturbance)
-        for share in shares:
-            tried[share] = fit_disturbance(partial(whitener, share=share), table, disturbance, Disturbance(), 1.0)
-            disturbance = tried[share][0]
-        share = min(tried, key=lambda each: tried[each][1])
-        disturbance, deviance = tried[share]
+        for share in candidates:
+            shares = np.append(share, (1 - share) * np.append(others, 1 - others.sum()))
+            shifting = partial(whitener, shares=shares)
+            disturbance, deviance = fit_disturbance(shifting, table, disturbance, Disturbance(), 1.0)
+            tried.append((deviance, disturbance, shares))
+        deviance, disturbance, shares = min(tried, key=lambda each: each[0])
         self._fit = replace(self._fit, disturbance=disturbance)
-        self._interactions = Interactions(self._pairs, slope / size, share)
-        self._whiten = whitener(disturbance, share=share)
+        self._interactions = replace(self._interactions, shares=shares)
+        self._whiten = whitener(disturbance, shares=shares)
         return deviance
 
     def model(self) -> InteractingModel:
-        posterior = with_drift(self._design, self._values, self._prior, self._whiten)
+        mean, covariance = with_drift(self._design, self._values, self._prior, self._whiten)
+        level, last = len(self._prior.means), len(mean) - 1
+        mean[level - 1] += 1  # the regression had the bowl in its other columns, and here only what that missed
+        # Into the order of the state. The level stands in for the last result's own error, which only rates need.
+        order = [*range(level), *range(level + 1, last), level, level, last]
+        posterior = Posterior(mean[order], covariance[np.ix_(order, order)])
         return InteractingModel(self._fit, posterior, self._added.time, self._interactions)
 
     def _prior_for(self, spreads: Floats, product_spreads: Floats) -> Prior:
@@ -114,16 +147,8 @@ class _Regression:
         variances = np.maximum(terms.variances, faint * _FAINT / spreads.clip(_LEAST_SPREAD))
         bowls = self._added.coefficients[:, SQUARE] ** 2 * spreads[:, SQUARE]
         products = (_PRODUCT_OF_BOWL * bowls[self._pairs[0]]).clip(_LEAST_PRODUCT) / product_spreads.clip(_LEAST_SPREAD)
-        return Prior(np.append(terms.means, np.zeros(len(products))), np.append(variances, products))
-
-    def _leaders_slope(self) -> Floats:
-        """As `Interactions.slope`, under the disturbance that was fitted last."""
-        mean = regress(self._whiten(self._design), self._whiten(self._values), self._prior).mean
-        leader, terms = self._curved[0], self._acting.shape[1]
-        slope, own = np.zeros(1 + terms), np.flatnonzero(self._pairs[0] == leader)
-        slope[0], slope[1 + leader] = mean[WIDTH * leader + GAIN], 2 * mean[WIDTH * leader + SQUARE]
-        slope[1 + self._pairs[1, own]] = mean[WIDTH * terms + own]
-        return slope
+        means = np.append(terms.means, np.zeros(len(products) + 1))
+        return Prior(means, np.concatenate([variances.ravel(), products, [_BOWL_VARIANCE]]))
 
 
 def _with_shared_delay(fit: Fit, leader: int, free: Indices, setup: Setup) -> Fit:

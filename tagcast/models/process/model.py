@@ -42,7 +42,7 @@ class ProcessModel:
     def _start(self, fit: Fit, posterior: Posterior, time: float) -> None:
         self.fit, (self._mean, self.covariance) = fit, posterior
         self.time = time  # of the newest sample
-        self.drifts = slice(DRIFT, None)  # the entries of the state that fade
+        self.drifts = np.array([DRIFT])  # the entries of the state that fade
         self.drift_variances = np.array([fit.disturbance.drift])  # theirs in the long run
         self.size = 1.0  # of the recent innovations' variance, over what the model expects
         self._last_far = 0.0  # the last innovation, if it was far out
@@ -77,9 +77,10 @@ class ProcessModel:
         """By row and term, the slopes of `steady_rows` at `slope_places`, with the share `kept` of the drifts."""
         return self.fit.terms.slope_columns(values)
 
-    def added_slopes(self, values: Floats) -> Floats:
-        """What each term's slope gains from the others' not being at their usual point."""
-        return np.zeros(values.shape)
+    @property
+    def couplings(self) -> Floats:
+        """By pair of terms, what one unit of the one adds to the other's slope."""
+        return np.zeros((len(self._gains), len(self._gains)))
 
     @property
     def bias(self) -> float:
@@ -159,7 +160,7 @@ class ProcessModel:
         self._mean[drifts] *= kept
         self.covariance[drifts] *= kept
         self.covariance[:, drifts] *= kept
-        self.covariance[drifts, drifts] += np.diag(self.drift_variances * (1 - kept**2))
+        self.covariance[drifts, drifts] += self.drift_variances * (1 - kept**2)
         self.covariance[self._gains, self._gains] += (_GAIN_DRIFT * self._mean[self._gains]) ** 2
 
     def _within_limits(self) -> Floats:

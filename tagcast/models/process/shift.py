@@ -13,25 +13,27 @@ _LEAST_GAP = 1e-3  # of the usual one
 
 
 class ShiftWhitener(Whitener):
-    """For a disturbance of whose drift `share` is a shift. `slopes` are the results' own, with a mean square of 1.
+    """For a disturbance of several drifts, each with one of the `shares` of its variance.
 
-    The precision of the two drifts is banded, so LAPACK smooths them in one pass. A whitened column has three rows
-    for each result: what smoothing leaves of it, and the news in each drift. Its sums of squares are as `Whitener`'s.
+    `slopes` say by how much each drift moves each result, with a mean square of 1. The drifts' precision is banded, so
+    LAPACK smooths them in one pass. A whitened column has more rows than there are results: what smoothing leaves of
+    them, and then the news in the drifts. Its sums of squares are as `Whitener`'s.
     """
 
-    def __init__(self, disturbance: Disturbance, gaps: Floats, trust: Floats, slopes: Floats, share: float) -> None:
+    def __init__(self, disturbance: Disturbance, gaps: Floats, trust: Floats, slopes: Floats, shares: Floats) -> None:
         self._kept = kept = np.exp(-np.maximum(gaps, _LEAST_GAP) / disturbance.duration)
         self._news = np.sqrt(np.append(1, 1 - kept**2))  # the drifts are scaled to a variance of 1
-        self._scatters = np.sqrt(disturbance.noise(trust))
-        self._sizes = np.sqrt(disturbance.drift * np.array([share, 1 - share]))
-        self._loads = self._sizes * np.column_stack([slopes, np.ones(len(slopes))]) / self._scatters[:, None]
-        bands = np.zeros((3, len(slopes), 2))
-        bands[0] = self._loads**2 + (self._news**-2 + np.append(kept / self._news[1:], 0) ** 2)[:, None]
-        bands[1, :, 0] = self._loads.prod(axis=1)
-        bands[2, :-1] = (-kept / self._news[1:] ** 2)[:, None]
-        self._factor = lapack.dpbtrf(bands.reshape(3, -1), lower=1)[0]
+        self._scatters, self._sizes = np.sqrt(disturbance.noise(trust)), np.sqrt(disturbance.drift * shares)
+        self._loads = loads = self._sizes * slopes / self._scatters[:, None]
+        count = len(shares)
+        bands = np.zeros((count + 1, *loads.shape))
+        for apart in range(count):
+            bands[apart, :, : count - apart] = loads[:, apart:] * loads[:, : count - apart]
+        bands[0] += (self._news**-2 + np.append(kept / self._news[1:], 0) ** 2)[:, None]
+        bands[count, :-1] = (-kept / self._news[1:] ** 2)[:, None]
+        self._factor = lapack.dpbtrf(bands.reshape(count + 1, -1), lower=1)[0]
         # Only their product is that of the innovations.
-        self.deviations = self._scatters * self._news**2 * self._factor[0].reshape(-1, 2).prod(axis=1)
+        self.deviations = self._scatters * self._news**count * self._factor[0].reshape(loads.shape).prod(axis=1)
 
     def __call__(self, columns: Floats) -> Floats:
         scaled, drifts = self._smoothed(columns)
@@ -41,9 +43,10 @@ class ShiftWhitener(Whitener):
         return white.reshape(-1, *columns.shape[1:])
 
     def last_state(self, columns: Floats) -> tuple[Floats, Floats]:
-        """The last result's shift and drift, if each column were all disturbance, and those two's covariance."""
-        root = np.array([[self._factor[0, -2], 0], [self._factor[1, -2], self._factor[0, -1]]])
-        covariance = np.linalg.inv(root @ root.T) * np.outer(self._sizes, self._sizes)
+        """The last result's drifts, if each column were all disturbance, and their covariance."""
+        count = len(self._sizes)
+        root = sum(np.diag(self._factor[apart, -count:][: count - apart], -apart) for apart in range(count))
+        covariance = np.linalg.inv(root @ np.transpose(root)) * np.outer(self._sizes, self._sizes)
         return self._sizes[:, None] * self._smoothed(columns)[1][-1], covariance
 
     def _smoothed(self, columns: Floats) -> tuple[Floats, Floats]:

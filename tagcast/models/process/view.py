@@ -75,7 +75,7 @@ class Process:
         """`steady` and `deviation` on the scale of the results that the model learned."""
         model, scales = self._model, self._fit.scales
         rows = self._rows(values)
-        drifts = rows[:, model.drifts].copy()
+        drifts = rows[:, model.drifts]
         rows[:, model.drifts] *= self._drift_kept
         mean = scales.lab_centre + scales.lab_unit * (rows @ model.state)
         if isinstance(model, IntegratingModel):
@@ -86,6 +86,19 @@ class Process:
         variance = np.vecdot(rows @ model.covariance, rows).clip(0) + new_drift
         # A few close results say little about the drift that is still to come.
         return mean, scales.lab_unit * np.sqrt(variance * max(model.size, 1.0))
+
+    def variance_slopes(self, values: Floats) -> Floats:
+        """The change in the square of `distribution`'s deviation, for one unit of each input."""
+        model, kept, scaled = self._model, self._drift_kept, self._scaled(values)
+        rows = model.steady_rows(scaled)
+        drifts = rows[:, model.drifts]
+        rows[:, model.drifts] *= kept
+        links = rows @ model.covariance
+        links[:, model.drifts] += drifts * model.drift_variances * (1 - kept**2) / kept
+        by_term = 2 * np.vecdot(model.slope_columns(scaled, kept), links[:, model.slope_places])
+        slopes = np.zeros(values.shape)
+        slopes[:, self._inputs] = by_term * (max(model.size, 1.0) * self._fit.scales.lab_unit**2 / self._deviation)
+        return slopes
 
     def rate(self, values: Floats) -> Floats:
         """How fast the quality changes once these values have come through. It is 0 unless the plant integrates."""
@@ -106,13 +119,14 @@ class Process:
 
     def added_slopes(self, values: Floats) -> Floats:
         """The part of `slopes` that comes from the other inputs' not being at their usual values."""
-        return self._per_unit(self._model.added_slopes(self._scaled(values)), values)
+        couplings = self._model.couplings
+        return self._per_unit(self._scaled(values) @ (couplings - np.diag(couplings.diagonal())), values)
 
     def steps(self, values: Floats) -> Floats:
         """What each input's change from one row to the next does to the quality, on the scale that was learned."""
         scaled, steps = self._scaled(values), np.zeros((len(values) - 1, values.shape[1]))
         own = self._fit.terms.steady_effects(scaled, self._model.coefficients)
-        together = self._model.added_slopes((scaled[1:] + scaled[:-1]) / 2) * np.diff(scaled, axis=0)
+        together = (scaled[1:] + scaled[:-1]) / 2 @ self._model.couplings * np.diff(scaled, axis=0)
         steps[:, self._inputs] = (np.diff(own, axis=0) + together) * self._fit.scales.lab_unit
         return steps
 
@@ -125,7 +139,8 @@ class Process:
     def curvatures(self, values: Floats) -> Floats:
         """The change in `slopes` for one unit of each input."""
         columns = bend_curvatures(self._scaled(values), self._fit.terms.curved)
-        bent = self._per_unit(np.vecdot(columns, self._model.coefficients[:, CURVE[1:]]) / self._deviation, values)
+        bends = np.vecdot(columns, self._model.coefficients[:, CURVE[1:]]) + self._model.couplings.diagonal()
+        bent = self._per_unit(bends / self._deviation, values)
         return bent + self.slopes(values) ** 2 / self.steady(values)[:, None] if self._setup.is_log else bent
 
     @cached_property
@@ -147,7 +162,7 @@ class Process:
     def bias_gain(self) -> float:
         """The share of an innovation that stays in the bias."""
         disturbance, covariance, drifts = self._fit.disturbance, self._model.covariance, self._model.drifts
-        given_rest = covariance[drifts, drifts].trace() + 2 * covariance[DRIFT, LEVEL] + covariance[LEVEL, LEVEL]
+        given_rest = covariance[drifts, drifts].sum() + 2 * covariance[DRIFT, LEVEL] + covariance[LEVEL, LEVEL]
         ahead = min(max(float(given_rest), 0.0) / disturbance.scatter, 1.0) + disturbance.strength
         return ahead / (ahead + 1)
 
@@ -205,7 +220,7 @@ class Process:
         """The share of the newest sample's drift that is left when the material dosed now has become product."""
         gap, sizes = self._fit.scales.gap, np.abs(self._model.coefficients[:, GAIN])
         dead_time = float(self.dead_times[self._inputs[sizes.argmax()]]) if len(sizes) else 0.0
-        return math.exp(-(self._lab_delay + gap / 2 + dead_time) / gap / self._fit.disturbance.duration)
+        return max(math.exp(-(self._lab_delay + gap / 2 + dead_time) / gap / self._fit.disturbance.duration), 1e-9)
 
     @cached_property
     def _slope_covariances(self) -> Floats:

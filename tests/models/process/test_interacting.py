@@ -44,6 +44,10 @@ def test_the_slopes_and_the_steps_are_those_of_the_steady_quality():
     process, values = asked(furnace()), np.random.default_rng(0).uniform(-1.5, 1.5, (6, 3))
     nudged = [process.steady(values + nudge) - process.steady(values - nudge) for nudge in 1e-5 * np.eye(3)]
     np.testing.assert_allclose(process.slopes(values), np.transpose(nudged) / 2e-5, atol=1e-6)
+    nudged = [
+        process.deviation(values + nudge) ** 2 - process.deviation(values - nudge) ** 2 for nudge in 1e-5 * np.eye(3)
+    ]
+    np.testing.assert_allclose(process.variance_slopes(values), np.transpose(nudged) / 2e-5, atol=1e-6)
     without_drift = asked(furnace(hidden=0))
     changes = np.diff(without_drift.steady(values))
     np.testing.assert_allclose(without_drift.steps(values).sum(axis=1), changes, atol=0.1)
@@ -78,7 +82,9 @@ def test_the_whitener_agrees_with_the_full_covariance():
     times, slopes, trust = random.uniform(0.2, 2, 20).cumsum(), random.normal(size=20), random.uniform(0.3, 1, 20)
     kept, columns = disturbance.drift * np.exp(-abs(times[:, None] - times) / 4), random.normal(size=(20, 3))
     full = kept * (0.7 * np.outer(slopes, slopes) + 0.3) + np.diag(disturbance.noise(trust))
-    whiten = ShiftWhitener(disturbance, np.diff(times), trust, slopes, share=0.7)
+    whiten = ShiftWhitener(
+        disturbance, np.diff(times), trust, np.column_stack([slopes, np.ones(20)]), np.array([0.7, 0.3])
+    )
     np.testing.assert_allclose(whiten(columns).T @ whiten(columns), columns.T @ np.linalg.solve(full, columns))
     assert 2 * np.log(whiten.deviations).sum() == pytest.approx(np.linalg.slogdet(full)[1])
     links = kept[-1] * np.array([0.7 * slopes, np.full(20, 0.3)])
