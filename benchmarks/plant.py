@@ -198,9 +198,7 @@ def main(options: argparse.Namespace, folder: Path, broker: int, database: Postg
         return
     with trial.running("one sensor alone", 1) as service:
         alone = megabytes(service)
-    with trial.running("first start", options.sensors):
-        pass
-    with trial.running("restart", options.sensors) as service:
+    with trial.running("start", options.sensors) as service:
         for rate in options.rates:
             trial.measure(service, options.sensors, options.minutes, rate, alone)
     for sensors in options.then:
