@@ -12,11 +12,36 @@ from tagcast.store.backend import Backend, Connection, Row
 from tagcast.store.queries import read_results_of, read_rows, read_statements_about, rows_among
 
 
+class AuditWatch:
+    """An operator's statement is stored along with a line of the audit trail. So one look there serves all sensors."""
+
+    def __init__(self, db: Connection) -> None:
+        self._db, self._is_on = db, False
+        self._newest: int | None = None
+
+    @contextmanager
+    def looking_once(self) -> Iterator[None]:
+        """What operators do during the block may go unseen until after it."""
+        self._is_on = True
+        try:
+            yield
+        finally:
+            self._is_on, self._newest = False, None
+
+    def newest(self) -> int | None:
+        """The number of the last line. None outside `looking_once`."""
+        if self._is_on and self._newest is None:
+            self._newest = self._db.execute("SELECT coalesce(max(id), 0) FROM audit").fetchone()[0]
+        return self._newest
+
+
 class StoredArchive:
     """The core's `Archive`, for one sensor and its lab."""
 
-    def __init__(self, db: Connection, backend: Backend, sensor: str, lab: str) -> None:
+    def __init__(self, db: Connection, backend: Backend, watch: AuditWatch, sensor: str, lab: str) -> None:
         self._db, self._backend, self._sensor, self._lab = db, backend, sensor, lab
+        self._watch = watch
+        self._nothing_new: tuple[int, int | None] | None = None  # after this place, as of this line of the audit trail
         self._called: dict[SampleNames, set[str]] = {}  # what has been read ahead
         self._said: dict[str, list[Statement]] = {}  # the same, by sample
 
@@ -60,7 +85,12 @@ class StoredArchive:
     def decisions_after(self, place: int) -> list[tuple[int, Statement]]:
         query = "SELECT id, facts FROM statements WHERE lab = ? AND origin = 'operator' AND id > ? ORDER BY id"
         with self._backend.reading(self._lab):
-            return [(key, rows.statement_from(facts)) for key, facts in self._db.execute(query, [self._lab, place])]
+            line = self._watch.newest()
+            if line is not None and self._nothing_new == (place, line):
+                return []
+            found = [(key, rows.statement_from(facts)) for key, facts in self._db.execute(query, [self._lab, place])]
+        self._nothing_new = None if found else (place, line)
+        return found
 
     def _look_up(self, wanted: Collection[SampleNames]) -> dict[SampleNames, set[str]]:
         def rows_by(column: str, condition: str = "", *values: object) -> defaultdict[object, list[Row]]:

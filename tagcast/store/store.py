@@ -14,7 +14,7 @@ from tagcast.events import Action, Advice, Forecast, LabResult
 from tagcast.snapshot import SensorSnapshot
 from tagcast.statements import Statement
 from tagcast.store import rows
-from tagcast.store.archive import StoredArchive
+from tagcast.store.archive import AuditWatch, StoredArchive
 from tagcast.store.backend import KEYS, Row, Values
 from tagcast.store.location import Location, backend_at
 from tagcast.store.queries import (
@@ -43,6 +43,7 @@ class Store:
         with self._backend.explained():
             self._writer = self._held.enter_context(self._backend.writer(sensors))
         self._db, self.cache = self._writer.db, self._writer.cache
+        self.audit_watch = AuditWatch(self._db)
 
     def __enter__(self) -> Self:
         return self
@@ -196,7 +197,7 @@ class Store:
             return read_without_rows(self._db, sensor, lab, results, pairings)
 
     def archive(self, sensor: str, lab: str) -> StoredArchive:
-        return StoredArchive(self._db, self._backend, sensor, lab)
+        return StoredArchive(self._db, self._backend, self.audit_watch, sensor, lab)
 
     def last_messages(self, sensor: str) -> list[Forecast | Advice]:
         """The forecasts and the advice of the newest tick."""

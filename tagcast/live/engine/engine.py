@@ -188,8 +188,9 @@ class Engine:
         if now is not None:
             if not self.clock.waits:
                 self._tell_of_outages(now)
-            # The clock is read anew for each, since the ones before it took time.
-            soonest = min(self._tick(runner, self.now or now) for runner in self.runners.values())
+            with self._store.audit_watch.looking_once():
+                # The clock is read anew for each, since the ones before it took time.
+                soonest = min(self._tick(runner, self.now or now) for runner in self.runners.values())
             self._save()
             if self.clock.stands_still():
                 self._withdraw_during_outages(now)

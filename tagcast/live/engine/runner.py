@@ -80,6 +80,7 @@ class SensorRunner:
         self._outage: Outage | None = None
         self._counts: Counter[str] = Counter()  # of the sensors before this one
         self._unsaved = False
+        self._due: float | None = None  # as of the last save. Only a lab's message can bring a periodic one's forward
         self._received: list[LabResult] = []  # and not yet on disk
         self._messages: list[Message] = []  # issued and not yet on disk
         self._outlooks: list[Outlook] = []  # for its group to advise from
@@ -153,6 +154,8 @@ class SensorRunner:
         """The next time at which `advance` has work."""
         if self._state is State.FAILED:
             return self.pace.next_notice(self._issue_from - 1)
+        if self._due is not None and not self._unsaved:
+            return self._due
         return self.sensor.due() if self.has_run else -math.inf
 
     def next_tick(self) -> int | None:
@@ -248,6 +251,7 @@ class SensorRunner:
                 what = f"{result.state}: {describe(result.note)}"
                 log.warning("%s: lab result %g of %s is %s", self.name, result.value, result.key, what)
         self._messages, self._unsaved = [], False
+        self._due = sensor.due() if self.pace.repeats and self.has_run else None
 
     def saved(self) -> None:
         """Call it once the transaction has ended: a result is logged as received only when it is on disk."""
@@ -268,7 +272,7 @@ class SensorRunner:
 
     def _restore(self, now: int | None, cutoff: int | None) -> None:
         self._counts = Counter(self.counts)
-        self.sensor = self._new_sensor()
+        self.sensor, self._due = self._new_sensor(), None
         self.sensor.restore(self._store.load_newest(self.name, self.config.lab, RESULTS_KEPT, PAIRINGS_KEPT), cutoff)
         if now is not None:
             # The subscriptions have gone on meanwhile, so they will not send a steady tag's value again.
