@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from tagcast.events import Record, Series
+from tagcast.events import Issued, LabResult, Record, Series
+from tagcast.streamer.labs import Ledger
+from tagcast.streamer.status import TrackRecord
 from tests.support.plant import at, changed, make_record, run, verdict
 
 ROWS = np.arange(2400)
@@ -65,6 +67,15 @@ def test_the_first_move_of_a_constant_input_is_doubted_until_results_show_its_ef
     good = result.columns()["status"] == 0
     assert (good[1199], good[1202:1220].any(), good[2000:].mean() > 0.9) == (True, False, True)
     assert verdict(result, 1206)[1].endswith(": d")
+
+
+@pytest.mark.parametrize(("step", "is_refuted"), [(8, False), (22, True), (26, False)])
+def test_a_far_miss_refutes_an_earlier_step_unless_that_came_while_warming_up(step, is_refuted):
+    ledger = Ledger()
+    for row in range(30):
+        value, issued = 5.0 * (row == 24), {0: Issued(0, -1, 1)}
+        ledger.add(LabResult(at(row), at(row), value, state="learned", sample=str(row), issued=issued))
+    assert TrackRecord(ledger, 0.0, lab_delay=0).refutes(at(step)) == is_refuted
 
 
 def creeping(starts, length):

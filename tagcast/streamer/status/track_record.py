@@ -8,7 +8,7 @@ from operator import attrgetter
 from tagcast.arrays import Mask, Times
 from tagcast.events import LabResult
 from tagcast.reasons import Cause, LabNote
-from tagcast.streamer.labs import Ledger
+from tagcast.streamer.labs import WARM_UP, Ledger
 from tagcast.times import NEVER
 
 # Misses are in half-widths of the band, so nine in ten are below 1.
@@ -32,7 +32,7 @@ class TrackRecord:
     """
 
     def __init__(self, ledger: Ledger, grade: float | None, lab_delay: int) -> None:
-        self._ledger, self._lab_delay = ledger, lab_delay
+        self._ledger, self._grade, self._lab_delay = ledger, grade, lab_delay
         of_grade = () if grade is None else ledger.newest_first(grade)
         counted = islice((each for each in of_grade if each.state not in _VOID), _LOOKED_AT)
         self._counted = sorted(counted, key=attrgetter("sampled"))
@@ -72,9 +72,11 @@ class TrackRecord:
         return max((each.sampled for each in self._counted if miss(each) > CLEAR_MISS), default=NEVER)
 
     def refutes(self, since: int) -> bool:
-        """Whether a result sampled from then on lay far outside its band. The first bands are too rough to tell."""
-        far = (each.sampled >= since and miss(each) > _FAR_MISS for each in self.compared)
-        return len(self._counted) == _LOOKED_AT and any(far)
+        """Whether a result sampled from then on lay far outside its band. Before warming up, that shows nothing."""
+        if not any(each.sampled >= since and miss(each) > _FAR_MISS for each in self.compared):
+            return False
+        earlier = (each for each in self._ledger.newest_first(self._grade) if each.sampled < since)
+        return len(list(islice((each for each in earlier if each.state not in _VOID), WARM_UP))) == WARM_UP
 
     def all_agree_since(self, start: int, until: int) -> bool:
         """Whether every result sampled from `start` on agrees, and one of them was sampled no sooner than `until`."""
