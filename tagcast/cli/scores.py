@@ -15,7 +15,7 @@ from tagcast.events import STATUSES, Record
 from tagcast.reasons.insight import GainNote
 from tagcast.replay import Backtest, Comparison
 from tagcast.report.findings.off_spec import foresight
-from tagcast.report.findings.ranking import acting_inputs, main_drivers, ranked
+from tagcast.report.findings.ranking import acting_inputs, main_drivers, merit
 from tagcast.report.findings.sampling import SHARES, sampling_sentence
 from tagcast.report.findings.verdict import Verdict, judge
 from tagcast.report.findings.worth import estimate_worth, priced_per, worth_sentence
@@ -50,7 +50,8 @@ def say_what_was_read(record: Record, sensors: Sequence[SensorConfig]) -> None:
 
 def print_scores(backtests: Sequence[Backtest], record: Record) -> None:
     """The best sensor first. Past the first few, each gets only its verdict and what contradicts the config."""
-    judged = [(each, {h: judge(each.results, h) for h in each.config.all_horizons}) for each in ranked(backtests)]
+    judged = [(each, {h: judge(each.results, h) for h in each.config.all_horizons}) for each in backtests]
+    judged.sort(key=lambda pair: merit(pair[1][0]))
     console = _console()
     console.print(_score_table(judged))
     for place, (each, by_horizon) in enumerate(judged):

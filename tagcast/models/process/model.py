@@ -155,13 +155,14 @@ class ProcessModel:
             raise FloatingPointError("the process model has lost its precision")
 
     def _advance(self, time: float) -> None:
-        kept, self.time = self._kept(time), time
-        drifts = self.drifts
-        self._mean[drifts] *= kept
-        self.covariance[drifts] *= kept
-        self.covariance[:, drifts] *= kept
-        self.covariance[drifts, drifts] += self.drift_variances * (1 - kept**2)
-        self.covariance[self._gains, self._gains] += (_GAIN_DRIFT * self._mean[self._gains]) ** 2
+        kept, added = np.ones(len(self._mean)), np.zeros(len(self._mean))
+        kept[self.drifts] = share = self._kept(time)
+        added[self.drifts] = self.drift_variances * (1 - share**2)
+        added[self._gains] = (_GAIN_DRIFT * self._mean[self._gains]) ** 2
+        self._mean *= kept
+        self.covariance *= kept[:, None] * kept
+        self.covariance.flat[:: len(kept) + 1] += added
+        self.time = time
 
     def _within_limits(self) -> Floats:
         """The state, given that each firm gain lies in its range. The others make up for what is moved."""

@@ -51,19 +51,14 @@ class InputWindow(RollingTable):
 
     def profiles(self, rows: Times, lags: Times) -> Floats:
         """Per rising row and input: the value now, then its mean over each ever wider and older stretch of `lags`."""
-        times, values = self["time"], self["value"]
-        ages, to_means = _stretches(tuple(lags.tolist()))
-        edges = times[rows] - ages[:, None]
-        in_force = times[1:].searchsorted(edges, "right")  # the row at each edge, or else the first
-        # Working by `take` and with one matrix product is worth about 5% of a replay's time.
-        integrals, since_row = self["total"].take(in_force, axis=0), edges - times[in_force]
-        if since_row.any():  # with evenly spaced rows, every edge falls on one
-            integrals += self._gaps(values.take(in_force, axis=0)) * since_row[..., None]
-        shape = len(rows), len(self.names), len(ages)
-        profiles: Floats = (integrals.reshape(len(ages), -1).T @ to_means).reshape(shape)
-        profiles += self._first[:, None].repeat(len(ages), axis=1)
-        profiles[:, :, 0] = values[rows]
-        profiles[self["lost"][rows]] = np.nan
+        ages, to_profile = _stretches(tuple(lags.tolist()))
+        parts = np.empty((len(to_profile), len(rows), len(self.names)))
+        parts[:-2], parts[-2], parts[-1] = self._integrals(rows, ages), self["value"][rows], self._first
+        # One matrix product for the whole is worth about 5% of a replay's time.
+        profiles: Floats = (parts.reshape(len(parts), -1).T @ to_profile).reshape(*parts.shape[1:], len(ages))
+        lost = self["lost"][rows]
+        if lost.any():
+            profiles[lost] = np.nan
         return profiles
 
     def courses(self, rows: Times, starts: Times) -> Floats:
@@ -101,6 +96,17 @@ class InputWindow(RollingTable):
             self._integrate(0)
             self.end = int(self["time"][-1])
 
+    def _integrals(self, rows: Times, ages: Times) -> Floats:
+        """By age, row and input: the running integral so long before that row."""
+        times, totals = self["time"], self["total"]
+        edges = times[rows] - ages[:, None]
+        at_edges = times.searchsorted(edges[:, :1]) + (rows - rows[:1])
+        if (times[at_edges] == edges).all():  # as it is when rows are evenly spaced
+            return totals.take(at_edges, axis=0)
+        in_force = times[1:].searchsorted(edges, "right")  # the row at each edge, or else the first
+        since_row = self._gaps(self["value"].take(in_force, axis=0)) * (edges - times[in_force])[..., None]
+        return np.asarray(totals.take(in_force, axis=0) + since_row)
+
     def _note_firsts(self, values: Floats) -> None:
         if np.isnan(self._first).any():
             firsts = values[np.isfinite(values).argmax(axis=0), np.arange(values.shape[1])]
@@ -122,12 +128,15 @@ class InputWindow(RollingTable):
 
 @lru_cache(maxsize=64)
 def _stretches(lags: tuple[int, ...]) -> tuple[Times, Floats]:
-    """The ages of a profile's edges, and the matrix that turns the integrals there into the means between."""
+    """The ages of a profile's edges, and the matrix that gives the profile.
+
+    Its rows weigh the integral at each edge, then the present value, and last the value that the integrals count from.
+    """
     ages = np.array(lags[1:]) - lags[1]  # a value holds for one cadence from its stamp
-    to_means = np.zeros((len(ages), len(ages)))
-    older = np.arange(1, len(ages))
-    to_means[older - 1, older], to_means[older, older] = 1 / np.diff(ages), -1 / np.diff(ages)
-    return ages, to_means
+    to_profile, older = np.zeros((len(ages) + 2, len(ages))), np.arange(1, len(ages))
+    to_profile[older - 1, older], to_profile[older, older] = 1 / np.diff(ages), -1 / np.diff(ages)
+    to_profile[-2, 0] = to_profile[-1, older] = 1
+    return ages, to_profile
 
 
 def refit(profile: Floats, lags: Times, new_lags: Times, earlier: int = 0) -> Floats:
