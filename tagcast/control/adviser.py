@@ -1,7 +1,7 @@
 """One sensor's part in the advice: what it expects of the material dosed now, or why it can say nothing."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from tagcast.control.aims import backed_off
 from tagcast.control.findings import MoveFinding, Review
 from tagcast.control.moves import StatedMoves
 from tagcast.control.outlook import Outlook
-from tagcast.models.process import Process
+from tagcast.models.process import Process, SteadyState
 from tagcast.reasons import Reason
 from tagcast.reasons.advice import AdviceCause
 from tagcast.reasons.status import InputFault
@@ -22,6 +22,7 @@ _DEADBAND_OF_TARGET, _DEADBAND_OF_SPEC = 0.5, 0.25
 _JITTERS, _WIDEST_DEADBAND = 3, 1.25  # with noisy readings it widens, so that noise does not cause moves
 _MATERIAL = 0.5  # of the model's error: an input that moves the quality by less is not rested on
 _MOST_DECIMALS = 6
+_MODEL_FAILED = Reason(AdviceCause.ADVICE_MODEL_FAILED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +59,7 @@ class _Withheld:
     def add(self, rows: Mask | bool, *why: Reason) -> None:
         """Rows that are withheld already keep their reasons."""
         new = rows & ~self.rows
-        if new.any():
+        if np.count_nonzero(new):
             self.rows[new], self.reasons[new] = True, reason_rows(1, why)
 
 
@@ -73,6 +74,7 @@ class Adviser:
         self._config, self._advice = config, config.advice
         self._stated = StatedMoves(config)
         self._columns = self._stated.columns
+        self._gain_unknown = Reason(AdviceCause.GAIN_UNKNOWN, tuple(move.tag for move in config.moves))
         self._review: Review | None = None
 
     def findings(self, process: Process | None) -> tuple[MoveFinding, ...]:
@@ -85,44 +87,50 @@ class Adviser:
         withheld = _Withheld(situation.status, situation.reasons)
         current = self._read_setpoints(situation, withheld)
         target = self._read_target(situation, withheld)
-        blank = Outlook.blank(situation.sensor, situation.times, current, target, withheld.reasons)
         process = situation.process
         if process is None:
             withheld.add(True, Reason(AdviceCause.TOO_FEW_PAIRED))
-            return blank
-        review = self._reviewed(process)
-        if review.objections:
+        else:
+            review = self._reviewed(process)
+            if not review.objections:
+                return self._expected(situation, review, current, target, withheld)
             withheld.reasons.fill(review.objections)  # before all else, since a closed loop must drop on them
-            return blank
+        return Outlook.blank(situation.sensor, situation.times, current, target, withheld.reasons)
 
-        values = self._dosed(situation, review, current, withheld)
-        quality = process.steady(values)
-        withheld.add(~np.isfinite(quality), Reason(AdviceCause.ADVICE_MODEL_FAILED))
-        asked = process.slopes, process.slope_deviations, process.added_slopes
-        slopes, deviations, added = (ask(values)[:, self._columns] for ask in asked)
-        aim, by_margin = np.column_stack([target, target]), np.zeros(slopes.shape)
+    def _expected(
+        self, situation: Situation, review: Review, current: Floats, target: Floats, withheld: _Withheld
+    ) -> Outlook:
+        process, columns = review.process, self._columns
+        steady = process.at(self._dosed(situation, review, current, withheld))
+        withheld.add(~np.isfinite(steady.quality), _MODEL_FAILED)
         if self._advice.target is None:
-            aim, by_margin = self._inside_spec(process, values)
-        added = np.nan_to_num(added + by_margin)
-        slopes, reach, edges = review.curves.usable(current, slopes + by_margin, deviations, added)
+            aim, by_margin = self._inside_spec(process, steady)
+        else:
+            aim, by_margin = target[:, None].repeat(2, axis=1), np.zeros(current.shape)
+        slopes, added = steady.slopes[:, columns] + by_margin, steady.added_slopes[:, columns] + by_margin
+        added[np.isnan(added)] = 0
+        slopes, reach, edges = review.curves.usable(current, slopes, steady.slope_deviations[:, columns], added)
         if not review.curves.turn:
-            tags = tuple(move.tag for move in self._config.moves)
-            withheld.add(np.count_nonzero(slopes, axis=1) == 0, Reason(AdviceCause.GAIN_UNKNOWN, tags))
+            withheld.add(np.asarray(~slopes.any(axis=1)), self._gain_unknown)
 
         decimals = min(max(-math.floor(math.log10(_DEADBAND_OF_TARGET * process.error)), 0), _MOST_DECIMALS)
-        return replace(
-            blank,
+        return Outlook(
+            sensor=situation.sensor,
+            times=situation.times,
             withheld=withheld.rows,
-            quality=quality,
+            reasons=withheld.reasons,
+            current=current,
+            quality=steady.quality,
+            target=target,
             aim=aim,
-            deadband=self._deadband(process, quality, slopes),
+            deadband=self._deadband(process, steady.quality, slopes),
             slopes=slopes,
             by_margin=np.where(slopes, by_margin, 0),
-            curvatures=process.curvatures(values)[:, self._columns],
+            curvatures=steady.curvatures[:, columns],
             reach=reach,
             edges=edges,
-            decimals=np.full(len(quality), decimals),
-            dead_time=np.full(len(quality), round(self._dead_time(process))),
+            decimals=np.full(len(target), decimals),
+            dead_time=np.full(len(target), round(self._dead_time(process))),
         )
 
     def _reviewed(self, process: Process) -> Review:
@@ -138,14 +146,16 @@ class Adviser:
             return finest
         narrowest = _DEADBAND_OF_SPEC if self._advice.target is None else _DEADBAND_OF_TARGET
         usual = min(max(_JITTERS * process.jitter, narrowest * process.error), _WIDEST_DEADBAND * process.error)
-        scale = quality / process.steady(process.usual[None]) if self._config.transform else 1.0
+        scale = quality / process.at(process.usual[None]).quality if self._config.transform else 1.0
         return np.asarray(np.maximum(usual * scale, finest))
 
     def _dead_time(self, process: Process) -> float:
         return float(process.dead_times[self._columns].max()) if self._config.every else 0.0
 
     def _read_setpoints(self, situation: Situation, withheld: _Withheld) -> Floats:
-        faults = situation.faults[:, self._columns]
+        faults, current = situation.faults[:, self._columns], situation.current[:, self._columns]
+        if not np.count_nonzero(faults):
+            return current
         unsound = faults.astype(bool) & (faults != InputFault.OUTSIDE_WHAT_WAS_LEARNED)
         for at in np.flatnonzero(unsound.any(axis=0)).tolist():
             tag = (self._config.moves[at].tag,)
@@ -154,7 +164,7 @@ class Adviser:
                 rows = (faults[:, at] == fault) & (situation.status != BAD)
                 withheld.rows[rows] = False  # this says more than the forecast's doubt about the same tag
                 withheld.add(rows, *why)
-        return np.where(unsound, np.nan, situation.current[:, self._columns])
+        return np.where(unsound, np.nan, current)
 
     def _read_target(self, situation: Situation, withheld: _Withheld) -> Floats:
         tag, limits = self._advice.target, self._advice.target_limits
@@ -180,7 +190,7 @@ class Adviser:
         doubted[:, self._columns] = False
         if doubted.any():
             stakes = np.fmax(review.recent_spreads, abs(newest.clip(low, high) - review.newest))
-            missed = doubted & (stakes * abs(process.slopes(review.newest[None])) > _MATERIAL * process.error)
+            missed = doubted & (stakes * abs(process.at(review.newest[None]).slopes) > _MATERIAL * process.error)
             for start, end in runs(missed):
                 tags = tuple(self._config.model_inputs[column] for column in np.flatnonzero(missed[start]))
                 rows = np.zeros(len(missed), bool)
@@ -190,20 +200,20 @@ class Adviser:
         values[:, self._columns] = current
         return values
 
-    def _inside_spec(self, process: Process, values: Floats) -> tuple[Floats, Floats]:
+    def _inside_spec(self, process: Process, steady: SteadyState) -> tuple[Floats, Floats]:
         """The spec, drawn in by what is not known of the material dosed now, and what that adds to the slopes.
 
         A move that makes the quality less certain widens the margin, which is as bad as a move towards the limit.
         """
         assert self._config.spec, "the config demands one without a target"
-        (low, high), (mean, deviation) = self._config.spec, process.distribution(values)
+        (low, high), mean = self._config.spec, steady.mean
         if self._config.transform:
             low, high = (math.log(end) if end > 0 else -math.inf for end in (low, high))
         # The lab's scatter counts too: results cannot tell it from the product's own quick variation.
-        error = np.hypot(deviation, process.scatter_as_learned * math.hypot(1, process.jitter / process.scatter))
+        error = np.sqrt(steady.variance + process.scatter_as_learned**2 * (1 + (process.jitter / process.scatter) ** 2))
         aim = backed_off((low, high), error, self._advice.risk)
         nearer = np.where(mean - low < high - mean, 0, 1)
         limit, inside = np.array([low, high])[nearer], aim[np.arange(len(aim)), nearer]
         margin = np.subtract(limit, inside, out=np.zeros(len(aim)), where=np.isfinite(limit) & (aim[:, 0] < aim[:, 1]))
-        by_margin = process.variance_slopes(values)[:, self._columns] * (margin / (2 * error**2))[:, None]
+        by_margin = steady.variance_slopes[:, self._columns] * (margin / (2 * error**2))[:, None]
         return (np.exp(aim), by_margin * np.exp(mean)[:, None]) if self._config.transform else (aim, by_margin)

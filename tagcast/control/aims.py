@@ -6,6 +6,7 @@ from scipy.special import ndtr, ndtri
 from tagcast.arrays import Floats
 
 _ROUNDS = 6  # each one takes the far limit's share of the risk more exactly
+_WIDE = 20  # standard errors of a spec, from which that share is nothing
 
 
 def backed_off(spec: tuple[float, float], error: Floats, risk: float) -> Floats:
@@ -21,8 +22,8 @@ def backed_off(spec: tuple[float, float], error: Floats, risk: float) -> Floats:
     """
     low, high = spec
     width = (high - low) / error
-    margin = np.zeros(len(error))  # in standard errors
-    for _ in range(_ROUNDS):
+    margin = np.minimum(-ndtri(risk), width / 2)  # in standard errors
+    for _ in range(_ROUNDS if (width < _WIDE).any() else 0):
         left_for_near_limit = np.maximum(risk - ndtr(margin - width), 1e-12)
         margin = np.minimum(-ndtri(left_for_near_limit), width / 2)
     lowest = low + margin * error

@@ -15,7 +15,7 @@ from tagcast.wording import describe
 from tagcast.wording.advice import expectation
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class AdviceBlock:
     """One sensor's advice for one tag over a stretch of ticks."""
 

@@ -38,9 +38,9 @@ class SetpointCurves:
         self._points = np.linspace(tested.min(axis=0), tested.max(axis=0), _POINTS, axis=1)
         values, own = np.tile(process.usual, (count, _POINTS, 1)), (np.arange(count), slice(None), stated.columns)
         values[own] = self._points
-        rows = values.reshape(count * _POINTS, -1)
-        self._slopes = process.slopes(rows).reshape(values.shape)[own]
-        self._deviations = process.slope_deviations(rows).reshape(values.shape)[own]
+        steady = process.at(values.reshape(count * _POINTS, -1))
+        self._slopes = steady.slopes.reshape(values.shape)[own]
+        self._deviations = steady.slope_deviations.reshape(values.shape)[own]
         # The factor by which the true slope may well differ from the model's, up to 2.
         middle, margin = abs(self._slopes[:, _POINTS // 2]), _CLEAR * self._deviations[:, _POINTS // 2]
         self.checks = checker.checks(1 + np.divide(margin, middle, out=np.ones(count), where=margin < middle))

@@ -48,7 +48,7 @@ class Review:
         self.believed = process.low - margin, process.high + margin
         error = process.error * process.scatter_as_learned / process.scatter
         learned = np.log(values) if config.transform else values
-        checker = MoveChecker(learned, process.steps(acting), self.columns, error, process.bias_gain)
+        checker = MoveChecker(learned, process.at(acting).steps, self.columns, error, process.bias_gain)
         self.curves = SetpointCurves(process, stated, acting[:, self.columns], checker)
         self._of_gains = self.curves.objections()
 

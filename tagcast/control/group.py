@@ -31,7 +31,7 @@ class AdviceGroup:
         self.sensors = dict(sensors)
         self._setpoints = list(setpoints_of(sensors).values())
         self._tags = [each.tag for each in self._setpoints]
-        self._columns = [[self._tags.index(move.tag) for move in each.moves] for each in sensors.values()]
+        self._columns = [np.array([self._tags.index(move.tag) for move in each.moves]) for each in sensors.values()]
         self._limits = np.array([each.limits for each in self._setpoints])
         self._steps = np.array([each.max_step for each in self._setpoints])
         self._quanta = np.array([each.quantum for each in self._setpoints])
@@ -40,6 +40,7 @@ class AdviceGroup:
         for at, each in enumerate(self._setpoints):
             self._outside_limits[at] = (Reason(AdviceCause.SETPOINT_OUTSIDE_LIMITS, (each.tag,), each.limits),)
         self._advice = [each.advice for each in sensors.values() if each.advice]
+        self._valid_for = {name: each.valid_for for name, each in sensors.items()}
         self._newest: dict[str, Outlook] = {}
         for name in sensors:
             self.forget(name)
@@ -51,14 +52,19 @@ class AdviceGroup:
 
     def advise(self, outlooks: Iterable[Outlook]) -> list[AdviceBlock]:
         """Takes all that the sensors have issued up to one time. Gives blocks for each sensor and setpoint."""
-        parts = {name: [newest] for name, newest in self._newest.items()}
+        news: dict[str, list[Outlook]] = {name: [] for name in self.sensors}
         for outlook in outlooks:
-            parts[outlook.sensor].append(outlook)
-        if all(len(each) == 1 for each in parts.values()):
+            news[outlook.sensor].append(outlook)
+        if not any(news.values()):
             return []
-        whole = [Outlook.joined(each) for each in parts.values()]
-        self._newest = {each.sensor: each[np.array([-1])] for each in whole}
-        times, blocks = np.unique(np.concatenate([each.times[1:] for each in whole])), []
+        times = np.unique(np.concatenate([each.times for parts in news.values() for each in parts]))
+        # A sensor that has ticked at the first of those times needs nothing older.
+        whole = [
+            Outlook.joined(parts if parts and parts[0].times[0] == times[0] else [self._newest[name], *parts])
+            for name, parts in news.items()
+        ]
+        self._newest = {each.sensor: each.at(each.times[-1:]) for each in whole}
+        blocks = []
         for start in range(0, len(times), _TICKS_AT_ONCE):
             ticks = times[start : start + _TICKS_AT_ONCE]
             blocks += self._advise(ticks, [self._as_of(ticks, each) for each in whole])
@@ -66,8 +72,8 @@ class AdviceGroup:
 
     def _as_of(self, times: Times, outlook: Outlook) -> Outlook:
         """The newest row at each of these times, withheld where it has expired."""
-        newest = outlook[outlook.times[1:].searchsorted(times, "right")]
-        expired = (newest.times + self.sensors[outlook.sensor].valid_for < times) | (newest.times > times)
+        newest = outlook.at(times)
+        expired = (newest.times + self._valid_for[outlook.sensor] < times) | (newest.times > times)
         if not expired.any():
             return newest
         why = reason_rows(1, (Reason(AdviceCause.QUALITY_UNKNOWN, (outlook.sensor,)),))
@@ -106,7 +112,7 @@ class AdviceGroup:
         saving = np.nan_to_num(current - goals) @ self._prices if self._prices.any() else np.full(len(times), np.nan)
 
         blocks = []
-        for at, (outlook, config) in enumerate(zip(outlooks, self.sensors.values(), strict=True)):
+        for at, outlook in enumerate(outlooks):
             by_margin = (outlook.by_margin * (made * self._steps)[:, self._columns[at]]).sum(axis=1)
             said = np.where(outlook.withheld[:, None], outlook.reasons[:, None], reasons) + outside
             before, after = expected[:, at], expected[:, at] + effects[:, at] - by_margin
@@ -127,9 +133,9 @@ class AdviceGroup:
                     saving=saving,
                     decimals=outlook.decimals,
                     dead_time=outlook.dead_time,
-                    valid_for=config.valid_for,
+                    valid_for=self._valid_for[outlook.sensor],
                 )
-                for column in self._columns[at]
+                for column in self._columns[at].tolist()
             ]
         return blocks
 
@@ -177,8 +183,8 @@ class AdviceGroup:
         for at, (outlook, columns) in enumerate(zip(outlooks, self._columns, strict=True)):
             slopes[:, at, columns], curvatures[:, at, columns] = outlook.slopes, outlook.curvatures
             # A setpoint may have moved since the last tick of a slower sensor.
-            moved = np.nan_to_num(current[:, columns] - outlook.current)
-            expected[:, at] += (moved * (outlook.slopes - outlook.by_margin)).sum(axis=1)
+            moved = current[:, columns] - outlook.current
+            expected[:, at] += np.vecdot(np.where(np.isnan(moved), 0, moved), outlook.slopes - outlook.by_margin)
         wanted = np.stack([each.aim for each in outlooks], axis=1) - expected[..., None]
         wanted[abs(wanted) <= np.column_stack([each.deadband for each in outlooks])[..., None]] = 0
         for at, config in enumerate(self.sensors.values()):

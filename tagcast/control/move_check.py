@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from tagcast.arrays import Floats, Mask
+from tagcast.models.arrays import Indices
 from tagcast.reasons.advice import Objection
 
 # These are in units of log likelihood.
@@ -53,7 +54,7 @@ class MoveChecker:
     `error` is the standard deviation of an innovation, and `bias_gain` the share of one that stays in the bias.
     """
 
-    def __init__(self, values: Floats, steps: Floats, setpoints: list[int], error: float, bias_gain: float) -> None:
+    def __init__(self, values: Floats, steps: Floats, setpoints: Indices, error: float, bias_gain: float) -> None:
         self._error, self._bias_gain = error, max(bias_gain, _LEAST_BIAS_GAIN)
         self._by_moves, by_others = steps[:, setpoints], np.delete(steps, setpoints, axis=1)
         self._by_others = by_others.sum(axis=1)

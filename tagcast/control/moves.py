@@ -14,7 +14,7 @@ class StatedMoves:
 
     def __init__(self, config: SensorConfig) -> None:
         moves, self.by_heat = config.moves, not config.every
-        self.columns = [config.model_inputs.index(move.tag) for move in moves]  # among the sensor's inputs
+        self.columns = np.array([config.model_inputs.index(move.tag) for move in moves])  # among the sensor's inputs
         self.limits = np.array([move.limits for move in moves])
         self.quanta = np.array([Setpoint.of(move).quantum for move in moves])
         self.signs = np.array([move.sign for move in moves])

@@ -66,10 +66,16 @@ class Outlook:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """One sensor's outlooks, end to end."""
+        if len(parts) == 1:
+            return parts[0]
         columns: list[Any] = [np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS]
         return cls(parts[0].sensor, *columns)
 
-    def __getitem__(self, rows: Times) -> Self:
+    def at(self, times: Times) -> Self:
+        """The newest row at each of these times, or else the first."""
+        if len(times) == len(self.times) and (times == self.times).all():
+            return self
+        rows = self.times[1:].searchsorted(times, "right")
         return type(self)(self.sensor, *(getattr(self, name)[rows] for name in _COLUMNS))
 
 

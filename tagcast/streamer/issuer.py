@@ -144,7 +144,7 @@ class Issuer:
 
     def _situation(self, models: GradeModels, ticks: Ticks, faults: WeighedFaults, block: ForecastBlock) -> Situation:
         # Most steps are real, and are what advice is for. One that is too small to lower the status is acted on.
-        flags = np.where((faults.flags == Flag.STEP) & ~faults.material, np.uint8(Flag.OK), faults.flags)
+        flags = faults.flags * ((faults.flags != Flag.STEP) | faults.material)
         return Situation(
             sensor=self._name,
             times=ticks.times,

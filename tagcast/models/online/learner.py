@@ -202,8 +202,8 @@ class Learner:
         if process is None:
             return None
         with np.errstate(all="ignore"):
-            value, deviation = process.distribution(values)
-            reach = _DEVIATIONS_TO_BOUND * np.hypot(deviation, process.scatter_as_learned)
+            steady = process.at(values)
+            value, reach = steady.mean, _DEVIATIONS_TO_BOUND * np.sqrt(steady.variance + process.scatter_as_learned**2)
             # It cannot be surer than the forecast itself has proved to be.
             below, above = np.maximum(reach, band.usual * band.below), np.maximum(reach, band.usual * band.above)
             published, lower, upper = self.to_lab(np.array([value, value - below, value + above]))

@@ -9,6 +9,7 @@ from tagcast.models.process.effects import Curve, Effect, EffectFinding, Estimat
 from tagcast.models.process.fit import inherit
 from tagcast.models.process.known import KnownEffect
 from tagcast.models.process.model import ProcessModel
+from tagcast.models.process.steady import SteadyState
 from tagcast.models.process.view import Process
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "ProcessModel",
     "Results",
     "Setup",
+    "SteadyState",
     "fit_model",
     "inherit",
 ]

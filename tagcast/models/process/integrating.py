@@ -98,18 +98,17 @@ class IntegratingModel(ProcessModel):
         self.covariance[ERROR, ERROR] = variance
         self.state = self._within_limits()
 
-    def predict(self, times: NDArray[Any], profiles: Floats, ahead: float = 0.0) -> Floats:
-        """The quality `ahead` of these times, with the inputs held from then on."""
-        elapsed = (times - self.time).clip(1e-9, _LONGEST * self._ages[-1]) + ahead
-        rates = super().predict(times, self._means(profiles, elapsed, ahead))
+    def predict(self, times: NDArray[Any], profiles: Floats) -> Floats:
+        elapsed = (times - self.time).clip(1e-9, _LONGEST * self._ages[-1])
+        rates = super().predict(times, self._means(profiles, elapsed))
         levels: Floats = self.newest_level + rates * elapsed / self.gap
         return levels
 
-    def _means(self, profiles: Floats, elapsed: Floats, ahead: float = 0.0) -> Floats:
+    def _means(self, profiles: Floats, elapsed: Floats) -> Floats:
         """The mean of each profile over the time that has elapsed. The first and last columns go on for ever."""
         ages = self._ages
         edges = np.concatenate([[-np.inf], ages[1:-1], [np.inf]])
-        starts = (ages[:-1] + ages[1:] - ages[1]) / 2 - ahead
+        starts = (ages[:-1] + ages[1:] - ages[1]) / 2
         ends = starts + elapsed[:, None]
         overlaps = np.minimum(edges[1:, None], ends[:, None]) - np.maximum(edges[:-1, None], starts)
         means: Floats = profiles @ (overlaps.clip(0) / elapsed[:, None, None])

@@ -102,7 +102,7 @@ class InputWindow(RollingTable):
         edges = times[rows] - ages[:, None]
         at_edges = times.searchsorted(edges[:, :1]) + (rows - rows[:1])
         if (times[at_edges] == edges).all():  # as it is when rows are evenly spaced
-            return totals.take(at_edges, axis=0)
+            return np.asarray(totals.take(at_edges, axis=0))
         in_force = times[1:].searchsorted(edges, "right")  # the row at each edge, or else the first
         since_row = self._gaps(self["value"].take(in_force, axis=0)) * (edges - times[in_force])[..., None]
         return np.asarray(totals.take(in_force, axis=0) + since_row)

@@ -102,7 +102,7 @@ class GradeModels:
         process = self.process
         if process is None:
             return math.nan
-        return float(process.steady(process.acting(self._example(result, 0).profile[None]))[0])
+        return float(process.at(process.acting(self._example(result, 0).profile[None])).quality[0])
 
     def filled(self, values: Floats) -> Floats:
         """Rows of inputs, with the models' estimate for each that is NaN or given up."""

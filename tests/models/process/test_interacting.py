@@ -30,27 +30,25 @@ def asked(results, setup=SETUP):
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_an_input_with_no_effect_on_average_gets_its_slope_on_either_flank(seed):
-    lean, rich = asked(furnace(seed=seed)).slopes(np.vstack([LEAN, RICH]))
+    lean, rich = asked(furnace(seed=seed)).at(np.vstack([LEAN, RICH])).slopes
     assert lean[1] < 0 < rich[1]
     assert (rich - lean)[1:] == pytest.approx([2.4, 0], abs=0.25)  # the hidden drift adds as much to both
 
 
 def test_less_is_known_on_the_flank_than_on_the_peak():
     process = asked(furnace())
-    assert process.deviation(LEAN) > 2 * process.deviation(0 * LEAN)
+    assert process.at(LEAN).variance > 4 * process.at(0 * LEAN).variance
 
 
 def test_the_slopes_and_the_steps_are_those_of_the_steady_quality():
     process, values = asked(furnace()), np.random.default_rng(0).uniform(-1.5, 1.5, (6, 3))
-    nudged = [process.steady(values + nudge) - process.steady(values - nudge) for nudge in 1e-5 * np.eye(3)]
-    np.testing.assert_allclose(process.slopes(values), np.transpose(nudged) / 2e-5, atol=1e-6)
-    nudged = [
-        process.deviation(values + nudge) ** 2 - process.deviation(values - nudge) ** 2 for nudge in 1e-5 * np.eye(3)
-    ]
-    np.testing.assert_allclose(process.variance_slopes(values), np.transpose(nudged) / 2e-5, atol=1e-6)
+    nudged = [process.at(values + nudge).quality - process.at(values - nudge).quality for nudge in 1e-5 * np.eye(3)]
+    np.testing.assert_allclose(process.at(values).slopes, np.transpose(nudged) / 2e-5, atol=1e-6)
+    nudged = [process.at(values + nudge).variance - process.at(values - nudge).variance for nudge in 1e-5 * np.eye(3)]
+    np.testing.assert_allclose(process.at(values).variance_slopes, np.transpose(nudged) / 2e-5, atol=1e-6)
     without_drift = asked(furnace(hidden=0))
-    changes = np.diff(without_drift.steady(values))
-    np.testing.assert_allclose(without_drift.steps(values).sum(axis=1), changes, atol=0.1)
+    changes = np.diff(without_drift.at(values).quality)
+    np.testing.assert_allclose(without_drift.at(values).steps.sum(axis=1), changes, atol=0.1)
 
 
 def test_between_fits_it_follows_the_shift_and_forecasts_better_than_added_effects():
@@ -69,12 +67,12 @@ def test_between_fits_it_follows_the_shift_and_forecasts_better_than_added_effec
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_effects_that_do_add_up_are_left_so(seed):
-    assert not asked(furnace(seed=seed, moisture=0, hidden=0)).added_slopes(np.ones((1, 3))).any()
+    assert not asked(furnace(seed=seed, moisture=0, hidden=0)).at(np.ones((1, 3))).added_slopes.any()
 
 
 def test_a_firm_statement_about_the_other_input_holds_on_both_flanks():
     process = asked(furnace(), replace(SETUP, known={0: FUEL, 1: KnownEffect("+")}))
-    assert (process.slopes(np.vstack([LEAN, RICH]))[:, 1] >= 0).all()
+    assert (process.at(np.vstack([LEAN, RICH])).slopes[:, 1] >= 0).all()
 
 
 def test_the_whitener_agrees_with_the_full_covariance():

@@ -60,10 +60,10 @@ def test_slopes_and_curvatures_are_those_of_the_steady_state():
     process = asked(results_of([a, b, idle], later(a - 0.5 * a**2, 4) + np.tanh(b) + 0.1 * noise))
     values, step = np.array([[0.3, -0.5, 0.0], [1.5, 1.0, 1.0]]), 1e-4
     for column, move in enumerate(np.eye(3) * step):
-        below, at, above = (process.steady(values + side * move) for side in (-1, 0, 1))
-        assert process.slopes(values)[:, column] == pytest.approx((above - below) / (2 * step), abs=1e-6)
-        assert process.curvatures(values)[:, column] == pytest.approx((above - 2 * at + below) / step**2, abs=1e-4)
-    assert process.slopes(values)[:, 0] == pytest.approx([0.7, -0.5], abs=0.1)  # the optimum lies between
+        below, at, above = (process.at(values + side * move).quality for side in (-1, 0, 1))
+        assert process.at(values).slopes[:, column] == pytest.approx((above - below) / (2 * step), abs=1e-6)
+        assert process.at(values).curvatures[:, column] == pytest.approx((above - 2 * at + below) / step**2, abs=1e-4)
+    assert process.at(values).slopes[:, 0] == pytest.approx([0.7, -0.5], abs=0.1)  # the optimum lies between
     assert process.scatter == pytest.approx(0.1, rel=0.3)
 
 
@@ -80,7 +80,7 @@ def test_a_setpoint_that_never_moved_has_its_stated_gain_and_dead_time():
     a, _, _, noise = signals(2)
     known = {1: KnownEffect(gain=(1, 3), dead_time=9 * STEP, firm=False)}
     process = asked(results_of([a, np.full(1200, 7.0)], a + 0.1 * noise), known=known)
-    assert process.slopes(np.array([[0.0, 7.0]]))[0, 1] == pytest.approx(2, rel=0.1)
+    assert process.at(np.array([[0.0, 7.0]])).slopes[0, 1] == pytest.approx(2, rel=0.1)
     assert process.dead_times[1] == pytest.approx(9 * STEP, rel=0.15)
 
 
@@ -91,8 +91,8 @@ def test_moves_too_small_to_show_leave_the_stated_gain_as_it_is(seed, step):
     dose = 7.0 + step * (np.arange(1200) % 100 < 20)
     known = {0: KnownEffect(gain=(1, 3), dead_time=0, firm=False)}
     process, at = asked(results_of([dose], 2 * dose + 0.2 * noise), known=known), np.array([[7.0]])
-    assert process.slopes(at)[0, 0] == pytest.approx(2, rel=0.25)
-    assert process.slope_deviations(at)[0, 0] < 1
+    assert process.at(at).slopes[0, 0] == pytest.approx(2, rel=0.25)
+    assert process.at(at).slope_deviations[0, 0] < 1
 
 
 def test_clear_results_overrule_a_statement_that_is_not_firm():
@@ -167,7 +167,7 @@ def test_a_tank_is_found_to_integrate_and_is_forecast_well(seed):
     process = asked(tank(seed), known=DOSE)
     assert process.integrating
     assert [each.finding.name for each in process.effects()] == ["INTEGRATED", "INTEGRATED", "NO_EFFECT"]
-    assert process.slopes(np.zeros((1, 3)))[0] * EVERY * STEP == pytest.approx([1, -0.4, 0], abs=0.25)
+    assert process.at(np.zeros((1, 3))).slopes[0] * EVERY * STEP == pytest.approx([1, -0.4, 0], abs=0.25)
     assert np.sqrt(np.mean(errors(tank(seed), 100, known=DOSE) ** 2)) < 0.8 * np.diff(tank(seed).values[99:]).std()
 
 
