@@ -83,6 +83,9 @@ def _nearest(
     changes = wish.clip(bounds[..., 0], bounds[..., 1])
     reached = np.einsum("tqs,ts->tq", slopes, changes)
     unmet = ((reached < lower) | (reached > upper)).any(axis=1)
+    if slopes.shape[1:] == (1, 1):  # the usual case is a division, and a twentieth of a replay if left to the solver
+        np.divide(reached.clip(lower, upper), slopes[:, 0], out=changes, where=unmet[:, None])
+        unmet[:] = False
 
     # The solver's tolerances suit rows of unit length and a unit Hessian.
     scales = np.sqrt(weights)

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.model_catalog import AUTO, FIT_ROWS, PROCESS
+from tagcast.model_catalog import AUTO, PROCESS
 from tagcast.models.arrays import ModelError
 from tagcast.models.base import Example, Fitter, Floats, InlineFitter, Prediction
 from tagcast.models.online.band import Circumstances, chance_above
@@ -220,7 +220,7 @@ class Learner:
             if model is not None:
                 newest = window.profiles(window.latest(np.array([len(window)]), 1)[0])[0]
                 to_lab = partial(self._lab.published, offset=self._preprocessor.offset)
-                results = partial(results_of, window[-FIT_ROWS:])
+                results = partial(results_of, window)
                 lab_delay = float(np.median((window.arrivals - window.latest_samples)[-_RECENT_DELAYS:]))
                 self._process = Process(model, self._setup, newest, results, to_lab, max(lab_delay, 0.0))
         return self._process

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from tagcast.model_catalog import FIT_ROWS
 from tagcast.models.base import Floats
 from tagcast.models.process.data import Results, Setup
 from tagcast.models.process.effects import Effect, estimate_effects
@@ -15,11 +16,13 @@ from tagcast.models.process.smoothing import noise_variances, present_weights, r
 from tagcast.models.process.steady import SteadyState
 from tagcast.models.process.terms import GAIN
 
+_HISTORY = 400  # results. Advice goes through them all at each new one
+
 
 class Process:
     """The process model as it is until the next result. Arrays have a column for each input.
 
-    `results` gives those that the model has learned, and `to_lab` leads from their scale to the lab's.
+    `results` gives up to so many of the last that the model has learned. `to_lab` leads from their scale to the lab's.
     """
 
     def __init__(
@@ -27,7 +30,7 @@ class Process:
         model: ProcessModel,
         setup: Setup,
         newest: Floats,
-        results: Callable[[], Results],
+        results: Callable[[int], Results],
         to_lab: Callable[[Floats], Floats] = np.asarray,
         lab_delay: float = 0.0,
     ) -> None:
@@ -123,13 +126,13 @@ class Process:
         return self._by_input(bounds * scales.lab_unit / scales.deviation, others) * self._usual_lab_unit
 
     def history(self) -> tuple[NDArray[np.int64], Floats, Floats]:
-        """The results in order of sample time: their times, their values, and the `acting` inputs."""
+        """The recent results in order of sample time: their times, their values, and the `acting` inputs."""
         return self._past[:3]
 
     def effects(self) -> tuple[Effect, ...]:
         """What the results show of each input."""
         if self._effects is None:
-            self._effects = estimate_effects(self._model, self._results(), self._setup, self._to_lab)
+            self._effects = estimate_effects(self._model, self._results(FIT_ROWS), self._setup, self._to_lab)
         return self._effects
 
     @cached_property
@@ -142,7 +145,7 @@ class Process:
     @cached_property
     def _past(self) -> tuple[NDArray[np.int64], Floats, Floats, Floats]:
         """`history`, and the variance of each input's noise. The results' profiles are too large to keep."""
-        results = self._results()
+        results = self._results(_HISTORY)
         order, noise = np.argsort(results.times, kind="stable"), noise_variances(results.profiles)
         return results.times[order], self._to_lab(results.values[order]), self.acting(results.profiles)[order], noise
 

@@ -25,7 +25,7 @@ def furnace(count=200, seed=1, moisture=0.4, hidden=0.25):
 
 
 def asked(results, setup=SETUP):
-    return Process(fit_model(results, setup), setup, results.profiles[-1], lambda: results)
+    return Process(fit_model(results, setup), setup, results.profiles[-1], lambda _: results)
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

@@ -27,7 +27,7 @@ def first(results, count):
 
 def asked(results, **setup):
     setup = Setup(EDGES * STEP, **setup)
-    return Process(fit_model(results, setup), setup, results.profiles[-1], lambda: results)
+    return Process(fit_model(results, setup), setup, results.profiles[-1], lambda _: results)
 
 
 def errors(results, fitted_on, **setup):

@@ -21,8 +21,9 @@ _FITS_KEPT = 4
 _latest_fits: dict[bytes, ProcessModel] = {}  # by the digest of what each was fitted to
 
 
-def results_of(window: TrainingSet) -> Results:
-    """The values are as reported, but for wild ones: pulling each towards its forecast would flatten a curve."""
+def results_of(window: TrainingSet, rows: int = PROCESS_ROWS) -> Results:
+    """The last ones, as reported but for wild values: pulling each towards its forecast would flatten a curve."""
+    window = window[-rows:]
     usable = ~window.left_out[-1] & ~window.lost.all(axis=0)
     low, high = window.values.min(), window.values.max()
     values = window.reported.clip(low - (high - low) / 2, high + (high - low) / 2)
