@@ -64,13 +64,15 @@ class Whitener:
         if spans is not None:
             bands[1, 1:-1] += kept[1:] * kept[:-1] * beside[:-2]
             bands[2, :-2] = -kept[1:] * beside[:-2]
-        self._factor = lapack.dpbtrf(bands, lower=1)[0]
-        self.deviations: Floats = self._factor[0]  # of the innovations
+        factor = lapack.dpbtrf(bands, lower=1)[0]
+        self.deviations: Floats = factor[0]  # of the innovations
+        self._filter = factor / self.deviations  # its diagonal is 1
 
     def __call__(self, columns: Floats) -> Floats:
         news = np.array(columns.reshape(len(columns), -1), order="F")
         news[1:] -= self._kept[:, None] * news[:-1]
-        white: Floats = lapack.dtbtrs(self._factor, news, uplo="L", overwrite_b=1)[0] if news.size else news
+        white: Floats = lapack.dtbtrs(self._filter, news, uplo="L", diag="U", overwrite_b=1)[0] if news.size else news
+        white /= self.deviations[:, None]
         return white.reshape(columns.shape)
 
     def last_state(self, columns: Floats) -> tuple[Floats, Floats]:

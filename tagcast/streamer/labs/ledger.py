@@ -87,8 +87,8 @@ class Ledger:
 
     def near(self, sampled: int, among: int | None = None) -> LabResult | None:
         """A result that was sampled less than a minute apart, `among` so many of the newest."""
-        others = (each for each in islice(self.newest_first(), among) if each.state != "rejected")
-        return next((each for each in others if 0 < abs(each.sampled - sampled) < MINUTE), None)
+        close = (each for each in islice(self.newest_first(), among) if 0 < abs(each.sampled - sampled) < MINUTE)
+        return next((each for each in close if each.state != "rejected"), None)
 
     def newest_first(self, grade: float | None = None) -> Iterator[LabResult]:
         """By arrival."""

@@ -232,5 +232,5 @@ class ExamplePreprocessor:
         self._appeared, self.retired = self._appeared | present, self.missing_for >= RETIRED_AFTER
         patience = _EXPECTED_BACK if self._since_return < _EXPECTED_BACK else RETIRED_AFTER
         self._left_out = (self._left_out & ~present) | (self.missing_for >= patience)
-        if (fitted != self._appeared & ~self._left_out).any():
+        if len(self.history.window) and (fitted != self._appeared & ~self._left_out).any():
             self._since_change = 0
