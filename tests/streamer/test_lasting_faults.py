@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 from tagcast.events import Issued, LabResult, Record, Series
+from tagcast.snapshot import StepState
+from tagcast.streamer.inputs import Readings
 from tagcast.streamer.labs import Ledger
-from tagcast.streamer.status import TrackRecord
+from tagcast.streamer.status import TrackRecord, UnconfirmedSteps
+from tagcast.times import DAY
 from tests.support.plant import at, changed, make_record, run, verdict
 
 ROWS = np.arange(2400)
@@ -131,3 +134,20 @@ def test_a_lab_that_repeats_its_last_value_is_doubted_and_not_learned_each_time(
 def test_a_lab_that_often_repeats_by_nature_is_believed(values):
     notes = [each.note.code for each in run(changed(RECORD, "y", slice(None), values)).results if each.note]
     assert "repeats" not in notes
+
+
+def test_the_errors_while_an_input_is_lost_are_no_drift():
+    lost = (ROWS >= 1500) & (ROWS < 1555)
+    record = changed(changed(RECORD, "y", slice(None), Y + 3 * lost[::10]), "a", np.flatnonzero(lost), None)
+    assert run(record, model="auto").summary.drifts == 0
+
+
+@pytest.mark.parametrize(("rarity", "days", "is_doubted"), [(1.1, 2, False), (1.1, 20, True), (1.5, 20, False)])
+def test_a_step_that_may_have_been_noise_soon_stops_speaking_for_others(rarity, days, is_doubted):
+    steps, one, none = UnconfirmedSteps(("a",)), np.ones((1, 1)), np.zeros((1, 1))
+    steps.real["a"] = StepState(shows_at=0, net=1.0, passing=1.0, since=0, rarity=rarity)
+    marks = {"flags": none.astype(np.uint8), "decisive": none > 0, "lost": none > 0, "shows_at": none.astype(int)}
+    numbers = {"current": one, "sizes": none, "steps": one, "rarities": rarity * one, "returns": none}
+    readings = Readings(np.array([days * DAY]), one[0] > 0, none[0], **marks, **numbers)
+    followed = steps.follow(readings, TrackRecord(Ledger(), None, lab_delay=0), lambda column: 0)
+    assert followed.flags.any() == is_doubted

@@ -18,7 +18,8 @@ _SHARE, _SHARE_IF_MILD = 0.4, 0.3  # of a step's size counts, since most steps a
 _MILD = 1.5  # times its limit. Sound tags make such steps by chance, so one result that agrees confirms them
 # Once results have confirmed a step of an input, such as at a new ore pile, steps of that kind are its habit.
 _LIKE_A_REAL_STEP, _FAMILIAR_FOR = 2.0, 60 * DAY  # times its size and its rarity
-_BY_CHANCE = 1.2  # times its limit. A step up to this may be noise, and speaks only for those about as slight
+# A step of up to so many times its limit may be noise. It speaks only for those about as slight, and not for long.
+_BY_CHANCE, _FAMILIAR_IF_BY_CHANCE = 1.2, 5 * DAY
 _SUSPECT_FOR = 30 * DAY  # after a step that results refuted, none of half its size or more is trusted
 
 
@@ -82,7 +83,7 @@ class UnconfirmedSteps:
             return  # the end of a fault is confirmed too, and is no habit
         step = replace(step, earlier=None)
         known = self.real.get(name)
-        if not known or abs(step.net) > abs(known.net) or step.since > known.since + _FAMILIAR_FOR:
+        if not known or abs(step.net) > abs(known.net) or step.since > _familiar_until(known):
             self.real[name] = step
         elif _LIKE_A_REAL_STEP * abs(step.net) > abs(known.net):
             self.real[name] = replace(known, rarity=max(known.rarity, step.rarity))
@@ -105,7 +106,7 @@ class UnconfirmedSteps:
             base = 1 if real.rarity <= _BY_CHANCE else 0
             alike &= readings.rarities[:, column] - base <= _LIKE_A_REAL_STEP * (real.rarity - base)
             alike &= ~self._is_like_a_fault(name, steps[:, column], readings.times)
-            steps[alike & (readings.times <= real.since + _FAMILIAR_FOR), column] = 0
+            steps[alike & (readings.times <= _familiar_until(real)), column] = 0
         return steps
 
     def _add(self, name: str, time: int, response_time: int, step: float, rarity: float, returned: float) -> None:
@@ -120,6 +121,10 @@ class UnconfirmedSteps:
             rarity=float(max(before.rarity, rarity if step else 0)),
             earlier=before.earlier or self.open.get(name),
         )
+
+
+def _familiar_until(real: StepState) -> int:
+    return real.since + (_FAMILIAR_IF_BY_CHANCE if real.rarity <= _BY_CHANCE else _FAMILIAR_FOR)
 
 
 def _is_confirmed(step: StepState, track_record: TrackRecord) -> bool:

@@ -125,7 +125,9 @@ class ExamplePreprocessor:
         unseen, value, confirms = len(window) - known, reported, False
         self._since_drift += 1
         if math.isfinite(forecast):
-            value, confirms = self._judge(reported, forecast, unseen, count)
+            value, confirms = self._judge(reported, forecast)
+            if trust == 1:  # errors that a lost input explains are no drift, and will end when it is back
+                self._watch_for_drift(reported - forecast, unseen, count)
             spread = math.hypot(
                 *[example.members.get(name, example.forecast) - example.forecast for name in self._fitted_members]
             )
@@ -177,8 +179,8 @@ class ExamplePreprocessor:
                 self.offset = example.value - (forecast if math.isfinite(forecast) else self._latest[-1])
         return example.value - (self.offset if example.sampled >= self._recalibrated else self._old_offset)
 
-    def _judge(self, value: float, forecast: float, unseen: int, count: int) -> tuple[float, bool]:
-        """The value to learn, and whether it confirms the last large error. Also watches for a drift."""
+    def _judge(self, value: float, forecast: float) -> tuple[float, bool]:
+        """The value to learn, and whether it confirms the last large error."""
         error, usual = value - forecast, self.band.usual
         limit = _OUTLIER * usual if usual and self._clip_outliers else math.inf
         # A second large error like the first is a real shift.
@@ -186,11 +188,14 @@ class ExamplePreprocessor:
         if confirms:
             limit = max(limit, 2 * abs(self._large_error))
         self._large_error = error if limit < math.inf and abs(error) > _OUTLIER * usual else 0.0
-        if self._drift is not None and self._drift.notices(error / usual if usual else 1.0, unseen, count):
-            self._since_drift = 0
         # A result like the last one is no outlier, however wrong the forecast was.
         last = self._latest[-1] if self._latest else forecast
         return min(max(value, min(forecast, last) - limit), max(forecast, last) + limit), confirms
+
+    def _watch_for_drift(self, error: float, unseen: int, count: int) -> None:
+        usual = self.band.usual
+        if self._drift is not None and self._drift.notices(error / usual if usual else 1.0, unseen, count):
+            self._since_drift = 0
 
     def _follow(self, value: float, confirms: bool) -> list[float]:
         window = self.history.window
