@@ -23,7 +23,7 @@ from tagcast.store import Store
 from tagcast.streamer import RESULTS_KEPT
 from tagcast.times import DAY, MINUTE, NEVER, format_duration, to_datetime
 
-_HISTORY = {"sinter": 15, "converter": 8, "blow": 8}  # days
+_HISTORY = {"sinter": 28, "converter": 8, "blow": 8}  # days
 _SPEED = {"sinter": 240, "converter": 60, "blow": 60}  # a heat lasts long enough to enter its result on the page
 _SHOWN_EVERY = 10 * MINUTE
 _FOLLOWED_EVERY = 30 * MINUTE

@@ -71,7 +71,7 @@ TEMPLATES: Templates = {
     Remark.CHEAPEST_AT_LIMIT: _naming("{0} is {at} because its limit stops the cost from falling further"),
     Remark.QUALITY_AT_LIMIT: _naming("{0} is {at} because {1} is at its limit"),
     Remark.RESTORES_SPEC: _naming("{0} moves{to} because {1} is too likely to be off spec"),
-    Remark.AT_OPTIMUM: _naming("{0} is {at} because no move of it is known to help {1}"),
+    Remark.AT_OPTIMUM: _naming("{0} is best {at} because no move from there is known to help {1}"),
     Remark.GIVES_WAY: _naming("{1} gives way on {0} to {2}, which has priority"),
     Remark.AIMS_CONFLICT: _naming("{0} is a compromise, because the aims of {1} and {2} conflict"),
     Objection.GAIN_WRONG_SIGN: "{tags} acts the other way: " + _GAINS,

@@ -62,10 +62,10 @@ function advice(sensor) {
   ];
 }
 
-function learned({ learned: { gain, gain_low, gain_high, dead_time }, unit }) {
+function learned({ learned: { gain, gain_low, gain_high, dead_time }, unit }, { heats }) {
   const range = gain_low === null ? "" : ` (${say.signed(gain_low, 2)} to ${say.signed(gain_high, 2)})`;
-  const deadTime = dead_time === null ? "unknown" : say.deadTime(dead_time);
-  return `Learned gain ${gain === null ? "unknown" : `${say.signed(gain, 2)} per ${unit || "unit"}${range}`}, dead time ${deadTime}.`;
+  const deadTime = heats ? "" : `, dead time ${dead_time === null ? "unknown" : say.deadTime(dead_time)}`;
+  return `Learned gain ${gain === null ? "unknown" : `${say.signed(gain, 2)} per ${unit || "unit"}${range}`}${deadTime}.`;
 }
 
 function score({ scores: [now, ...ahead], unit }) {

@@ -75,7 +75,7 @@ export function move({ current, advised, goal, unit, writing }) {
 export function expectation({ current, advised, quality_before: before, quality_after: after, due }, sensor) {
   if (advised === null || !Number.isFinite(before)) return "";
   const shown = (value) => withUnit(number(value), sensor.unit);
-  const by = `by ${when(due, sensor.now)}`;
+  const by = sensor.heats ? "for this heat" : `by ${when(Math.ceil(Date.parse(due) / 60_000) * 60_000, sensor.now)}`;
   if (shown(before) === shown(after)) return `${sensor.name} should be at ${shown(after)} ${by}.`;
   const cause = advised === current ? "The other moves" : sensor.advice.length > 1 ? "These moves" : "This";
   return `${cause} should ${after > before ? "raise" : "lower"} ${sensor.name} to ${shown(after)} ${by}. ${cause === "This" ? "Without it" : "Otherwise"}, expect ${shown(before)}.`;
