@@ -10,7 +10,7 @@ EXPECTED = {
     "sinter": [
         r"forecast basicity [12]\.\d{3} \([\d.]+ to [\d.]+\), good",
         r"forecast tumbler 7\d\.\d\d % \([\d.]+ to [\d.]+\), good",
-        r"advice   lime_pct .* should \w+ basicity .* in about \d+min",
+        r"advice   lime_pct .* should \w+ basicity .* in about (2h|1\d\dmin)",
         r"advice   coal_pct .* should \w+ tumbler .*: coal_pct ",
         r"advice   second_water .* should \w+ tumbler",
         r"LAB      basicity [\d.]+, sampled \d\d:\d\d, \d\dmin late; the forecast was [12]\.\d{3}",
