@@ -21,7 +21,7 @@ from tagcast.simulator.opcua import open_opcua
 from tagcast.simulator.plant_toml import plant_config
 from tagcast.store import Store
 from tests.support.commands import tagcast
-from tests.support.opcua import in_loop, until
+from tests.support.opcua import in_loop, until_seen_off
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -75,7 +75,7 @@ async def test_the_sinter_example_replays_and_closes_its_loop_once_uncommented(t
         with Service(plant) as service:
             task = asyncio.create_task(service.run([close_loops]))
             async with Client(server.url, timeout=60) as operator:
-                await until(lambda: (loop := service.loops.get("basicity")) and loop.mode == "advisory")
+                await until_seen_off(service, "basicity")
                 await operator.get_node("ns=2;s=Tagcast.Enable").write_value(True)
                 limes = [7.5]
                 while limes[-1] < 7.7 and len(limes) < 500:

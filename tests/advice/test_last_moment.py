@@ -9,7 +9,7 @@ from tagcast.events import Advice
 from tagcast.live.loop.closed_loop import close_loops
 from tagcast.live.service.service import Service
 from tests.support.dosing import plant_tables
-from tests.support.opcua import Plc, in_loop, until
+from tests.support.opcua import Plc, in_loop, until, until_seen_off
 
 TRIES = 50
 
@@ -47,7 +47,7 @@ async def test_a_change_just_before_a_write_stays(tmp_path):
             tasks = [asyncio.create_task(service.run([close_loops])), asyncio.create_task(lab())]
             try:
                 for _ in range(TRIES):
-                    await until(lambda: "y" in service.loops and service.loops["y"].mode == "advisory")
+                    await until_seen_off(service, "y")
                     plc.set("auto", True)
                     await until(lambda: plc.get("dose")[0] != 8.0)
                     armed.set()

@@ -15,6 +15,7 @@ from tagcast.config.kinds.opcua import OpcUaConnection
 from tagcast.config.tags import Output, Tag
 from tagcast.events import Forecast
 from tagcast.reasons import Cause, Reason
+from tagcast.reasons.advice import LoopCause
 from tests.support.mosquitto import find_program, free_port, need
 
 PEERS = Path(__file__).parents[1] / "peers"
@@ -34,6 +35,12 @@ async def until(condition, timeout=60):
     async with asyncio.timeout(timeout):
         while not condition():
             await asyncio.sleep(0.02)
+
+
+async def until_seen_off(service, sensor):
+    """Only then can the enable tag close the loop. A loop is also advisory while that tag is unread."""
+    off = LoopCause.ENABLE_OFF
+    await until(lambda: sensor in service.loops and any(each.code == off for each in service.loops[sensor].reasons))
 
 
 def now():

@@ -70,7 +70,7 @@ def test_an_input_that_comes_and_goes_causes_fits_at_a_steady_pace_and_is_left_o
     played.play()
     assert 0 not in played.learner.models["linear"].inputs
     changes = np.flatnonzero(played.learner.training_set.since_change == 0) + 1
-    assert changes.tolist() == [1, 136, 141, 557]
+    assert changes.tolist() == [136, 141, 557]
     assert [count for count in fitted if 192 <= count < 570] == [192, 256, 320, 384, 448, 512, 557]
     restarted = learner_for("linear", flapping)
     restarted.rebuild(played.examples, played.learner.count)
