@@ -78,6 +78,24 @@ def test_an_import_right_after_a_change_of_zone_finds_edited_and_cancelled_rows(
             assert seen(site) == expected
 
 
+@pytest.mark.parametrize("way", ["sql", "folder"])
+@pytest.mark.parametrize("exported", [1.9, 2.0])
+def test_a_row_goes_to_the_sample_with_its_stamp_before_one_that_was_entered_for_that_time(tmp_path, way, exported):
+    with LabSite(tmp_path, way, timezone="Etc/GMT-1") as site:
+        rows = filled(site, 3)
+        for row in rows:
+            site.act(Action("enter-another", None, 2.0, row[2] - HOUR, based_on=0))
+            row[3] = 1.9
+        site.save_export("drop/lims.csv", rows)
+        send(site, rows)
+        expected = [(row[2] - HOUR, 2.0, "learned") for row in rows]
+        assert seen(site) == expected
+        site.restart(timezone="UTC")  # now each row has the time that was entered for the next sample
+        for _ in range(2):
+            site.import_export(site.save_export("export.csv", [[*row[:3], exported, row[4]] for row in rows]))
+            assert seen(site) == expected
+
+
 @pytest.mark.parametrize("first", ["import", "database"])
 def test_heats_whose_ids_wrap_keep_their_own_values(tmp_path, first):
     with LabSite(tmp_path, heats=True) as site:

@@ -32,6 +32,7 @@ class Match(NamedTuple):
     """A sample that a statement may be about. The greatest is the likeliest."""
 
     basis: Basis
+    is_direct: bool  # it does not rest on an operator's time for a sample that the lab has a stamp for
     values_agree: bool
     nearness: int  # minus the time between the two
     sample: str
@@ -79,17 +80,19 @@ class _Lab:
         ids, heats = {each.sample_id for each in said} - {None}, {each.heat for each in said} - {None}
         if new.sample_id and ids:
             is_recent = any(each.doubt or abs(each.sampled - new.sampled) < _ID_LASTS for each in said)
-            return Match(Basis.ID, True, 0, name) if new.sample_id in ids and is_recent else None
+            return Match(Basis.ID, True, True, 0, name) if new.sample_id in ids and is_recent else None
         if new.heat and heats and new.heat not in heats:
             return None
         values = [each.value for each in said if each.value is not None]
         agree = new.value is None or not values or any(_is_close(new.value, value) for value in values)
         is_named = any(_is_same_way(new, each) for each in said)
+        is_stamped = any(each.origin != "operator" for each in said)
         matches = []
         for old in _comparable(new, said, is_named):
             basis = self._basis(new, old, agree, is_named)
             if basis is not None:
-                matches.append(Match(basis, agree, -_gap(new, old), name))
+                is_direct = old.origin != "operator" or new.origin == "operator" or not is_stamped
+                matches.append(Match(basis, is_direct, agree, -_gap(new, old), name))
         return max(matches, default=None)
 
     def held_match(self, new: Statement) -> Match | None:
@@ -101,9 +104,9 @@ class _Lab:
         before = [name for time, name in times if time <= new.sampled]
         after = [name for time, name in times if time > new.sampled]
         if before and values[before[-1]][-1].value == new.value:
-            return Match(Basis.HELD, True, 0, before[-1])
+            return Match(Basis.HELD, True, True, 0, before[-1])
         if after and values[after[0]][-1].value == new.value and values[after[0]][-1].is_held:
-            return Match(Basis.TIME, True, 0, after[0])
+            return Match(Basis.TIME, True, True, 0, after[0])
         return None
 
     def _basis(self, new: Statement, old: Statement, agree: bool, is_named: bool) -> Basis | None:
