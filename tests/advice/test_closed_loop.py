@@ -79,9 +79,10 @@ class Plc:
 
 
 @asynccontextmanager
-async def running(plc, folder):
+async def running(plc, folder, *listeners):
     with Service(Plant.model_validate(plant_tables(plc.url), context={"folder": folder})) as service:
         moves = []
+        service.listeners.extend(listeners)
         service.listeners.append(
             lambda each: isinstance(each, Advice) and each.advised not in (None, each.current) and moves.append(each)
         )
@@ -105,8 +106,14 @@ async def running(plc, folder):
 
 @in_loop
 async def test_the_loop_closes_drops_and_waits_to_be_enabled_again(tmp_path, caplog):
+    at_rest = asyncio.Event()
+
+    def note_rest(message):
+        if isinstance(message, Advice) and message.advised == message.current:
+            at_rest.set()
+
     async with Plc().serving() as plc:
-        async with running(plc, tmp_path) as stays_advisory:
+        async with running(plc, tmp_path, note_rest) as stays_advisory:
             await stays_advisory(0, "auto is off")
             assert not plc.writes
             beat = plc["beat"]
@@ -117,6 +124,8 @@ async def test_the_loop_closes_drops_and_waits_to_be_enabled_again(tmp_path, cap
             assert plc["beat"] > beat > 0
             assert plc.writes[0] == pytest.approx(7.5, abs=0.5)
 
+            at_rest.clear()
+            await at_rest.wait()  # a move between a write and its read-back drops the loop for that reason instead
             await plc.set("dose", 3.0)
             await stays_advisory(2, "moved to 3 by someone else")
             assert "moved to 3 by someone else" in caplog.text
