@@ -119,8 +119,7 @@ async def test_the_loop_closes_drops_and_waits_to_be_enabled_again(tmp_path, cap
             beat = plc["beat"]
 
             await plc.set("auto", True)
-            await until(lambda: abs(plc["dose"] - 10) < 0.5)
-            assert plc["status"] == 1
+            await until(lambda: abs(plc["dose"] - 10) < 0.5 and plc["status"] == 1)  # it may hold for a moment
             assert plc["beat"] > beat > 0
             assert plc.writes[0] == pytest.approx(7.5, abs=0.5)
 
