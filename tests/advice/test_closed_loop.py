@@ -10,6 +10,7 @@ from asyncua import Server, ua
 from asyncua.common.callback import CallbackType
 
 from tagcast.config import Plant
+from tagcast.control.findings import Review
 from tagcast.events import Advice
 from tagcast.live.loop.closed_loop import close_loops
 from tagcast.live.service.service import Service
@@ -80,7 +81,9 @@ class Plc:
 
 @asynccontextmanager
 async def running(plc, folder, *listeners):
-    with Service(Plant.model_validate(plant_tables(plc.url), context={"folder": folder})) as service:
+    tables = plant_tables(plc.url)
+    tables["sensors"]["y"]["known"] = {"dose": {"gain": [1.5, 2.5]}}  # so that no ramp is taken for a tank's
+    with Service(Plant.model_validate(tables, context={"folder": folder})) as service:
         moves = []
         service.listeners.extend(listeners)
         service.listeners.append(
@@ -105,7 +108,9 @@ async def running(plc, folder, *listeners):
 
 
 @in_loop
-async def test_the_loop_closes_drops_and_waits_to_be_enabled_again(tmp_path, caplog):
+async def test_the_loop_closes_drops_and_waits_to_be_enabled_again(tmp_path, caplog, monkeypatch):
+    # A busy machine distorts so quick a plant, and results then object to the advice. test_loop_guard.py has that drop.
+    monkeypatch.setattr(Review, "objections", ())
     at_rest = asyncio.Event()
 
     def note_rest(message):
@@ -124,7 +129,8 @@ async def test_the_loop_closes_drops_and_waits_to_be_enabled_again(tmp_path, cap
             assert plc.writes[0] == pytest.approx(7.5, abs=0.5)
 
             at_rest.clear()
-            await at_rest.wait()  # a move between a write and its read-back drops the loop for that reason instead
+            # A move between a write and its read-back would drop the loop for that reason instead.
+            await asyncio.wait_for(at_rest.wait(), 60)
             await plc.set("dose", 3.0)
             await stays_advisory(2, "moved to 3 by someone else")
             assert "moved to 3 by someone else" in caplog.text
