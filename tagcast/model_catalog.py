@@ -28,7 +28,7 @@ class CatalogEntry:
     selectable: bool = True  # a config may ask for it alone
 
 
-AUTO, LAST_LAB, PROCESS = "auto", "last-lab", "process"
+AUTO, LAST_LAB, PROCESS, GREY_LSSVM = "auto", "last-lab", "process", "grey-lssvm"
 _recursive = partial(CatalogEntry, period=512)
 _regression = partial(_recursive, "linear:RecursiveRegression", forgets=True)
 CATALOG = {
@@ -43,7 +43,7 @@ CATALOG = {
     "lssvm-process": _recursive(
         "lssvm:ResponseLSSVM", {"outlier": 3.0}, takes_setup=True, in_auto=True, selectable=False
     ),
-    "grey-lssvm": _recursive("lssvm:StreamingGreyLSSVM", {"outlier": 4.0}),
+    GREY_LSSVM: _recursive("lssvm:StreamingGreyLSSVM", {"outlier": 4.0}),
     "grey-lssvm-literal": CatalogEntry("lssvm:LiteralGreyLSSVM", rows=200, period=32),
     "afsa-bp": CatalogEntry("estimators:afsa_bp", period=64),
     "partition": CatalogEntry("estimators:partition", period=64),

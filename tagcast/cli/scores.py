@@ -150,7 +150,7 @@ def _disagreements(backtest: Backtest) -> Iterator[str]:
 
 
 def _statuses(backtest: Backtest, record: Record) -> Iterator[str]:
-    columns = backtest.columns()
+    columns = backtest.statuses()
     episodes = find_episodes(columns)
     ticks = len(columns["time"])
     if ticks:

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import lapack
 
 from tagcast.errors import UserError
 from tagcast.models.base import Floats
@@ -56,8 +56,8 @@ def rowwise(rows: Floats, weights: Floats) -> Floats:
 
 def invert(matrix: Floats) -> Floats:
     """The inverse of a positive definite matrix."""
-    inverse: Floats = cho_solve(cho_factor(matrix, check_finite=False), np.eye(len(matrix)), check_finite=False)
-    return inverse
+    root: Floats = lapack.dtrtri(np.linalg.cholesky(matrix), lower=True)[0]
+    return root.T @ root
 
 
 def usual_range(values: Floats) -> tuple[Floats, Floats]:
@@ -74,15 +74,18 @@ def learned_range(values: Floats) -> tuple[Floats, Floats]:
     return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
 
 
-def standardised(profiles: Floats, centre: Floats, factor: Floats, low: Floats, high: Floats) -> Floats:
-    """Scales and bounds the profiles in place.
+def standardised(
+    profiles: Floats, inputs: Indices, centre: Floats, factor: Floats, low: Floats, high: Floats
+) -> Floats:
+    """The profiles of these rising `inputs`, scaled and bounded.
 
-    The other arrays have the shape of one profile. Every tick passes through here several times, and broadcasting along
-    a profile's short rows is slow.
+    The other arrays have the shape of one scaled profile. Every tick passes through here several times, and
+    broadcasting along a profile's short rows is slow.
     """
-    profiles -= centre
-    profiles *= factor
-    return np.minimum(np.maximum(profiles, low, out=profiles), high, out=profiles)
+    used = profiles if len(inputs) == profiles.shape[1] else profiles.take(inputs, axis=1)
+    scaled = used - centre
+    scaled *= factor
+    return np.minimum(np.maximum(scaled, low, out=scaled), high, out=scaled)
 
 
 def spread_rows(count: int, most: int) -> Indices:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,23 +90,26 @@ class Backtest:
 
     def columns(self, horizon: int = 0) -> dict[str, NDArray[Any]]:
         """time, value, lower, upper, status (a place in STATUSES), reasons, reason (in words), sample_due, any heat."""
-        blocks = [block for block in self.forecasts if block.horizon == horizon]
+        columns, joined = self.statuses(horizon), partial(self._joined, horizon)
+        not_good = np.flatnonzero(columns["status"])
+        words = np.full(len(columns["status"]), "", object)
+        words[not_good] = list(map(cache(describe), columns["reasons"][not_good]))
+        columns |= {name: joined(name, float) for name in NUMBERS}
+        columns |= {"reason": words, "sample_due": joined("sample_due", bool)}
+        return columns | ({"heat": joined("heats", object)} if self.config.heat else {})
 
-        def joined(name: str, kind: type) -> NDArray[Any]:
-            return np.concatenate([np.empty(0, kind), *(getattr(block, name) for block in blocks)], dtype=kind)
-
-        status, reasons = joined("status", np.int8), joined("reasons", object)
-        not_good = np.flatnonzero(status)
-        words = np.full(len(reasons), "", object)
-        words[not_good] = [describe(each) for each in reasons[not_good]]
+    def statuses(self, horizon: int = 0) -> dict[str, NDArray[Any]]:
+        """Those of the `columns` that show when forecasts were not good, and why."""
+        joined = partial(self._joined, horizon)
         return {
             "time": joined("times", np.int64),
-            **{name: joined(name, float) for name in NUMBERS},
-            "status": status,
-            "reasons": reasons,
-            "reason": words,
-            "sample_due": joined("sample_due", bool),
-        } | ({"heat": joined("heats", object)} if self.config.heat else {})
+            "status": joined("status", np.int8),
+            "reasons": joined("reasons", object),
+        }
+
+    def _joined(self, horizon: int, name: str, kind: type) -> NDArray[Any]:
+        parts = [getattr(block, name) for block in self.forecasts if block.horizon == horizon]
+        return np.concatenate([np.empty(0, kind), *parts], dtype=kind)
 
 
 def backtest(

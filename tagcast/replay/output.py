@@ -51,4 +51,5 @@ def advice_table(backtests: Sequence[Backtest]) -> pl.DataFrame:
 
 
 def _in_time_order(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(frames, how="diagonal_relaxed").sort("time", maintain_order=True)
+    table = pl.concat(frames, how="diagonal_relaxed")
+    return table if table["time"].is_sorted() else table.sort("time", maintain_order=True)

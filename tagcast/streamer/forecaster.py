@@ -15,7 +15,7 @@ from tagcast.streamer.status import BAD, Condition, InputDoubts, SampleNeed, Tra
 from tagcast.times import NEVER
 
 _NO_LAB_YET, _INPUTS_LOST, _MODEL_FAILED = map(Reason, (Cause.NO_LAB_YET, Cause.INPUTS_LOST, Cause.MODEL_FAILED))
-_WORSE_THAN_LAST_LAB = Reason(Cause.WORSE_THAN_LAST_LAB)
+_GRADE_CHANGING, _WORSE_THAN_LAST_LAB = Reason(Cause.GRADE_CHANGING), Reason(Cause.WORSE_THAN_LAST_LAB)
 
 
 @dataclass
@@ -66,10 +66,10 @@ class Forecaster:
         failures: list[Condition] = [
             (math.isnan(last_lab), _NO_LAB_YET),
             (blind, _INPUTS_LOST),
-            (~np.isfinite(value) & (models.count > 0), _MODEL_FAILED),
+            (models.count > 0 and ~np.isfinite(value), _MODEL_FAILED),
         ]
         doubts: list[Condition] = [
-            (ticks.changing_grade, Reason(Cause.GRADE_CHANGING)),
+            (ticks.changing_grade, _GRADE_CHANGING),
             (track_record.is_overdue(ticks.times), Reason(track_record.overdue_cause)),
             *[(True, reason) for reason in (*map(Reason, track_record.doubts), *ticks.doubts)],
             (models.is_worse_than_last_lab(horizon), _WORSE_THAN_LAST_LAB),

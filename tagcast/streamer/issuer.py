@@ -45,7 +45,7 @@ class Issuer:
         self.steps = UnconfirmedSteps(inputs.names)
         self.grade_changes = GradeChanges(config.lab_delay)
         self.adviser = Adviser(config) if config.advice else None
-        self._advises = advises
+        self._advises, self._has_grades = advises, config.grade is not None
         self.lost_inputs = LostInputs(inputs.names, config.lab_delay)
         self.health = InputHealth(inputs.watched)
         self.forecaster = Forecaster(name, config, inputs.watched, labs, self.doubts)
@@ -128,7 +128,7 @@ class Issuer:
     def _follow_grade(self, row: Times, models: GradeModels) -> None:
         """Notes a change of grade at this row, unless both grades have much the same forecast."""
         window = self._inputs.window
-        if not self._schedule.has_lags or len(window) <= -row[0]:
+        if not self._has_grades or not self._schedule.has_lags or len(window) <= -row[0]:
             return
         before, grade = window["grade"][[row[0] - 1, row[0]]].tolist()
         if not before or before == grade:

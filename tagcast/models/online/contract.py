@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from tagcast.models.arrays import Indices
 from tagcast.models.base import Floats
 from tagcast.models.online.splitting import split_by_probing
-from tagcast.models.online.training.features import FeatureScaler, Newest, Profiles
+from tagcast.models.online.training.features import FeatureScaler, Newest
 from tagcast.models.online.training.history import TrainingSet
 
 
@@ -22,15 +23,15 @@ class OnlineModel(ABC):
         """Takes in the window's last row, which is `newest`."""
 
     @abstractmethod
-    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
+    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
         """The lab's value for samples taken at `times`. It changes nothing."""
 
-    def split(self, times: NDArray[np.int64], before: Profiles, after: Profiles) -> Floats:
+    def split(self, times: NDArray[np.int64], before: Floats, after: Floats) -> Floats:
         """The part of each of `inputs` in the change of the forecast from the one profile `before` to each `after`.
 
         A model that can work the parts out directly is many times quicker.
         """
-        return split_by_probing(lambda raw: self.predict(times, Profiles(raw)), before.raw, after.raw, self.inputs)
+        return split_by_probing(partial(self.predict, times), before, after, self.inputs)
 
     @property
     def inputs(self) -> Indices:

@@ -18,7 +18,7 @@ from tagcast.models.online.members.constrained import ConstrainedModel
 from tagcast.models.online.members.process import ProcessMember
 from tagcast.models.online.registry import from_catalog
 from tagcast.models.online.splitting import parts_after
-from tagcast.models.online.training.features import Newest, Profiles
+from tagcast.models.online.training.features import Newest
 from tagcast.models.online.training.history import LAST, TrainingSet
 from tagcast.models.online.training.impute import is_whole
 from tagcast.models.process import INHERITS_UNTIL, ProcessModel, Setup
@@ -102,10 +102,10 @@ class Ensemble:
 
     def ask(self, times: NDArray[np.int64], profiles: Floats, possible: tuple[float, float]) -> Answers:
         """Where a member has no answer the others share its weight, with the last lab as the last resort."""
-        answers, shared = np.empty((len(self.members), len(times))), Profiles(profiles)
+        answers = np.empty((len(self.members), len(times)))
         for place, member in enumerate(self.members.values()):
             try:
-                answers[place] = np.nan if member.model is None else member.model.predict(times, shared)
+                answers[place] = np.nan if member.model is None else member.model.predict(times, profiles)
             except Exception:  # as in learning, a user's own regressor can raise anything
                 answers[place] = np.nan
         all_spoke = is_whole(answers)
@@ -127,16 +127,16 @@ class Ensemble:
         self, times: NDArray[np.int64], before: Floats, after: Floats, possible: tuple[float, float]
     ) -> tuple[Floats, Floats]:
         """The values of `ask` for the profiles `after`, and each input's part in their change from the one `before`."""
-        start, end, bounded = Profiles(before), Profiles(after), partial(self._bounded, possible=possible)
+        bounded = partial(self._bounded, possible=possible)
         values, parts, weights = np.zeros(len(times)), np.zeros(after.shape[:2]), np.zeros(len(times))
         for member, weight in zip(self.members.values(), self.weights, strict=True):
             if member.model is None or not weight:
                 continue
             with suppress(Exception):  # it is then silent, as in `ask`
-                answer, inputs = member.model.predict(times, end), member.model.inputs
+                answer, inputs = member.model.predict(times, after), member.model.inputs
                 spoke = np.isfinite(answer)
                 if len(inputs):
-                    own = parts_after(bounded, answer, member.model.split(times, start, end))
+                    own = parts_after(bounded, answer, member.model.split(times, before, after))
                     parts[:, inputs] += weight * np.where(np.isfinite(own), own, 0.0)
                 values += weight * np.where(spoke, bounded(answer), 0.0)
                 weights += weight * spoke
@@ -159,8 +159,8 @@ class Ensemble:
         self._influence, self._retired = None, window.retired[-1].copy()
 
     def _bounded(self, answers: Floats, possible: tuple[float, float]) -> Floats:
-        low, high = (min(max(bound, possible[0]), possible[1]) for bound in self._bounds)
-        return answers.clip(low, high)
+        (low, high), (least, most) = self._bounds, possible
+        return np.minimum(np.maximum(answers, min(max(low, least), most)), min(max(high, least), most))
 
     def _weigh_inputs(self, retired: NDArray[np.bool_]) -> Floats:
         """Every fitted member has a say, as the weights can turn to it at any time."""

@@ -281,8 +281,8 @@ class Learner:
 
     def _possible(self) -> tuple[float, float]:
         """The lab's possible range, on the training set's scale."""
-        low, high = (self._lab.from_lab(limit) - self._preprocessor.offset for limit in self._lab.possible)
-        return low, high
+        (low, high), offset = self._lab.possible, self._preprocessor.offset
+        return self._lab.from_lab(low) - offset, self._lab.from_lab(high) - offset
 
     def _forecast(self, times: NDArray[np.int64], profiles: Floats, whole: bool = False) -> Answers:
         """On the training set's scale. `whole` says that nothing needs filling in."""

@@ -9,7 +9,7 @@ import numpy as np
 from tagcast.models.base import Fitter, Floats, InlineFitter
 from tagcast.models.online.contract import OnlineModel
 from tagcast.models.online.fitted import NotPlainDataError
-from tagcast.models.online.training.features import Newest, Profiles
+from tagcast.models.online.training.features import Newest
 from tagcast.models.online.training.history import TrainingSet
 
 FIRST_FIT = 6  # results; fewer say nothing about the inputs
@@ -51,12 +51,12 @@ def fit_and_probe(method: Method, window: TrainingSet, keep: int | None) -> tupl
         model = method.fit(window, keep)
         profiles = window.profiles(np.linspace(0, len(window) - 1, min(len(window), _PROBES)).astype(int))
         times = np.full(len(profiles), window.times.max())
-        usual = model.predict(times, Profiles(profiles))
+        usual = model.predict(times, profiles)
         influence = np.zeros(profiles.shape[1])
         others, changed = np.random.default_rng(0).permutation(profiles), profiles.copy()
         for index in model.inputs:
             changed[:, index] = others[:, index]
-            influence[index] = np.abs(model.predict(times, Profiles(changed)) - usual).mean()
+            influence[index] = np.abs(model.predict(times, changed) - usual).mean()
             changed[:, index] = profiles[:, index]
     if not (np.isfinite(usual).all() and np.isfinite(influence).all()):
         raise FloatingPointError("the fitted model gives no finite forecast")

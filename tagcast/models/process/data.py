@@ -68,11 +68,12 @@ class Scales:
     columns: int  # of a profile
 
     @cached_property
-    def _by_column(self) -> Floats:
-        return np.array([self.centre, 1 / self.deviation, *self.followed])[:, :, None].repeat(self.columns, axis=2)
+    def _by_column(self) -> list[Floats]:
+        by_input = self.centre, 1 / self.deviation, *self.followed
+        return [each[:, None].repeat(self.columns, axis=1) for each in by_input]
 
     def scaled(self, profiles: Floats) -> Floats:
-        return standardised(np.asarray(profiles, float).take(self.inputs, axis=1), *self._by_column)
+        return standardised(profiles, self.inputs, *self._by_column)
 
 
 @dataclass(frozen=True, slots=True)

@@ -124,7 +124,7 @@ class ProcessModel:
         return level
 
     def _row(self, profile: Floats) -> Floats:
-        return np.append(self.fit.terms.columns(self.fit.scales.scaled(profile[None])), CONSTANTS)
+        return np.concatenate([self.fit.terms.columns(self.fit.scales.scaled(profile[None])).ravel(), CONSTANTS])
 
     def _kept_until(self, times: NDArray[Any]) -> Floats:
         """The share of the drift that is left at these times."""
@@ -150,18 +150,18 @@ class ProcessModel:
         elif excess > 1:
             variance *= excess
         self._mean += gain * (innovation / variance)
-        self.covariance -= np.outer(gain, gain) / variance
+        self.covariance -= gain[:, None] * gain / variance
         if not math.isfinite(innovation + variance):
             raise FloatingPointError("the process model has lost its precision")
 
     def _advance(self, time: float) -> None:
-        kept, added = np.ones(len(self._mean)), np.zeros(len(self._mean))
-        kept[self.drifts] = share = self._kept(time)
-        added[self.drifts] = self.drift_variances * (1 - share**2)
-        added[self._gains] = (_GAIN_DRIFT * self._mean[self._gains]) ** 2
-        self._mean *= kept
-        self.covariance *= kept[:, None] * kept
-        self.covariance.flat[:: len(kept) + 1] += added
+        kept, covariance, gains = self._kept(time), self.covariance, self._gains
+        covariance[gains, gains] += (_GAIN_DRIFT * self._mean[gains]) ** 2
+        for place, variance in zip(self.drifts.tolist(), self.drift_variances.tolist(), strict=True):
+            self._mean[place] *= kept
+            covariance[place] *= kept
+            covariance[:, place] *= kept
+            covariance[place, place] += variance * (1 - kept**2)
         self.time = time
 
     def _within_limits(self) -> Floats:

@@ -164,10 +164,11 @@ class LabAssembler:
             written = sample.time if local is None and statement.is_row else local  # so that it is known again
             sampled, doubt = self._own_stamp(now) - lab_delay, Reason(LabNote.NO_SAMPLE_TIME)
             return replace(statement, sampled=sampled, delay=lab_delay, local=written, doubt=doubt)
-        statement = replace(statement, sampled=instant - delay, delay=delay, local=local)
-        if statement.sampled > now + AHEAD:
-            return replace(statement, doubt=Reason(LabNote.SAMPLED_IN_FUTURE, numbers=(statement.sampled - now,)))
-        return replace(statement, arrived=max(now, statement.sampled))
+        sampled = instant - delay
+        if sampled > now + AHEAD:
+            doubt = Reason(LabNote.SAMPLED_IN_FUTURE, numbers=(sampled - now,))
+            return replace(statement, sampled=sampled, delay=delay, local=local, doubt=doubt)
+        return replace(statement, sampled=sampled, delay=delay, local=local, arrived=max(now, sampled))
 
     def _own_stamp(self, now: int) -> int:
         """For a message that has none. Each is a new one, or the second result would correct the first."""

@@ -48,7 +48,7 @@ class StageModels(GradeModels):
         return np.column_stack([now, mean - self._is_stated * now, now - first, ages / HOUR])[:, :, None]
 
     def present_values(self, result: LabResult) -> Floats:
-        return super().present_values(result)[: len(self._inputs)]
+        return self._example(result, 0).profile[: len(self._inputs), 0]
 
     def filled(self, values: Floats) -> Floats:
         """Of the inputs alone. The rest is taken to be as in the last batch."""

@@ -95,7 +95,7 @@ class GradeModels:
 
     def present_values(self, result: LabResult) -> Floats:
         """The inputs at a result's sample time."""
-        return self._example(result, 0).profile[:, 0]
+        return self._profile(result.pairing, 0)[:, 0]
 
     def expected_from_inputs(self, result: LabResult) -> float:
         """What the process model makes of a result's inputs. NaN while there is no such model."""

@@ -52,7 +52,7 @@ class InputDoubts:
         self._novelty: tuple[GradeModels, int, Novelty] | None = None
 
     def weigh(self, readings: Readings, models: GradeModels, track_record: TrackRecord) -> WeighedFaults:
-        flags, sizes, untested = readings.flags, readings.sizes, np.zeros_like(readings.sizes)
+        flags, sizes, untested = readings.flags, readings.sizes, np.zeros(readings.sizes.shape)
         if models.count >= LEAST_RESULTS and len(models.learners[0].training_set) >= LEAST_RESULTS:
             flags, sizes, untested = self._with_novelty(readings, models, track_record)
         faulty = flags.astype(bool)
@@ -82,7 +82,7 @@ class InputDoubts:
         values = models.filled(np.where(readings.lost, np.nan, readings.current))
         confirmed = self._confirmed_of(models, track_record)
         if not np.count_nonzero(readings.flags) and novelty.is_familiar(np.concatenate([values, confirmed])):
-            return readings.flags, readings.sizes, np.zeros_like(values)
+            return readings.flags, readings.sizes, np.zeros(values.shape)
         flags, sizes = readings.flags.copy(), readings.sizes
         input_flags = flags[:, : len(self._names)]
         is_judged = ~readings.lost & ~((values >= self._steered[0]) & (values <= self._steered[1]))

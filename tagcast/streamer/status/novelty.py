@@ -48,19 +48,21 @@ class Novelty:
         centred = seen - self._mean
         spread = seen.std(axis=0)
         self._spread = np.where(spread > 0, spread, 1.0)
-        self._weights: Floats | None = None  # from standardised values to each one's residual
+        self._weights: Floats | None = None  # from standardised values to each one's residual, if any has a line
         self._limits = np.full(inputs, np.inf)
         if inputs > 1 and count >= _RESULTS_PER_INPUT * inputs:
             scaled = centred / self._spread
             precision = np.linalg.inv(scaled.T @ scaled / count + _RIDGE * np.eye(inputs))
-            self._weights, floor = precision / precision.diagonal(), precision.diagonal() ** -0.5
-            largest = np.partition(abs(self._weights.T @ scaled.T), -1 - _TRIMMED)[:, -1 - _TRIMMED]
-            self._limits = np.where(floor < _TELLING, _RESIDUAL_FACTOR * np.maximum(largest, 2 * floor), np.inf)
+            floor = precision.diagonal() ** -0.5
+            if (floor < _TELLING).any():
+                self._weights = precision / precision.diagonal()
+                largest = np.partition(abs(self._weights.T @ scaled.T), -1 - _TRIMMED)[:, -1 - _TRIMMED]
+                self._limits = np.where(floor < _TELLING, _RESIDUAL_FACTOR * np.maximum(largest, 2 * floor), np.inf)
 
     def is_familiar(self, values: Floats) -> bool:
         """Whether none of these rows is outside or out of line, and no move between them is untested."""
         inside = (values >= self._familiar_low) & (values <= self._familiar_high)
-        return bool(inside.all() and (abs(self._residuals(values)) <= self._limits).all())
+        return bool(inside.all() and (self._weights is None or (abs(self._residuals(values)) <= self._limits).all()))
 
     def outside(self, values: Floats) -> Floats:
         """For each value that is well outside its input's range, by how much. Otherwise 0."""

@@ -1,6 +1,7 @@
 """What the lab results say about the forecasts. Every result that met a forecast counts, learned or not."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice, pairwise
 from operator import attrgetter
@@ -43,7 +44,7 @@ class TrackRecord:
             excess = max(excess + miss(result) - AGREES, 0)
             disagrees |= excess > _TOO_MUCH
             shifted |= result.note is not None and result.note.code is LabNote.SHIFT
-        last = next((each for each in ledger.newest_first() if each.state not in _VOID), None)
+        last = next(self._newest_first(), None)
         self.last_sampled = last.sampled if last else NEVER
         is_held = last is not None and last.state == "held"
         repeats = is_held and last is not None and last.note is not None and last.note.code is LabNote.REPEATS
@@ -55,6 +56,7 @@ class TrackRecord:
             Cause.LAB_DISAGREES: disagrees and not shifted,
         }
         self.doubts = tuple(cause for cause, holds in doubts.items() if holds)
+        self._waiting_since = self._last_comparison()
 
     @cached_property
     def compared(self) -> list[LabResult]:
@@ -89,14 +91,18 @@ class TrackRecord:
             return False
         return times > self._waiting_since + self._patience
 
-    @cached_property
-    def _waiting_since(self) -> float:
-        """Only a result that was compared with a forecast restarts the wait."""
+    def _newest_first(self) -> Iterator[LabResult]:
+        """The results of every grade that count."""
+        return (each for each in self._ledger.newest_first() if each.state not in _VOID)
+
+    def _last_comparison(self) -> float:
+        """When the wait for a result began. Only one that was compared with a forecast restarts it."""
         if len(self._ledger.results) <= _LEAST_INTERVALS:
             return math.inf
-        counted = (each for each in self._ledger.newest_first() if each.state not in _VOID)
-        last = next((each for each in counted if not math.isnan(miss(each))), None)
-        return (last or self._recent()[-1]).arrived
+        for result in self._newest_first():
+            if not math.isnan(miss(result)):
+                return result.arrived
+        return self._recent()[-1].arrived
 
     @cached_property
     def _patience(self) -> int:

@@ -132,10 +132,12 @@ def _simply(cells: pl.Series, mark: str) -> NDArray[np.float64] | None:
 
 
 def _finite(values: pl.Series) -> NDArray[np.float64]:
-    numbers = values.to_numpy()
+    numbers = values.to_numpy(writable=True)
+    extreme = (numbers < _HONEST_SENTINELS[0]) | (numbers > _HONEST_SENTINELS[1])
+    if not extreme.any():
+        return numbers
     sizes = np.abs(numbers)
     no_value = sizes >= HUGE
-    extreme = (numbers < _HONEST_SENTINELS[0]) | (numbers > _HONEST_SENTINELS[1])
     no_value[extreme] |= is_sentinel(numbers[extreme])
     usual = (sizes > 0) & ~no_value
     if (sizes[usual] > _ABSURD_SIZE).any():

@@ -94,8 +94,9 @@ def _check_cells(where: str, rows: int, columns: int) -> None:
         )
 
 
-def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:
-    return cells.select(pl.all().str.strip_chars().replace("", None))
+def _trimmed(cells: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
+    """Piece by piece, so that a large file's cells are never held twice."""
+    return cells.lazy().select(pl.all().str.strip_chars().replace("", None)).collect(engine="streaming")
 
 
 def _utf8(where: str, data: bytes, stated: str | None) -> tuple[bytes, list[str]]:
@@ -129,7 +130,7 @@ def _delimited(where: str, data: bytes, notes: list[str]) -> Grid:
     fields = _count_fields(data, mark)
     _check_cells(where, len(fields), int(fields.max()))
     packed = data.startswith(b"x")  # polars would take "x^" for the start of compressed data
-    cells = pl.read_csv(
+    scan = pl.scan_csv(
         b"\n" + data if packed else data,
         skip_lines=int(packed),
         has_header=False,
@@ -137,7 +138,7 @@ def _delimited(where: str, data: bytes, notes: list[str]) -> Grid:
         schema={str(i): pl.String for i in range(fields.max())},
         missing_columns="insert",
     )
-    cells = _trimmed(cells)
+    cells = _trimmed(scan)
     if len(fields) > 10 and not data.endswith(b"\n") and fields[-1] < fields[len(fields) // 2 : -1].min():
         notes.append(f"Left out the last line ({len(fields)}), which is cut short.")
         cells, fields = cells[:-1], fields[:-1]

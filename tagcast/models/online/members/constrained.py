@@ -15,7 +15,7 @@ from tagcast.models.online.contract import OnlineModel
 from tagcast.models.online.member import Method
 from tagcast.models.online.members.process import process_model_of
 from tagcast.models.online.splitting import parts_after
-from tagcast.models.online.training.features import Newest, Profiles
+from tagcast.models.online.training.features import Newest
 from tagcast.models.online.training.history import TrainingSet, with_values
 from tagcast.models.process import Setup
 
@@ -38,16 +38,16 @@ class ConstrainedModel(OnlineModel):
         self._inner.learn(rest, Newest(rest))
         self._low, self._high = min(self._low, rest.values[-1]), max(self._high, rest.values[-1])
 
-    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
-        rest = self._inner.predict(times, Profiles(self._blanked(profiles.raw)))
-        return self._stated_part(profiles.raw) + self._bounded(rest)
+    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+        rest = self._inner.predict(times, self._blanked(profiles))
+        return self._stated_part(profiles) + self._bounded(rest)
 
-    def split(self, times: NDArray[np.int64], before: Profiles, after: Profiles) -> Floats:
-        parts = np.zeros(after.raw.shape[:2])
-        changes = self._process.parts(after.raw) - self._process.parts(before.raw)
+    def split(self, times: NDArray[np.int64], before: Floats, after: Floats) -> Floats:
+        parts = np.zeros(after.shape[:2])
+        changes = self._process.parts(after) - self._process.parts(before)
         parts[:, self._process.inputs] = changes * self._terms
         if len(self._inner.inputs):
-            start, end = Profiles(self._blanked(before.raw)), Profiles(self._blanked(after.raw))
+            start, end = self._blanked(before), self._blanked(after)
             inner = self._inner.split(times, start, end)
             parts[:, self._inner.inputs] += parts_after(self._bounded, self._inner.predict(times, end), inner)
         return parts[:, self.inputs]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tagcast.models.base import Floats
 from tagcast.models.online.contract import ScaledModel
 from tagcast.models.online.members.selection import FreeLags, choose_inputs, strongest
-from tagcast.models.online.training.features import Newest, Profiles, beside
+from tagcast.models.online.training.features import Newest, beside
 from tagcast.models.online.training.history import FAST, SLOW, TrainingSet
 
 _MOST_SIGNALS = 10  # inputs that are also given through their dead times
@@ -52,14 +52,14 @@ class RefittedRegressor(_FewFeatures):
         self._bias = 0.0
 
     def learn(self, window: TrainingSet, newest: Newest) -> None:
-        error = self.scaler.labs(window.values[-1]) - self._raw(newest.raw, window.levels_then[-1])[0]
+        error = self.scaler.labs(window.values[-1]) - self._raw(newest.profiles, window.levels_then[-1])[0]
         if not np.isfinite(error):
             raise FloatingPointError("the regressor gives no finite forecast")
         self._bias += _BIAS_GAIN * window.trust[-1] * (error - self._bias)
         self._levels = window.levels[-1].copy()
 
-    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
-        return self.scaler.undo(self._raw(profiles.raw, self._levels) + self._bias)
+    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+        return self.scaler.undo(self._raw(profiles, self._levels) + self._bias)
 
     @property
     def bias(self) -> float:
@@ -120,11 +120,11 @@ class IncrementalRegressor(_FewFeatures):
     def learn(self, window: TrainingSet, newest: Newest) -> None:
         self._teach(window[-1:], window.values[-1:])
         self._levels = window.levels[-1].copy()
-        if not np.isfinite(self.predict(window.times[-1:], newest)[0]):
+        if not np.isfinite(self.predict(window.times[-1:], newest.profiles)[0]):
             raise FloatingPointError("the regressor gives no finite forecast")
 
-    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
-        rows = self._rows(profiles.raw, self._levels).tolist()
+    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+        rows = self._rows(profiles, self._levels).tolist()
         return self.scaler.undo(np.array([self._regressor.predict_one(dict(enumerate(row))) for row in rows], float))
 
     def _teach(self, window: TrainingSet, values: Floats) -> None:

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from tagcast.models.base import Floats
 from tagcast.models.online.contract import OnlineModel
-from tagcast.models.online.training.features import Newest, Profiles
+from tagcast.models.online.training.features import Newest
 from tagcast.models.online.training.history import LAST, SLOW, TrainingSet
 from tagcast.models.papers.gm11 import GM11
 
@@ -32,7 +32,7 @@ class LastLab(OnlineModel):
     def learn(self, window: TrainingSet, newest: Newest | None = None) -> None:
         self._value = window.levels[-1:, LAST].copy()
 
-    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
+    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
         return self._value.repeat(len(times))
 
 
@@ -53,6 +53,6 @@ class RollingGrey(OnlineModel):
         values, times = latest_labs(window, GREY_LABS)
         self._grey, self._low, self._high = GM11().fit(values, times), values.min(), values.max()
 
-    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
+    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
         values: Floats = self._grey.at(times).clip(self._low, self._high)
         return values

@@ -9,7 +9,7 @@ from tagcast.models.base import Floats
 from tagcast.models.online.contract import ScaledModel
 from tagcast.models.online.members.ridge import HUBER, RecursiveFit, regress
 from tagcast.models.online.members.selection import MOST_INPUTS, choose_inputs
-from tagcast.models.online.training.features import Newest, Profiles, beside, flat
+from tagcast.models.online.training.features import Newest, beside, flat
 from tagcast.models.online.training.history import GREY, TrainingSet
 
 _MOST_GROWTH = 16.0  # of a new row's weight, should a refit be long overdue
@@ -36,7 +36,7 @@ class RecursiveRegression(ScaledModel):
 
     def learn(self, window: TrainingSet, newest: Newest) -> None:
         levels = self.scaler.labs(window.levels_then[-1, :GREY])
-        row = np.concatenate([newest.scaled(self.scaler).ravel(), levels, [1.0]])
+        row = np.concatenate([self.scaler.scaled(newest.profiles).ravel(), levels, [1.0]])
         error, gain, variance = self._fit.innovation(row, self.scaler.labs(newest.value))
         # Giving each new row more weight forgets the old ones, without winding up the covariance.
         self._weight = min(self._weight * self._growth, _MOST_GROWTH)
@@ -44,12 +44,12 @@ class RecursiveRegression(ScaledModel):
         self._fit.update(error, gain, variance + self._noise * max(1.0, excess) / (self._weight * newest.trust))
         self._fold_constant(window)
 
-    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
-        values: Floats = flat(profiles.scaled(self.scaler)) @ self._input_slopes + self._constant
+    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+        values: Floats = flat(self.scaler.scaled(profiles)) @ self._input_slopes + self._constant
         return values
 
-    def split(self, times: NDArray[np.int64], before: Profiles, after: Profiles) -> Floats:
-        changes = after.scaled(self.scaler) - before.scaled(self.scaler)
+    def split(self, times: NDArray[np.int64], before: Floats, after: Floats) -> Floats:
+        changes = self.scaler.scaled(after) - self.scaler.scaled(before)
         return np.asarray(np.vecdot(changes, self._input_slopes.reshape(changes.shape[1:])))
 
     def _fold_constant(self, window: TrainingSet) -> None:

@@ -13,7 +13,7 @@ from tagcast.models.online.members.fixed_size import FixedSizeLSSVM
 from tagcast.models.online.members.process import process_model_of
 from tagcast.models.online.members.selection import FreeLags, choose_inputs, relational_degrees
 from tagcast.models.online.members.tuning import tune_kernel
-from tagcast.models.online.training.features import BANDS, Newest, Profiles, beside, coarse, flat
+from tagcast.models.online.training.features import BANDS, Newest, beside, coarse, flat
 from tagcast.models.online.training.history import GREY, LEVELS, TrainingSet
 from tagcast.models.papers.kernel import Expansion, solve, tune
 from tagcast.models.process import Setup
@@ -45,15 +45,15 @@ class _Streaming(ScaledModel):
     def learn(self, window: TrainingSet, newest: Newest) -> None:
         then = self.scaler.labs(window.levels_then[-1]) if newest.unseen else self._levels
         target = self.scaler.labs(newest.value) - float(self._base(then))
-        self._lssvm.add(self._features(newest.scaled(self.scaler), then)[0], newest.time, target, newest.trust)
+        self._lssvm.add(self._features(self.scaler.scaled(newest.profiles), then)[0], newest.time, target, newest.trust)
         self._levels = self.scaler.labs(window.levels[-1])
 
-    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
-        gaps = self._lssvm.predict(self._features(profiles.scaled(self.scaler), self._levels), times)
+    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+        gaps = self._lssvm.predict(self._features(self.scaler.scaled(profiles), self._levels), times)
         return self.scaler.undo(gaps + float(self._base(self._levels)))
 
-    def split(self, times: NDArray[np.int64], before: Profiles, after: Profiles) -> Floats:
-        start, end = (self._features(each.scaled(self.scaler), self._levels) for each in (before, after))
+    def split(self, times: NDArray[np.int64], before: Floats, after: Floats) -> Floats:
+        start, end = (self._features(self.scaler.scaled(each), self._levels) for each in (before, after))
         parts = self._lssvm.split(start, end)[:, : end.shape[1] - self._LEVELS] * self.scaler.lab_unit
         return np.asarray(parts.reshape(len(times), len(self.inputs), -1).sum(axis=2))
 
@@ -174,8 +174,8 @@ class LiteralGreyLSSVM(ScaledModel):
         self._lssvm = Expansion(inputs, solution.alpha, solution.bias, self._tuning.width)
         self._sum, self._fitted = inputs[-1], float(self._lssvm(inputs[-1:])[0])
 
-    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
-        return self.scaler.undo(self._lssvm(self._sum + self._positive(profiles.raw)) - self._fitted)
+    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+        return self.scaler.undo(self._lssvm(self._sum + self._positive(profiles)) - self._fitted)
 
     def _sums(self, window: TrainingSet) -> tuple[Floats, Floats]:
         rows = np.flatnonzero(window.newest)[-_ACCUMULATED:]

@@ -13,7 +13,7 @@ from tagcast.models.arrays import Indices
 from tagcast.models.base import Floats
 from tagcast.models.online.contract import OnlineModel
 from tagcast.models.online.members.selection import most_related
-from tagcast.models.online.training.features import Newest, Profiles
+from tagcast.models.online.training.features import Newest
 from tagcast.models.online.training.history import TrainingSet
 from tagcast.models.process import ProcessModel, Results, Setup, fit_model
 
@@ -63,15 +63,15 @@ class ProcessMember(OnlineModel):
         self.model = process_model_of(window, keep, setup)
 
     def learn(self, window: TrainingSet, newest: Newest) -> None:
-        self.model.learn(newest.time, newest.raw[0], float(window.reported[-1]), newest.trust)
+        self.model.learn(newest.time, newest.profiles[0], float(window.reported[-1]), newest.trust)
 
-    def predict(self, times: NDArray[np.int64], profiles: Profiles) -> Floats:
-        return self.model.predict(times, profiles.raw)
+    def predict(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
+        return self.model.predict(times, profiles)
 
-    def split(self, times: NDArray[np.int64], before: Profiles, after: Profiles) -> Floats:
+    def split(self, times: NDArray[np.int64], before: Floats, after: Floats) -> Floats:
         if self.model.integrating:  # an input's part then grows with the time since the last sample
             return super().split(times, before, after)
-        return self.model.parts(after.raw) - self.model.parts(before.raw)
+        return self.model.parts(after) - self.model.parts(before)
 
     @property
     def inputs(self) -> Indices:

@@ -1,7 +1,7 @@
 """From profiles to the numbers that models see."""
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from itertools import pairwise
 from typing import TypeVar
 
@@ -47,8 +47,8 @@ class FeatureScaler:
         return cls(inputs[used], centre, factor, low, high, float(labs.mean()), unit)
 
     def scaled(self, profiles: Floats) -> Floats:
-        used = profiles[:, :, : self.centre.shape[1]].take(self.inputs, axis=1)
-        return standardised(used, self.centre, self.factor, self.low, self.high)
+        used = profiles[:, :, : self.centre.shape[1]]
+        return standardised(used, self.inputs, self.centre, self.factor, self.low, self.high)
 
     def of_present(self) -> "FeatureScaler":
         """One that leaves out each profile's past."""
@@ -60,12 +60,6 @@ class FeatureScaler:
         numbers = {name: getattr(self, name)[places] for name in ("inputs", *_PER_COLUMN)}
         return replace(self, **numbers)
 
-    @cached_property
-    def key(self) -> bytes:
-        """The same for all that scale profiles alike."""
-        numbers = np.concatenate([getattr(self, name)[:, 0] for name in _PER_COLUMN])
-        return bytes([self.centre.shape[1]]) + self.inputs.tobytes() + numbers.tobytes()
-
     def labs(self, values: _Numbers) -> _Numbers:
         return (values - self.lab_centre) / self.lab_unit
 
@@ -73,28 +67,11 @@ class FeatureScaler:
         return values * self.lab_unit + self.lab_centre
 
 
-class Profiles:
-    """Some profiles, as given and as scaled.
-
-    Members that were fitted together scale alike, so that is done once for all of them.
-    """
-
-    def __init__(self, raw: Floats) -> None:
-        self.raw = raw
-        self._scaled: dict[bytes, Floats] = {}
-
-    def scaled(self, scaler: FeatureScaler) -> Floats:
-        """It must not be written to."""
-        if scaler.key not in self._scaled:
-            self._scaled[scaler.key] = scaler.scaled(self.raw)
-        return self._scaled[scaler.key]
-
-
-class Newest(Profiles):
+class Newest:
     """The last row of a window, read once for all members."""
 
     def __init__(self, window: TrainingSet) -> None:
-        super().__init__(window.profiles(slice(-1, None)))
+        self.profiles = window.profiles(slice(-1, None))
         self.time, self.value = float(window.times[-1]), float(window.values[-1])
         self.unseen, self.trust = int(window.unseen[-1]), float(window.trust[-1])
         self.since_drift, self.since_change = int(window.since_drift[-1]), int(window.since_change[-1])
@@ -125,4 +102,9 @@ def flat(scaled: Floats) -> Floats:
 
 def beside(rows: Floats, *more: Floats) -> Floats:
     """`rows`, with more columns added. Where those are given as one row, it serves for all."""
-    return np.hstack([rows, *(each if each.ndim == 2 else each[None].repeat(len(rows), 0) for each in more)])
+    for columns in more:
+        width = rows.shape[1]
+        wider = np.empty((len(rows), width + columns.shape[-1]))
+        wider[:, :width], wider[:, width:] = rows, columns
+        rows = wider
+    return rows

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from tagcast.model_catalog import GREY_LSSVM
 from tagcast.models.base import Example, Floats
 from tagcast.models.online.band import LATEST_ERRORS, Circumstances, ErrorBand
 from tagcast.models.online.drift import DriftDetector
@@ -207,7 +208,8 @@ class ExamplePreprocessor:
         self._samples += 1
         fast += (value - fast) * max(FAST_GAIN, 1 / self._samples)
         slow += (value - slow) * max(SLOW_GAIN, 1 / self._samples)
-        return [value, previous, fast, slow, grey_level(list(self._latest))]
+        grey = grey_level(list(self._latest)) if GREY_LSSVM in self._members else fast  # no other method reads it
+        return [value, previous, fast, slow, grey]
 
     def _complete(self, profile: Floats) -> tuple[Floats, NDArray[np.bool_], float, bool]:
         """The profile filled in, which inputs were lost, how far to trust it, and whether an input retires now."""
