@@ -37,5 +37,5 @@ def allow_for_breaks(results: Results, residuals: Floats, usual_step: float = ma
 
 def level_columns(results: Results) -> Floats:
     """A constant, and a column for each grade but that of the last result."""
-    grades = np.zeros(len(results.values)) if results.grades is None else results.grades
-    return np.column_stack([np.ones(len(grades)), grades[:, None] == np.setdiff1d(grades, grades[-1:])])
+    constant, grades = np.ones((len(results.values), 1)), results.grades
+    return constant if grades is None else np.hstack([constant, grades[:, None] == np.setdiff1d(grades, grades[-1:])])

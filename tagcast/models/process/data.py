@@ -21,7 +21,7 @@ _LEAST_FOR_REACH = 20  # results
 _STILL_LAB = 0.01  # of its level: the scale of a lab that has not varied yet
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Results:
     """Lab results with their inputs, a row each."""
 
@@ -46,9 +46,13 @@ class Results:
             self.spans,
         )
 
+    @cached_property
+    def _intervals(self) -> NDArray[np.int64]:
+        return np.diff(self.times)
+
     def whitener(self, disturbance: Disturbance, gap: float, trust: Floats) -> Whitener:
         """For rows that are in order. `gap` is the usual time between them."""
-        return Whitener(disturbance, np.diff(self.times) / gap, trust, self.spans)
+        return Whitener(disturbance, self._intervals / gap, trust, self.spans)
 
 
 @dataclass(frozen=True)

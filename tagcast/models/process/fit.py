@@ -50,8 +50,8 @@ def fit_process(results: Results, setup: Setup) -> tuple[Fit, Posterior]:
 
     trust, levels = results.trust, level_columns(results)
     grades, disturbance, terms = levels.shape[1], expected, search.terms()
+    design = search.design(terms, levels)
     for sweeps in (*(_SWEEPS if len(values) >= _FEW else _SWEEPS[:1]), 0):
-        design = search.design(terms, levels)
         whitener = partial(results.whitener, gap=scales.gap, trust=trust)
         table = disturbance_table(design, values, terms, disturbance)
         disturbance, deviance = fit_disturbance(whitener, table, disturbance, expected, worth)
@@ -66,6 +66,7 @@ def fit_process(results: Results, setup: Setup) -> tuple[Fit, Posterior]:
             mean, without_jumps = regress(whiten(design), whiten(values), terms).mean, slice(terms.means.size + grades)
             residuals = values - design[:, without_jumps] @ mean[without_jumps]
             trust, levels = allow_for_breaks(results, residuals, usual_step)
+            design = np.hstack([design[:, : terms.means.size], levels])
 
     beliefs = search.beliefs
     # The shapes were found from the results too, which counts against a fit as far as they were unexpected.

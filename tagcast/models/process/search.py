@@ -6,6 +6,7 @@ for. Its prior variance in the regression then becomes the mean square of its ga
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -84,6 +85,7 @@ class Search:
         # With too many inputs to begin with all, the first sweep judges each one alone.
         self._places = np.flatnonzero(priors.named | (count <= _MOST_TERMS))
         self._metrics: Floats = np.broadcast_to(np.eye(scaled.shape[2]), (count, scaled.shape[2], scaled.shape[2]))
+        self._filters = self._likely_filters()
 
     def whiten_by(self, whiten: Whitener, levels: Floats) -> None:
         self._whiten, self._levels = whiten, levels
@@ -92,19 +94,46 @@ class Search:
         both = whiten(np.concatenate([self._scaled, self._scaled**2], axis=1))
         self._candidates = np.ascontiguousarray(both.transpose(1, 2, 0))
         self._grams = self._candidates @ self._candidates.mT
+        linear = self._grams[: self._scaled.shape[1]]
+        self._metrics = np.asarray(np.linalg.cholesky(linear + _ridge(linear)), float)
 
     def design(self, terms: Terms, levels: Floats) -> Floats:
         return np.hstack([terms.columns(self._scaled).reshape(len(levels), -1), levels])
 
     def terms(self, final: bool = False) -> Terms:
         """The `final` ones shrink a doubtful input by its probability, as an average over the candidates would."""
-        at, priors, weights = self._places, self._priors, self._shapes.weights
+        at = self._places
         totals = self._strengths[at].sum(axis=1, keepdims=True)
-        shares = self._strengths[at] / totals
+        acts, power = self.beliefs.acts[at, None], 2 if final else 1
+        means = np.zeros((len(at), WIDTH))
+        means[:, GAIN] = self._means[at] * acts[:, 0]
+        linear = np.column_stack([self._squares[at], totals, totals]) * acts**power
+        bends = self._bend_squares[at] * self._bend_shares[at] ** power
+        return Terms(at, self._filters, self._curved[:, at], means, np.hstack([linear, bends]) + _LEAST_VARIANCE)
+
+    def sweep(self) -> None:
+        terms = self.terms()
+        design = self._whiten(self.design(terms, self._levels))
+        posterior = regress(design, self._white_values, terms)
+        precisions, moments = self._without_own_term(design, posterior)
+        count, weights = len(self._priors.acts), self._shapes.weights
+        by_shape = np.vecdot(weights @ precisions, weights).clip(0), moments @ weights.T
+        peaks = _log_bayes_factor(by_shape[0][count:], by_shape[1][count:], 0.0, _PEAK_VARIANCE)[0]
+        self._judge_inputs(by_shape[0][:count], by_shape[1][:count], peaks * ~self._priors.straight[:, None])
+        self._judge_bends(terms, posterior)
+        sizes = self.beliefs.acts * (self._strengths.sum(axis=1) + self._bend_squares[:, 0] * self._bend_shares[:, 0])
+        strongest = np.argsort(-np.where(self._priors.named, np.inf, sizes), kind="stable")
+        self._places = np.sort(strongest[: max(_MOST_TERMS, int(self._priors.named.sum()))])
+        self._filters = self._likely_filters()
+
+    def _likely_filters(self) -> Floats:
+        """Each term's mean shape, and the two corrections of it that would show most in the results."""
+        at, priors, weights = self._places, self._priors, self._shapes.weights
+        shares = self._strengths[at] / self._strengths[at].sum(axis=1, keepdims=True)
         shape = shares @ weights
         spread = (weights.T * shares[:, None]) @ weights - shape[:, :, None] * shape[:, None]
-        spread += _LEEWAY**2 * _shift_and_sharpen(shape)
-        # The two corrections of the shape that would show most in the results.
+        changes = _LEEWAY * (shape @ _shift_and_sharpen(shape.shape[1])).swapaxes(0, 1)
+        spread += changes.mT @ changes
         root = self._metrics[at]
         directions = np.linalg.eigh(root.mT @ spread @ root)
         sizes, vectors = directions[0][:, None, -2:], directions[1][:, :, -2:]
@@ -113,28 +142,7 @@ class Search:
         filters = np.zeros((len(at), LINEAR, shape.shape[1]))
         filters[:, GAIN] = shape / shape.sum(axis=1, keepdims=True)
         filters[:, 1 : 1 + corrections.shape[1]] = corrections
-
-        acts, power = self.beliefs.acts[at, None], 2 if final else 1
-        means = np.zeros((len(at), WIDTH))
-        means[:, GAIN] = self._means[at] * acts[:, 0]
-        linear = np.column_stack([self._squares[at], totals, totals]) * acts**power
-        bends = self._bend_squares[at] * self._bend_shares[at] ** power
-        return Terms(at, filters, self._curved[:, at], means, np.hstack([linear, bends]) + _LEAST_VARIANCE)
-
-    def sweep(self) -> None:
-        terms = self.terms()
-        design = self._whiten(self.design(terms, self._levels))
-        posterior = regress(design, self._white_values, terms)
-        precisions, moments = self._without_own_term(design, posterior)
-        count, weights = len(self._priors.acts), self._shapes.weights
-        self._metrics = np.asarray(np.linalg.cholesky(self._grams[:count] + _ridge(self._grams[:count])), float)
-        by_shape = np.vecdot(weights @ precisions, weights).clip(0), moments @ weights.T
-        peaks = _log_bayes_factor(by_shape[0][count:], by_shape[1][count:], 0.0, _PEAK_VARIANCE)[0]
-        self._judge_inputs(by_shape[0][:count], by_shape[1][:count], peaks * ~self._priors.straight[:, None])
-        self._judge_bends(terms, posterior)
-        sizes = self.beliefs.acts * (self._strengths.sum(axis=1) + self._bend_squares[:, 0] * self._bend_shares[:, 0])
-        strongest = np.argsort(-np.where(self._priors.named, np.inf, sizes), kind="stable")
-        self._places = np.sort(strongest[: max(_MOST_TERMS, int(self._priors.named.sum()))])
+        return filters
 
     def _without_own_term(self, design: Floats, posterior: Posterior) -> tuple[Floats, Floats]:
         """The likelihood of each candidate's slopes, as precisions and moments, if its own term were not there."""
@@ -220,13 +228,12 @@ def _normalised(logs: Floats, prior: Floats) -> tuple[Floats, Floats]:
     return odds / total, (best + np.log(total))[:, 0, 0]
 
 
-def _shift_and_sharpen(shapes: Floats) -> Floats:
-    """The covariance of two changes of each shape that keep its sum. No candidate is exact, as columns are coarse."""
-    if shapes.shape[1] == 1:
-        return np.zeros((len(shapes), 1, 1))
-    flows = np.stack([(shapes[:, :-1] + shapes[:, 1:]) / 2, np.diff(shapes)], axis=1)
-    changes = np.diff(flows, prepend=0, append=0)
-    return np.asarray(changes.mT @ changes)
+@cache
+def _shift_and_sharpen(columns: int) -> Floats:
+    """The matrices of two changes of a shape that keep its sum. No candidate is exact, as columns are coarse."""
+    plain = np.eye(columns)
+    flows = np.stack([(plain[:, :-1] + plain[:, 1:]) / 2, np.diff(plain)])
+    return np.diff(flows, prepend=0, append=0)
 
 
 def _ridge(grams: Floats) -> Floats:

@@ -24,12 +24,14 @@ class InputWindow(RollingTable):
         self.end = NEVER  # the newest row's time
         self._first = np.full(len(names), np.nan)  # integrals are of the gap to this, which keeps them small
         self._unsaved_from: int | None = None
+        self._step, self._even_from = 0, NEVER  # the time between the newest rows, and since when it has been that
 
     def extend(self, new: Columns) -> None:
         self._note_firsts(new["value"])
         start = len(self)
         self.append(new | {"total": np.zeros_like(new["value"])})
         self._integrate(max(start - 1, 0))
+        self._note_spacing(self["time"][max(start - 1, 0) :])
         self._touch(int(new["time"][0]))
         self.end = int(new["time"][-1])
 
@@ -96,16 +98,22 @@ class InputWindow(RollingTable):
             self._integrate(0)
             self.end = int(self["time"][-1])
 
-    def _integrals(self, rows: Times, ages: Times) -> Floats:
+    def _integrals(self, rows: Times, ages: tuple[int, ...]) -> Floats:
         """By age, row and input: the running integral so long before that row."""
         times, totals = self["time"], self["total"]
-        edges = times[rows] - ages[:, None]
-        at_edges = times.searchsorted(edges[:, :1]) + (rows - rows[:1])
-        if (times[at_edges] == edges).all():  # as it is when rows are evenly spaced
-            return np.asarray(totals.take(at_edges, axis=0))
+        back = _rows_back(ages, self._step)
+        if back is not None and times[rows[0]] - ages[-1] >= max(self._even_from, times[0]):
+            return np.asarray(totals.take(rows - back, axis=0))
+        edges = times[rows] - np.array(ages)[:, None]
         in_force = times[1:].searchsorted(edges, "right")  # the row at each edge, or else the first
         since_row = self._gaps(self["value"].take(in_force, axis=0)) * (edges - times[in_force])[..., None]
         return np.asarray(totals.take(in_force, axis=0) + since_row)
+
+    def _note_spacing(self, times: Times) -> None:
+        steps = times[1:] - times[:-1]
+        if (steps != self._step).any():
+            self._step = int(steps[-1])
+            self._even_from = int(times[1:][steps != self._step].max(initial=times[0]))
 
     def _note_firsts(self, values: Floats) -> None:
         if np.isnan(self._first).any():
@@ -127,7 +135,7 @@ class InputWindow(RollingTable):
 
 
 @lru_cache(maxsize=64)
-def _stretches(lags: tuple[int, ...]) -> tuple[Times, Floats]:
+def _stretches(lags: tuple[int, ...]) -> tuple[tuple[int, ...], Floats]:
     """The ages of a profile's edges, and the matrix that gives the profile.
 
     Its rows weigh the integral at each edge, then the present value, and last the value that the integrals count from.
@@ -136,7 +144,13 @@ def _stretches(lags: tuple[int, ...]) -> tuple[Times, Floats]:
     to_profile, older = np.zeros((len(ages) + 2, len(ages))), np.arange(1, len(ages))
     to_profile[older - 1, older], to_profile[older, older] = 1 / np.diff(ages), -1 / np.diff(ages)
     to_profile[-2, 0] = to_profile[-1, older] = 1
-    return ages, to_profile
+    return tuple(ages.tolist()), to_profile
+
+
+@lru_cache(maxsize=64)
+def _rows_back(ages: tuple[int, ...], step: int) -> Times | None:
+    """A column of these ages in rows that lie `step` apart. None unless each is a whole number of them."""
+    return np.array(ages)[:, None] // step if step and not any(age % step for age in ages) else None
 
 
 def refit(profile: Floats, lags: Times, new_lags: Times, earlier: int = 0) -> Floats:
