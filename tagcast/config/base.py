@@ -15,7 +15,12 @@ class Table(BaseModel):
     """A table of plant.toml. It cannot be changed, and refuses unknown keys."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True, hide_input_in_errors=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        validate_default=True,
+        hide_input_in_errors=True,
+        defer_build=True,  # most commands need few of the tables
     )
 
 

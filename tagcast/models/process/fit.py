@@ -17,7 +17,8 @@ from tagcast.models.process.shapes import response_shapes
 from tagcast.models.process.smoothing import best_smoothing
 from tagcast.models.process.terms import Terms
 
-_SWEEPS = (2, 2, 3)  # after each fit of the disturbance
+_SWEEPS = (2, 2, 3)  # the most after each fit of the disturbance
+_SETTLED = 0.25  # of the scatter's deviation: a sweep that moves no effect by that much is the last of its round
 _FEW = 6  # results, below which one round finds all that there is to find
 _NEGLIGIBLE = 0.02  # of the scatter's variance over all results: a column that can explain less is not searched with
 
@@ -51,22 +52,23 @@ def fit_process(results: Results, setup: Setup) -> tuple[Fit, Posterior]:
     trust, levels = results.trust, level_columns(results)
     grades, disturbance, terms = levels.shape[1], expected, search.terms()
     design = search.design(terms, levels)
-    for sweeps in (*(_SWEEPS if len(values) >= _FEW else _SWEEPS[:1]), 0):
+    rounds, is_settled = _SWEEPS if len(values) >= _FEW else _SWEEPS[:1], False
+    for done, sweeps in enumerate((*rounds, 0)):
         whitener = partial(results.whitener, gap=scales.gap, trust=trust)
         table = disturbance_table(design, values, terms, disturbance)
         disturbance, deviance = fit_disturbance(whitener, table, disturbance, expected, worth)
         whiten = whitener(disturbance)
-        if sweeps and len(scales.inputs):
+        if is_settled or not sweeps:
+            break
+        if len(scales.inputs):
             search.whiten_by(whiten, levels)
-            for _ in range(sweeps):
-                search.sweep()
+            is_settled = search.settle(sweeps, _SETTLED * math.sqrt(disturbance.scatter)) and done > 0
             terms = search.terms(final=True)
             design = search.design(terms, levels)
-        if sweeps:
-            mean, without_jumps = regress(whiten(design), whiten(values), terms).mean, slice(terms.means.size + grades)
-            residuals = values - design[:, without_jumps] @ mean[without_jumps]
-            trust, levels = allow_for_breaks(results, residuals, usual_step)
-            design = np.hstack([design[:, : terms.means.size], levels])
+        mean, without_jumps = regress(whiten(design), whiten(values), terms).mean, slice(terms.means.size + grades)
+        residuals = values - design[:, without_jumps] @ mean[without_jumps]
+        trust, levels = allow_for_breaks(results, residuals, usual_step)
+        design = np.hstack([design[:, : terms.means.size], levels])
 
     beliefs = search.beliefs
     # The shapes were found from the results too, which counts against a fit as far as they were unexpected.

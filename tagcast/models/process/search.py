@@ -69,7 +69,7 @@ def regress(design: Floats, values: Floats, terms: Terms | Prior) -> Posterior:
 
 
 class Search:
-    """Holds the terms as they are so far. Give it a whitener, and then sweep."""
+    """Holds the terms as they are so far. Give it a whitener, and then let it settle."""
 
     def __init__(self, scaled: Floats, values: Floats, seen: Floats, priors: Priors, shapes: Shapes) -> None:
         self._scaled, self._values = scaled, values
@@ -111,7 +111,22 @@ class Search:
         bends = self._bend_squares[at] * self._bend_shares[at] ** power
         return Terms(at, self._filters, self._curved[:, at], means, np.hstack([linear, bends]) + _LEAST_VARIANCE)
 
-    def sweep(self) -> None:
+    def settle(self, most: int, tolerance: float) -> bool:
+        """Sweeps until no input's effect moves by `tolerance`, or `most` times. Says whether once was enough."""
+        for done in range(most):
+            before = self._effects()
+            self._sweep()
+            if np.abs(self._effects() - before).max() < tolerance:
+                return done == 0
+        return False
+
+    def _effects(self) -> Floats:
+        """By input: its expected response to a step, column by column, and then the sizes of its bends."""
+        beliefs = self.beliefs
+        responses = (beliefs.acts * beliefs.gains)[:, None] * (beliefs.shapes @ self._shapes.weights).cumsum(axis=1)
+        return np.hstack([responses, self._bend_shares * np.sqrt(self._bend_squares)])
+
+    def _sweep(self) -> None:
         terms = self.terms()
         design = self._whiten(self.design(terms, self._levels))
         posterior = regress(design, self._white_values, terms)

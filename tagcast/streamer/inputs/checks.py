@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tagcast.arrays import Flags, Floats, Mask, Times
 from tagcast.config import Tag
 from tagcast.reasons import InputFault, Reason
-from tagcast.sentinels import HUGE, is_sentinel
+from tagcast.sentinels import HUGE, is_sentinel, without_sentinels
 from tagcast.snapshot import by_name
 from tagcast.streamer.inputs.statistics import FIELDS, TagStatistics
 from tagcast.streamer.inputs.steps import StepDetector
@@ -159,11 +159,9 @@ class SignalChecks:
         self._usual = np.where(learned, [statistics.low - span, statistics.high + span], _NOWHERE)
         self._rest = np.where(learned, _REST_CADENCES * np.fmin(statistics.cadence, self._lab_delay + MINUTE), np.inf)
         self._seen = np.array([statistics.low - span * _NEAR_RANGE, statistics.high + span * _NEAR_RANGE])
-        bounds = np.array([self._limits, self._usual, self._seen])
+        self._absurd = np.fmin(HUGE, np.maximum(_ABSURD, _ABSURD_FACTOR * np.maximum(-statistics.low, statistics.high)))
+        bounds = np.array([self._limits, self._usual, without_sentinels(*self._seen)])
         self._plain = bounds[:, 0].max(axis=0), bounds[:, 1].min(axis=0)  # no value in here is refused, or a spike
-        self._absurd = np.fmin(
-            HUGE, np.maximum(_ABSURD, _ABSURD_FACTOR * np.maximum(abs(statistics.low), abs(statistics.high)))
-        )
 
     def _refuse(self, values: Floats, tags: slice = slice(None)) -> Flags:
         flags = np.zeros(values.shape, np.uint8)
