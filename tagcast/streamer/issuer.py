@@ -76,7 +76,7 @@ class Issuer:
     ) -> None:
         track_record = self.forecaster.track_record(models)
         if not stage:  # steps are how a batch goes from phase to phase, so its inputs are judged by their stage's range
-            readings = self.steps.follow(readings, track_record, partial(self._response_time, models))
+            readings = self.steps.follow(readings, track_record, partial(self._response_times, models))
         self._follow_grade(rows[:1], models)
         faults = self.lost_inputs.follow(readings, self.doubts.weigh(readings, stage or models, track_record))
         outcome.health += self.health.follow(readings.times, faults)
@@ -122,8 +122,10 @@ class Issuer:
     def _stages_at(self, times: Times) -> Times:
         return self._schedule.stages.starts.searchsorted(times - self._schedule.starts_at(times), "right") - 1
 
-    def _response_time(self, models: GradeModels, column: int) -> int:
-        return self.doubts.sensitivity(models).response_time(column) if self._schedule.has_lags else 0
+    def _response_times(self, models: GradeModels, wanted: Mask) -> Times:
+        if not self._schedule.has_lags:
+            return np.zeros(len(wanted), np.int64)
+        return self.doubts.sensitivity(models).response_times(wanted)
 
     def _follow_grade(self, row: Times, models: GradeModels) -> None:
         """Notes a change of grade at this row, unless both grades have much the same forecast."""

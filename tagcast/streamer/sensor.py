@@ -90,10 +90,11 @@ class Sensor:
 
     def add(self, sample: Sample, now: int) -> list[LabResult]:
         """Takes a sample of any of its tags, which arrived at `now`. Gives the lab results that it completes."""
-        if sample.cancelled and sample.tag == self.config.lab and sample.time is not None:
-            self._issuer.forecaster.sample_need.note_logged(sample.time, now)
-        if sample.cancelled and sample.tag != self.config.lab:
-            return []
+        if sample.cancelled:
+            if sample.tag != self.config.lab:
+                return []
+            if sample.time is not None:
+                self._issuer.forecaster.sample_need.note_logged(sample.time, now)
         if sample.tag in self._inputs.tags:
             filed = self._inputs.add(sample, now)
             if filed is None:

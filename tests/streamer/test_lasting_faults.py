@@ -149,5 +149,7 @@ def test_a_step_that_may_have_been_noise_soon_stops_speaking_for_others(rarity, 
     marks = {"flags": none.astype(np.uint8), "decisive": none > 0, "lost": none > 0, "shows_at": none.astype(int)}
     numbers = {"current": one, "sizes": none, "steps": one, "rarities": rarity * one, "returns": none}
     readings = Readings(np.array([days * DAY]), one[0] > 0, none[0], **marks, **numbers)
-    followed = steps.follow(readings, TrackRecord(Ledger(), None, lab_delay=0), lambda column: 0)
+    followed = steps.follow(
+        readings, TrackRecord(Ledger(), None, lab_delay=0), lambda wanted: np.zeros(len(wanted), int)
+    )
     assert followed.flags.any() == is_doubted

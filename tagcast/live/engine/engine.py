@@ -189,8 +189,7 @@ class Engine:
             if not self.clock.waits:
                 self._tell_of_outages(now)
             with self._store.audit_watch.looking_once():
-                # The clock is read anew for each, since the ones before it took time.
-                soonest = min(self._tick(runner, self.now or now) for runner in self.runners.values())
+                soonest = self._tick_all(now)
             self._save()
             if self.clock.stands_still():
                 self._withdraw_during_outages(now)
@@ -272,6 +271,17 @@ class Engine:
                 for runner in readers:
                     runner.add(sample, now)
         self.clock.caught_up(began)
+
+    def _tick_all(self, now: int) -> float:
+        """Issues what is due, and gives the time at which more will be."""
+        soonest = math.inf
+        for runner in self.runners.values():
+            due_at = runner.due() + self.clock.wait(runner.pace)
+            if due_at <= now:
+                due_at = self._tick(runner, now)
+                now = self.now or now  # that took time
+            soonest = min(soonest, due_at)
+        return soonest
 
     def _tick(self, runner: SensorRunner, now: int) -> float:
         """Issues what is due by `now`, and gives the time at which the sensor is next due.

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 
 from tagcast.events import HealthChange
 from tagcast.reasons import InputFault, Reason
-from tagcast.times import MINUTE, NEVER
+from tagcast.times import MINUTE, NEVER, SECOND
 from tagcast.wording import MAX_NAMED, describe
 
 log = logging.getLogger("tagcast")
 
 QUIET_FOR = 10 * MINUTE  # before a tag's next fault is brought up
+_LOOK_EVERY = 5 * SECOND  # for faults that wait until then, of which there may be thousands
 
 
 class InputLog:
@@ -21,15 +22,20 @@ class InputLog:
         self._passing: dict[str, InputFault] = {}  # seen since the last look, though perhaps gone again
         self._told: dict[str, InputFault] = {}  # and not yet told to be over
         self._told_at: dict[str, int] = {}
+        self._has_news, self._looked_at = False, NEVER
 
     def note(self, changes: Iterable[HealthChange]) -> None:
         for change in changes:
+            self._has_news = True
             self._present[change.tag] = change.fault
             if change.fault:
                 self._passing[change.tag] = change.fault
 
     def look(self, now: int) -> None:
         """Logs what is news, a line for each kind of fault. `now` is by the machine's clock."""
+        if not self._has_news and abs(now - self._looked_at) < _LOOK_EVERY:
+            return
+        self._has_news, self._looked_at = False, now
         faulty: dict[InputFault, list[str]] = {}
         sound = []
         for tag, present in list(self._present.items()):

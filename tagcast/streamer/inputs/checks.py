@@ -88,6 +88,7 @@ class SignalChecks:
         self._was_sound, self._was_frozen = np.zeros((2, len(tags)), bool)
         self.value = np.full(len(tags), np.nan)
         self.stamp, self._changed, self._suspect_since = (np.full(len(tags), NEVER) for _ in range(3))
+        self._saved_habits: list[dict[str, float]] | None = None  # until the limits are drawn again
         self._draw_limits()
 
     def run(self, times: Times, values: Floats, stamps: Times, bad: Mask, running: Mask) -> CheckedRows:
@@ -112,12 +113,14 @@ class SignalChecks:
         return np.inf if self._on_change[column] else float(self._max_age[column])
 
     def snapshot(self) -> dict[str, dict[str, float]]:
-        arrays = self._saved()
-        rows = np.array(list(arrays.values())).T.tolist()
-        return {tag: dict(zip(arrays, row, strict=True)) for tag, row in zip(self._names, rows, strict=True)}
+        """By tag. A live sensor asks at every tick, while its habits change only at an update."""
+        if self._saved_habits is None:
+            self._saved_habits = _by_tag(self._habits())
+        pairs = zip(self._saved_habits, _by_tag(self._held()), strict=True)
+        return {tag: habits | held for tag, (habits, held) in zip(self._names, pairs, strict=True)}
 
     def restore(self, state: Mapping[str, Mapping[str, float]], rows: int) -> None:
-        for name, array in self._saved().items():
+        for name, array in (self._held() | self._habits()).items():
             for column, tag in enumerate(self._names):
                 array[column] = state.get(tag, {}).get(name, array[column])
         self._statistics.rows = rows
@@ -128,10 +131,12 @@ class SignalChecks:
         """Takes the last rows from before a restart, so that a tag that was frozen is still seen to be."""
         self._stillness.recall(by_name(values, names, self._names, np.nan))
 
-    def _saved(self) -> dict[str, NDArray[Any]]:
-        held = {"value": self.value, "stamp": self.stamp, "changed": self._changed}
+    def _held(self) -> dict[str, NDArray[Any]]:
+        return {"value": self.value, "stamp": self.stamp, "changed": self._changed}
+
+    def _habits(self) -> dict[str, NDArray[Any]]:
         statistics = {name: getattr(self._statistics, name) for name in FIELDS}
-        return held | statistics | self._steps.saved() | self._stillness.saved()
+        return statistics | self._steps.saved() | self._stillness.saved()
 
     @property
     def rows(self) -> int:
@@ -139,6 +144,7 @@ class SignalChecks:
 
     def _draw_limits(self) -> None:
         statistics = self._statistics
+        self._saved_habits = None
 
         def chosen(key: str, learned: Floats) -> Floats:
             return np.where(self._unstated[key], learned, self._settings[key])
@@ -268,6 +274,10 @@ class SignalChecks:
             last, changed, since = value, changed if value == last else time, NEVER
         self._suspect_since[column] = since
         return spikes
+
+
+def _by_tag(arrays: Mapping[str, NDArray[Any]]) -> list[dict[str, float]]:
+    return [dict(zip(arrays, row, strict=True)) for row in np.array(list(arrays.values())).T.tolist()]
 
 
 def _setting(given: float | bool | None) -> float:

@@ -44,7 +44,7 @@ class InputReader:
         self.window = InputWindow(self.names)
         self._flags, self._decisive = np.zeros(len(self.watched), np.uint8), np.zeros(len(self.watched), bool)
         self._clocks = {name: SourceClock() for name in self.tags}
-        self._on_change = {name for name, tag in tags.items() if tag.on_change}
+        self._on_change = {name for name in self.tags if name in tags and tags[name].on_change}
         self._newest_labs = dict.fromkeys(other_labs, NEVER)  # the stamp of each one's newest sample
         steered = {move.tag: move.limits for move in config.moves}
         measured = {name: tags.get(name) or Tag() for name in self._measured}

@@ -21,7 +21,8 @@ from tagcast.streamer.status.track_record import AGREEING, TrackRecord
 MATERIAL = 1.0  # half-widths of the band
 _NAMED = 1 / 3  # of that: a smaller effect adds too little to be worth a name
 _UNSEEN = 2.5  # standard deviations that an input may be off by while it cannot be read
-_SIZED = np.array([Flag.STEP, Flag.JUST_BACK, Flag.OUTSIDE_WHAT_WAS_LEARNED, Flag.OUT_OF_LINE])
+_SIZED = (Flag.STEP, Flag.JUST_BACK, Flag.OUTSIDE_WHAT_WAS_LEARNED, Flag.OUT_OF_LINE)
+_IS_UNSIZED = np.array([flag not in (Flag.OK, *_SIZED) for flag in Flag])
 _VOUCHED = 1.5  # results that agreed with a novel input speak for this many times its novelty
 _NOVELTY_EVERY = (32, 8, 1)  # results between updates of what is usual; each needs twenty times as many results
 
@@ -62,7 +63,7 @@ class InputDoubts:
         if math.isnan(sensitivity.half_width):
             return WeighedFaults(flags, faulty & (self._feeds.any(axis=1) | readings.decisive))
         # A fault with no size of its own leaves the input unknown, and so does one of a calculated input's source.
-        unknown = (faulty & ~np.isin(flags, _SIZED)) @ self._feeds > 0
+        unknown = _IS_UNSIZED[flags] @ self._feeds > 0
         sizes = sizes * faulty[:, : len(self._names)]
         if unknown.any():
             sizes = np.maximum(sizes, unknown * _UNSEEN * sensitivity.unexplained(readings.lost))

@@ -63,10 +63,10 @@ class Sensitivity:
         self._probe(wanted)
         return np.asarray(np.where(wanted, self._gains, 0.0)[self._input_rows].sum(axis=0))
 
-    def response_time(self, column: int) -> int:
-        """How long a step of an input takes to show in the forecast."""
-        self._probe(np.arange(len(self._gains)) == column)
-        return int(self._response_times[column])
+    def response_times(self, wanted: Mask) -> Times:
+        """For each of the `wanted` inputs, how long its step takes to show in the forecast."""
+        self._probe(wanted)
+        return self._response_times
 
     def slowest_response(self) -> int:
         """The longest response time among the inputs that matter."""

@@ -39,29 +39,36 @@ class UnconfirmedSteps:
         self.real = {name: step for name, step in real.items() if name in self._names}
         self.refuted = {name: step for name, step in refuted.items() if name in self._names}
 
-    def follow(self, readings: Readings, track_record: TrackRecord, response_time: Callable[[int], int]) -> Readings:
-        """Takes all rows in order, and marks the steps that are open at each. `response_time` takes a column."""
+    def follow(
+        self, readings: Readings, track_record: TrackRecord, response_times: Callable[[Mask], Times]
+    ) -> Readings:
+        """Takes all rows in order, and marks the steps that are open at each.
+
+        `response_times` is asked once, about all the inputs that jump.
+        """
         self._close(int(readings.times[0]), track_record)
-        if not (self.open or readings.steps.any() or readings.returns.any()):
-            return readings
+        if not (np.count_nonzero(readings.steps) or np.count_nonzero(readings.returns)):
+            return self.mark(readings)
         steps = self._unfamiliar(readings)
         jumps = (steps != 0) | (readings.returns != 0)
-        marked = _to_mark(readings)
-        for column in sorted({*map(self._names.index, self.open), *np.flatnonzero(jumps.any(axis=0)).tolist()}):
+        jumping, marked = np.asarray(jumps.any(axis=0)), _to_mark(readings)
+        delays = response_times(jumping).tolist()
+        for column in sorted({*map(self._names.index, self.open), *np.flatnonzero(jumping).tolist()}):
             name, starts = self._names[column], np.flatnonzero(jumps[:, column]).tolist()
             for start, end in zip([0, *starts], [*starts, len(jumps)], strict=True):
                 if start < end and jumps[start, column]:
                     time, at = int(readings.times[start]), (start, column)
-                    self._add(name, time, response_time(column), steps[at], readings.rarities[at], readings.returns[at])
+                    self._add(name, time, delays[column], steps[at], readings.rarities[at], readings.returns[at])
                 if name in self.open:
-                    _mark(marked[start:end], column, self.open[name])
+                    _mark(marked[start:end], [column], [self.open[name]])
         return marked
 
     def mark(self, readings: Readings) -> Readings:
         """Marks the steps that are open now, and changes nothing."""
+        if not self.open:
+            return readings
         marked = _to_mark(readings)
-        for name, step in self.open.items():
-            _mark(marked, self._names.index(name), step)
+        _mark(marked, list(map(self._names.index, self.open)), list(self.open.values()))
         return marked
 
     def _close(self, now: int, track_record: TrackRecord) -> None:
@@ -139,10 +146,16 @@ def _to_mark(readings: Readings) -> Readings:
     )
 
 
-def _mark(readings: Readings, column: int, step: StepState) -> None:
-    """Fills one input's column in place. Any other fault that it has keeps its name."""
-    flags, sizes = readings.flags[:, column], readings.sizes[:, column]
-    size = np.maximum(abs(step.net), np.where(readings.times <= step.shows_at, step.passing, 0))
-    np.maximum(sizes, (_SHARE_IF_MILD if 0 < step.rarity <= _MILD else _SHARE) * size, out=sizes)
-    flags[(size > 0) & (flags == Flag.OK)] = Flag.STEP if step.net else Flag.JUST_BACK
-    readings.shows_at[:, column] = step.shows_at
+def _mark(readings: Readings, columns: list[int], steps: list[StepState]) -> None:
+    """Fills these inputs' columns in place. Any other fault that one has keeps its name."""
+    shows_at = np.array([step.shows_at for step in steps])
+    net, passing, share = np.array([(abs(step.net), step.passing, _share(step)) for step in steps]).T
+    size = np.maximum(net, passing * (readings.times[:, None] <= shows_at))
+    flags, named = readings.flags[:, columns], np.where(net > 0, Flag.STEP, Flag.JUST_BACK)
+    readings.flags[:, columns] = np.where((size > 0) & (flags == Flag.OK), named, flags)
+    readings.sizes[:, columns] = np.maximum(readings.sizes[:, columns], share * size)
+    readings.shows_at[:, columns] = shows_at
+
+
+def _share(step: StepState) -> float:
+    return _SHARE_IF_MILD if 0 < step.rarity <= _MILD else _SHARE
