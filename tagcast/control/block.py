@@ -1,9 +1,9 @@
 """Advice as arrays, a row per tick."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,13 @@ class AdviceBlock:
     decimals: NDArray[np.int64]  # that are worth showing of the quality
     dead_time: Times
     valid_for: int
+
+    @classmethod
+    def joined(cls, blocks: Sequence["AdviceBlock"]) -> "AdviceBlock":
+        """One for all of these, which are of one sensor and tag."""
+        arrays = [each.name for each in fields(cls) if isinstance(getattr(blocks[0], each.name), np.ndarray)]
+        columns: dict[str, Any] = {name: np.concatenate([getattr(each, name) for each in blocks]) for name in arrays}
+        return replace(blocks[0], **columns)
 
     def __iter__(self) -> Iterator[Advice]:
         for row, expects in enumerate(self._expectations()):
@@ -74,7 +81,7 @@ class AdviceBlock:
             "current": self.current,
             "advised": self.advised,
             "status": np.array(STATUSES, object)[self.status].tolist(),
-            "reason": [describe(each) if each else "" for each in self.reasons],
+            "reason": list(map(cache(describe), self.reasons)),
             "expects": list(self._expectations()),
             "valid_until": self.times + self.valid_for,
         }

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from tagcast.adapters.files import write_table
+from tagcast.control import AdviceBlock
 from tagcast.events import STATUSES
 from tagcast.replay.backtest import Backtest
 from tagcast.times import SECOND
@@ -46,7 +47,10 @@ def forecast_table(backtests: Sequence[Backtest]) -> pl.DataFrame:
 
 
 def advice_table(backtests: Sequence[Backtest]) -> pl.DataFrame:
-    frames = [pl.DataFrame(block.columns()) for each in backtests for block in each.advice]
+    by_setpoint: dict[tuple[str, str], list[AdviceBlock]] = {}
+    for block in (block for each in backtests for block in each.advice):
+        by_setpoint.setdefault((block.sensor, block.tag), []).append(block)
+    frames = [pl.DataFrame(AdviceBlock.joined(blocks).columns()) for blocks in by_setpoint.values()]
     return _in_time_order(frames or [pl.DataFrame(schema=["time", "sensor", "tag", "current", "advised", "status"])])
 
 
