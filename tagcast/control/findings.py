@@ -1,6 +1,7 @@
 """What the lab results say of each setpoint, beside what the config states."""
 
 import math
+import statistics
 from dataclasses import astuple, dataclass
 from functools import cached_property
 
@@ -42,7 +43,7 @@ class Review:
         self.columns = stated.columns
         times, values, acting = process.history()
         acting = np.where(np.isfinite(acting), acting, process.usual)
-        self.interval = float(np.median(np.diff(times[-_RECENT:])))  # between samples
+        self.interval = float(statistics.median(np.diff(times[-_RECENT:]).tolist()))  # between samples
         self.newest, self.recent_spreads = acting[-1], acting[-_RECENT:].std(axis=0)  # of the inputs
         margin = _BELIEVED_SPANS * (process.high - process.low)
         self.believed = process.low - margin, process.high + margin

@@ -60,7 +60,8 @@ class MoveChecker:
         self._by_others = by_others.sum(axis=1)
         self._misses = np.diff(values) - steps.sum(axis=1)
         # A failing instrument says nothing about the moves.
-        leaps = abs(by_others) > np.maximum(_LEAP * np.quantile(abs(by_others), 0.9, axis=0), error)
+        sizes = abs(by_others)
+        leaps = sizes > np.maximum(_LEAP * np.sort(sizes, axis=0)[len(sizes) * 9 // 10], error)
         self._sound: Mask = ~np.asarray(leaps.any(axis=1, keepdims=True))
         # One wild result, or one jump of the bias, would outweigh all others in a regression.
         self._calm = self._sound & (abs(self._misses) <= _JUMP * error)[:, None]
