@@ -210,8 +210,8 @@ class Pairing:
         return tuple(sorted(self.inputs.index(name) for name in inputs if name in self.inputs))
 
     def checksum(self) -> int:
-        forecasts = np.array([issued for issued, _ in self.hindcasts.values()])
-        return zlib.crc32(b"".join(each.tobytes() for each in (*self.profiles.values(), forecasts)))
+        forecasts = [np.array(issued) for issued, _ in self.hindcasts.values()]
+        return zlib.crc32(b"".join([each.tobytes() for each in (*self.profiles.values(), *forecasts)]))
 
 
 @dataclass(slots=True, eq=False)

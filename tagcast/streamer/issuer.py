@@ -87,9 +87,9 @@ class Issuer:
         ticks = self._ticks(models, stage, rows, readings, doubts)
         preview = partial(self.forecaster.forecast, models, ticks, 0, faults)
         wanted = self._schedule.to_issue(ticks.times, preview, self._is_measured)
-        if not wanted.any():
-            return
         if not wanted.all():
+            if not wanted.any():
+                return
             ticks, faults = self._ticks(models, stage, rows[wanted], readings[wanted], doubts), faults[wanted]
         for horizon, learner in models.learners.items():
             block = self.forecaster.forecast(models, ticks, horizon, faults)

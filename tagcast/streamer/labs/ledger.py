@@ -87,8 +87,11 @@ class Ledger:
 
     def near(self, sampled: int, among: int | None = None) -> LabResult | None:
         """A result that was sampled less than a minute apart, `among` so many of the newest."""
-        close = (each for each in islice(self.newest_first(), among) if 0 < abs(each.sampled - sampled) < MINUTE)
-        return next((each for each in close if each.state != "rejected"), None)
+        start, end = sampled - MINUTE, sampled + MINUTE
+        for result in islice(self.newest_first(), among):
+            if start < result.sampled < end and result.sampled != sampled and result.state != "rejected":
+                return result
+        return None
 
     def newest_first(self, grade: float | None = None) -> Iterator[LabResult]:
         """By arrival."""

@@ -31,7 +31,7 @@ class StatementLog:
 
     def about(self, sample: str) -> list[Statement]:
         """In the order of their filing."""
-        return self._gather({sample}, self._archive.statements_about([sample]) if self._archive else ()).get(sample, [])
+        return self._read({sample}).get(sample, [])
 
     def reading_ahead(self, statements: Sequence[Statement]) -> AbstractContextManager[None]:
         """At a start a LIMS gives all its recent rows again, and each would cost several trips to the archive."""
@@ -126,11 +126,8 @@ class StatementLog:
         return self._read(names)
 
     def _read(self, names: set[str]) -> dict[str, list[Statement]]:
-        return self._gather(names, self._archive.statements_about(names) if self._archive and names else ())
-
-    def _gather(self, names: set[str], saved: Iterable[Statement]) -> dict[str, list[Statement]]:
         samples: dict[str, list[Statement]] = {}
-        for statement in saved:
+        for statement in self._archive.statements_about(names) if self._archive and names else ():
             samples.setdefault(statement.sample, []).append(statement)
         for name in names & self._by_sample.keys():
             samples.setdefault(name, []).extend(self._by_sample[name])

@@ -68,9 +68,11 @@ def inputs_explain(value: float, expected: float, level: float) -> bool:
 
 def _is_stuck(value: float, issued: Issued, recent: Sequence[float]) -> bool:
     """Whether a result repeats the last ones more often than this lab does by chance."""
+    if value != recent[-1]:
+        return False
     repeats = sum(1 for _ in takewhile(lambda each: each == value, reversed(recent)))
     earlier = recent[: len(recent) - repeats]
-    if not repeats or len(earlier) < _LEAST_FOR_BAND:
+    if len(earlier) < _LEAST_FOR_BAND:
         return False
     is_floor = value <= min(earlier) and not value < issued.lower
     is_ceiling = value >= max(earlier) and not value > issued.upper

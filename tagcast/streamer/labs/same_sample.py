@@ -49,9 +49,8 @@ def same_sample(
     """
     lab = _Lab(samples, place, lab_delay)
     placement = place(new)
-    by_time_alone = placement is not None and placement.heat is None
-    matches = (lab.match(new, name) for name, said in samples.items() if not by_time_alone or lab.may_match(new, said))
-    return max(filter(None, matches), default=None) or lab.held_match(new)
+    names = lab.within_reach(new) if placement is not None and placement.heat is None else samples
+    return max(filter(None, [lab.match(new, name) for name in names]), default=None) or lab.held_match(new)
 
 
 def is_misreading(old: Statement, new: Statement) -> bool:
@@ -67,13 +66,15 @@ class _Lab:
     def __init__(self, samples: Samples, place: Callable[[Statement], Placement | None], lab_delay: int) -> None:
         self._samples, self._place, self._lab_delay = samples, place, lab_delay
 
-    def may_match(self, new: Statement, said: Sequence[Statement]) -> bool:
+    def within_reach(self, new: Statement) -> set[str]:
         """Where heats play no part, most samples are ruled out at a glance. That spares up to a tenth of a replay."""
-        reach = MINUTE + self._lab_delay * (new.way != said[0].way or len(said) > 1)
-        return any(
-            _gap(new, old) < reach or old.stamp == new.stamp or (new.sample_id and old.sample_id == new.sample_id)
-            for old in said
-        )
+        way, stamp, names = new.way, new.stamp, set()
+        for name, said in self._samples.items():
+            reach = MINUTE + self._lab_delay * (len(said) > 1 or said[0].way != way)
+            for old in said:
+                if _gap(new, old) < reach or old.stamp == stamp or (new.sample_id and old.sample_id == new.sample_id):
+                    names.add(name)
+        return names
 
     def match(self, new: Statement, name: str) -> Match | None:
         said = self._samples[name]

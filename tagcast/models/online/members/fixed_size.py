@@ -67,7 +67,7 @@ class FixedSizeLSSVM:
         kernel, count = self._kernel, self._count
         point = row * kernel.stretch
         offsets = self._points - point
-        near = 1 / (1 + np.vecdot(offsets, offsets) / 2)
+        near = 2 / (2 + np.vecdot(offsets, offsets))
         curved = self._to_features @ near[:count]
         features = np.concatenate([curved, point, [1.0]])
         # The part of the kernel that the features miss: with each recent sample, and with itself.

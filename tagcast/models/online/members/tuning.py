@@ -53,10 +53,10 @@ class CompositeKernel:
 
 def closeness(points: Floats, others: Floats) -> Floats:
     """The kernel's curved part, with a row for each point and a column for each of the others."""
-    near: Floats = points @ -others.T
-    near += 1 + np.vecdot(points, points)[:, None] / 2
-    near += np.vecdot(others, others) / 2
-    return np.reciprocal(near, out=near)
+    near: Floats = (-2 * points) @ others.T
+    near += np.vecdot(points, points)[:, None]
+    near += 2 + np.vecdot(others, others)
+    return np.divide(2, near, out=near)
 
 
 def gaps_among(times: Floats) -> Floats:

@@ -10,7 +10,7 @@ from tagcast.models.base import Floats
 
 WINDOW = 1024  # results that are held: the most that any fit sees
 HISTORY = 1536  # results that a rebuild needs: those of a fit, and the longest wait for the next
-_SLACK = 32  # rows of room made at a time
+_SLACK = 96  # rows of room made at a time
 _FURTHEST = 1e38  # that single precision holds
 _DRIFT_ONSET = 5  # a drift is noticed some results after it began
 
