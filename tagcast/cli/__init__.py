@@ -27,7 +27,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-_NEW_OBJECTS = 20_000  # between looks for garbage. Most of them last, so the usual 700 would look in vain
+_NEW_OBJECTS = 100_000  # between looks for garbage. Most of them last, so the usual 700 would look in vain
 _STUDYING = (demo, simulate, replay, compare)
 _COMMISSIONING = (init, browse, check, run)
 _MAINTAINING = (what_if, report, reload, import_files, train, configs, backup, copy)

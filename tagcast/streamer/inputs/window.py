@@ -55,11 +55,12 @@ class InputWindow(RollingTable):
         """Per rising row and input: the value now, then its mean over each ever wider and older stretch of `lags`."""
         ages, to_profile = _stretches(tuple(lags.tolist()))
         parts = np.empty((len(to_profile), len(rows), len(self.names)))
-        parts[:-2], parts[-2], parts[-1] = self._integrals(rows, ages), self["value"][rows], self._first
+        self._integrals(rows, ages, out=parts[:-2])
+        parts[-2], parts[-1] = self["value"].take(rows, axis=0), self._first
         # One matrix product for the whole is worth about 5% of a replay's time.
         profiles: Floats = (parts.reshape(len(parts), -1).T @ to_profile).reshape(*parts.shape[1:], len(ages))
-        lost = self["lost"][rows]
-        if lost.any():
+        lost = self["lost"].take(rows, axis=0)
+        if np.count_nonzero(lost):
             profiles[lost] = np.nan
         return profiles
 
@@ -98,16 +99,17 @@ class InputWindow(RollingTable):
             self._integrate(0)
             self.end = int(self["time"][-1])
 
-    def _integrals(self, rows: Times, ages: tuple[int, ...]) -> Floats:
+    def _integrals(self, rows: Times, ages: tuple[int, ...], out: Floats) -> None:
         """By age, row and input: the running integral so long before that row."""
         times, totals = self["time"], self["total"]
         back = _rows_back(ages, self._step)
         if back is not None and times[rows[0]] - ages[-1] >= max(self._even_from, times[0]):
-            return np.asarray(totals.take(rows - back, axis=0))
+            totals.take(rows - back, axis=0, out=out, mode="wrap")  # rows may count from the end
+            return
         edges = times[rows] - np.array(ages)[:, None]
         in_force = times[1:].searchsorted(edges, "right")  # the row at each edge, or else the first
         since_row = self._gaps(self["value"].take(in_force, axis=0)) * (edges - times[in_force])[..., None]
-        return np.asarray(totals.take(in_force, axis=0) + since_row)
+        out[:] = totals.take(in_force, axis=0) + since_row
 
     def _note_spacing(self, times: Times) -> None:
         steps = times[1:] - times[:-1]

@@ -33,7 +33,8 @@ class IssuedForecasts:
         for column, name in enumerate(_NUMBERS):
             numbers[:, column] = getattr(block, name)
         numbers[:, len(_NUMBERS) :] = block.members
-        numbers[np.isnan(block.value)] = np.nan
+        if np.count_nonzero(block.status):
+            numbers[np.isnan(block.value)] = np.nan
         self._tables[block.horizon].append({"time": block.times, "numbers": numbers})
 
     def for_sample(self, sampled: int) -> dict[int, tuple[Issued, Members]]:

@@ -106,11 +106,12 @@ def _later_headers(grid: Grid, header: Header) -> list[int]:
 
 def _section_headers(body: pl.DataFrame) -> list[int]:
     """Rows of words, one of them for a time, that follow a blank row or a title."""
-    rows = np.arange(1, body.height)
-    for column in body.get_columns():
-        rows = rows[~column.gather(rows).str.contains(_DATUM).fill_null(False).to_numpy()]
-        if not len(rows):
+    worded = body.with_row_index("row")[1:]
+    for name in body.columns:
+        worded = worded.filter(~pl.col(name).str.contains(_DATUM).fill_null(False))
+        if worded.is_empty():
             return []
+    rows = worded["row"].to_numpy().astype(np.int64)
     filled = pl.sum_horizontal(pl.all().is_not_null())
     cells, cells_before = (body[at].select(filled).to_series().to_numpy() for at in (rows, rows - 1))
     return [
