@@ -16,7 +16,7 @@ _FEWEST = 4  # errors; on fewer, a poor member that was lucky would take all the
 _UNTRIED = 10.0  # times its peers' squared error: how far a member is taken to stray until it has shown otherwise
 _HANDICAP = 60.0  # results at which the other members' variances count double; that fades with their square
 _MATURE = 64  # results, from the start or from a drift, after which the weights move slowly
-_STRIDE = 16  # results between updates of mature weights
+_STRIDE = 32  # results between updates of mature weights
 
 
 class MemberWeights:
