@@ -146,3 +146,10 @@ def test_a_young_tag_is_judged_by_the_range_it_has_had_lately():
     wider = changed(changed(RECORD, "c", slice(140, 200), values[140:200] + np.linspace(0, 4, 60)), "c", 237, 17.5)
     assert fault(run(wider, every=None), "c", 237) != "spike"
     assert fault(run(changed(RECORD, "c", 237, 17.5), every=None), "c", 237) == "spike"
+
+
+def test_a_sentinel_just_beyond_a_tags_range_is_refused_though_it_is_no_spike():
+    level = RECORD.series["c"].values
+    record = with_tag(RECORD, "c", 9000 + 700 * (level - level.min()) / np.ptp(level))
+    assert fault(run(changed(record, "c", 800, 9999)), "c", 800) == "sentinel"
+    assert fault(run(changed(record, "c", 800, 9990)), "c", 800) not in ("sentinel", "spike")
