@@ -2,14 +2,15 @@
 
 import bisect
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from itertools import count
 
 from tagcast.statements import SampleNames, Statement
 from tagcast.streamer.labs.account import is_news
 from tagcast.streamer.labs.archive import Archive
-from tagcast.streamer.labs.same_sample import Basis, Match, Samples, is_misreading, same_sample
+from tagcast.streamer.labs.same_sample import Basis, Match, is_misreading, same_sample
 from tagcast.streamer.schedule import ALTERNATING, Placement, Schedule
 from tagcast.times import DAY, MINUTE, NEVER
 
@@ -46,8 +47,16 @@ class StatementLog:
     def hear(self, statement: Statement) -> Statement | None:
         """Files what a source says, unless it has said that before. Gives it with its sample; None if it has none."""
         match, samples = self._find(statement)
-        if match is None:
-            return self.append(statement)
+        names = _possible_names(statement)
+        while match is None:
+            name = next(names)
+            samples[name] = self.about(name)
+            if not samples[name]:
+                statement = replace(statement, sample=name)
+                self._keep(statement)
+                return statement
+            # Another process may have filed this very sample since it was looked for.
+            match = same_sample(statement, samples, self._place, self._lab_delay)
         if match.basis is Basis.HELD:
             return None
         said = samples[match.sample]
@@ -70,7 +79,9 @@ class StatementLog:
         if statement.sample:
             statement = replace(statement, number=len(self.about(statement.sample)))
         else:
-            statement = replace(statement, sample=self._new_name(statement))
+            statement = replace(
+                statement, sample=next(name for name in _possible_names(statement) if not self.about(name))
+            )
         self._keep(statement)
         return statement
 
@@ -92,7 +103,7 @@ class StatementLog:
             if statement.sample:
                 self._index(statement)
 
-    def _find(self, new: Statement) -> tuple[Match | None, Samples]:
+    def _find(self, new: Statement) -> tuple[Match | None, dict[str, list[Statement]]]:
         """Most statements repeat an id or a stamp, and then the samples around them need not be read."""
         samples = self._namesakes(new)
         match = same_sample(new, samples, self._place, self._lab_delay) if samples else None
@@ -136,14 +147,6 @@ class StatementLog:
     def _place(self, statement: Statement) -> Placement | None:
         return self._schedule.place(statement.as_result(), has_time=statement.doubt is None)
 
-    def _new_name(self, first: Statement) -> str:
-        """Made of the first statement alone, so that two sensors that hear it at once choose the same name."""
-        when = f"{first.instant // MINUTE}min={first.value}" if first.heard_by else first.instant  # their clocks differ
-        name = "/".join(filter(None, [f"{first.origin[0]}{when}", first.heat, first.sample_id]))
-        while self.about(name):
-            name += "+"
-        return name
-
     def _keep(self, statement: Statement) -> None:
         self._new.append(statement)
         self._index(statement)
@@ -160,3 +163,10 @@ class StatementLog:
         place = bisect.bisect(self._by_time, entry)
         if self._by_time[place - 1 : place] != [entry]:
             self._by_time.insert(place, entry)
+
+
+def _possible_names(first: Statement) -> Iterator[str]:
+    """Of a new sample. They follow from its first statement alone, so two sensors that hear it at once choose alike."""
+    when = f"{first.instant // MINUTE}min={first.value}" if first.heard_by else first.instant  # their clocks differ
+    name = "/".join(filter(None, [f"{first.origin[0]}{when}", first.heat, first.sample_id]))
+    return (name + "+" * taken for taken in count())
