@@ -22,13 +22,14 @@ def river_loop(source: str, out: str) -> None:
     model, due = BayesianLinearRegression(), deque()
     with Path(source).open(encoding="utf-8-sig") as rows, Path(out).open("w") as forecasts:
         for number, cells in enumerate(csv.DictReader(rows)):
-            inputs = {tag: float(cell) for tag, cell in cells.items() if tag.startswith("x")}
-            if cells["lab"]:
-                due.append((number + LAB_DELAY_ROWS, inputs, float(cells["lab"])))
+            stamp, result = cells.pop("time"), cells.pop("lab")
+            inputs = {tag: float(cell) for tag, cell in cells.items()}
+            if result:
+                due.append((number + LAB_DELAY_ROWS, inputs, float(result)))
             while due and due[0][0] <= number:
                 _, then, lab = due.popleft()
                 model.learn_one(then, lab)
-            print(cells["time"], model.predict_one(inputs), sep=",", file=forecasts)
+            forecasts.write(f"{stamp},{model.predict_one(inputs)}\n")
 
 
 def year() -> None:
