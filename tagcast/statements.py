@@ -72,6 +72,11 @@ class Statement:
         """Whose stamp it bears. Only those of one way call a sample by the same stamp."""
         return self.origin, self.heard_by
 
+    @property
+    def essence(self) -> tuple[object, ...]:
+        """What is alike in the copies that two sensors file of it, each unaware of the other."""
+        return self.sample, self.number, self.origin, self.kind, self.stamp, self.value
+
     def as_result(self) -> LabResult:
         """What it would be by itself, before it is judged."""
         value = float("nan") if self.value is None else self.value

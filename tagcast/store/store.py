@@ -93,13 +93,9 @@ class Store:
 
     def save_statements(self, lab: str, statements: Sequence[Statement]) -> None:
         """Appends them, but for one that another sensor of the lab has heard too, and has saved first."""
-
-        def essence(each: Statement) -> tuple[object, ...]:
-            return each.sample, each.number, each.origin, each.kind, each.stamp, each.value
-
         saved = read_statements_about(self._db, lab, {each.sample for each in statements} - {""})
-        known = set(map(essence, saved))
-        new = [{"lab": lab} | rows.statement_row(each) for each in statements if essence(each) not in known]
+        known = {each.essence for each in saved}
+        new = [{"lab": lab} | rows.statement_row(each) for each in statements if each.essence not in known]
         if new:  # never left to a batch, since the lab's next sensor must find them
             self._db.executemany(*_insertions("statements", new))
 

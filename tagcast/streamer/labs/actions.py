@@ -60,6 +60,7 @@ class OperatorActions:
         if known:
             return Statement("correct", "operator", now, value=action.value, sample=known.sample)
         self._check_time(sampled, now)
+        name = self._log.free_name(entry)
         match = self._log.find(entry)
         similar = self._ledger.of_sample(match.sample) if match else None
         if match and (similar is None or match.basis is Basis.HEAT):
@@ -67,7 +68,7 @@ class OperatorActions:
         near = similar or (None if heat else self._ledger.near(sampled))
         if near and action.kind == "enter":
             raise ActionRefused(Reason(Refusal.NEAR_SAMPLE, numbers=(near.sampled, near.value), detail=near.key))
-        return entry
+        return replace(entry, sample=name)
 
     def _correction(self, result: LabResult, action: Action, now: int) -> Statement:
         """It names only what the operator has changed, so that the lab can still mend the rest."""
@@ -112,7 +113,7 @@ class OperatorActions:
 
     def _check_unchanged(self, sample: str, based_on: int | None) -> None:
         """Refuses to overwrite what the operator has not seen. `based_on` counts the statements that they saw."""
-        if based_on is None or not sample:
+        if based_on is None:
             return
         said = self._log.about(sample)
         account, seen = resolve(said), resolve(said[:based_on])

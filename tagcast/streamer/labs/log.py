@@ -74,14 +74,13 @@ class StatementLog:
                 return own[-1]
         return None
 
+    def free_name(self, first: Statement) -> str:
+        """For the sample that a statement may start. Ask before `find`, which then sees what was filed meanwhile."""
+        return next(name for name in _possible_names(first) if not self.about(name))
+
     def append(self, statement: Statement) -> Statement:
-        """Files a statement under the sample that it names, or else under a new one."""
-        if statement.sample:
-            statement = replace(statement, number=len(self.about(statement.sample)))
-        else:
-            statement = replace(
-                statement, sample=next(name for name in _possible_names(statement) if not self.about(name))
-            )
+        """Files a statement under the sample that it names."""
+        statement = replace(statement, number=len(self.about(statement.sample)))
         self._keep(statement)
         return statement
 
@@ -141,7 +140,9 @@ class StatementLog:
         for statement in self._archive.statements_about(names) if self._archive and names else ():
             samples.setdefault(statement.sample, []).append(statement)
         for name in names & self._by_sample.keys():
-            samples.setdefault(name, []).extend(self._by_sample[name])
+            saved = samples.get(name, [])  # perhaps by another sensor that has heard the same
+            known = {each.essence for each in saved}
+            samples[name] = saved + [each for each in self._by_sample[name] if each.essence not in known]
         return samples
 
     def _place(self, statement: Statement) -> Placement | None:
