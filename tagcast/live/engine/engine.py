@@ -1,7 +1,6 @@
 """Has the live sensors tick when they are due. One thread runs it, so that no model holds up a connection."""
 
 import gc
-import logging
 import math
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Mapping
@@ -18,10 +17,11 @@ from tagcast.events import Action
 from tagcast.history.history import History
 from tagcast.history.merging import Merge
 from tagcast.live.changes import SensorChange, adopt
+from tagcast.live.engine.actions import carry_out
 from tagcast.live.engine.clock import Clock, WallClock
 from tagcast.live.engine.data_clock import DataClock
 from tagcast.live.engine.input_log import InputLog
-from tagcast.live.engine.outages import Outage, find_outage
+from tagcast.live.engine.outage_watch import OutageWatch
 from tagcast.live.engine.router import Router
 from tagcast.live.engine.runner import Message, SensorRunner
 from tagcast.live.engine.state import State
@@ -29,13 +29,11 @@ from tagcast.live.reload import ConfigChange
 from tagcast.models.base import Fitter
 from tagcast.reasons import Cause, Reason, Reasons
 from tagcast.store import Store, StoreError
-from tagcast.times import MINUTE, NEVER, SECOND
+from tagcast.times import MINUTE, SECOND
 
-log = logging.getLogger("tagcast")
 T = TypeVar("T")
 
 _STARTING_FOR = 10 * MINUTE  # at the least: how long an output goes on saying that its sensor is starting
-_OUTAGE_LOOK = SECOND  # a link that is back sooner than this has cost no input
 _REBUILDING_TURN = SECOND // 2  # short enough for ready sensors to keep ticking
 _REBUILDING_SHARE = 3  # times what the rest of a step took, if that is longer. Else a large fleet's start would crawl
 
@@ -63,8 +61,7 @@ class Engine:
         self._groups: dict[str, AdviceGroup] = {}  # by sensor, for those that share setpoints
         self._regroup(plant.sensors)
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
-        self._seen_outages: dict[str, Outage | None] = {}  # by sensor, at the last look
-        self._looked_at = NEVER
+        self._outages = OutageWatch(self.health, self.router, publish)
         self._stopping = False
 
     @property
@@ -187,54 +184,25 @@ class Engine:
         soonest, now = math.inf, self.now
         if now is not None:
             if not self.clock.waits:
-                self._tell_of_outages(now)
+                self._outages.tell(self.runners.values(), now)
             with self._store.audit_watch.looking_once():
                 soonest = self._tick_all(now)
             self._save()
             if self.clock.stands_still():
-                self._withdraw_during_outages(now)
+                self._outages.withdraw(self.runners.values(), now)
         self._input_log.look(self._wall())
         self._answer_calls()
         return 0 if self._rebuild_some(self._wall() - began) else self.clock.pause(soonest)
 
     def act(self, sensor: str, action: Action) -> str | None:
-        """Does what an operator asks, for every sensor of the lab. It is on disk when this returns.
-
-        Gives the sample that it concerns, if that is one.
-        """
-        runner, now = self.runners[sensor], self.now
-        if now is None:
+        """Does what an operator asks: see `carry_out`."""
+        if self.now is None:
             raise UserError("the data clock has not started: no input has come in yet")
-        if runner.state is State.LENT:
-            raise UserError(f"{sensor} is taking a change just now; try again in a moment")
-        named = runner.result(action.key) if action.key else None
-        key = named.key if named else action.key
-        others = set() if action.kind in ("pause", "resume") else self._sensors_of(runner.config.lab) - {sensor}
-        changed = runner.sensor.act(action, now)
-        action = replace(action, key=key)  # the audit trail has what people call the result
-        with self._store.transaction():
-            self._store.save_action(sensor, now, action)
-            runner.save(self.plant.retention)
-            for name in others:
-                self._store.save_action(name, now, action)
-                other = self.runners.get(name)
-                if other and other.state is not State.LENT:  # any other catches up at its next tick
-                    other.sensor.catch_up()
-                    other.save(self.plant.retention)
-        log.info("%s: %s by %r", sensor, action.kind, action.who)
-        if named:
-            return named.sample
-        return next((each.sample for each in changed if each.value == action.value), None)
+        return carry_out(action, sensor, self.runners, self._store, self.now, self.plant.retention)
 
     def audit(self, sensor: str, kind: str, comment: str, who: str = "tagcast") -> None:
         with self._store.transaction():
             self._store.save_event(sensor, self.now or self._wall(), kind, comment, who)
-
-    def _sensors_of(self, lab: str) -> set[str]:
-        """Also those that another process runs."""
-        names = {name for name, runner in self.runners.items() if runner.config.lab == lab}
-        stored = {} if self._store.holds_all else self._store.reader.identities()
-        return names | {name for name, identity in stored.items() if identity["active"] and identity["lab"] == lab}
 
     def _load(self, runner: SensorRunner, since: int) -> None:
         """A sensor that has run before makes up for the ticks that it has missed `since` then."""
@@ -266,7 +234,7 @@ class Engine:
             for sample, now, overtaken in self.clock.admit(delivered, received):
                 readers = [self.runners[name] for name in self.router.route(sample, now)]
                 for runner in readers:
-                    if overtaken or not runner.has_run:
+                    if (overtaken or not runner.has_run) and self._due_at(runner) <= now:
                         self._tick(runner, now)
                 for runner in readers:
                     runner.add(sample, now)
@@ -276,21 +244,21 @@ class Engine:
         """Issues what is due, and gives the time at which more will be."""
         soonest = math.inf
         for runner in self.runners.values():
-            due_at = runner.due() + self.clock.wait(runner.pace)
+            due_at = self._due_at(runner)
             if due_at <= now:
                 due_at = self._tick(runner, now)
                 now = self.now or now  # that took time
             soonest = min(soonest, due_at)
         return soonest
 
+    def _due_at(self, runner: SensorRunner) -> float:
+        return runner.due() + self.clock.wait(runner.pace)
+
     def _tick(self, runner: SensorRunner, now: int) -> float:
-        """Issues what is due by `now`, and gives the time at which the sensor is next due.
+        """Has a sensor issue what is due, and gives the time at which it is next due.
 
         Sensors that share setpoints tick together, so that their advice is solved once for all of them.
         """
-        due_at = runner.due() + self.clock.wait(runner.pace)
-        if due_at > now:
-            return due_at
         group = self._groups.get(runner.name)
         together = [self.runners[name] for name in group.sensors] if group else [runner]
         ready = [each for each in together if self._get_ready(each, now)]
@@ -339,31 +307,6 @@ class Engine:
             if len(names) > 1 and names[0] in changed:
                 group = AdviceGroup({name: self.plant.sensors[name] for name in names}, self.plant.tags)
                 self._groups |= dict.fromkeys(names, group)
-
-    def _tell_of_outages(self, now: int) -> None:
-        """Under the wall clock, one that lasts from one look to the next is told without waiting for a tick."""
-        if abs(now - self._looked_at) < _OUTAGE_LOOK:
-            return
-        self._looked_at, before = now, self._seen_outages
-        self._seen_outages = {name: self._outage_of(runner) for name, runner in self.runners.items()}
-        for name, outage in self._seen_outages.items():
-            runner = self.runners[name]
-            if outage is None and runner.outage:
-                self._publish(runner.end_outage(now, reinstate=True))
-            elif outage and outage != runner.outage and outage == before.get(name):
-                self._publish(runner.begin_outage(now, outage))
-
-    def _withdraw_during_outages(self, now: int) -> None:
-        """While the data clock stands still nothing expires, so all that rests on a lost source is withdrawn."""
-        for runner in self.runners.values():
-            outage = self._outage_of(runner)
-            if outage and runner.state is State.RUNNING:
-                self._publish(runner.begin_outage(now, outage._replace(is_total=True)))
-            elif not outage and runner.outage:
-                self._publish(runner.end_outage(now, reinstate=not runner.pace.repeats))
-
-    def _outage_of(self, runner: SensorRunner) -> Outage | None:
-        return find_outage(runner.source_tags, self.health, self.router.latest)
 
     def _doubts(self, runner: SensorRunner) -> Reasons:
         for name in runner.sources:
