@@ -24,11 +24,12 @@ class CatalogEntry:
     forgets: bool = False  # it is fitted again after a drift
     eager: bool = False  # it serves from the first result, and is fitted twice as often while results are few
     takes_setup: bool = False  # it is told the profiles' ages and what is known of the inputs
+    reads_grey: bool = False  # it needs GM(1,1)'s level of the lab, which is worked out only then
     in_auto: bool = False
     selectable: bool = True  # a config may ask for it alone
 
 
-AUTO, LAST_LAB, PROCESS, GREY_LSSVM = "auto", "last-lab", "process", "grey-lssvm"
+AUTO, LAST_LAB, PROCESS = "auto", "last-lab", "process"
 _recursive = partial(CatalogEntry, period=512)
 _regression = partial(_recursive, "linear:RecursiveRegression", forgets=True)
 CATALOG = {
@@ -43,7 +44,7 @@ CATALOG = {
     "lssvm-process": _recursive(
         "lssvm:ResponseLSSVM", {"outlier": 3.0}, takes_setup=True, in_auto=True, selectable=False
     ),
-    GREY_LSSVM: _recursive("lssvm:StreamingGreyLSSVM", {"outlier": 4.0}),
+    "grey-lssvm": _recursive("lssvm:StreamingGreyLSSVM", {"outlier": 4.0}, reads_grey=True),
     "grey-lssvm-literal": CatalogEntry("lssvm:LiteralGreyLSSVM", rows=200, period=32),
     "afsa-bp": CatalogEntry("estimators:afsa_bp", period=64),
     "partition": CatalogEntry("estimators:partition", period=64),

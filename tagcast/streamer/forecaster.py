@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -77,7 +76,7 @@ class Forecaster:
         ]
         if not math.isnan(last_lab) and not models.is_warm:
             doubts.insert(0, (True, Reason(Cause.WARMING_UP, (), (models.paired, WARM_UP))))
-        named = faults.material if blind is False else faults.material | blind[:, None]
+        named = faults.material | blind[:, None]
         running = ticks.running
         if not running.all():
             # Then nothing else matters, unless the stop itself is in doubt.
@@ -110,9 +109,9 @@ class Forecaster:
         )
 
 
-def _is_blind(lost: Mask, models: GradeModels) -> Mask | Literal[False]:
+def _is_blind(lost: Mask, models: GradeModels) -> Mask:
     """Whether all inputs are lost, or most of them by number and by influence alike."""
     if not np.count_nonzero(lost):
-        return False
+        return np.zeros(len(lost), bool)
     most = (lost.mean(axis=1) > 0.5) & (lost @ models.learners[0].influence() > 0.5)
     return np.asarray(most | lost.all(axis=1))

@@ -77,7 +77,7 @@ def _ratio(value: Any, usual: float) -> Any:
 
 def _clip(value: Any, low: float, high: float) -> Any:
     """Keeps a number a plain float, which `np.clip` does not."""
-    return np.minimum(np.maximum(value, low), high) if isinstance(value, np.ndarray) else min(max(value, low), high)
+    return value.clip(low, high) if isinstance(value, np.ndarray) else min(max(value, low), high)
 
 
 class _Average:

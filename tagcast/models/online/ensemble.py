@@ -160,7 +160,7 @@ class Ensemble:
 
     def _bounded(self, answers: Floats, possible: tuple[float, float]) -> Floats:
         (low, high), (least, most) = self._bounds, possible
-        return np.minimum(np.maximum(answers, min(max(low, least), most)), min(max(high, least), most))
+        return answers.clip(min(max(low, least), most), min(max(high, least), most))
 
     def _weigh_inputs(self, retired: NDArray[np.bool_]) -> Floats:
         """Every fitted member has a say, as the weights can turn to it at any time."""

@@ -89,6 +89,7 @@ class Learner:
             fitted_members=[name for name, method in methods.items() if method.period is not None],
             clip_outliers=len(methods) > 1,
             detect_drift=PROCESS in methods,
+            follow_grey=any(method.reads_grey for method in methods.values()),
             known=self._setup.firm_inputs,
         )
         self._settings = repr((self.members, inputs, self.ages.tolist(), keep_inputs, limits, transform, known))

@@ -32,6 +32,7 @@ class Method:
     forgets: bool = False  # is fitted again after a drift
     eager: bool = False  # serves from the first result, and is fitted twice as often while results are few
     takes_setup: bool = False  # `fit` also takes the keyword `setup`
+    reads_grey: bool = False  # its models use GM(1,1)'s level of the lab
 
     def is_due(self, count: int, since_drift: int, since_change: int, unsettled: bool) -> bool:
         """Fits come at fixed counts, ever further apart: two for each doubling, and then one per period."""

@@ -40,7 +40,7 @@ def methods_of(model: Any) -> dict[str, Method]:
 def from_catalog(name: str) -> Method:
     entry = CATALOG[name]
     fit = partial(resolve_name(f"{__package__}.members.{entry.code}"), **entry.options)
-    return Method(fit, entry.rows, entry.period, entry.forgets, entry.eager, entry.takes_setup)
+    return Method(fit, entry.rows, entry.period, entry.forgets, entry.eager, entry.takes_setup, entry.reads_grey)
 
 
 def _from_factory(path: str) -> dict[str, Method]:

@@ -46,13 +46,9 @@ class Results:
             self.spans,
         )
 
-    @cached_property
-    def _intervals(self) -> NDArray[np.int64]:
-        return np.diff(self.times)
-
     def whitener(self, disturbance: Disturbance, gap: float, trust: Floats) -> Whitener:
         """For rows that are in order. `gap` is the usual time between them."""
-        return Whitener(disturbance, self._intervals / gap, trust, self.spans)
+        return Whitener(disturbance, np.diff(self.times) / gap, trust, self.spans)
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def bends(values: Floats, curved: Floats) -> Floats:
 
 
 def _bowl_and_saturation(values: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    inside = np.minimum(np.maximum(values, low), high)
+    inside = values.clip(low, high)
     beyond, level = values - inside, np.tanh(inside / 2)
     return inside * (values + beyond), level * (2 - level * beyond) - inside
 

@@ -145,7 +145,7 @@ class TrainingBuffer:
     def append(self, profile: Floats, keep: int, **row: Any) -> None:
         """Adds a row, and keeps only the newest `keep`."""
         row["present"] = profile[:, 0]
-        row["departures"] = np.minimum(np.maximum(profile - profile[:, :1], -_FURTHEST), _FURTHEST)
+        row["departures"] = (profile - profile[:, :1]).clip(-_FURTHEST, _FURTHEST)
         if self._end == len(self._arrays["values"]):
             self._move()
         for name, array in self._arrays.items():

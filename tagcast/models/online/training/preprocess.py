@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.model_catalog import GREY_LSSVM
 from tagcast.models.base import Example, Floats
 from tagcast.models.online.band import LATEST_ERRORS, Circumstances, ErrorBand
 from tagcast.models.online.drift import DriftDetector
@@ -54,6 +53,7 @@ class ExamplePreprocessor:
         fitted_members: Sequence[str],
         clip_outliers: bool,
         detect_drift: bool,
+        follow_grey: bool,
         known: Sequence[int] = (),
     ) -> None:
         self.offset = 0.0
@@ -61,6 +61,7 @@ class ExamplePreprocessor:
         self._known, self._fitted_members = list(known), fitted_members
         self._shape, self._members, self._clip_outliers = (inputs, columns), members, clip_outliers
         self._drift = DriftDetector() if detect_drift else None
+        self._follow_grey = follow_grey
         self._resets: list[int] = []
         self._recalibrated, self._old_offset = -math.inf, 0.0
         self._opening: list[Example] = []
@@ -208,7 +209,7 @@ class ExamplePreprocessor:
         self._samples += 1
         fast += (value - fast) * max(FAST_GAIN, 1 / self._samples)
         slow += (value - slow) * max(SLOW_GAIN, 1 / self._samples)
-        grey = grey_level(list(self._latest)) if GREY_LSSVM in self._members else fast  # no other method reads it
+        grey = grey_level(list(self._latest)) if self._follow_grey else fast
         return [value, previous, fast, slow, grey]
 
     def _complete(self, profile: Floats) -> tuple[Floats, NDArray[np.bool_], float, bool]:

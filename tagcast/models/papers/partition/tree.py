@@ -95,7 +95,7 @@ class PartitionRegressor(ScaledRegressor):
         self.reach_ = inputs.min(axis=0) - span, inputs.max(axis=0) + span
 
     def _predict(self, inputs: Floats) -> Floats:
-        return _route(self.tree_, np.minimum(np.maximum(inputs, self.reach_[0]), self.reach_[1]))
+        return _route(self.tree_, inputs.clip(self.reach_[0], self.reach_[1]))
 
     def _grow(
         self, models: list[LocalModel], inputs: Floats, target: Floats, whole: Choice, depth: int
