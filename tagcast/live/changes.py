@@ -3,8 +3,9 @@
 import json
 import tomllib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from tagcast.store import Store, StoreReader
 from tagcast.wording import describe
 
 Renames = dict[str, str]  # new names of tags, by the old
+ResultCounts = dict[tuple[str, tuple[str, ...]], int]  # by lab and list of inputs
 
 
 @dataclass
@@ -142,7 +144,7 @@ def _compare(name: str, new: Identity, sources: dict[str, Identity], reader: Sto
             change.reasons.append(Reason(Change.SENSOR_RETURNED))
         change.reasons += _tag_changes(old, new, renames)
         if (old.lab, old.inputs, old.settings) != (new.lab, new.inputs, new.settings):
-            change.reasons += _losses(old, new, renames, reader.result_counts(stored_as))
+            change.reasons += _losses(old, new, renames, partial(reader.result_counts, stored_as))
             change.reasons += _other_changes(old, new, renames)
     change.identity = replace(new, addresses=addresses | new.addresses)
     return change
@@ -161,25 +163,29 @@ def _tag_changes(old: Identity, new: Identity, renames: Renames) -> Iterator[Rea
         yield Reason(Change.INPUT_DROPPED, dropped)
 
 
-def _losses(
-    old: Identity, new: Identity, renames: Renames, counts: dict[tuple[str, tuple[str, ...]], int]
-) -> Iterator[Reason]:
-    """`counts` has the number of results for each lab and list of inputs."""
-    unused = sum(count for (lab, _), count in counts.items() if lab == old.lab)
-    if unused and renames.get(old.lab, old.lab) != new.lab:
+def _losses(old: Identity, new: Identity, renames: Renames, count: Callable[[], ResultCounts]) -> Iterator[Reason]:
+    """Counting reads all of a sensor's results, so it is done only for a change that can lose some."""
+    had = {renames.get(tag, tag) for tag in old.inputs or old.in_use}
+    added = [tag for tag in new.inputs if tag not in had]
+    is_replaced = renames.get(old.lab, old.lab) != new.lab
+    grades_begin = bool(old.settings) and "grade" in new.settings.keys() - old.settings.keys()
+    if not (added or is_replaced or grades_begin):
+        return
+    counts = count()
+    unused = sum(number for (lab, _), number in counts.items() if lab == old.lab)
+    if unused and is_replaced:
         yield Reason(Change.LAB_REPLACED, (old.lab,), (unused,))
     ours = [
-        ({renames.get(tag, tag) for tag in inputs}, count)
-        for (lab, inputs), count in counts.items()
+        ({renames.get(tag, tag) for tag in inputs}, number)
+        for (lab, inputs), number in counts.items()
         if renames.get(lab, lab) == new.lab
     ]
-    total = sum(count for _, count in ours)
-    had = {renames.get(tag, tag) for tag in old.inputs or old.in_use}
-    for tag in new.inputs:
-        lacking = sum(count for inputs, count in ours if tag not in inputs)
-        if lacking and tag not in had:
+    total = sum(number for _, number in ours)
+    for tag in added:
+        lacking = sum(number for inputs, number in ours if tag not in inputs)
+        if lacking:
             yield Reason(Change.INPUT_ADDED, (tag,), (lacking, total))
-    if total and old.settings and "grade" in new.settings.keys() - old.settings.keys():
+    if total and grades_begin:
         yield Reason(Change.GRADES_BEGUN, numbers=(total,))
 
 

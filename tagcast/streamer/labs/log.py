@@ -139,10 +139,9 @@ class StatementLog:
         samples: dict[str, list[Statement]] = {}
         for statement in self._archive.statements_about(names) if self._archive and names else ():
             samples.setdefault(statement.sample, []).append(statement)
+        saved = {each.essence for said in samples.values() for each in said}  # also by a sensor that heard the same
         for name in names & self._by_sample.keys():
-            saved = samples.get(name, [])  # perhaps by another sensor that has heard the same
-            known = {each.essence for each in saved}
-            samples[name] = saved + [each for each in self._by_sample[name] if each.essence not in known]
+            samples.setdefault(name, []).extend(each for each in self._by_sample[name] if each.essence not in saved)
         return samples
 
     def _place(self, statement: Statement) -> Placement | None:
