@@ -173,12 +173,14 @@ class Sensor:
             outcome.advice, outcome.outlooks = self._advice.advise(outcome.outlooks), []
         return outcome
 
-    def prepare(self, fitted: Fitted | None = None) -> None:
+    def prepare(self, fitted: Fitted | None = None) -> int:
         """Rebuilds the present grade's models now, which the next tick would otherwise wait for.
 
-        What `fitted` gave before a restart makes that quick, and changes nothing else.
+        What `fitted` gave before a restart makes that quick, and changes nothing else. Gives the number of results
+        that it lacked.
         """
-        self._labs.model_cache.get(self._inputs.grade, fitted)
+        models = self._labs.model_cache.get(self._inputs.grade, fitted)
+        return models.count - models.resumed_at
 
     def fitted(self) -> Fitted:
         """What the present grade's models have worked out. Empty if that cannot be saved just now."""

@@ -43,6 +43,30 @@ def test_a_restart_gives_the_same_forecasts_with_the_cache_without_it_and_with_a
     np.testing.assert_allclose(values[1:], [values[0]] * 2, rtol=1e-9)
 
 
+def test_a_stop_saves_the_fitted_numbers_only_if_a_result_has_come_or_changed(tmp_path, fits):
+    (tmp_path / "plant.toml").write_text(plant_text(model="auto"))
+    plant = load_config(tmp_path / "plant.toml")
+
+    def run_and_stop(minutes, *actions):
+        """Says whether the models were fitted at the start, and whether the cache was written."""
+        fits.clear()
+        with Store(tmp_path / "state") as store:
+            written = []
+            write, store.cache.write = store.cache.write, lambda *args: written.append(write(*args))
+            (rig := Rig(plant, store, at(minutes.start) - SECOND)).play(minutes)
+            refitted = bool(fits)
+            for action in actions:
+                rig.engine.act("y", action)
+                rig.engine.runners["y"].sensor.prepare()
+            rig.engine.flush()
+        return refitted, bool(written)
+
+    run_and_stop(range(357))
+    assert run_and_stop(range(357, 358)) == (False, False)
+    assert run_and_stop(range(358, 359), Action("reject", format_time(at(100)))) == (False, True)
+    assert run_and_stop(range(359, 370)) == (False, True)
+
+
 def test_corrections_in_a_row_need_no_new_fits_and_give_what_a_restart_would(fits):
     sensor, labs = Sensor("y", config := make_config(model="auto")), RECORD.series["y"].values
     feed(sensor, RECORD)

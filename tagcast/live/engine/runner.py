@@ -84,7 +84,7 @@ class SensorRunner:
         self._received: list[LabResult] = []  # and not yet on disk
         self._messages: list[Message] = []  # issued and not yet on disk
         self._outlooks: list[Outlook] = []  # for its group to advise from
-        self._uncached = 0  # results since the fitted numbers were saved
+        self._uncached = 0  # results that have come or changed since the fitted numbers were saved
         self._pruned_at = NEVER
 
     @property
@@ -136,10 +136,10 @@ class SensorRunner:
     def rebuild(self) -> None:
         """Rebuilds the models now. If that fails, it fails again at the next tick, where it is dealt with."""
         try:
-            self.sensor.prepare(self._store.cache.read(self.name, self.config.all_horizons))
+            lacking = self.sensor.prepare(self._store.cache.read(self.name, self.config.all_horizons))
+            self._uncached = min(lacking, _CACHE_EVERY - 1)
         except Exception:
             log.debug("%s: rebuilding failed", self.name, exc_info=True)
-        self._uncached = _CACHE_EVERY - 1
         self._change(Event.REBUILD)
 
     def skip_to(self, time: int) -> None:
@@ -243,6 +243,7 @@ class SensorRunner:
         snapshot = sensor.snapshot()
         store.save_snapshot(self.name, snapshot)
         store.save_messages(self._messages)
+        self._uncached += len(snapshot.results)
         if self.has_run and abs(now - self._pruned_at) >= _PRUNE_EVERY:
             store.prune(self.name, now - sensor.input_retention_ms, now - retention, _PRUNE_AT_MOST)
             self._pruned_at = now
@@ -283,7 +284,6 @@ class SensorRunner:
         outcome = self.sensor.advance(until, issue_from, doubts)
         messages, self._outlooks = outcome.messages(), outcome.outlooks
         self._received += outcome.assembled
-        self._uncached += len(outcome.results)
         self._input_log.note(outcome.health)
         if messages or self._state is State.FAILED:
             self._change(Event.ISSUE)

@@ -48,6 +48,7 @@ class GradeModels:
     ) -> None:
         self.grade = grade  # None for a grade without results
         self.paired = 0  # learned results that had their inputs; counted at least up to WARM_UP
+        self.resumed_at = 0  # the count of results that came ready learned, from a cache
         self._names, self._lags, self._edges = config.model_inputs, lags, tuple(lags.tolist())
         self._new_learner = partial(
             Learner,
@@ -139,6 +140,7 @@ class GradeModels:
         self._misses = array("f", [self._issued(result).miss(result.value) for result in results])
         for horizon, learner in self.learners.items():
             if horizon in fitted and learner.resume(fitted[horizon], self._fingerprints, count, resets):
+                self.resumed_at = learner.count
                 since = with_pairings(results[len(results) - (count - learner.count) :])
                 learner.learn(*[self._example(result, horizon) for result in since])
             else:
