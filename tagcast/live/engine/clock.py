@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Collection, Container
 from typing import NamedTuple
 
 from tagcast.adapters.base import Health
@@ -20,6 +20,7 @@ SKEW = 30 * SECOND  # a peer's clock that is off by more than this, and more tha
 SWAMPED_FOR = 15 * SECOND  # after the last sign of it
 _LARGE_STEP_BACK = MINUTE  # after a smaller one, ticks just wait
 POLL = 0.05  # seconds
+_POLL_PER_SENSOR, _LONGEST_POLL = 0.0002, 0.2  # each poll looks at every sensor, so a large fleet is polled less often
 
 
 class Arrival(NamedTuple):
@@ -52,7 +53,7 @@ class Clock:
     def resume(self, reached: int) -> None:
         """Goes on from the time that the stored run reached, which is `NEVER` for an empty store."""
 
-    def expect(self, paces: Iterable[Pace]) -> None:
+    def expect(self, paces: Collection[Pace]) -> None:
         """Takes note of how often the sensors tick."""
 
     def caught_up(self, at: int) -> None:
@@ -99,10 +100,14 @@ class WallClock(Clock):
         super().__init__(wall, inputs, counts)
         self._last = wall()
         self._named: set[str] = set()
+        self._poll = POLL
 
     @property
     def now(self) -> int:
         return self._wall()
+
+    def expect(self, paces: Collection[Pace]) -> None:
+        self._poll = min(max(POLL, _POLL_PER_SENSOR * len(paces)), _LONGEST_POLL)
 
     def went_back(self) -> bool:
         before, self._last = self._last, self.now
@@ -144,4 +149,4 @@ class WallClock(Clock):
         return ()
 
     def pause(self, until: float) -> float:
-        return min(POLL, max(until - self.now, 0) / SECOND)
+        return min(self._poll, max(until - self.now, 0) / SECOND)

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Collection, Container
 
 from tagcast.events import Sample
 from tagcast.live.engine.clock import FUTURE, Arrival, Clock
@@ -47,7 +47,7 @@ class DataClock(Clock):
     def resume(self, reached: int) -> None:
         self._now = self._resumed_at = reached + 1 if reached > NEVER else None
 
-    def expect(self, paces: Iterable[Pace]) -> None:
+    def expect(self, paces: Collection[Pace]) -> None:
         self._leap = max([LEAP, *(_LEAP_TICKS * pace.interval for pace in paces)])
 
     def stands_still(self) -> bool:

@@ -34,6 +34,7 @@ from tagcast.times import MINUTE, SECOND
 T = TypeVar("T")
 
 _STARTING_FOR = 10 * MINUTE  # at the least: how long an output goes on saying that its sensor is starting
+_PUBLISH_EVERY = SECOND // 10  # while many sensors tick in turn, since each hand-over wakes two other threads
 _REBUILDING_TURN = SECOND // 2  # short enough for ready sensors to keep ticking
 _REBUILDING_SHARE = 3  # times what the rest of a step took, if that is longer. Else a large fleet's start would crawl
 
@@ -96,7 +97,7 @@ class Engine:
                 self._load(runner, began - runner.pace.reach_at_start)
         finally:
             gc.enable()
-        self.clock.expect(runner.pace for runner in runners)
+        self.clock.expect([runner.pace for runner in runners])
         self.clock.resume(max(runner.sensor.now for runner in runners))
         for runner in runners:
             if not runner.pace.repeats and self.now is not None:
@@ -130,7 +131,7 @@ class Engine:
         self.plant = change.new
         self.runners = {name: new.get(name) or self.runners[name] for name in self.plant.sensors}
         self._regroup(new)
-        self.clock.expect(runner.pace for runner in self.runners.values())
+        self.clock.expect([runner.pace for runner in self.runners.values()])
         for name, runner in new.items():
             self._load(runner, self._wall() - runner.pace.reach)
             self._lend(runner)
@@ -235,27 +236,33 @@ class Engine:
                 readers = [self.runners[name] for name in self.router.route(sample, now)]
                 for runner in readers:
                     if (overtaken or not runner.has_run) and self._due_at(runner) <= now:
-                        self._tick(runner, now)
+                        self._publish(self._tick(runner, now)[0])
                 for runner in readers:
                     runner.add(sample, now)
         self.clock.caught_up(began)
 
     def _tick_all(self, now: int) -> float:
         """Issues what is due, and gives the time at which more will be."""
-        soonest = math.inf
+        soonest, published_at = math.inf, self._wall()
+        messages: list[Message] = []
         for runner in self.runners.values():
             due_at = self._due_at(runner)
             if due_at <= now:
-                due_at = self._tick(runner, now)
+                issued, due_at = self._tick(runner, now)
+                messages += issued
                 now = self.now or now  # that took time
+                if abs(self._wall() - published_at) >= _PUBLISH_EVERY:
+                    self._publish(messages)
+                    messages, published_at = [], self._wall()
             soonest = min(soonest, due_at)
+        self._publish(messages)
         return soonest
 
     def _due_at(self, runner: SensorRunner) -> float:
         return runner.due() + self.clock.wait(runner.pace)
 
-    def _tick(self, runner: SensorRunner, now: int) -> float:
-        """Has a sensor issue what is due, and gives the time at which it is next due.
+    def _tick(self, runner: SensorRunner, now: int) -> tuple[list[Message], float]:
+        """Has a sensor issue what is due. Gives the messages, and the time at which it is next due.
 
         Sensors that share setpoints tick together, so that their advice is solved once for all of them.
         """
@@ -263,15 +270,13 @@ class Engine:
         together = [self.runners[name] for name in group.sensors] if group else [runner]
         ready = [each for each in together if self._get_ready(each, now)]
         if runner not in ready:
-            return math.inf
+            return [], math.inf
         wait = max(self.clock.wait(each.pace) for each in ready)
         due = [each for each in ready if each.due() + wait <= now]
         messages = [message for each in due for message in self._advance(each, now, wait)]
         if group and due:
             messages += self._advise(group, together, now - wait)
-        if messages:
-            self._publish(messages)
-        return runner.due() + wait
+        return messages, runner.due() + wait
 
     def _get_ready(self, runner: SensorRunner, now: int) -> bool:
         """Says whether the sensor can tick."""

@@ -230,7 +230,8 @@ class Service:
         }
 
     def _hand_over(self, messages: list[Forecast | Advice]) -> None:
-        self._loop.call_soon_threadsafe(self._publish, messages)
+        if messages:
+            self._loop.call_soon_threadsafe(self._publish, messages)
 
     def _publish(self, messages: list[Forecast | Advice]) -> None:
         if not self.share.tenancy.is_valid():
