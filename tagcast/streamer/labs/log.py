@@ -139,9 +139,9 @@ class StatementLog:
         samples: dict[str, list[Statement]] = {}
         for statement in self._archive.statements_about(names) if self._archive and names else ():
             samples.setdefault(statement.sample, []).append(statement)
-        saved = {each.essence for said in samples.values() for each in said}  # also by a sensor that heard the same
         for name in names & self._by_sample.keys():
-            samples.setdefault(name, []).extend(each for each in self._by_sample[name] if each.essence not in saved)
+            unsaved = self._by_sample[name]
+            samples[name] = _joined(samples[name], unsaved) if name in samples else list(unsaved)
         return samples
 
     def _place(self, statement: Statement) -> Placement | None:
@@ -163,6 +163,12 @@ class StatementLog:
         place = bisect.bisect(self._by_time, entry)
         if self._by_time[place - 1 : place] != [entry]:
             self._by_time.insert(place, entry)
+
+
+def _joined(saved: list[Statement], unsaved: list[Statement]) -> list[Statement]:
+    """Another sensor may have saved its copy of one that this has yet to save."""
+    known = {each.essence for each in saved}
+    return saved + [each for each in unsaved if each.essence not in known]
 
 
 def _possible_names(first: Statement) -> Iterator[str]:
