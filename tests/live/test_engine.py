@@ -289,17 +289,37 @@ def test_a_receipt_comes_only_once_the_result_or_its_first_half_is_on_disk(start
         assert [(each.sampled, each.value) for each in rig.sensor.view().results] == [(at(4), 51.5)]
 
 
+def five_sensors(folder):
+    others = "".join(
+        f'[sensors.z{n}]\nlab = "y"\nlab_stamp = "sampled"\nlab_delay = "5min"\nevery = "1min"\ninputs = ["a"]\n'
+        for n in range(4)
+    )
+    (folder / "plant.toml").write_text(plant_text(sensor=others))
+    return load_config(folder / "plant.toml")
+
+
+def test_forecasts_are_published_while_later_sensors_still_tick(tmp_path, monkeypatch):
+    def slow_advance(runner, *asked):
+        published_before.append(len(rig.out))
+        rig.time += 60
+        return advance(runner, *asked)
+
+    plant, advance, published_before = five_sensors(tmp_path), SensorRunner.advance, []
+    with Store(plant.state_dir) as store:
+        (rig := Rig(plant, store, at(0) - SECOND)).play(range(2))
+        rig.out.clear()
+        monkeypatch.setattr(SensorRunner, "advance", slow_advance)
+        rig.step(at(2) + 2 * SECOND)
+    assert published_before == [0, 0, 2, 2, 4]
+    assert [each.sensor for each in rig.out] == list(plant.sensors)
+
+
 def test_sensors_that_are_starting_take_turns_with_those_that_are_ready(tmp_path, monkeypatch):
     def slow_rebuild(runner):
         rebuild(runner)
         time[0] += 300
 
-    others = "".join(
-        f'[sensors.z{n}]\nlab = "y"\nlab_stamp = "sampled"\nlab_delay = "5min"\nevery = "1min"\ninputs = ["a"]\n'
-        for n in range(4)
-    )
-    (tmp_path / "plant.toml").write_text(plant_text(sensor=others))
-    plant, time, rebuild, said = load_config(tmp_path / "plant.toml"), [at(0)], SensorRunner.rebuild, []
+    plant, time, rebuild, said = five_sensors(tmp_path), [at(0)], SensorRunner.rebuild, []
     monkeypatch.setattr(SensorRunner, "rebuild", slow_rebuild)
     with Store(plant.state_dir) as store:
         engine = Engine(plant, store, InlineFitter(), said.extend, lambda: time[0])
