@@ -48,6 +48,8 @@ async def test_a_change_just_before_a_write_stays(tmp_path):
             try:
                 for _ in range(TRIES):
                     await until_seen_off(service, "y")
+                    heard.clear()  # the operator's move must have been seen too, or it rightly drops the loop again
+                    await until(lambda: heard and heard[-1].current == 8.0)
                     plc.set("auto", True)
                     await until(lambda: plc.get("dose")[0] != 8.0)
                     armed.set()

@@ -57,7 +57,7 @@ def test_the_overview_and_the_metrics_give_what_was_published(site):
 def test_a_forecast_past_its_validity_keeps_no_number(site, monkeypatch):
     engine = site.service.engine
     valid_until = engine.runners["y"].forecasts[0].valid_until
-    monkeypatch.setattr(engine, "_tick", lambda *_: math.inf)  # the clock goes on, and no tick comes
+    monkeypatch.setattr(engine, "_tick", lambda *_: ([], math.inf))  # the clock goes on, and no tick comes
     for now, expired in ((valid_until, False), (valid_until + 1, True)):
         engine.router.deliver(Sample("a", now, 10.0))
         site.settle(now)
