@@ -8,10 +8,21 @@ from tagcast.config import Plant
 from tagcast.events import Advice
 from tagcast.live.loop.closed_loop import close_loops
 from tagcast.live.service.service import Service
+from tagcast.reasons.advice import LoopMode
 from tests.support.dosing import plant_tables
 from tests.support.opcua import Plc, in_loop, until, until_seen_off
 
 TRIES = 50
+
+
+async def close_until_written(plc, service):
+    """The operator's last move may be heard after the loop has closed again, which rightly drops it."""
+    async with asyncio.timeout(120):
+        while plc.get("dose")[0] == 8.0:
+            plc.set("auto", False)
+            await until_seen_off(service, "y")
+            plc.set("auto", True)
+            await until(lambda: plc.get("dose")[0] != 8.0 or service.loops["y"].mode == LoopMode.DROPPED)
 
 
 @in_loop
@@ -47,11 +58,7 @@ async def test_a_change_just_before_a_write_stays(tmp_path):
             tasks = [asyncio.create_task(service.run([close_loops])), asyncio.create_task(lab())]
             try:
                 for _ in range(TRIES):
-                    await until_seen_off(service, "y")
-                    heard.clear()  # the operator's move must have been seen too, or it rightly drops the loop again
-                    await until(lambda: heard and heard[-1].current == 8.0)
-                    plc.set("auto", True)
-                    await until(lambda: plc.get("dose")[0] != 8.0)
+                    await close_until_written(plc, service)
                     armed.set()
                     await until(lambda: not armed.is_set())
                     heard.clear()
