@@ -35,6 +35,7 @@ async def test_a_change_just_before_a_write_stays(tmp_path):
         tables = plant_tables(plc.url)
         tables["sensors"]["y"] |= {"every": "200ms", "grace": "100ms"}
         tables["sensors"]["y"]["advice"]["max_step"] = 0.01
+        tables["sensors"]["y"]["known"] = {"dose": {"gain": [1.5, 2.5]}}  # results cannot show it from such small moves
         armed, heard = asyncio.Event(), []
 
         def operator(message):
