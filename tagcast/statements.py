@@ -1,5 +1,6 @@
 """What sources and operators say about a lab's samples. Statements are only ever appended; results follow from them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -72,15 +73,20 @@ class Statement:
         """Whose stamp it bears. Only those of one way call a sample by the same stamp."""
         return self.origin, self.heard_by
 
-    @property
-    def essence(self) -> tuple[object, ...]:
-        """What is alike in the copies that two sensors file of it, each unaware of the other."""
-        return self.sample, self.number, self.origin, self.kind, self.stamp, self.value
-
     def as_result(self) -> LabResult:
         """What it would be by itself, before it is judged."""
         value = float("nan") if self.value is None else self.value
         return LabResult(self.sampled, self.arrived, value, self.heat, sample=self.sample)
+
+
+def not_among(statements: Iterable[Statement], saved: Iterable[Statement]) -> list[Statement]:
+    """Those of which there is no copy in `saved`. Two sensors may each file one, unaware of the other."""
+
+    def essence(each: Statement) -> tuple[object, ...]:
+        return each.sample, each.number, each.origin, each.kind, each.stamp, each.value
+
+    known = set(map(essence, saved))
+    return [each for each in statements if essence(each) not in known]
 
 
 class SampleNames(NamedTuple):

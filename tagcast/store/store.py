@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tagcast.events import Action, Advice, Forecast, LabResult
 from tagcast.snapshot import SensorSnapshot
-from tagcast.statements import Statement
+from tagcast.statements import Statement, not_among
 from tagcast.store import rows
 from tagcast.store.archive import AuditWatch, StoredArchive
 from tagcast.store.backend import KEYS, Row, Values
@@ -94,8 +94,7 @@ class Store:
     def save_statements(self, lab: str, statements: Sequence[Statement]) -> None:
         """Appends them, but for one that another sensor of the lab has heard too, and has saved first."""
         saved = read_statements_about(self._db, lab, {each.sample for each in statements} - {""})
-        known = {each.essence for each in saved}
-        new = [{"lab": lab} | rows.statement_row(each) for each in statements if each.essence not in known]
+        new = [{"lab": lab} | rows.statement_row(each) for each in not_among(statements, saved)]
         if new:  # never left to a batch, since the lab's next sensor must find them
             self._db.executemany(*_insertions("statements", new))
 

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import count
 
-from tagcast.statements import SampleNames, Statement
+from tagcast.statements import SampleNames, Statement, not_among
 from tagcast.streamer.labs.account import is_news
 from tagcast.streamer.labs.archive import Archive
 from tagcast.streamer.labs.same_sample import Basis, Match, is_misreading, same_sample
@@ -140,8 +140,8 @@ class StatementLog:
         for statement in self._archive.statements_about(names) if self._archive and names else ():
             samples.setdefault(statement.sample, []).append(statement)
         for name in names & self._by_sample.keys():
-            unsaved = self._by_sample[name]
-            samples[name] = _joined(samples[name], unsaved) if name in samples else list(unsaved)
+            saved, unsaved = samples.get(name), self._by_sample[name]
+            samples[name] = saved + not_among(unsaved, saved) if saved else list(unsaved)
         return samples
 
     def _place(self, statement: Statement) -> Placement | None:
@@ -163,12 +163,6 @@ class StatementLog:
         place = bisect.bisect(self._by_time, entry)
         if self._by_time[place - 1 : place] != [entry]:
             self._by_time.insert(place, entry)
-
-
-def _joined(saved: list[Statement], unsaved: list[Statement]) -> list[Statement]:
-    """Another sensor may have saved its copy of one that this has yet to save."""
-    known = {each.essence for each in saved}
-    return saved + [each for each in unsaved if each.essence not in known]
 
 
 def _possible_names(first: Statement) -> Iterator[str]:
