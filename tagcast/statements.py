@@ -1,7 +1,6 @@
 """What sources and operators say about a lab's samples. Statements are only ever appended; results follow from them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from tagcast.events import LabResult
@@ -15,8 +14,7 @@ Origin = Literal["source", "import", "migrated", "operator"]
 StatementKind = Literal["value", "cancel", "correct", "accept", "reject", "exclude", "include", "reset-bias"]
 
 
-@dataclass(frozen=True, slots=True)
-class Statement:
+class Statement(NamedTuple):
     """One thing that was said about a sample of a lab tag, or about a period."""
 
     kind: StatementKind

@@ -36,9 +36,9 @@ class Merge:
         self._results = {result.sample: result for result in history.snapshot.results}
         self._statements: dict[str, list[Statement]] = {sample: [] for sample in self._results}
         for statement in history.snapshot.statements:
-            self._statements.setdefault(statement.sample, []).append(replace(statement, batch=last + 1))
+            self._statements.setdefault(statement.sample, []).append(statement._replace(batch=last + 1))
         self._to_do = list(reversed(self._statements))
-        self._for_the_sensor = [replace(statement, batch=last + 1) for statement in history.snapshot.waiting]
+        self._for_the_sensor = [statement._replace(batch=last + 1) for statement in history.snapshot.waiting]
         self._counts: Counter[str] = Counter()
 
     @property
@@ -76,14 +76,14 @@ class Merge:
         history, statements, result = self._history, self._statements[sample], self._results.get(sample)
         stored = self._archive.result(sample)
         if statements and statements[0].number == 0 and self._may_have_been_heard(statements[0]):
-            self._for_the_sensor += [replace(each, sample="", number=0) for each in statements]
+            self._for_the_sensor += [each._replace(sample="", number=0) for each in statements]
             return
         self._store.save_statements(history.lab, statements)
         if result and stored:
             self._complete(stored, result)
         elif result and self._is_for_the_sensor(result):
             first = self._archive.statements_about([sample])[0]
-            self._for_the_sensor.append(replace(first, arrived=result.arrived))
+            self._for_the_sensor.append(first._replace(arrived=result.arrived))
         elif result:
             self._add(result)
 

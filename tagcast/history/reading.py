@@ -90,7 +90,7 @@ class HistoryReplay:
             if self._rows[0] <= result.sampled <= self._rows[-1]:
                 # One that came too late to find its inputs counts as known after the usual delay, as in a replay.
                 on_time = min(result.arrived, result.sampled + self._config.lab_delay)
-                again.append(replace(statement, arrived=result.arrived if has_inputs(result) else on_time))
+                again.append(statement._replace(arrived=result.arrived if has_inputs(result) else on_time))
         return sorted(again, key=lambda each: each.arrived)
 
     def _replay(

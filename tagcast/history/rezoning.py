@@ -1,7 +1,5 @@
 """Lets an import find stored samples whose stamps were read before their connection's `timezone` was changed."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from tagcast.adapters.files.cells.instants import NO_TIME, possible_instants
@@ -23,7 +21,7 @@ def read_again(said: list[Statement], zone: str | None) -> list[Statement]:
         return []
     earliest, latest = possible_instants(np.array([each.stamp for each in stamped.values()], np.int64), zone)
     return [
-        replace(each, sampled=first - each.delay, is_echo=True)
+        each._replace(sampled=first - each.delay, is_echo=True)
         for each, first, last in zip(stamped.values(), earliest.tolist(), latest.tolist(), strict=True)
         if first != NO_TIME and not each.doubt and not first - SECOND < each.instant < last + SECOND
     ]

@@ -35,7 +35,7 @@ from tagcast.times import format_duration, format_time
 from tagcast.wording import describe
 
 MAX_TICKS = 50_000_000
-_STAGES = 64  # of the progress bar
+_STAGES = 33  # of the progress bar
 _FIRST_RUN = 0.65  # the share of a study's time that the run with all the inputs takes
 
 Progress = Callable[[float], None]

@@ -81,26 +81,28 @@ def _sign_of_a_lab(
     """
     lab = record.series[sensor.lab]
     filled = np.isfinite(column.values) & (column.times >= lab.times[0]) & (column.times <= lab.times[-1])
-    times, values = column.times[filled], column.values[filled]
-    if len(times) < 2:
+    values = column.values[filled]
+    is_new = np.append(False, values[1:] != values[:-1])
+    if len(values) < 2 or np.count_nonzero(is_new) > RARE_FACTOR * len(lab.times):
         return None
-    changes = np.flatnonzero(np.diff(values)) + 1
-    if _repeats_results(times[changes], values[changes], lab, delays):
+    times = column.times[filled]
+    changes = times[is_new]
+    if _repeats_results(changes, values[is_new], lab, delays):
         return f"repeats earlier values of {sensor.lab}"
     if sensor.heat and _comes_with_each_heat(times, record.series[sensor.heat]):
         return None
     if _only_at_samples(times, lab.times, record.rows):
         return f"is filled only at the sample times of {sensor.lab}"
     changes_often = len(changes) >= MIN_SAMPLES_WITH_A_CHANGE * len(_within(lab.times, times))
-    if changes_often and _only_at_samples(times[changes], lab.times, record.rows):
+    if changes_often and _only_at_samples(changes, lab.times, record.rows):
         return f"changes only at the sample times of {sensor.lab}"
-    if not _is_rare(times[changes], lab.times, record.rows) and not _is_rare(times, lab.times, record.rows):
+    if not _is_rare(changes, lab.times, record.rows) and not _is_rare(times, lab.times, record.rows):
         return None
-    if any(_follows_arrivals(times[changes], *each) for each in labs):
+    if any(_follows_arrivals(changes, *each) for each in labs):
         return None
     if _is_rare(times, lab.times, record.rows):
         return "is filled about as rarely as lab results"
-    if _keeps_a_routine(times[changes], lab.times):
+    if _keeps_a_routine(changes, lab.times):
         return "changes about as rarely and regularly as lab results"
     return None
 

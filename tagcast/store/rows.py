@@ -28,7 +28,6 @@ _STATE = TypeAdapter(SensorState)
 _RESULT_COLUMNS = ("sample", "sampled", "arrived", "value", "heat", "state", "grade")
 RESULT_CELLS = ", ".join(("id", *_RESULT_COLUMNS, "inputs", "imported", "facts", "profiles"))  # for `result_from`
 _RESULT_FACTS = ("accepted", "verdict", "revision", "moves", "set_aside", "quality")
-_STATEMENT_DEFAULTS = {each.name: each.default for each in fields(Statement)}
 _SHARED = ("sensor", "time", "status", "valid_until")
 _MESSAGE_COLUMNS: dict[type[Forecast | Advice], tuple[str, ...]] = {
     Forecast: (*_SHARED, "horizon", "value", "lower", "upper", "heat", "off_spec"),
@@ -68,8 +67,8 @@ def state_from(text: str) -> SensorState:
 
 def statement_text(statement: Statement) -> str:
     """JSON by field name, without the fields that are at their defaults."""
-    given = {name: getattr(statement, name) for name in _STATEMENT_DEFAULTS}
-    facts = {name: value for name, value in given.items() if value != _STATEMENT_DEFAULTS[name]}
+    given, defaults = statement._asdict(), Statement._field_defaults
+    facts = {name: value for name, value in given.items() if name not in defaults or value != defaults[name]}
     return json.dumps(facts | ({"doubt": statement.doubt.message()} if statement.doubt else {}))
 
 

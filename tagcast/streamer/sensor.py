@@ -27,7 +27,9 @@ from tagcast.streamer.schedule import schedule_for
 from tagcast.streamer.view import InputView, SensorView
 from tagcast.times import NEVER
 
-_PROFILE_ROWS = 2**16  # ticks times inputs that are forecast at once, which bounds the memory
+# These bound the memory of a replay:
+_READ_CELLS, _LEAST_READ_ROWS = 2**18, 4096  # rows times inputs that are read at once
+_PROFILE_ROWS = 2**16  # ticks times inputs that are forecast at once
 
 
 class Sensor:
@@ -155,8 +157,9 @@ class Sensor:
         if oldest is not None and oldest <= window.end:
             self._labs.past.recall(oldest)
             self._inputs.file_late()
+        most_rows = max(_READ_CELLS // (len(self._inputs.watched) + 1), _LEAST_READ_ROWS)
         while True:
-            times, is_tick = self.schedule.take(after, until)
+            times, is_tick = self.schedule.take(after, until, most_rows)
             if not len(times):
                 break
             readings = self._inputs.read(times)
@@ -338,4 +341,4 @@ def _arrived_by(statement: Statement, latest: float) -> Statement:
     """Under a clock that has been set back, nothing waits for its old arrival."""
     if statement.arrived <= latest:
         return statement
-    return replace(statement, arrived=int(latest if statement.doubt else max(latest, statement.sampled)))
+    return statement._replace(arrived=int(latest if statement.doubt else max(latest, statement.sampled)))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ INHERITS_UNTIL = 256  # results of its own, from which a grade's fits do without
 _STATED_REACH = 3.0  # ranges of the lab, up to which an input with a stated gain is followed
 _LEAST_FOR_REACH = 20  # results
 _STILL_LAB = 0.01  # of its level: the scale of a lab that has not varied yet
+_BY_INPUT = ("inputs", "centre", "deviation", "moved", "seen", "followed")
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,10 @@ class Scales:
 
     def scaled(self, profiles: Floats) -> Floats:
         return standardised(profiles, self.inputs, *self._by_column)
+
+    def of_inputs(self, places: Indices) -> "Scales":
+        """Those of some of its inputs."""
+        return replace(self, **{name: getattr(self, name)[..., places] for name in _BY_INPUT})
 
 
 @dataclass(frozen=True, slots=True)

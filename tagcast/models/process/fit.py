@@ -33,7 +33,8 @@ class Fit:
     limits: Floats  # of each term's gain
     disturbance: Disturbance
     deviance: float  # for each result, in the units of their values
-    dead_times: Floats  # for each of the scales' inputs: until half of its response has come through
+    shapes: Floats  # for each of the scales' inputs: its mean shape, if it acts
+    dead_times: Floats  # for the same: until half of its response has come through
     smoothing: Floats  # for the same: see `best_smoothing`
     mediators: tuple[tuple[int, int], ...] = ()  # inputs that were left out, each with its setpoint
 
@@ -76,7 +77,8 @@ def fit_process(results: Results, setup: Setup) -> tuple[Fit, Posterior]:
     deviance += 2 * math.log(scales.lab_unit) + 2 * unexpected / len(values)
     dead_times = np.array([shapes.quantiles(belief, [0.5])[0] for belief in beliefs.shapes])
     smoothing = best_smoothing(scaled, setup.ages)
-    fit = Fit(scales, terms, beliefs, priors.limits[terms.places], disturbance, deviance, dead_times, smoothing)
+    limits, mean_shapes = priors.limits[terms.places], beliefs.shapes @ shapes.weights
+    fit = Fit(scales, terms, beliefs, limits, disturbance, deviance, mean_shapes, dead_times, smoothing)
     return fit, with_drift(design, values, terms, whiten)
 
 

@@ -58,7 +58,7 @@ class InteractingModel(ProcessModel):
         return np.asarray(products + self.state[self._bowl] * self.interactions.bowl)
 
     def predict(self, times: NDArray[Any], profiles: Floats) -> Floats:
-        columns = self.fit.terms.columns(self.fit.scales.scaled(profiles))
+        columns = self._columns(profiles)
         acting, own = columns[:, :, GAIN], np.einsum("rtc,tc->r", columns, self.coefficients)
         together = np.vecdot(acting @ self.couplings, acting) / 2
         slope = self.state[self.drifts[:-1]] @ self.interactions.slopes
@@ -82,8 +82,7 @@ class InteractingModel(ProcessModel):
         return np.asarray(self._widened(super()._row(profile)[None], self._acting(profile[None]))[0])
 
     def _acting(self, profiles: Floats) -> Floats:
-        terms = self.fit.terms
-        return np.asarray(np.vecdot(self.fit.scales.scaled(profiles)[:, terms.places], terms.filters[:, GAIN]))
+        return np.asarray(np.vecdot(self._scales.scaled(profiles), self.fit.terms.filters[:, GAIN]))
 
     def _widened(self, rows: Floats, values: Floats) -> Floats:
         shifts = self.interactions.drift_columns(values)[:, :-1]

@@ -41,6 +41,7 @@ class ProcessModel:
 
     def _start(self, fit: Fit, posterior: Posterior, time: float) -> None:
         self.fit, (self._mean, self.covariance) = fit, posterior
+        self._scales = fit.scales.of_inputs(fit.terms.places)
         self.time = time  # of the newest sample
         self.drifts = np.array([DRIFT])  # the entries of the state that fade
         self.drift_variances = np.array([fit.disturbance.drift])  # theirs in the long run
@@ -54,7 +55,7 @@ class ProcessModel:
     @property
     def inputs(self) -> Indices:
         """Those that have a term."""
-        return self.fit.scales.inputs[self.fit.terms.places]
+        return self._scales.inputs
 
     @property
     def coefficients(self) -> Floats:
@@ -65,6 +66,7 @@ class ProcessModel:
         """For each of so many inputs, the weights that sum its profile to the value which is acting on the lab."""
         filters = self.fit.terms.filters
         shapes = np.eye(1, filters.shape[2]).repeat(inputs, axis=0)
+        shapes[self.fit.scales.inputs] = self.fit.shapes
         shapes[self.inputs] = filters[:, GAIN]
         return shapes
 
@@ -105,16 +107,13 @@ class ProcessModel:
 
     def predict(self, times: NDArray[Any], profiles: Floats) -> Floats:
         """The lab's value for samples taken at `times`."""
-        columns = self.fit.terms.columns(self.fit.scales.scaled(profiles)).reshape(
-            len(profiles), self.coefficients.size
-        )
+        columns = self._columns(profiles).reshape(len(profiles), self.coefficients.size)
         values: Floats = self.level(times) + columns @ self.state[:LEVEL] * self.fit.scales.lab_unit
         return values
 
     def parts(self, profiles: Floats) -> Floats:
         """What each of `inputs` adds by not being at its usual point."""
-        columns = self.fit.terms.columns(self.fit.scales.scaled(profiles))
-        parts: Floats = np.einsum("rtc,tc->rt", columns, self.coefficients * self.fit.scales.lab_unit)
+        parts: Floats = np.einsum("rtc,tc->rt", self._columns(profiles), self.coefficients * self.fit.scales.lab_unit)
         return parts
 
     def level(self, times: NDArray[Any]) -> Floats:
@@ -123,8 +122,11 @@ class ProcessModel:
         level: Floats = scales.lab_centre + scales.lab_unit * (self.state[LEVEL] + self.state[DRIFT] * kept)
         return level
 
+    def _columns(self, profiles: Floats) -> Floats:
+        return self.fit.terms.columns(self._scales.scaled(profiles))
+
     def _row(self, profile: Floats) -> Floats:
-        return np.concatenate([self.fit.terms.columns(self.fit.scales.scaled(profile[None])).ravel(), CONSTANTS])
+        return np.concatenate([self._columns(profile[None]).ravel(), CONSTANTS])
 
     def _kept_until(self, times: NDArray[Any]) -> Floats:
         """The share of the drift that is left at these times."""

@@ -20,6 +20,7 @@ from tagcast.models.process.shapes import Shapes
 from tagcast.models.process.terms import GAIN, LINEAR, SQUARE, WIDTH, Terms
 
 _MOST_TERMS = 24  # the cost of a sweep grows with their square
+_UNLIKELY = 0.05  # the probability of acting, below which an input has no term. It is still judged in each sweep
 LEVEL_VARIANCE = 1e4  # of the lab's level, of which nothing is known beforehand
 _ACTING, _AMONG = 2.0, 6.0  # as if two of six inputs had been seen to act
 _BEND_SHARES = np.array([0.3, 0.1])  # of the inputs that act, those with a bowl, and with a saturation
@@ -139,6 +140,9 @@ class Search:
         sizes = self.beliefs.acts * (self._strengths.sum(axis=1) + self._bend_squares[:, 0] * self._bend_shares[:, 0])
         strongest = np.argsort(-np.where(self._priors.named, np.inf, sizes), kind="stable")
         self._places = np.sort(strongest[: max(_MOST_TERMS, int(self._priors.named.sum()))])
+        if not self._priors.named.any():  # or else an input that adds nothing may still interact with a setpoint
+            acts = self.beliefs.acts[self._places]
+            self._places = self._places[acts >= min(_UNLIKELY, acts.max())]
         self._filters = self._likely_filters()
 
     def _likely_filters(self) -> Floats:

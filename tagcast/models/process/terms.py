@@ -23,7 +23,7 @@ class Terms:
     variances: Floats
 
     def columns(self, scaled: Floats) -> Floats:
-        """By profile, term and column."""
+        """By profile, term and column. The profiles are of all the scales' inputs, or of the terms' alone."""
         used = scaled if len(self.places) == scaled.shape[1] else scaled[:, self.places]
         columns = np.empty((len(self.places), WIDTH, len(scaled)))
         columns[:, :LINEAR] = self.filters @ used.transpose(1, 2, 0)

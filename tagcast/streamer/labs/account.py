@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from tagcast.events import Verdict
 from tagcast.reasons import Reason
@@ -59,7 +59,7 @@ def resolve(statements: Sequence[Statement]) -> Account | None:
             decision = decision if decision and decision.kind == "accept" else None
         else:
             decision = statement
-            timing = replace(timing, doubt=None) if timing and statement.kind == "accept" else timing
+            timing = timing._replace(doubt=None) if timing and statement.kind == "accept" else timing
         if before and timing and (before.sampled, before.heat) != (timing.sampled, timing.heat):
             moves += 1
         value = rows.value if entered is None else entered
@@ -116,7 +116,7 @@ class _Rows:
         if old:
             self._rows.remove(old)
         is_repeat = old is not None and _content(old) == _content(new)
-        self._rows.append(replace(new, arrived=old.arrived) if old and is_repeat else new)
+        self._rows.append(new._replace(arrived=old.arrived) if old and is_repeat else new)
         valid = self.valid()
         self.value = valid.value if valid else self.value
         return old

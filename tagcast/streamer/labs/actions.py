@@ -64,11 +64,11 @@ class OperatorActions:
         match = self._log.find(entry)
         similar = self._ledger.of_sample(match.sample) if match else None
         if match and (similar is None or match.basis is Basis.HEAT):
-            return replace(entry, sample=match.sample)  # such as a row of the LIMS whose value is still awaited
+            return entry._replace(sample=match.sample)  # such as a row of the LIMS whose value is still awaited
         near = similar or (None if heat else self._ledger.near(sampled))
         if near and action.kind == "enter":
             raise ActionRefused(Reason(Refusal.NEAR_SAMPLE, numbers=(near.sampled, near.value), detail=near.key))
-        return replace(entry, sample=name)
+        return entry._replace(sample=name)
 
     def _correction(self, result: LabResult, action: Action, now: int) -> Statement:
         """It names only what the operator has changed, so that the lab can still mend the rest."""
@@ -93,7 +93,7 @@ class OperatorActions:
             raise UserError("a period needs a start and an end, in that order")
         if action.kind == "include" and (start, end) not in self._ledger.exclusions:
             raise UserError("that period is not excluded")
-        return replace(statement, sampled=start, until=end)
+        return statement._replace(sampled=start, until=end)
 
     def _check_time(self, sampled: int, now: int) -> None:
         if sampled > now:

@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter, deque
-from dataclasses import replace
 
 from tagcast.config import SensorConfig
 from tagcast.events import Sample
@@ -163,12 +162,12 @@ class LabAssembler:
         if instant is None or not now - OLDEST < instant - delay < now + OLDEST:
             written = sample.time if local is None and statement.is_row else local  # so that it is known again
             sampled, doubt = self._own_stamp(now) - lab_delay, Reason(LabNote.NO_SAMPLE_TIME)
-            return replace(statement, sampled=sampled, delay=lab_delay, local=written, doubt=doubt)
+            return statement._replace(sampled=sampled, delay=lab_delay, local=written, doubt=doubt)
         sampled = instant - delay
         if sampled > now + AHEAD:
             doubt = Reason(LabNote.SAMPLED_IN_FUTURE, numbers=(sampled - now,))
-            return replace(statement, sampled=sampled, delay=delay, local=local, doubt=doubt)
-        return replace(statement, sampled=sampled, delay=delay, local=local, arrived=max(now, sampled))
+            return statement._replace(sampled=sampled, delay=delay, local=local, doubt=doubt)
+        return statement._replace(sampled=sampled, delay=delay, local=local, arrived=max(now, sampled))
 
     def _own_stamp(self, now: int) -> int:
         """For a message that has none. Each is a new one, or the second result would correct the first."""

@@ -4,7 +4,6 @@ import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from itertools import count
 
 from tagcast.statements import SampleNames, Statement, not_among
@@ -52,7 +51,7 @@ class StatementLog:
             name = next(names)
             samples[name] = self.about(name)
             if not samples[name]:
-                statement = replace(statement, sample=name)
+                statement = statement._replace(sample=name)
                 self._keep(statement)
                 return statement
             # Another process may have filed this very sample since it was looked for.
@@ -60,7 +59,7 @@ class StatementLog:
         if match.basis is Basis.HELD:
             return None
         said = samples[match.sample]
-        statement = replace(statement, sample=match.sample, number=len(said))
+        statement = statement._replace(sample=match.sample, number=len(said))
         if is_news(statement, said):
             self._keep(statement)
         return statement
@@ -68,7 +67,7 @@ class StatementLog:
     def misreading_of(self, new: Statement) -> Statement | None:
         """The last word on a sample that the same row gave under another `date_order`."""
         stamp = new.swapped_stamp
-        for said in self._namesakes(replace(new, local=stamp)).values() if stamp else ():
+        for said in self._namesakes(new._replace(local=stamp)).values() if stamp else ():
             own = [each for each in said if each.way == new.way]
             if own and is_misreading(own[-1], new):
                 return own[-1]
@@ -80,7 +79,7 @@ class StatementLog:
 
     def append(self, statement: Statement) -> Statement:
         """Files a statement under the sample that it names."""
-        statement = replace(statement, number=len(self.about(statement.sample)))
+        statement = statement._replace(number=len(self.about(statement.sample)))
         self._keep(statement)
         return statement
 

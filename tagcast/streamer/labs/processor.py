@@ -3,7 +3,6 @@
 import math
 import statistics
 from collections import Counter
-from dataclasses import replace
 from itertools import islice, pairwise, takewhile
 from typing import Any
 
@@ -109,7 +108,7 @@ class LabProcessor:
         changed = []
         for place, statement in self._archive.decisions_after(self.ledger.read_up_to) if self._archive else ():
             self.ledger.read_up_to = place
-            changed += self.decide(replace(statement, arrived=max(statement.arrived, after + 1)))
+            changed += self.decide(statement._replace(arrived=max(statement.arrived, after + 1)))
         return [result for result in changed if result.state != "received"]
 
     def review_limits(self) -> None:
@@ -131,7 +130,7 @@ class LabProcessor:
         if old is None or misread is None or (misread.is_paired and not result.is_paired):
             return []
         if old.kind != "cancel":  # or else another sensor of the lab has taken it back
-            old = self.log.append(replace(old, kind="cancel", arrived=statement.arrived, is_echo=False))
+            old = self.log.append(old._replace(kind="cancel", arrived=statement.arrived, is_echo=False))
         return self._update(old)
 
     def _update(self, statement: Statement) -> list[LabResult]:

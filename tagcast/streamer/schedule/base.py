@@ -10,8 +10,6 @@ from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.schedule.heats import Heat
 from tagcast.streamer.schedule.stages import Stages
 
-BLOCK = 4096  # rows at a time, which bounds the memory of a replay
-
 
 class Placement(NamedTuple):
     """Where a lab sample belongs. It is paired with the last tick from `sampled` to `latest`, or else at `sampled`."""
@@ -41,8 +39,8 @@ class Schedule(ABC):
         """The next time at which the inputs are to be read, if that is known."""
 
     @abstractmethod
-    def take(self, after: int, until: int) -> tuple[Times, Mask]:
-        """The next block of row times, and which of them are ticks."""
+    def take(self, after: int, until: int, most: int) -> tuple[Times, Mask]:
+        """The next row times, at `most` so many, and which of them are ticks."""
 
     @abstractmethod
     def add_ticks(self, times: Times) -> None:

@@ -12,7 +12,7 @@ from tagcast.errors import UserError
 from tagcast.events import Action, LabResult, SampleKind, Series
 from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.labels import label, labels_of
-from tagcast.streamer.schedule.base import BLOCK, Placement, Schedule
+from tagcast.streamer.schedule.base import Placement, Schedule
 from tagcast.streamer.schedule.heats import KEPT, Heat, Heats
 from tagcast.times import DAY, NEVER
 
@@ -76,9 +76,9 @@ class ByHeat(Schedule):
     def next_row(self, after: int) -> int | None:
         return self._due[0] if self._due else None
 
-    def take(self, after: int, until: int) -> tuple[Times, Mask]:
+    def take(self, after: int, until: int, most: int) -> tuple[Times, Mask]:
         times: list[int] = []
-        while self._due and self._due[0] <= until and len(times) < BLOCK:
+        while self._due and self._due[0] <= until and len(times) < most:
             time = heapq.heappop(self._due)
             if time > after and (self._heats.starts_at(time) or self._revises(time)):
                 times.append(time)

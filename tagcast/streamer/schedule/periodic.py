@@ -9,7 +9,7 @@ from tagcast.config import SensorConfig
 from tagcast.events import Action, LabResult
 from tagcast.models.online import lag_edges
 from tagcast.streamer.blocks import ForecastBlock
-from tagcast.streamer.schedule.base import BLOCK, Placement, Schedule
+from tagcast.streamer.schedule.base import Placement, Schedule
 from tagcast.streamer.schedule.heats import Heat
 from tagcast.times import MINUTE, NEVER, SECOND
 
@@ -35,13 +35,13 @@ class Periodic(Schedule):
             return None if after == NEVER else (after // self.step + 1) * self.step
         return int(self._given[0]) if len(self._given) else None
 
-    def take(self, after: int, until: int) -> tuple[Times, Mask]:
+    def take(self, after: int, until: int, most: int) -> tuple[Times, Mask]:
         if self._config.every:
             first = (after // self.step + 1) * self.step
-            times = np.arange(first, min(until + 1, first + BLOCK * self.step), self.step, dtype=np.int64)
+            times = np.arange(first, min(until + 1, first + most * self.step), self.step, dtype=np.int64)
             return times, times % self._config.every == 0
         start, end = self._given.searchsorted([after, until], "right")
-        end = min(end, start + BLOCK)
+        end = min(end, start + most)
         times, self._given = self._given[start:end], self._given[end:]
         return times, np.ones(len(times), bool)
 

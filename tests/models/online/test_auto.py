@@ -188,3 +188,14 @@ def test_an_input_that_begins_to_move_gets_its_gain_long_before_the_next_regular
     late.profiles[:130, 3] = 0.0
     late.labs += 2 * late.profiles[:, 3, 0]
     assert run("process", late, until=158).learner.process.effects()[3].gain.value == pytest.approx(2, rel=0.1)
+
+
+@pytest.mark.parametrize("model", ["process", "lssvm", "grey-lssvm"])
+def test_an_input_that_does_nothing_is_left_out_until_a_fit_finds_that_it_acts(model):
+    wide = plant(530, inputs=8)
+    wide.labs[270:] += wide.profiles[270:, 5, 0]
+    played = run(model, wide, until=270)
+    used = set(played.learner.models[model].inputs.tolist())
+    assert {0, 1} <= used
+    assert 5 not in used
+    assert {0, 1, 5} <= set(played.play().learner.models[model].inputs.tolist())

@@ -58,7 +58,7 @@ def grown(first, last):
     return machine, machine.predict(rows[last:], times[last:]), system[last:, :last] @ alpha
 
 
-@pytest.mark.parametrize("first", [6, 20, RECENT])
+@pytest.mark.parametrize("first", [6, RECENT - 4, RECENT])
 def test_a_fixed_size_machine_is_exact_while_all_its_samples_are_recent(first):
     _, forecasts, exact = grown(first, RECENT)
     assert forecasts == pytest.approx(exact, abs=1e-8)

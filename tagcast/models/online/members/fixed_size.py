@@ -17,7 +17,7 @@ from tagcast.models.base import Floats
 from tagcast.models.online.members.ridge import RecursiveFit
 from tagcast.models.online.members.tuning import CONSTANT, CompositeKernel, closeness, gaps_among
 
-CENTRES, RECENT = 96, 32  # samples
+CENTRES, RECENT = 96, 16  # samples
 _CROWDING = 1.5  # the centres lie closer together among the newer samples
 _BATCH = 64  # samples that a fit judges at once
 _JITTER = 1e-6  # so that equal centres leave the system solvable
