@@ -72,7 +72,7 @@ async def _run_or_stand_by(plant: "Plant", subset: bool, source: Path, reload_wa
 
 
 def _allow_many_files() -> None:
-    """A lab's MQTT session holds four open, and the usual limit is 1,024."""
+    """Each lab's MQTT session holds one open, and the usual limit is 1,024."""
     import resource
 
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -1,14 +1,14 @@
-"""One link to a broker: its thread, and the loop that connects, reads, writes and connects again."""
+"""One link to a broker: how it connects, reads, writes and connects again."""
 
 import asyncio
 import contextlib
 import logging
 import selectors
 import socket
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ from tagcast.adapters.base import Outlet, Tenancy, Wiring, at_once, wall_time
 from tagcast.adapters.mqtt.buffered import Message
 from tagcast.adapters.mqtt.health import HealthTracker
 from tagcast.adapters.mqtt.lag import LagMonitor
+from tagcast.adapters.mqtt.link_thread import LinkThread
 from tagcast.adapters.mqtt.login import BrokerLogin
 from tagcast.adapters.mqtt.outbox import Outbox
 from tagcast.adapters.mqtt.receipts import Receipts
@@ -44,25 +45,29 @@ class _Replaced(Exception):
 
 
 class BrokerLink:
-    """Stays connected to a broker. Subclasses fill in the hooks at the end, which all run on the link's own thread."""
+    """Stays connected to a broker. Subclasses fill in the hooks at the end, which all run on the link's `thread`."""
 
     session: BrokerSession
     client: paho.Client
     receipts: Receipts
     persistent = False  # whether the broker is to keep messages for us while we are away
     needs_will = False  # whether to stay away from a broker that refuses our will
-    tick_seconds = 0.25  # the longest that its thread sleeps
+    tick_seconds = 0.25  # the longest that it goes unattended
 
     def __init__(self, login: BrokerLogin, name: str, tracker: HealthTracker, wiring: Wiring | None = None) -> None:
         self.login, self.name, self.tracker = login, name, tracker
         self.data_clock, self.checking = (wiring.data_clock, wiring.checking) if wiring else (False, False)
         self.outbox = Outbox(tracker, self.data_clock)
+        self.thread = LinkThread(f"mqtt-{name}")  # it may be given a shared one, before it runs
         self.is_connected = False
         self._when_stored = wiring.when_stored if wiring else at_once
         self._may_speak = (wiring.tenancy if wiring else Tenancy()).is_valid
         self._jobs: deque[Callable[[], None]] = deque()
-        self._stop = threading.Event()
-        self._waker: socket.socket | None = None
+        self._is_stopping = self._is_woken = self._is_blocked = False
+        self._stopped: Future[None] = Future()
+        self._wire: socket.socket | None = None  # while a connection is open
+        self._tried_at = self._next_try = self._next_tick = self._next_resubscribe = 0.0  # by the monotonic clock
+        self._retry_seconds = FIRST_RETRY_SECONDS
         self._asked: dict[int | None, dict[str, int]] = {}  # by request: its topics, each with its QoS
         self._denied: dict[str, int] = {}
         self._was_connected = self._renewing = False
@@ -70,15 +75,16 @@ class BrokerLink:
         self.report(Reason(LinkState.NOT_CONNECTED_YET))
 
     async def run(self) -> None:
-        thread = threading.Thread(target=self._stay_connected, name=f"mqtt-{self.name}", daemon=True)
-        thread.start()
+        self._stopped.set_running_or_notify_cancel()  # so that giving up the wait below does not cancel it
+        self.thread.add(self)
         try:
             await asyncio.Future()
         finally:
-            self._stop.set()
+            self._is_stopping = True
             self._wake()
             if self.is_connected:  # otherwise it may sit in a name look-up, and has nothing to say anyway
-                await asyncio.to_thread(thread.join, 2 * LEAVE_SECONDS + 1)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(asyncio.wrap_future(self._stopped), 2 * LEAVE_SECONDS + 1)
             self.report(Reason(LinkState.STOPPED))
 
     def publish(self, outlet: Outlet, message: Forecast | Advice) -> None:
@@ -118,65 +124,111 @@ class BrokerLink:
         """Connects anew at once, for another will or kind of session. Unless that fails, it counts as no outage."""
         self._renewing = True
 
+    @property
+    def is_open(self) -> bool:
+        return self._wire is not None
+
+    @property
+    def has_ended(self) -> bool:
+        return self._stopped.done()
+
+    @property
+    def due(self) -> float:
+        if not self.is_open:
+            return 0.0 if self._is_stopping else self._next_try
+        is_busy = self._is_woken or self.session.socket.waiting or (self.outbox and not self._is_blocked)
+        return 0.0 if is_busy else self._next_tick
+
+    def take_input(self) -> None:
+        self.session.socket.fill()
+        self._is_woken = True
+
+    def attend(self, selector: selectors.BaseSelector) -> None:
+        try:
+            why = self._carry_on(selector) if self.is_open else self._open(selector)
+        except _Replaced:
+            why = _down("another process may have taken over")
+        except OSError as error:
+            why = _down(self.login.explain(error))
+        except Exception as error:
+            why = self._fault(error)
+        if why:
+            self._close(selector)
+            self._note_down(why)
+
     def _wake(self) -> None:
-        waker = self._waker
-        if waker:
-            with contextlib.suppress(OSError):
-                waker.send(b"!")
+        self._is_woken = True
+        self.thread.wake()
 
-    def _stay_connected(self) -> None:
-        wait = FIRST_RETRY_SECONDS
-        while not self._stop.is_set():
-            began = time.monotonic()
-            try:
-                why = self._connect_and_serve()
-            except _Replaced:
-                why = _down("another process may have taken over")
-            except OSError as error:
-                why = _down(self.login.explain(error))
-            except Exception as error:
-                why = self._fault(error)
-            if why is None:
-                continue
-            was_up, self.is_connected = self.is_connected, False
-            self.outbox.close()
-            if self._stop.is_set():
-                break
-            self.report(why)
-            if was_up:
-                self._guarded(self.lost)
-            lasted = time.monotonic() - began
-            wait = FIRST_RETRY_SECONDS if was_up and lasted > LONGEST_RETRY_SECONDS else wait
-            self._stop.wait(wait - lasted)
-            wait = min(2 * wait, LONGEST_RETRY_SECONDS)
-        self.report(Reason(LinkState.STOPPED))
-
-    def _connect_and_serve(self) -> Reason | None:
-        """Returns why the connection ended, or None if it is to be renewed."""
+    def _open(self, selector: selectors.BaseSelector) -> Reason | None:
+        """Connects, or gives the reason why not."""
+        if self._is_stopping:
+            return Reason(LinkState.STOPPED)
+        self._tried_at = time.monotonic()
         self._run_jobs()
         self._require_tenancy()  # our client id may be a successor's by now, whom connecting would throw off
         refusal = self._connect()
         if refusal:
             return refusal
         self._asked, self._denied = {}, {}
-        self._ending, self._renewing = None, False
+        self._ending, self._renewing, self._is_blocked = None, False, False
+        self._next_tick = self._next_resubscribe = 0.0
+        self._lag = LagMonitor(self.session, time.monotonic())
         self.client = self.session.client
         self.receipts = Receipts(self._when_stored, self._wake)
         self.client.on_subscribe, self.client.on_message = self._on_subscribe, self._on_message
         self.tracker.count("reconnects", int(self._was_connected and not self.is_connected))
         self.is_connected = self._was_connected = True
-        woken, self._waker = socket.socketpair()
-        with self.session.socket.wire as wire, woken, self._waker, selectors.DefaultSelector() as selector:
-            self._waker.setblocking(False)
-            selector.register(woken, selectors.EVENT_READ)
-            selector.register(wire, selectors.EVENT_READ)
-            self.connected()
-            self._serve(selector, woken)
-            if self._renewing and self.session.is_open and not self._stop.is_set():
-                self.session.leave()
-                return None
-            self._leave()
+        selector.register(self.session.socket.wire, selectors.EVENT_READ, self)
+        self._wire = self.session.socket.wire
+        self.connected()
+        return None
+
+    def _carry_on(self, selector: selectors.BaseSelector) -> Reason | None:
+        """Serves the connection. Gives the reason once it has ended, unless it is being renewed."""
+        if self._goes_on():
+            self._serve()
+        if self._goes_on():
+            self._watch_for_room(selector)
+            return None
+        if self._renewing and self.session.is_open and not self._is_stopping:
+            self.session.leave()
+            self._close(selector)
+            self._next_try = 0.0
+            return None
+        self._leave()
         return self._ending or _down(self._explain_loss())
+
+    def _goes_on(self) -> bool:
+        return self.session.is_open and not (self._ending or self._renewing or self._is_stopping)
+
+    def _watch_for_room(self, selector: selectors.BaseSelector) -> None:
+        """While paho has something left to write, a socket that can take it is a reason to wake."""
+        if self._is_blocked != self.client.want_write():
+            self._is_blocked = not self._is_blocked
+            events = selectors.EVENT_READ | (selectors.EVENT_WRITE if self._is_blocked else 0)
+            selector.modify(self.session.socket.wire, events, self)
+
+    def _close(self, selector: selectors.BaseSelector) -> None:
+        wire, self._wire = self._wire, None
+        if wire:
+            with wire, contextlib.suppress(KeyError, ValueError):  # a failed `modify` has taken it out already
+                selector.unregister(wire)
+
+    def _note_down(self, why: Reason) -> None:
+        was_up, self.is_connected = self.is_connected, False
+        self.outbox.close()
+        if self._is_stopping:
+            self.report(Reason(LinkState.STOPPED))
+            self._stopped.set_result(None)
+            return
+        self.report(why)
+        if was_up:
+            self._guarded(self.lost)
+            if time.monotonic() - self._tried_at > LONGEST_RETRY_SECONDS:
+                self._retry_seconds = FIRST_RETRY_SECONDS
+        self._next_try = self._tried_at + self._retry_seconds
+        self._retry_seconds = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)
 
     def _connect(self) -> Reason | None:
         """Sets `session`, or gives the reason to do without."""
@@ -208,42 +260,31 @@ class BrokerLink:
             f"{self.name}, and that this user may publish to each output"
         )
 
-    def _serve(self, selector: selectors.BaseSelector, woken: socket.socket) -> None:
-        client, incoming = self.client, self.session.socket
-        lag = LagMonitor(self.session, time.monotonic())
-        next_tick = next_retry = 0.0
-        blocked = False
-        while client.socket() and not (self._ending or self._renewing or self._stop.is_set()):
-            if blocked != client.want_write():
-                blocked = not blocked
-                selector.modify(incoming.wire, selectors.EVENT_READ | (selectors.EVENT_WRITE if blocked else 0))
-            busy = incoming.waiting or self._jobs or (self.outbox and not blocked)
-            for key, _ in selector.select(0 if busy else self.tick_seconds):
-                if key.fileobj is woken:
-                    woken.recv(4096)
-                else:
-                    incoming.fill()
-            self._require_tenancy()
-            self._run_jobs()
-            self._read()
-            self.receipts.run_due()
-            if client.want_write():
-                client.loop_write()
-            if self.outbox:
-                self._write()
-            now = time.monotonic()
-            if not incoming.waiting:
-                lag.caught_up = now
-            if now < next_tick:
-                continue
-            next_tick = now + self.tick_seconds
-            client.loop_misc()
-            if not self.data_clock and lag.is_lagging(now):
-                self.tracker.health.swamped_at = wall_time()
-            self.tick(now)
-            if self._denied and now >= next_retry:
-                next_retry = now + RESUBSCRIBE_SECONDS
-                self.subscribe(self._denied)
+    def _serve(self) -> None:
+        self._is_woken = False
+        self._require_tenancy()
+        self._run_jobs()
+        self._read()
+        self.receipts.run_due()
+        if self.client.want_write():
+            self.client.loop_write()
+        if self.outbox:
+            self._write()
+        now = time.monotonic()
+        if not self.session.socket.waiting:
+            self._lag.caught_up = now
+        if now >= self._next_tick:
+            self._keep_alive(now)
+
+    def _keep_alive(self, now: float) -> None:
+        self._next_tick = (now // self.tick_seconds + 1) * self.tick_seconds  # the links of a thread tick together
+        self.client.loop_misc()
+        if not self.data_clock and self._lag.is_lagging(now):
+            self.tracker.health.swamped_at = wall_time()
+        self.tick(now)
+        if self._denied and now >= self._next_resubscribe:
+            self._next_resubscribe = now + RESUBSCRIBE_SECONDS
+            self.subscribe(self._denied)
 
     def _run_jobs(self) -> None:
         while self._jobs:
@@ -260,7 +301,7 @@ class BrokerLink:
                 self._on_message(client, None, message)
             elif client.loop_read():
                 return
-            if incoming.waiting <= enough or self._stop.is_set():
+            if incoming.waiting <= enough or self._is_stopping:
                 return
 
     def _write(self) -> None:

@@ -1,14 +1,18 @@
 """The plain MQTT connection of a service whose sensors another process may take over."""
 
 import asyncio
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import repeat
 
 from tagcast.adapters.base import Outlet, Wiring
 from tagcast.adapters.mqtt.client import MqttClient
+from tagcast.adapters.mqtt.link_thread import LinkThread
 from tagcast.config.kinds.mqtt import MqttConnection
 from tagcast.events import Advice, Forecast
 
 _LAB_TICKS = 6  # in a keep-alive period. Hundreds of links that woke several times a second would fill a core
+_LABS_PER_THREAD = 50  # hundreds of threads that wait for the interpreter together can stall it for minutes
 
 
 class MqttSessions:
@@ -23,6 +27,7 @@ class MqttSessions:
         self.health = self._main.health
         self._lab_config = config.model_copy(update={"status_topic": False})
         self._labs: dict[str, MqttClient] = {}  # by session
+        self._lab_threads = _shared_threads()
         self._tasks: dict[MqttClient, asyncio.Task[None]] | None = None  # while it runs
         self._take_labs(wiring)
 
@@ -58,13 +63,18 @@ class MqttSessions:
                 self._labs[session].rewire(own)
             else:
                 link = self._labs[session] = MqttClient(self._lab_config, own, beside=self._main)
-                link.tick_seconds = link.login.keepalive / _LAB_TICKS
+                link.tick_seconds, link.thread = link.login.keepalive / _LAB_TICKS, next(self._lab_threads)
 
     def _start_new_links(self) -> None:
         if self._tasks is not None:
             self._tasks = {link: task for link, task in self._tasks.items() if not task.done()}
             for link in {self._main, *self._labs.values()} - self._tasks.keys():
                 self._tasks[link] = asyncio.create_task(link.run())
+
+
+def _shared_threads() -> Iterator[LinkThread]:
+    while True:
+        yield from repeat(LinkThread("mqtt-labs"), _LABS_PER_THREAD)
 
 
 def _without_labs(wiring: Wiring) -> Wiring:
