@@ -89,7 +89,10 @@ class Engine:
         return {name: SensorRunner(name, *shared, name in grouped) for name in names}
 
     def load(self, changes: Mapping[str, SensorChange] | None = None) -> None:
-        """Has all sensors start from the store."""
+        """Has all sensors start from the store.
+
+        As much time again goes to their models, before values and ticks compete for it. With a cache, that is enough.
+        """
         runners, began = self.runners.values(), self._wall()
         gc.disable()  # loading makes no garbage, and looking for some would take a third of the time
         try:
@@ -97,6 +100,7 @@ class Engine:
                 self._load(runner, began - runner.pace.reach_at_start)
         finally:
             gc.enable()
+        self._rebuild_for(self._wall() - began)
         self.clock.expect([runner.pace for runner in runners])
         self.clock.resume(max(runner.sensor.now for runner in runners))
         for runner in runners:
@@ -193,7 +197,8 @@ class Engine:
                 self._outages.withdraw(self.runners.values(), now)
         self._input_log.look(self._wall())
         self._answer_calls()
-        return 0 if self._rebuild_some(self._wall() - began) else self.clock.pause(soonest)
+        turn = max(_REBUILDING_TURN, _REBUILDING_SHARE * (self._wall() - began))
+        return 0 if self._rebuild_for(turn) else self.clock.pause(soonest)
 
     def act(self, sensor: str, action: Action) -> str | None:
         """Does what an operator asks: see `carry_out`."""
@@ -219,14 +224,14 @@ class Engine:
         if not self.clock.waits:
             runner.lend()
 
-    def _rebuild_some(self, step_took: int) -> bool:
-        """Rebuilds the models of sensors that have just been loaded, for one turn. Says whether there were any."""
+    def _rebuild_for(self, span: int) -> bool:
+        """Rebuilds the models of sensors that have just been loaded, for so long. Says whether there were any."""
         loaded = [runner for runner in self.runners.values() if runner.state is State.LOADED]
-        end = self._wall() + max(_REBUILDING_TURN, _REBUILDING_SHARE * step_took)
+        end = self._wall() + span
         for runner in loaded:
-            runner.rebuild()
             if self._wall() >= end:
                 break
+            runner.rebuild()
         return bool(loaded)
 
     def _take_in(self) -> None:

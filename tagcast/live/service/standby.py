@@ -1,6 +1,7 @@
 """Runs a config whose store is in PostgreSQL: stands by, takes over what is free, and stops when its claim is lost."""
 
 import asyncio
+import gc
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -86,6 +87,7 @@ class Supervisor:
                     log.error("%s; no sensor runs here until that passes", error)
                 status.trouble, status.waiting = str(error), dict.fromkeys(self.share.plant.sensors)
             await asyncio.sleep(_RETRY_AFTER)
+            gc.collect()  # or else the sensors of each lost lease would stay in memory beside the new ones
 
     async def _hold_lease(self) -> None:
         claims, status = self.share.claims, self.share.status

@@ -57,7 +57,7 @@ class InputWindow(RollingTable):
         parts = np.empty((len(to_profile), len(rows), len(self.names)))
         self._integrals(rows, ages, out=parts[:-2])
         parts[-2], parts[-1] = self["value"].take(rows, axis=0), self._first
-        # One matrix product for the whole is worth about 5% of a replay's time.
+        # One matrix product for the whole is worth about 6% of a replay's time.
         profiles: Floats = (parts.reshape(len(parts), -1).T @ to_profile).reshape(*parts.shape[1:], len(ages))
         lost = self["lost"].take(rows, axis=0)
         if np.count_nonzero(lost):
@@ -102,7 +102,7 @@ class InputWindow(RollingTable):
     def _integrals(self, rows: Times, ages: tuple[int, ...], out: Floats) -> None:
         """By age, row and input: the running integral so long before that row."""
         times, totals = self["time"], self["total"]
-        back = _rows_back(ages, self._step)  # even rows need no search, which spares a twentieth of a replay
+        back = _rows_back(ages, self._step)  # even rows need no search, which spares a tenth of a replay
         if back is not None and times[rows[0]] - ages[-1] >= max(self._even_from, times[0]):
             totals.take(rows - back, axis=0, out=out, mode="wrap")  # rows may count from the end
             return

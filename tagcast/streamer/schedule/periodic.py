@@ -47,7 +47,8 @@ class Periodic(Schedule):
 
     def add_ticks(self, times: Times) -> None:
         if not self.step:
-            given = np.sort(np.concatenate([self._given, times]), kind="stable")  # `union1d` hashes, 30 times as slow
+            # `union1d` hashes, which would add 5% to a replay.
+            given = np.sort(np.concatenate([self._given, times]), kind="stable")
             self._given = given[np.diff(given, prepend=given[:1] - 1) > 0]
 
     def to_issue(

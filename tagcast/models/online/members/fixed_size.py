@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import solve_triangular
 
 from tagcast.models.arrays import invert
 from tagcast.models.base import Floats
@@ -74,7 +74,7 @@ class FixedSizeLSSVM:
         shared = kernel.curved * near[count:] - self._features[:, :count] @ curved
         shared += kernel.bias * kernel.fading(np.abs(self._times - time))
         own = max(kernel.curved - curved @ curved, 0.0) + kernel.bias + kernel.noise / weight
-        link = lapack.dpotrs(self._factor, shared)[0]
+        link = self._precision @ shared
         expected = float(link @ self._targets)
         error, gain, variance = self._fit.innovation(features - link @ self._features, target - expected)
         variance += own - link @ shared
@@ -126,12 +126,12 @@ class FixedSizeLSSVM:
     def _solve(self) -> None:
         """Works out the bias, and the multiplier of each centre and recent sample."""
         kernel, count, slopes = self._kernel, self._count, self._fit.slopes
-        # This runs at every result, where scipy's and numpy's own checks would take longer than the solving.
-        self._factor, of_recent, failed = lapack.dposv(self._among_recent, self._targets - self._features @ slopes)
+        self._precision = invert(self._among_recent)
+        of_recent = self._precision @ (self._targets - self._features @ slopes)
         of_centres = (slopes[:count] - of_recent @ self._features[:, :count]) @ self._to_features
         self._alpha = np.concatenate([of_centres, kernel.curved * of_recent])
         self.bias = kernel.bias * float(of_recent @ kernel.fading(self._newest_time - self._times))
-        if failed or not math.isfinite(self.bias):
+        if not math.isfinite(self.bias):
             raise FloatingPointError("the LS-SVM has lost its precision")
 
 

@@ -5,7 +5,6 @@ feature; one that fades with the time between samples, which acts as a Kalman-fi
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -42,7 +41,7 @@ class CompositeKernel:
 
     def parts(self, rows: Floats, gaps: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The whole kernel without noise, then its curved, straight and fading parts without their sizes."""
-        curved, straight, fading = closeness(rows, rows), rows @ rows.T, self.fading(gaps).astype(float, copy=False)
+        curved, straight, fading = closeness(rows, rows), rows @ rows.T, self.fading(gaps)
         whole = CONSTANT + self.curved * curved + self.straight * straight + self.bias * fading
         return whole, curved, straight, fading
 
@@ -69,9 +68,8 @@ def tune_kernel(rows: Floats, times: Floats, target: Floats, weights: Floats, re
     intervals = np.diff(np.unique(times))
     interval = float(np.median(intervals)) if intervals.size else 1.0  # the memory is tuned in these
     latest, times = np.arange(len(rows))[-_RUNS * _RUN :], (times - times[-1]) / interval
-    # The exponential of the gaps is several times as quick in single precision.
-    runs: list[tuple[Floats, Any, Floats, Floats]] = [
-        (rows[part], gaps_among(times[part]).astype(np.float32), target[part], weights[part])
+    runs = [
+        (rows[part], gaps_among(times[part]), target[part], weights[part])
         for part in np.array_split(latest, -(-len(latest) // _RUN))
     ]
     start, count = np.append(np.log(relevance), _START), max(len(relevance), 1)
