@@ -314,6 +314,24 @@ def test_forecasts_are_published_while_later_sensors_still_tick(tmp_path, monkey
     assert [each.sensor for each in rig.out] == list(plant.sensors)
 
 
+@pytest.mark.parametrize(("rebuild_takes", "ready"), [(50, 5), (300, 2)])
+def test_a_start_gives_the_models_as_much_time_as_the_loading_took(tmp_path, monkeypatch, rebuild_takes, ready):
+    def taking(span, method):
+        def slow(*given, **named):
+            method(*given, **named)
+            time[0] += span
+
+        return slow
+
+    plant, time = five_sensors(tmp_path), [at(0)]
+    monkeypatch.setattr(SensorRunner, "load", taking(100, SensorRunner.load))
+    monkeypatch.setattr(SensorRunner, "rebuild", taking(rebuild_takes, SensorRunner.rebuild))
+    with Store(plant.state_dir) as store:
+        engine = Engine(plant, store, InlineFitter(), [].extend, lambda: time[0])
+        engine.load()
+        assert sum(runner.is_ready for runner in engine.runners.values()) == ready
+
+
 def test_sensors_that_are_starting_take_turns_with_those_that_are_ready(tmp_path, monkeypatch):
     def slow_rebuild(runner):
         rebuild(runner)
