@@ -144,7 +144,7 @@ class Cable:
         self.sent, self._refuses = [], refuses
         self.pause = 0  # seconds, after each part on the way to the client
         self._target, self._sockets, self._whole = port, [], True
-        self._flowing = threading.Event()
+        self._flowing, self._joining = threading.Event(), threading.Lock()
         self._flowing.set()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"mqtt://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -161,7 +161,8 @@ class Cable:
         self._flowing.clear()
 
     def cut(self):
-        self._whole = False
+        with self._joining:  # or else a connection that is being made just now would outlast the cut
+            self._whole = False
         while self._sockets:
             _close(self._sockets.pop())
         self._flowing.set()
@@ -173,11 +174,12 @@ class Cable:
     def _accept(self):
         with contextlib.suppress(OSError):
             while near := self._listener.accept()[0]:
-                if not self._whole:
-                    near.close()
-                    continue
-                far = socket.create_connection(("127.0.0.1", self._target))
-                self._sockets += [near, far]
+                with self._joining:
+                    if not self._whole:
+                        near.close()
+                        continue
+                    far = socket.create_connection(("127.0.0.1", self._target))
+                    self._sockets += [near, far]
                 for carry, ends in ((self._carry_packets, (near, far)), (self._carry, (far, near))):
                     threading.Thread(target=carry, args=ends, daemon=True).start()
 
