@@ -190,12 +190,19 @@ def test_an_input_that_begins_to_move_gets_its_gain_long_before_the_next_regular
     assert run("process", late, until=158).learner.process.effects()[3].gain.value == pytest.approx(2, rel=0.1)
 
 
-@pytest.mark.parametrize("model", ["process", "lssvm", "grey-lssvm"])
-def test_an_input_that_does_nothing_is_left_out_until_a_fit_finds_that_it_acts(model):
+def test_the_process_model_leaves_out_an_idle_input_until_a_fit_finds_that_it_acts():
     wide = plant(530, inputs=8)
     wide.labs[270:] += wide.profiles[270:, 5, 0]
-    played = run(model, wide, until=270)
-    used = set(played.learner.models[model].inputs.tolist())
+    played = run("process", wide, until=270)
+    used = set(played.learner.models["process"].inputs.tolist())
     assert {0, 1} <= used
     assert 5 not in used
-    assert {0, 1, 5} <= set(played.play().learner.models[model].inputs.tolist())
+    assert {0, 1, 5} <= set(played.play().learner.models["process"].inputs.tolist())
+
+
+@pytest.mark.parametrize("model", ["process", "lssvm"])
+def test_a_weak_input_is_kept_beside_a_strong_one(model):
+    wide = plant(400, inputs=8)
+    noise = np.random.default_rng(1).normal(0, 0.03, 400)
+    wide.labs = 50 + 2 * wide.profiles[:, 0, 0] + 0.05 * wide.profiles[:, 2:5, 0].sum(axis=1) + noise
+    assert run(model, wide).rmse(300) < 2 * 0.03  # without the weak ones, it is three times the noise

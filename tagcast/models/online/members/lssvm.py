@@ -2,19 +2,17 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.models.arrays import Indices
 from tagcast.models.base import Floats
 from tagcast.models.online.contract import ScaledModel
 from tagcast.models.online.members.fixed_size import FixedSizeLSSVM
 from tagcast.models.online.members.process import process_model_of
 from tagcast.models.online.members.selection import FreeLags, choose_inputs, relational_degrees
-from tagcast.models.online.members.tuning import CompositeKernel, tune_kernel
+from tagcast.models.online.members.tuning import tune_kernel
 from tagcast.models.online.training.features import BANDS, Newest, beside, coarse, flat
 from tagcast.models.online.training.history import GREY, LEVELS, TrainingSet
 from tagcast.models.papers.kernel import Expansion, solve, tune
@@ -27,7 +25,6 @@ _PRESENT_RELEVANCE = 1.5  # of all inputs together, where they are the only feat
 _RESPONSE_SHARES = 0.1, 0.3, 0.15  # of the inputs now, as the process model has them act, and through free lags
 _DEGREE_POWER = 4  # relational degrees lie close together, and a power spreads them
 _EVEN_SHARE = 0.1  # of the relevance, spread over all inputs so that tuning can raise any
-_IDLE = 0.1  # of an even share of the tuned relevance. An input with less is left out until the next fit
 
 
 class _Streaming(ScaledModel):
@@ -41,11 +38,8 @@ class _Streaming(ScaledModel):
         signals, relevance = self._prepare(window, scaled)
         then = self.scaler.labs(window.levels_then)
         target = self.scaler.labs(window.targets()) - self._base(then)
-        samples = window.times.astype(float), target, window.trust
-        kernel = tune_kernel(self._with_levels(signals, then), *samples, relevance)
-        kept, kernel = _without_idle_inputs(kernel, *signals.shape[1:])
-        self._keep_only(kept)
-        self._lssvm = FixedSizeLSSVM(kernel, self._with_levels(signals[:, kept], then), *samples, outlier)
+        samples = self._with_levels(signals, then), window.times.astype(float), target, window.trust
+        self._lssvm = FixedSizeLSSVM(tune_kernel(*samples, relevance), *samples, outlier)
         self._levels = self.scaler.labs(window.levels[-1])
 
     def learn(self, window: TrainingSet, newest: Newest) -> None:
@@ -75,9 +69,6 @@ class _Streaming(ScaledModel):
     def _signals(self, scaled: Floats) -> Floats:
         """By profile and input: the few numbers that it sees of that input."""
 
-    def _keep_only(self, places: Indices) -> None:
-        self.scaler = self.scaler.of_inputs(places)
-
     def _features(self, scaled: Floats, levels: Floats) -> Floats:
         return self._with_levels(self._signals(scaled), levels)
 
@@ -86,15 +77,6 @@ class _Streaming(ScaledModel):
 
     def _base(self, levels: Floats) -> Any:
         return 0.0
-
-
-def _without_idle_inputs(kernel: CompositeKernel, inputs: int, signals: int) -> tuple[Indices, CompositeKernel]:
-    """The inputs that tuning has left some relevance, and the kernel for those. Each has so many `signals`."""
-    of_inputs, of_levels = np.split(kernel.stretch, [inputs * signals])
-    of_inputs = of_inputs.reshape(inputs, signals)
-    relevances = np.vecdot(of_inputs, of_inputs)
-    kept = np.flatnonzero(relevances * inputs >= _IDLE * relevances.sum())
-    return kept, replace(kernel, stretch=np.append(of_inputs[kept], of_levels))
 
 
 class StreamingLSSVM(_Streaming):
@@ -124,17 +106,7 @@ class PresentLSSVM(_Streaming):
         return scaled[:, :, :1]
 
 
-class _Filtered(_Streaming):
-    """Sums each input's profile with weights that it has fitted."""
-
-    _filters: Floats  # a row per input
-
-    def _keep_only(self, places: Indices) -> None:
-        super()._keep_only(places)
-        self._filters = self._filters[places]
-
-
-class ResponseLSSVM(_Filtered):
+class ResponseLSSVM(_Streaming):
     """Learns the lab's level from the inputs as they act on it, so that it can add how they act together.
 
     It sees each input now, through the process model's response, and through a regression on free lags. The last can
@@ -162,7 +134,7 @@ class ResponseLSSVM(_Filtered):
         return by_input.swapaxes(0, 1)
 
 
-class StreamingGreyLSSVM(_Filtered):
+class StreamingGreyLSSVM(_Streaming):
     """GM(1,1) carries the lab's level and trend forward, and the LS-SVM learns what that misses.
 
     It sees each input now, at a relevance that starts from its grey relational degree, and through its dead time.
