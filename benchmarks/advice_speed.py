@@ -17,7 +17,8 @@ from tagcast.events import Sample, Series
 from tagcast.streamer import Sensor
 from tagcast.times import MINUTE
 
-SIZE, LAB_EVERY, LEARNED, REPLAYED, LIVE = 8, 120, 4800, 2400, 240  # the last four in ticks
+SIZE = 8
+LAB_EVERY, LEARNED, REPLAYED, TURN, LIVE = 120, 4800, 4800, 1200, 240  # in ticks
 SETPOINTS, FEEDS = [f"u{at}" for at in range(SIZE)], [f"d{at}" for at in range(4)]
 TAGS = {tag: Tag(price=1.0 + at) for at, tag in enumerate(SETPOINTS)}
 
@@ -53,22 +54,20 @@ def plant(advised: bool) -> Callable[[int], None]:
     return issue
 
 
-def seconds(*jobs: Callable[[], None]) -> float:
+def seconds(job: Callable[[], None]) -> float:
     start = time.process_time()
-    for job in jobs:
-        job()
+    job()
     return time.process_time() - start
 
 
 def main() -> None:
-    costs = []
-    for advised in (False, True):
-        issue, end = plant(advised), LEARNED + REPLAYED
+    """The two plants take turns, so that a change in the machine's speed meets both alike."""
+    plants, end = [plant(advised) for advised in (False, True)], LEARNED + REPLAYED
+    for issue in plants:
         issue(LEARNED)
-        replay = seconds(partial(issue, end)) / REPLAYED
-        live = seconds(*(partial(issue, end + 1 + tick) for tick in range(LIVE))) / LIVE
-        costs.append(np.array([live, replay]) * 1000)
-    for name, forecasts, both in zip(("tick by tick", "in a replay"), *costs, strict=True):
+    for name, ends in (("in a replay", range(LEARNED, end + 1, TURN)), ("tick by tick", range(end, end + LIVE + 1))):
+        costs = [[seconds(partial(issue, until)) for issue in plants] for until in ends[1:]]
+        forecasts, both = np.sum(costs, axis=0) / (ends[-1] - ends[0]) * 1000
         print(f"{name:14}forecasts {forecasts:.2f} ms a tick, and advice {both - forecasts:.2f} ms more")
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tagcast.arrays import Floats, Mask, Times
 from tagcast.times import NEVER
 
-_PERIOD = 512  # rows between updates. Counting rows keeps the result the same however they are cut into blocks.
+_PERIOD = 1024  # rows between updates. Counting rows keeps the result the same however they are cut into blocks.
 _CADENCE_MEMORY = 256  # samples
 _PARTS = 16  # blocks of rows that are held apart. A row on its own takes several times the memory
 MEMORY = 10_000  # samples after which an old extreme has mostly faded

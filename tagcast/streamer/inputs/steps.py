@@ -16,6 +16,7 @@ _BATCH_WEIGHT, _MOST_RISE = 0.2, 4
 # The limit in standard deviations of the changes, if they are normal. A sudden fault is easier to see.
 _DEVIATIONS = np.where(_SPANS == 1, 5.5, 4.3)[:, None]
 _NORMAL_LARGEST, _TAIL_ROOM = 3.25, 2.0  # a largest change beyond that many deviations raises the limit, by this factor
+_LARGEST_AMONG = np.maximum(512, 2 * _BATCH)  # the most changes for which that holds
 _MOST_OF_RANGE = 0.5  # a change of this share of the range is a step even after a long silence
 _COMMON, _SHARE_MEMORY = 0.02, 200  # steps that make up this share of so many recent changes are the tag's habit
 
@@ -72,7 +73,9 @@ class StepDetector:
         changes = self._period_changes[0]
         self._step_share += (self._period_steps - changes * self._step_share) / (changes + _SHARE_MEMORY)
         teaches = (self._period_steps == 0) | (self._step_share > _COMMON)
-        self._batch_largest = np.maximum(self._batch_largest, teaches * self._period_largest)
+        # A period may overfill a batch, and the largest of n normal changes grows as the root of log n.
+        growth = np.sqrt(np.log(np.maximum(changes, _LARGEST_AMONG)) / np.log(_LARGEST_AMONG))
+        self._batch_largest = np.maximum(self._batch_largest, teaches * self._period_largest / growth)
         self._batch_squares += teaches * self._period_squares
         self._batch_changes += teaches * self._period_changes
         is_full = self._batch_changes >= _BATCH
