@@ -182,7 +182,7 @@ class BrokerLink:
         selector.register(self.session.socket.wire, selectors.EVENT_READ, self)
         self._wire = self.session.socket.wire
         self.connected()
-        return None
+        return self._carry_on(selector)  # if that has failed, the closed socket must leave the selector at once
 
     def _carry_on(self, selector: selectors.BaseSelector) -> Reason | None:
         """Serves the connection. Gives the reason once it has ended, unless it is being renewed."""
