@@ -65,10 +65,8 @@ class LinkThread:
                         woken.recv(4096)
                 now = time.monotonic()
                 due = sorted((link for link in links if link.due <= now), key=attrgetter("due"))
-                to_serve, to_connect = (
-                    [link for link in due if link.is_open],
-                    [link for link in due if not link.is_open],
-                )
+                to_serve = [link for link in due if link.is_open]
+                to_connect = [link for link in due if not link.is_open]
                 for link in (*to_serve, *to_connect[:1]):  # one at a time, so that the open ones are kept alive
                     link.attend(selector)
 
