@@ -135,13 +135,14 @@ def run_until_stopped(job: Coroutine[Any, Any, None]) -> None:
     import asyncio
 
     from tagcast.cli.event_loop import new_event_loop
+    from tagcast.tasks import cancel_once
 
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         loop = runner.get_loop()
         task = loop.create_task(job)
 
         def stop(*_: object) -> None:
-            loop.call_soon_threadsafe(lambda: task.cancelling() or task.cancel())
+            loop.call_soon_threadsafe(cancel_once, task)
 
         # The loop's own signal handlers do not exist on Windows.
         stops = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]

@@ -59,7 +59,8 @@ class MqttOutlet:
         try:
             await asyncio.to_thread(self._client.connect, host, port)
             self._client.loop_start()
-            refusal = await asyncio.wait_for(self._answer.get(), _CONNECT_SECONDS)
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                refusal = await self._answer.get()
         except OSError as error:
             cause = error.strerror or "no answer"
             raise UserError(f"cannot reach a broker at {self.url} ({cause}); start one, or add --broker") from error

@@ -84,7 +84,8 @@ class BrokerLink:
             self._wake()
             if self.is_connected:  # otherwise it may sit in a name look-up, and has nothing to say anyway
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(asyncio.wrap_future(self._stopped), 2 * LEAVE_SECONDS + 1)
+                    async with asyncio.timeout(2 * LEAVE_SECONDS + 1):
+                        await asyncio.wrap_future(self._stopped)
             self.report(Reason(LinkState.STOPPED))
 
     def publish(self, outlet: Outlet, message: Forecast | Advice) -> None:

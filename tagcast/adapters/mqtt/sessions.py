@@ -10,6 +10,7 @@ from tagcast.adapters.mqtt.client import MqttClient
 from tagcast.adapters.mqtt.link_thread import LinkThread
 from tagcast.config.kinds.mqtt import MqttConnection
 from tagcast.events import Advice, Forecast
+from tagcast.tasks import cancel_once
 
 _LAB_TICKS = 6  # in a keep-alive period. Hundreds of links that woke several times a second would fill a core
 _LABS_PER_THREAD = 50  # hundreds of threads that wait for the interpreter together can stall it for minutes
@@ -39,8 +40,7 @@ class MqttSessions:
         finally:
             tasks, self._tasks = list(self._tasks.values()), None
             for task in tasks:
-                if not task.cancelling():
-                    task.cancel()
+                cancel_once(task)
             await asyncio.wait(tasks)
 
     def publish(self, outlet: Outlet, message: Forecast | Advice) -> None:
@@ -57,7 +57,7 @@ class MqttSessions:
             link = self._labs.pop(session)
             tracker.forget(link)
             if self._tasks:
-                self._tasks[link].cancel()
+                cancel_once(self._tasks[link])
         for session, own in wanted.items():
             if session in self._labs:
                 self._labs[session].rewire(own)

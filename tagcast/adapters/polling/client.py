@@ -132,7 +132,8 @@ class PollingClient:
                 stored.set_running_or_notify_cancel()
                 self._wiring.when_stored(lambda stored=stored: stored.set_result(None))  # type: ignore[misc]
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(asyncio.wrap_future(stored), _BATCH_WAIT)
+                    async with asyncio.timeout(_BATCH_WAIT):
+                        await asyncio.wrap_future(stored)
         self.health.counts["received"] += len(samples)
 
     def _go_down(self, cause: str) -> None:

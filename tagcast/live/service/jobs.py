@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable
 
 from tagcast.errors import UserError
+from tagcast.tasks import cancel_once
 
 log = logging.getLogger("tagcast")
 
@@ -23,11 +24,10 @@ class Jobs:
         self._tasks[name] = asyncio.create_task(self._keep_running(name, job, vital), name=name)
 
     async def stop(self, names: Iterable[str] | None = None) -> None:
-        """Cancels these, or all, and waits until they have tidied up. None is cancelled twice."""
+        """Cancels these, or all, and waits until they have tidied up."""
         tasks = [self._tasks[name] for name in (self._tasks if names is None else names) if name in self._tasks]
         for task in tasks:
-            if not task.cancelling():
-                task.cancel()
+            cancel_once(task)
         if tasks:
             await asyncio.wait(tasks)
         self._tasks = {name: task for name, task in self._tasks.items() if not task.done()}
