@@ -1,89 +1,24 @@
 """The real service against a real OPC UA server on loopback, under the wall clock."""
 
 import asyncio
-import random
 from contextlib import asynccontextmanager, suppress
-from datetime import UTC, datetime
 
 import pytest
-from asyncua import Server, ua
-from asyncua.common.callback import CallbackType
+from asyncua import ua
 
 from tagcast.config import Plant
-from tagcast.control.findings import Review
 from tagcast.events import Advice
 from tagcast.live.loop.closed_loop import close_loops
 from tagcast.live.service.service import Service
 from tagcast.wording.loop import describe_loop
 from tests.support.dosing import plant_tables
-from tests.support.mosquitto import free_port
+from tests.support.dosing_plc import Plc, give_history
 from tests.support.opcua import in_loop, until
-
-TYPES = ua.VariantType
-NODES = {"dose": TYPES.Float, "y": TYPES.Double, "auto": TYPES.Boolean, "status": TYPES.Int16, "beat": TYPES.Int16}
-NODES |= {"aim": TYPES.Double, "status2": TYPES.Int16}  # of a second sensor
-
-
-class Plc:
-    """Quality is on target at a dose of 10."""
-
-    def __init__(self):
-        self.url, self.server, self.nodes = f"opc.tcp://127.0.0.1:{free_port()}", Server(), {}
-        self.writes, self.clamp = [], None
-
-    @asynccontextmanager
-    async def serving(self):
-        await self.server.init()
-        self.server.set_endpoint(self.url)
-        self.server.set_security_policy([ua.SecurityPolicyType.NoSecurity])
-        await self.server.register_namespace("urn:plant")
-        for name, kind in NODES.items():
-            node = await self.server.nodes.objects.add_variable(
-                f"ns=2;s={name}", name, ua.get_default_value(kind), kind
-            )
-            await node.set_writable()
-            self.nodes[name] = node
-        await self.set("dose", 7.0)
-        await self.set("y", 44.0)
-        self.server.subscribe_server_callback(CallbackType.PreWrite, self._on_write)
-        async with self.server:
-            lab = asyncio.create_task(self._lab())
-            try:
-                yield self
-            finally:
-                lab.cancel()
-
-    def _on_write(self, event, _):
-        for item in event.request_params.NodesToWrite:
-            if item.NodeId == self.nodes["dose"].nodeid and item.AttributeId == ua.AttributeIds.Value:
-                self.writes.append(item.Value.Value.Value)
-                if self.clamp:
-                    item.Value = ua.DataValue(ua.Variant(self.clamp, TYPES.Float))
-
-    async def _lab(self):
-        noise = random.Random(1)
-        while True:
-            await self.set("y", 50 + 2 * (self["dose"] - 10) + noise.gauss(0, 0.1))
-            await asyncio.sleep(0.15)
-
-    def __getitem__(self, name):
-        return self.server.read_attribute_value(self.nodes[name].nodeid).Value.Value
-
-    async def set(self, name, value, status=ua.StatusCodes.Good):
-        data = ua.DataValue(ua.Variant(value, NODES[name]), ua.StatusCode(status), datetime.now(UTC))
-        await self.server.write_attribute_value(self.nodes[name].nodeid, data)
-
-    async def enable(self):
-        """So quickly that both changes come in one delivery."""
-        await self.set("auto", False)
-        await self.set("auto", True)
 
 
 @asynccontextmanager
-async def running(plc, folder, *listeners):
-    tables = plant_tables(plc.url)
-    tables["sensors"]["y"]["known"] = {"dose": {"gain": [1.5, 2.5]}}  # so that no ramp is taken for a tank's
-    with Service(Plant.model_validate(tables, context={"folder": folder})) as service:
+async def running(plc, plant, *listeners):
+    with Service(plant) as service:
         moves = []
         service.listeners.extend(listeners)
         service.listeners.append(
@@ -108,9 +43,7 @@ async def running(plc, folder, *listeners):
 
 
 @in_loop
-async def test_the_loop_closes_drops_and_waits_to_be_enabled_again(tmp_path, caplog, monkeypatch):
-    # A busy machine distorts so quick a plant, and results then object to the advice. test_loop_guard.py has that drop.
-    monkeypatch.setattr(Review, "objections", ())
+async def test_the_loop_closes_drops_and_waits_to_be_enabled_again(tmp_path, caplog):
     at_rest = asyncio.Event()
 
     def note_rest(message):
@@ -118,14 +51,17 @@ async def test_the_loop_closes_drops_and_waits_to_be_enabled_again(tmp_path, cap
             at_rest.set()
 
     async with Plc().serving() as plc:
-        async with running(plc, tmp_path, note_rest) as stays_advisory:
+        plant = Plant.model_validate(plant_tables(plc.url), context={"folder": tmp_path})
+        give_history(plant)
+        async with running(plc, plant, note_rest) as stays_advisory:
+            await until(lambda: plc["beat"] > 0)
             await stays_advisory(0, "auto is off")
             assert not plc.writes
             beat = plc["beat"]
 
             await plc.set("auto", True)
             await until(lambda: abs(plc["dose"] - 10) < 0.5 and plc["status"] == 1)  # it may hold for a moment
-            assert plc["beat"] > beat > 0
+            assert plc["beat"] > beat
             assert plc.writes[0] == pytest.approx(7.5, abs=0.5)
 
             at_rest.clear()
@@ -157,7 +93,7 @@ async def test_the_loop_closes_drops_and_waits_to_be_enabled_again(tmp_path, cap
         assert (plc["status"], plc["beat"]) == (0, 0)
 
         await plc.set("dose", 3.0)
-        async with running(plc, tmp_path) as stays_advisory:
+        async with running(plc, plant) as stays_advisory:
             await stays_advisory(2, "has just started")
             await plc.enable()
             await until(lambda: plc["dose"] != 3.0)

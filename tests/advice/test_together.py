@@ -21,9 +21,9 @@ from tagcast.simulator.addresses import OPCUA_URL, Endpoints
 from tagcast.simulator.plant_toml import plant_config
 from tagcast.store import Store, StoreReader
 from tagcast.times import SECOND
-from tests.advice.test_closed_loop import Plc
 from tests.support.commands import tagcast
 from tests.support.dosing import plant_tables
+from tests.support.dosing_plc import Plc, give_history
 from tests.support.engine import Rig
 from tests.support.opcua import in_loop, until
 from tests.support.plant import at, make_record, row_samples
@@ -127,7 +127,9 @@ async def test_two_loops_write_once_and_hold_and_drop_as_one(tmp_path):
         both["sensors"]["z"]["advice"] |= {"target": "aim", "target_limits": [45, 55]}
         both["sensors"]["z"]["advice"]["closed_loop"]["status_node"] = "ns=2;s=status2"
         await plc.set("aim", 50.0)
-        with Service(Plant.model_validate(both, context={"folder": tmp_path})) as service:
+        plant = Plant.model_validate(both, context={"folder": tmp_path})
+        give_history(plant)
+        with Service(plant) as service:
             task = asyncio.create_task(service.run([close_loops]))
             try:
                 await until(lambda: plc["beat"] > 1)

@@ -15,10 +15,10 @@ from tagcast.live.loop.closed_loop import close_loops
 from tagcast.live.service.service import Service
 from tagcast.store import StoreReader
 from tagcast.times import MINUTE, format_time, parse_time
-from tests.advice.test_closed_loop import Plc
 from tests.support import opcua
 from tests.support.commands import tagcast
 from tests.support.dosing import plant_tables
+from tests.support.dosing_plc import Plc, give_history
 from tests.support.mosquitto import Mosquitto
 from tests.support.mqtt import Peer, until
 from tests.support.plant import Process, plant_text
@@ -112,7 +112,9 @@ async def test_a_loop_stays_closed_while_a_sensor_on_its_connection_comes_and_go
 
     async with Plc().serving() as plc:
         tables = plant_tables(plc.url)
+        tables["sensors"]["y"]["advice"]["max_step"] = 0.01  # so that it is still on its way after the reloads
         config.write_text(toml_document(tables))
+        give_history(load_config(config))
         twin = {key: value for key, value in tables["sensors"]["y"].items() if key != "advice"} | {"inputs": ["speed"]}
         more = {"tags": tables["tags"] | {"speed": tables["tags"]["dose"] | {"node": "ns=2;s=beat"}}}
         with Service(load_config(config), source=config) as service:
