@@ -55,10 +55,12 @@ class FixedSizeLSSVM:
         covariance = invert(gram[:-1, :-1] + np.diag(1 / prior))
         self._fit = RecursiveFit(covariance @ gram[:-1, -1], covariance)
 
-        self._points = np.vstack([centres, points[-RECENT:]])  # the centres, then the recent samples
-        self._features, self._targets = features[-RECENT:].copy(), target[-RECENT:].copy()
-        self._times, self._among_recent = times[-RECENT:].copy(), missed[-RECENT:, -RECENT:].copy()
-        self._oldest = 0  # of the recent samples: the next to be replaced
+        # The recent samples lie in a ring with a place to spare. A place that is not in use has no precision.
+        self._free = held = min(len(rows), RECENT)  # the place of the next sample
+        ring = np.minimum(np.arange(RECENT + 1) - held, -1)
+        self._points = np.vstack([centres, points[ring]])
+        self._features, self._targets, self._times = features[ring], target[ring], times[ring]
+        self._precision = np.pad(invert(missed[-held:, -held:]), (0, len(ring) - held))
         self._newest_time = float(times.max())
         self._solve()
 
@@ -77,15 +79,15 @@ class FixedSizeLSSVM:
         link = self._precision @ shared
         expected = float(link @ self._targets)
         error, gain, variance = self._fit.innovation(features - link @ self._features, target - expected)
-        variance += own - link @ shared
+        unexplained = own - link @ shared
+        variance += unexplained
         more_noise = variance * max(abs(error) / (self._outlier * math.sqrt(variance)) - 1, 0.0)
         self._fit.update(error, gain, variance + more_noise)
 
-        place = self._make_room()
+        place = self._free
         self._points[count + place], self._features[place] = point, features
         self._targets[place], self._times[place] = target, time
-        self._among_recent[place, : len(shared)] = self._among_recent[: len(shared), place] = shared
-        self._among_recent[place, place] = own + more_noise
+        self._turn_ring(link, unexplained + more_noise)
         self._newest_time = max(self._newest_time, time)
         self._solve()
 
@@ -113,20 +115,24 @@ class FixedSizeLSSVM:
         missed: Floats = kernel.curved * closeness(points, points) - curved @ curved.T
         return missed + kernel.bias * kernel.fading(gaps_among(times))
 
-    def _make_room(self) -> int:
-        """The place of a new sample among the recent ones: a new place, or that of the oldest."""
-        if len(self._times) == RECENT:
-            place, self._oldest = self._oldest, (self._oldest + 1) % RECENT
-            return place
-        self._points, self._features = (np.pad(each, ((0, 1), (0, 0))) for each in (self._points, self._features))
-        self._targets, self._times = np.append(self._targets, 0.0), np.append(self._times, 0.0)
-        self._among_recent = np.pad(self._among_recent, (0, 1))
-        return len(self._times) - 1
+    def _turn_ring(self, link: Floats, variance: float) -> None:
+        """Takes the newest sample into the precision, and the oldest out.
+
+        `link` regresses the newest on the others, which leaves `variance`.
+        """
+        if not variance > 0:
+            raise FloatingPointError("the LS-SVM has lost its precision")
+        precision = self._precision
+        link[self._free] = -1.0
+        precision += link[:, None] * link / variance
+        self._free = oldest = (self._free + 1) % len(link)
+        if precision[oldest, oldest]:
+            precision -= precision[oldest, :, None] * precision[oldest] / precision[oldest, oldest]
+            precision[oldest] = precision[:, oldest] = 0.0
 
     def _solve(self) -> None:
         """Works out the bias, and the multiplier of each centre and recent sample."""
         kernel, count, slopes = self._kernel, self._count, self._fit.slopes
-        self._precision = invert(self._among_recent)
         of_recent = self._precision @ (self._targets - self._features @ slopes)
         of_centres = (slopes[:count] - of_recent @ self._features[:, :count]) @ self._to_features
         self._alpha = np.concatenate([of_centres, kernel.curved * of_recent])
