@@ -70,8 +70,8 @@ class Forecaster:
         ]
         doubts: list[Condition] = [
             (ticks.changing_grade, _GRADE_CHANGING),
-            (track_record.is_overdue(ticks.times), Reason(track_record.overdue_cause)),
-            *[(True, reason) for reason in (*map(Reason, track_record.doubts), *ticks.doubts)],
+            (track_record.is_overdue(ticks.times), track_record.overdue),
+            *[(True, reason) for reason in (*track_record.doubts, *ticks.doubts)],
             (models.is_worse_than_last_lab(horizon), _WORSE_THAN_LAST_LAB),
         ]
         if not math.isnan(last_lab) and not models.is_warm:

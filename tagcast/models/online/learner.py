@@ -34,6 +34,7 @@ _DEVIATIONS_TO_BOUND = 1.645  # within which 90% of normal errors lie
 _BLOCK = 256  # ticks computed at once, which bounds the memory
 _LOSS_PROBES = slice(-64, None, 2)  # the results on which the cost of a lost input is measured
 _MOST_BEHIND = 128  # results since its numbers were saved, beyond which a learner is quicker to rebuild
+_QUIET = np.errstate(all="ignore")  # a member that overflows is dropped
 
 
 class Learner:
@@ -99,15 +100,16 @@ class Learner:
         self._summary: Summary | None = None
         self._process: Process | None = None
 
+    @_QUIET
     def learn(self, *examples: Example) -> None:
         """Takes results in order of arrival."""
-        with np.errstate(all="ignore"):  # a member that overflows is dropped
-            for example in examples:
-                self._take(example)
-                self._ensemble.learn(self.training_set, self.count)
-            if examples:
-                self._ensemble.reweigh(self.training_set, self.count)
+        for example in examples:
+            self._take(example)
+            self._ensemble.learn(self.training_set, self.count)
+        if examples:
+            self._ensemble.reweigh(self.training_set, self.count)
 
+    @_QUIET
     def rebuild(self, examples: Sequence[Example], count: int, resets: Sequence[int] = ()) -> None:
         """Brings a fresh learner to where one would be that had learned `count` results, ending with `examples`."""
         examples = examples[-HISTORY:]
@@ -117,10 +119,9 @@ class Learner:
         if not examples:
             return
         self._preprocessor.rows_held = HISTORY  # the fits that are repeated lie further back
-        with np.errstate(all="ignore"):
-            for example in examples:
-                self._take(example)
-            self._ensemble.rebuild(self.training_set, self.count)
+        for example in examples:
+            self._take(example)
+        self._ensemble.rebuild(self.training_set, self.count)
         self._preprocessor.shorten()
 
     def resume(self, fitted: bytes, fingerprints: Sequence[int], count: int, resets: Sequence[int] = ()) -> bool:
@@ -165,51 +166,51 @@ class Learner:
         self._resets.append(time)
         self._preprocessor.reset_bias(time)
 
+    @_QUIET
     def predict(self, times: NDArray[np.int64], profiles: Floats) -> Prediction:
         """A row per tick. It changes nothing, and never waits for a fit."""
         if not len(self.training_set):
             value, lower, upper, off_spec = np.full((4, len(times)), np.nan)
             return Prediction(value, np.full((len(times), len(self.members)), np.nan), lower, upper, off_spec)
         band = self._preprocessor.band
-        with np.errstate(all="ignore"):
-            profiles = self._without_retired(profiles)
-            whole = is_whole(profiles)
-            value, members, spread = self._forecast(times, profiles, whole)
-            scale = band.scale(Circumstances(value, spread, times + (self._horizon - self._preprocessor.latest_sample)))
-            if not whole:
-                scale = np.hypot(scale, self._loss_cost(profiles))
-            below, above = scale * band.below, scale * band.above
-            published, lower, upper = self.to_lab(np.array([value, value - below, value + above]))
-            lower, upper = self._lab.finish(published, lower, upper)
-            off_spec = self._off_spec(value, below, above)
+        profiles = self._without_retired(profiles)
+        whole = is_whole(profiles)
+        value, members, spread = self._forecast(times, profiles, whole)
+        scale = band.scale(Circumstances(value, spread, times + (self._horizon - self._preprocessor.latest_sample)))
+        if not whole:
+            scale = np.hypot(scale, self._loss_cost(profiles))
+        below, above = scale * band.below, scale * band.above
+        published, lower, upper = self.to_lab(np.array([value, value - below, value + above]))
+        lower, upper = self._lab.finish(published, lower, upper)
+        off_spec = self._off_spec(value, below, above)
         return Prediction(published, self.to_lab(members), lower, upper, off_spec)
 
+    @_QUIET
     def values(self, times: NDArray[np.int64], profiles: Floats) -> Floats:
         """The forecasts of `predict`, with nothing else."""
         if not len(self.training_set):
             return np.full(len(times), np.nan)
-        with np.errstate(all="ignore"):
-            return self.to_lab(self._forecast(times, self._without_retired(profiles))[0])
+        return self.to_lab(self._forecast(times, self._without_retired(profiles))[0])
 
+    @_QUIET
     def split(self, times: NDArray[np.int64], before: Floats, after: Floats) -> Floats:
         """Each input's part in the change of `values` from the one profile `before` to each profile `after`."""
-        with np.errstate(all="ignore"):
-            start, end = self.filled(before), self.filled(after)
-            return parts_after(self.to_lab, *self._ensemble.split(times + self._horizon, start, end, self._possible()))
+        start, end = self.filled(before), self.filled(after)
+        return parts_after(self.to_lab, *self._ensemble.split(times + self._horizon, start, end, self._possible()))
 
+    @_QUIET
     def steady_state(self, values: Floats) -> Prediction | None:
         """What the lab would give once these rows of inputs had come through. None without a process model."""
         process, band = self.process, self._preprocessor.band
         if process is None:
             return None
-        with np.errstate(all="ignore"):
-            steady = process.at(values)
-            value, reach = steady.mean, _DEVIATIONS_TO_BOUND * np.sqrt(steady.variance + process.scatter_as_learned**2)
-            # It cannot be surer than the forecast itself has proved to be.
-            below, above = np.maximum(reach, band.usual * band.below), np.maximum(reach, band.usual * band.above)
-            published, lower, upper = self.to_lab(np.array([value, value - below, value + above]))
-            lower, upper = self._lab.finish(published, lower, upper)
-            return Prediction(published, published[:, None], lower, upper, self._off_spec(value, below, above))
+        steady = process.at(values)
+        value, reach = steady.mean, _DEVIATIONS_TO_BOUND * np.sqrt(steady.variance + process.scatter_as_learned**2)
+        # It cannot be surer than the forecast itself has proved to be.
+        below, above = np.maximum(reach, band.usual * band.below), np.maximum(reach, band.usual * band.above)
+        published, lower, upper = self.to_lab(np.array([value, value - below, value + above]))
+        lower, upper = self._lab.finish(published, lower, upper)
+        return Prediction(published, published[:, None], lower, upper, self._off_spec(value, below, above))
 
     @property
     def process(self) -> Process | None:

@@ -82,7 +82,7 @@ class InteractingModel(ProcessModel):
         return np.asarray(self._widened(super()._row(profile)[None], self._acting(profile[None]))[0])
 
     def _acting(self, profiles: Floats) -> Floats:
-        return np.asarray(np.vecdot(self._scales.scaled(profiles), self.fit.terms.filters[:, GAIN]))
+        return np.asarray(np.vecdot(self.term_scales.scaled(profiles), self.fit.terms.filters[:, GAIN]))
 
     def _widened(self, rows: Floats, values: Floats) -> Floats:
         shifts = self.interactions.drift_columns(values)[:, :-1]

@@ -41,7 +41,7 @@ class ProcessModel:
 
     def _start(self, fit: Fit, posterior: Posterior, time: float) -> None:
         self.fit, (self._mean, self.covariance) = fit, posterior
-        self._scales = fit.scales.of_inputs(fit.terms.places)
+        self.term_scales = fit.scales.of_inputs(fit.terms.places)
         self.time = time  # of the newest sample
         self.drifts = np.array([DRIFT])  # the entries of the state that fade
         self.drift_variances = np.array([fit.disturbance.drift])  # theirs in the long run
@@ -55,7 +55,7 @@ class ProcessModel:
     @property
     def inputs(self) -> Indices:
         """Those that have a term."""
-        return self._scales.inputs
+        return self.term_scales.inputs
 
     @property
     def coefficients(self) -> Floats:
@@ -123,7 +123,7 @@ class ProcessModel:
         return level
 
     def _columns(self, profiles: Floats) -> Floats:
-        return self.fit.terms.columns(self._scales.scaled(profiles))
+        return self.fit.terms.own_columns(self.term_scales.scaled(profiles))
 
     def _row(self, profile: Floats) -> Floats:
         return np.concatenate([self._columns(profile[None]).ravel(), CONSTANTS])

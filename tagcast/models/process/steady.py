@@ -27,10 +27,9 @@ class SteadyState:
     is_log: bool
 
     def __post_init__(self) -> None:
-        model, scales = self.model, self.model.fit.scales
-        self._inputs, places = model.inputs, model.fit.terms.places
-        self._units, self._lab_unit = scales.deviation[places], scales.lab_unit
-        self._scaled = (self.values[:, self._inputs] - scales.centre[places]) / self._units  # a column for each term
+        model, scales = self.model, self.model.term_scales
+        self._inputs, self._units, self._lab_unit = scales.inputs, scales.deviation, scales.lab_unit
+        self._scaled = (self.values[:, self._inputs] - scales.centre) / self._units  # a column for each term
         self._per_time = 1 / model.gap if isinstance(model, IntegratingModel) else 1.0
 
     @cached_property

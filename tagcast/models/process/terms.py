@@ -23,10 +23,13 @@ class Terms:
     variances: Floats
 
     def columns(self, scaled: Floats) -> Floats:
-        """By profile, term and column. The profiles are of all the scales' inputs, or of the terms' alone."""
-        used = scaled if len(self.places) == scaled.shape[1] else scaled[:, self.places]
+        """By profile, term and column. The profiles are of all the scales' inputs."""
+        return self.own_columns(scaled[:, self.places])
+
+    def own_columns(self, scaled: Floats) -> Floats:
+        """The same, from profiles of the terms' inputs alone."""
         columns = np.empty((len(self.places), WIDTH, len(scaled)))
-        columns[:, :LINEAR] = self.filters @ used.transpose(1, 2, 0)
+        columns[:, :LINEAR] = self.filters @ scaled.transpose(1, 2, 0)
         columns[:, SQUARE], columns[:, SATURATION] = _bowl_and_saturation(columns[:, GAIN], *self.curved[:, :, None])
         return columns.transpose(2, 0, 1)
 

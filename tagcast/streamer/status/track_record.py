@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from tagcast.arrays import Mask, Times
 from tagcast.events import LabResult
-from tagcast.reasons import Cause, LabNote
+from tagcast.reasons import Cause, LabNote, Reason
 from tagcast.streamer.labs import WARM_UP, Ledger
 from tagcast.times import NEVER
 
@@ -23,6 +23,7 @@ _INTERVALS, _LEAST_INTERVALS = 50, 5
 # Results are overdue after the longest of these: times the usual interval, a long one, and the lab delay.
 _USUAL_INTERVALS, _LONG_INTERVALS, _LAB_DELAYS = 5, 2, 3
 _NO_MEASUREMENT = (LabNote.NOT_MEASURED, LabNote.REPEATS)
+_REPEATS, _OVERDUE = Reason(Cause.LAB_REPEATS), Reason(Cause.LABS_OVERDUE)
 _VOID = ("rejected", "excluded", "stopped")  # nobody claims that these show the product that was forecast
 
 
@@ -49,13 +50,13 @@ class TrackRecord:
         is_held = last is not None and last.state == "held"
         repeats = is_held and last is not None and last.note is not None and last.note.code is LabNote.REPEATS
         # A lab that repeats itself says nothing against the forecast. It is as good as silent.
-        self.overdue_cause = Cause.LAB_REPEATS if repeats else Cause.LABS_OVERDUE
+        self.overdue = _REPEATS if repeats else _OVERDUE
         doubts = {
             Cause.LAB_HELD: is_held and not repeats,
             Cause.LAB_SHIFTED: shifted,
             Cause.LAB_DISAGREES: disagrees and not shifted,
         }
-        self.doubts = tuple(cause for cause, holds in doubts.items() if holds)
+        self.doubts = tuple(Reason(cause) for cause, holds in doubts.items() if holds)
         self._waiting_since = self._last_comparison()
 
     @cached_property

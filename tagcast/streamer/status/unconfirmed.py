@@ -47,7 +47,7 @@ class UnconfirmedSteps:
         `response_times` is asked once, about all the inputs that jump.
         """
         self._close(int(readings.times[0]), track_record)
-        if not (np.count_nonzero(readings.steps) or np.count_nonzero(readings.returns)):
+        if not (readings.steps.any() or readings.returns.any()):
             return self.mark(readings)
         steps = self._unfamiliar(readings)
         jumps = (steps != 0) | (readings.returns != 0)

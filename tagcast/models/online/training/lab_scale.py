@@ -112,9 +112,10 @@ def _resolution(ranked: list[float]) -> float:
     """
     size = max(-ranked[0], ranked[-1])
     noise = _SAME * size
-    steps: list[float] = [step for step in map(operator.sub, ranked[1:], ranked) if step > noise]
+    steps: list[float] = sorted(map(operator.sub, ranked[1:], ranked))
+    del steps[: bisect_right(steps, noise)]
     if len(steps) > 1:
-        return min(steps)
+        return steps[0]
     if not size:
         return _STEP_OF_ZERO
     power = math.floor(math.log10(size))
