@@ -25,4 +25,4 @@ class Readings:
     returns: Floats  # each change with which it came back after a gap or a freeze, and otherwise 0
 
     def __getitem__(self, rows: slice | Mask) -> "Readings":
-        return Readings(**{name: column[rows] for name, column in vars(self).items()})
+        return Readings(*[column[rows] for column in vars(self).values()])

@@ -46,11 +46,14 @@ class Schedule(ABC):
     def add_ticks(self, times: Times) -> None:
         """Takes ticks from the caller."""
 
-    @abstractmethod
     def to_issue(
         self, times: Times, forecast: Callable[[], ForecastBlock], is_measured: Callable[[Heat], bool]
-    ) -> Mask:
-        """Which ticks are published. `forecast` previews them, and `is_measured` says if a heat's result is in."""
+    ) -> Mask | None:
+        """Which ticks are published; None for all.
+
+        `forecast` previews them, and `is_measured` says if a heat's result is in.
+        """
+        return None
 
     @abstractmethod
     def lag_edges(self, cadence: int) -> Times:

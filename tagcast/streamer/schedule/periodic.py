@@ -1,16 +1,12 @@
 """The schedule of a continuous process."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from tagcast.arrays import Mask, Times
 from tagcast.config import SensorConfig
 from tagcast.events import Action, LabResult
 from tagcast.models.online import lag_edges
-from tagcast.streamer.blocks import ForecastBlock
 from tagcast.streamer.schedule.base import Placement, Schedule
-from tagcast.streamer.schedule.heats import Heat
 from tagcast.times import MINUTE, NEVER, SECOND
 
 _ROWS_PER_LAB_DELAY = 30  # a sample time is seldom known more closely than that
@@ -50,11 +46,6 @@ class Periodic(Schedule):
             # `union1d` hashes, which would add 5% to a replay.
             given = np.sort(np.concatenate([self._given, times]), kind="stable")
             self._given = given[np.diff(given, prepend=given[:1] - 1) > 0]
-
-    def to_issue(
-        self, times: Times, forecast: Callable[[], ForecastBlock], is_measured: Callable[[Heat], bool]
-    ) -> Mask:
-        return np.ones(len(times), bool)
 
     def lag_edges(self, cadence: int) -> Times:
         config = self._config

@@ -53,9 +53,7 @@ class InputDoubts:
         self._novelty: tuple[GradeModels, int, Novelty] | None = None
 
     def weigh(self, readings: Readings, models: GradeModels, track_record: TrackRecord) -> WeighedFaults:
-        flags, sizes, untested = readings.flags, readings.sizes, np.zeros(readings.sizes.shape)
-        if models.count >= LEAST_RESULTS and len(models.learners[0].training_set) >= LEAST_RESULTS:
-            flags, sizes, untested = self._with_novelty(readings, models, track_record)
+        flags, sizes, untested = self._with_novelty(readings, models, track_record)
         faulty = flags.astype(bool)
         if not np.count_nonzero(flags):
             return WeighedFaults(flags, faulty)
@@ -67,7 +65,7 @@ class InputDoubts:
         sizes = sizes * faulty[:, : len(self._names)]
         if unknown.any():
             sizes = np.maximum(sizes, unknown * _UNSEEN * sensitivity.unexplained(readings.lost))
-        untested *= faulty[:, : len(self._names)] * sensitivity.half_width
+        untested = untested * faulty[:, : len(self._names)] * sensitivity.half_width
         effects = np.hypot(sizes * sensitivity.gains(sizes.any(axis=0)), untested)
         limit = MATERIAL * sensitivity.half_width
         counting = (np.hypot.reduce(effects, axis=1, keepdims=True, initial=0) > limit) & (
@@ -77,13 +75,15 @@ class InputDoubts:
 
     def _with_novelty(
         self, readings: Readings, models: GradeModels, track_record: TrackRecord
-    ) -> tuple[Flags, Floats, Floats]:
+    ) -> tuple[Flags, Floats, Floats | float]:
         """The flags and sizes with what no result has met, and each input's untested effect in half-widths."""
+        if min(models.count, len(models.learners[0].training_set)) < LEAST_RESULTS:
+            return readings.flags, readings.sizes, 0.0
         novelty, since = self._novelty_of(models)
         values = models.filled(np.where(readings.lost, np.nan, readings.current))
         confirmed = self._confirmed_of(models, track_record)
         if not np.count_nonzero(readings.flags) and novelty.is_familiar(np.concatenate([values, confirmed])):
-            return readings.flags, readings.sizes, np.zeros(values.shape)
+            return readings.flags, readings.sizes, 0.0
         flags, sizes = readings.flags.copy(), readings.sizes
         input_flags = flags[:, : len(self._names)]
         is_judged = ~readings.lost & ~((values >= self._steered[0]) & (values <= self._steered[1]))
