@@ -60,7 +60,7 @@ class MqttClient(BrokerLink):
         self._backlog.begin(self.session.resumed)
         self._next_beat = 0.0
         self.outbox.open()
-        self.subscribe(self._qos)
+        self.subscriptions.ask(self._qos)
 
     def answered(self, topic: str, denial: Reason | None) -> None:
         if topic in self._readers and (denial or topic in self._denials):
@@ -79,7 +79,7 @@ class MqttClient(BrokerLink):
     def receive(self, message: Message) -> None:
         origin, reader = self._backlog.origin_of(message), self._readers.get(message.topic)
         if reader is None:  # left in the session by an earlier config
-            self.unsubscribe(message.topic)
+            self.subscriptions.drop(message.topic)
             return
         labs_before = self._validator.lab_samples
         reader.read(bytes(message.payload), origin)
@@ -138,8 +138,10 @@ class MqttClient(BrokerLink):
             self.renew()
             return
         for topic in readers.keys() - self._readers.keys():
-            self.unsubscribe(topic)
-        self.subscribe({t: q for t, q in self._qos.items() if self._readers[t] is not readers.get(t) or q != qos[t]})
+            self.subscriptions.drop(topic)
+        self.subscriptions.ask(
+            {t: q for t, q in self._qos.items() if self._readers[t] is not readers.get(t) or q != qos[t]}
+        )
 
     def _withdraw(self, outputs: list[Output]) -> None:
         for output in outputs:

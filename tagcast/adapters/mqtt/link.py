@@ -7,7 +7,7 @@ import selectors
 import socket
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
@@ -24,15 +24,14 @@ from tagcast.adapters.mqtt.login import BrokerLogin
 from tagcast.adapters.mqtt.outbox import Outbox
 from tagcast.adapters.mqtt.receipts import Receipts
 from tagcast.adapters.mqtt.session import LEAVE_SECONDS, BrokerSession, Will, connect_with_best_will
+from tagcast.adapters.mqtt.subscriptions import Subscriptions
 from tagcast.events import Advice, Forecast
 from tagcast.reasons import Reason
-from tagcast.reasons.connections import LinkState, OutputProblem, TagProblem
+from tagcast.reasons.connections import LinkState, OutputProblem
 
 log = logging.getLogger(__name__)
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.25, 5.0
-RESUBSCRIBE_SECONDS = 10.0
-_TOPICS_PER_REQUEST = 8  # AWS IoT Core takes no more
 _TURN = 200  # messages read or written before the other direction has its turn
 _TURN_BYTES = 16_000  # and bytes read, since large messages take long
 _READ_AHEAD_LIVE = 1 << 20  # bytes. Live values age while they wait, so few are let in
@@ -49,6 +48,7 @@ class BrokerLink:
 
     session: BrokerSession
     client: paho.Client
+    subscriptions: Subscriptions
     receipts: Receipts
     persistent = False  # whether the broker is to keep messages for us while we are away
     needs_will = False  # whether to stay away from a broker that refuses our will
@@ -66,10 +66,8 @@ class BrokerLink:
         self._is_stopping = self._is_woken = self._is_blocked = False
         self._stopped: Future[None] = Future()
         self._wire: socket.socket | None = None  # while a connection is open
-        self._tried_at = self._next_try = self._next_tick = self._next_resubscribe = 0.0  # by the monotonic clock
+        self._tried_at = self._next_try = self._next_tick = 0.0  # by the monotonic clock
         self._retry_seconds = FIRST_RETRY_SECONDS
-        self._asked: dict[int | None, dict[str, int]] = {}  # by request: its topics, each with its QoS
-        self._denied: dict[str, int] = {}
         self._was_connected = self._renewing = False
         self._ending: Reason | None = None
         self.report(Reason(LinkState.NOT_CONNECTED_YET))
@@ -104,19 +102,6 @@ class BrokerLink:
     def report_up(self) -> None:
         self.report(Reason(LinkState.CONNECTED, detail=self.login.config.url))
 
-    def subscribe(self, topics: Mapping[str, int]) -> None:
-        """Asks for these topics, each at its QoS; `subscribed` follows once all are answered."""
-        wanted = list(topics.items())
-        for start in range(0, len(wanted), _TOPICS_PER_REQUEST):
-            batch = wanted[start : start + _TOPICS_PER_REQUEST]
-            self._asked[self.client.subscribe(batch)[1]] = dict(batch)
-        if not self._asked:
-            self.subscribed()
-
-    def unsubscribe(self, topic: str) -> None:
-        self._denied.pop(topic, None)
-        self.client.unsubscribe(topic)
-
     def hang_up(self, why: Reason) -> None:
         """Ends this connection in good order, and starts another."""
         self._ending = why
@@ -126,7 +111,7 @@ class BrokerLink:
         self._renewing = True
 
     @property
-    def is_open(self) -> bool:
+    def has_socket(self) -> bool:
         return self._wire is not None
 
     @property
@@ -135,7 +120,7 @@ class BrokerLink:
 
     @property
     def due(self) -> float:
-        if not self.is_open:
+        if not self.has_socket:
             return 0.0 if self._is_stopping else self._next_try
         is_busy = self._is_woken or self.session.socket.waiting or (self.outbox and not self._is_blocked)
         return 0.0 if is_busy else self._next_tick
@@ -146,7 +131,7 @@ class BrokerLink:
 
     def attend(self, selector: selectors.BaseSelector) -> None:
         try:
-            why = self._carry_on(selector) if self.is_open else self._open(selector)
+            why = self._carry_on(selector) if self.has_socket else self._open(selector)
         except _Replaced:
             why = _down("another process may have taken over")
         except OSError as error:
@@ -171,11 +156,11 @@ class BrokerLink:
         refusal = self._connect()
         if refusal:
             return refusal
-        self._asked, self._denied = {}, {}
         self._ending, self._renewing, self._is_blocked = None, False, False
-        self._next_tick = self._next_resubscribe = 0.0
+        self._next_tick = 0.0
         self._lag = LagMonitor(self.session, time.monotonic())
         self.client = self.session.client
+        self.subscriptions = Subscriptions(self.client, self.answered, self.subscribed)
         self.receipts = Receipts(self._when_stored, self._wake)
         self.client.on_subscribe, self.client.on_message = self._on_subscribe, self._on_message
         self.tracker.count("reconnects", int(self._was_connected and not self.is_connected))
@@ -251,7 +236,7 @@ class BrokerLink:
 
     def _explain_loss(self) -> str:
         url = self.login.config.url
-        if self._asked:
+        if self.subscriptions.is_waiting:
             return (
                 f"{url} hung up when asked for subscriptions; check that this user may read each topic, and the "
                 "broker's limit on subscriptions for one connection"
@@ -283,9 +268,7 @@ class BrokerLink:
         if not self.data_clock and self._lag.is_lagging(now):
             self.tracker.health.swamped_at = wall_time()
         self.tick(now)
-        if self._denied and now >= self._next_resubscribe:
-            self._next_resubscribe = now + RESUBSCRIBE_SECONDS
-            self.subscribe(self._denied)
+        self.subscriptions.retry_denied(now)
 
     def _run_jobs(self) -> None:
         while self._jobs:
@@ -355,14 +338,7 @@ class BrokerLink:
 
     def _on_subscribe(self, _client: Any, _data: Any, request: int, reasons: list[ReasonCode], _more: Any) -> None:
         try:
-            for (topic, qos), reason in zip(self._asked.pop(request, {}).items(), reasons, strict=False):
-                self._denied.pop(topic, None)
-                if reason.is_failure:
-                    self._denied[topic] = qos
-                denial = Reason(TagProblem.SUBSCRIPTION_DENIED, detail=topic)
-                self.answered(topic, denial if reason.is_failure else None)
-            if not self._asked:
-                self.subscribed()
+            self.subscriptions.take_answer(request, reasons)
         except Exception as error:
             self._ending = self._fault(error)
 

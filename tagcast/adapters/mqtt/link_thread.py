@@ -13,7 +13,7 @@ class Link(Protocol):
     """What a thread asks of its links. An open one has its socket in the thread's selector, with itself as the data."""
 
     @property
-    def is_open(self) -> bool: ...
+    def has_socket(self) -> bool: ...
 
     @property
     def has_ended(self) -> bool: ...
@@ -65,8 +65,8 @@ class LinkThread:
                         woken.recv(4096)
                 now = time.monotonic()
                 due = sorted((link for link in links if link.due <= now), key=attrgetter("due"))
-                to_serve = [link for link in due if link.is_open]
-                to_connect = [link for link in due if not link.is_open]
+                to_serve = [link for link in due if link.has_socket]
+                to_connect = [link for link in due if not link.has_socket]
                 for link in (*to_serve, *to_connect[:1]):  # one at a time, so that the open ones are kept alive
                     link.attend(selector)
 

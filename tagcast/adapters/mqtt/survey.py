@@ -72,7 +72,7 @@ class _TopicListener(BrokerLink):
         self._asked_nodes: set[str] = set()
 
     def connected(self) -> None:
-        self.subscribe({"#": 0})
+        self.subscriptions.ask({"#": 0})
 
     def answered(self, topic: str, denial: Reason | None) -> None:
         self.denial = denial

@@ -62,7 +62,7 @@ class EdgeNode(BrokerLink):
         self._current, self._primary_state, self._state_due = {}, None, math.inf
         self._listening = self._born = self._asked_for_2_2 = False
         topics = [codec.topic(self._node, "NCMD"), *([state_topic(self._primary)] if self._primary else [])]
-        self.subscribe(dict.fromkeys(topics, 1))
+        self.subscriptions.ask(dict.fromkeys(topics, 1))
 
     def answered(self, topic: str, denial: Reason | None) -> None:
         if not (self._primary and topic == state_topic_2_2(self._primary)):  # most users have no need of that right
@@ -126,7 +126,7 @@ class EdgeNode(BrokerLink):
         self._state_due = math.inf
         if self._primary_state is None and not self._asked_for_2_2:
             self._asked_for_2_2 = True
-            self.subscribe({state_topic_2_2(self._primary): 1})
+            self.subscriptions.ask({state_topic_2_2(self._primary): 1})
         else:
             self.report(self._waiting())
 

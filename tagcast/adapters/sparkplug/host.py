@@ -47,7 +47,7 @@ class HostApplication(BrokerLink):
         for node in self._nodes.values():
             node.start()
         own_state = [self.session.will.topic] if self.session.will else []
-        self.subscribe(dict.fromkeys([*self._filters, *own_state], 1))
+        self.subscriptions.ask(dict.fromkeys([*self._filters, *own_state], 1))
 
     def answered(self, topic: str, denial: Reason | None) -> None:
         node = self._filters.get(topic)
@@ -117,10 +117,10 @@ class HostApplication(BrokerLink):
             self.renew()
             return
         for topic in filters.keys() - self._filters.keys():
-            self.unsubscribe(topic)
+            self.subscriptions.drop(topic)
         for name in self._nodes.keys() - nodes.keys():
             self._nodes[name].start()
-        self.subscribe({topic: 1 for topic in self._filters if topic not in filters})
+        self.subscriptions.ask({topic: 1 for topic in self._filters if topic not in filters})
 
 
 def _own_state_topic(config: SparkplugConnection, wiring: Wiring) -> str | None:

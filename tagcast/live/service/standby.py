@@ -79,6 +79,7 @@ class Supervisor:
         while True:
             try:
                 await asyncio.to_thread(self.share.begin_lease)
+                gc.collect()  # or else the sensors of each lost lease would stay in memory beside the new ones
                 await self._hold_lease()
             except (StoreUnavailable, LoginRefused) as error:
                 if isinstance(error, LoginRefused) and not self._has_connected:
@@ -87,7 +88,6 @@ class Supervisor:
                     log.error("%s; no sensor runs here until that passes", error)
                 status.trouble, status.waiting = str(error), dict.fromkeys(self.share.plant.sensors)
             await asyncio.sleep(_RETRY_AFTER)
-            gc.collect()  # or else the sensors of each lost lease would stay in memory beside the new ones
 
     async def _hold_lease(self) -> None:
         claims, status = self.share.claims, self.share.status
