@@ -63,8 +63,10 @@ class MoveChecker:
         sizes = abs(by_others)
         leaps = sizes > np.maximum(_LEAP * np.sort(sizes, axis=0)[len(sizes) * 9 // 10], error)
         self._sound: Mask = ~np.asarray(leaps.any(axis=1, keepdims=True))
-        # One wild result, or one jump of the bias, would outweigh all others in a regression.
-        self._calm = self._sound & (abs(self._misses) <= _JUMP * error)[:, None]
+        # One wild result, or one jump of the bias, would outweigh all others in a regression. The steps around it go
+        # too: if it was a move that showed early or late, they would say that the move did nothing.
+        jumps_near = np.convolve(abs(self._misses) > _JUMP * error, np.ones(2 * _MISTIMED_BY + 1))
+        self._calm = self._sound & (jumps_near[_MISTIMED_BY:-_MISTIMED_BY, None] == 0)
 
     def checks(self, latitudes: Floats) -> list[MoveCheck]:
         """By setpoint. The model allows for effects up to `latitudes` times larger or smaller than it expects."""

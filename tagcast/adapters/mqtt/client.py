@@ -139,9 +139,9 @@ class MqttClient(BrokerLink):
             return
         for topic in readers.keys() - self._readers.keys():
             self.subscriptions.drop(topic)
-        self.subscriptions.ask(
-            {t: q for t, q in self._qos.items() if self._readers[t] is not readers.get(t) or q != qos[t]}
-        )
+        kept = {topic for topic, reader in readers.items() if self._readers.get(topic) is reader}
+        wanted = self._qos.items()
+        self.subscriptions.ask({topic: level for topic, level in wanted if topic not in kept or level != qos[topic]})
 
     def _withdraw(self, outputs: list[Output]) -> None:
         for output in outputs:
