@@ -3,13 +3,13 @@
 import asyncio
 import random
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime, timedelta
 
 from asyncua import Server, ua
 from asyncua.common.callback import CallbackType
 
 from tagcast.events import Sample
 from tagcast.store import Store
+from tagcast.times import from_datetime, to_datetime
 from tests.support.engine import Rig
 from tests.support.mosquitto import free_port
 from tests.support.opcua import now, until
@@ -60,6 +60,7 @@ class Plc:
             self.nodes[name] = node
         await self.set("dose", FIRST_DOSE)
         self.server.subscribe_server_callback(CallbackType.PreWrite, self._on_write)
+        self.server.subscribe_server_callback(CallbackType.PostWrite, self._note_dose)
         async with self.server:
             lab = asyncio.create_task(self._lab())
             try:
@@ -71,7 +72,12 @@ class Plc:
         for item in event.request_params.NodesToWrite:
             if item.NodeId == self.nodes["dose"].nodeid and item.AttributeId == ua.AttributeIds.Value:
                 self.writes.append(item.Value.Value.Value)
-                item.Value = self._stamped("dose", self.clamp or self.writes[-1], now())
+                written = ua.Variant(self.clamp, TYPES.Float) if self.clamp else item.Value.Value
+                item.Value = ua.DataValue(written, SourceTimestamp=to_datetime(now()))
+
+    def _note_dose(self, *_):
+        data = self.server.read_attribute_value(self.nodes["dose"].nodeid)
+        self._doses.append((from_datetime(data.SourceTimestamp), data.Value.Value))
 
     async def _lab(self):
         noise = random.Random(1)
@@ -81,18 +87,14 @@ class Plc:
             await self.set("y", quality(dose, noise), time=sampled)
             await until(lambda next_due=sampled + TICK: now() > next_due)
 
-    def _stamped(self, name, value, time, status=ua.StatusCodes.Good):
-        if name == "dose":
-            self._doses.append((time, value))
-        stamp = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=time)
-        return ua.DataValue(ua.Variant(value, NODES[name]), ua.StatusCode(status), stamp)
-
     def __getitem__(self, name):
         return self.server.read_attribute_value(self.nodes[name].nodeid).Value.Value
 
     async def set(self, name, value, status=ua.StatusCodes.Good, time=None):
-        data = self._stamped(name, value, time or now(), status)
+        data = ua.DataValue(ua.Variant(value, NODES[name]), ua.StatusCode(status), to_datetime(time or now()))
         await self.server.write_attribute_value(self.nodes[name].nodeid, data)
+        if name == "dose":
+            self._note_dose()
 
     async def enable(self):
         """So quickly that both changes come in one delivery."""
