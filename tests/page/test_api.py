@@ -82,8 +82,11 @@ def test_under_the_data_clock_nothing_is_current_once_the_connection_is_down(sit
     assert view["forecasts"][0]["codes"] == [{"code": "connection-lost", "tags": [], "detail": "broker"}]
     assert {(each["state"], each["value"]) for each in view["inputs"]} == {("lost", None)}
     assert metrics(site)["tagcast_status", "0", "y"] == 2
+    until(lambda: site.service.engine.runners["y"].outage, 60)  # the engine withdraws them a moment after the page
     health.state = Reason(LinkState.CONNECTED)
-    assert site.sensor()["forecasts"][0]["status"] == "good"
+    assert is_void(site.sensor())
+    site.feed()
+    until(lambda: site.sensor()["forecasts"][0]["status"] == "good", 60)
 
 
 def test_nor_once_the_data_has_ceased_on_a_connection_that_stays_up(site, monkeypatch):
