@@ -7,7 +7,7 @@ import random
 import sqlite3
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -121,12 +121,16 @@ class Lims:
     """A lab's database, which also logs the start of each heat, and a folder with its exports."""
 
     def __init__(self, folder: Path) -> None:
-        self._path, self._exports = folder / "lims.db", folder / "exports"
+        self._exports = folder / "exports"
         self._exports.mkdir()
         self._table_times, self._file_times, self._heats = sample_times(), sample_times(), itertools.count()
         self._lines: list[str] = []
-        with closing(sqlite3.connect(self._path)) as db:
-            db.executescript("pragma journal_mode = wal; create table results (tag, time, value, heat)")
+        # Kept open, since the last connection to close locks the file, and a service frozen then would hold that lock.
+        self._db = sqlite3.connect(folder / "lims.db")
+        self._db.executescript("pragma journal_mode = wal; create table results (tag, time, value, heat)")
+
+    def close(self) -> None:
+        self._db.close()
 
     async def add_result(self, value: float) -> bool:
         self._insert(("sql", next(self._table_times), value, None))
@@ -146,8 +150,8 @@ class Lims:
         return True
 
     def _insert(self, *rows: tuple) -> None:
-        with closing(sqlite3.connect(self._path)) as db, db:
-            db.executemany("insert into results values (?, ?, ?, ?)", rows)
+        with self._db:
+            self._db.executemany("insert into results values (?, ?, ?, ?)", rows)
 
 
 @asynccontextmanager
@@ -189,3 +193,4 @@ async def lab_routes(
             yield config, [Route(name, send, random.Random(f"{seed} {name}")) for name, send in senders.items()]
     finally:
         publisher.disconnect()
+        lims.close()
