@@ -164,6 +164,14 @@ class Driver(Generic[Config]):
         """The wired tags' values from `start` to `end`. Needed with `Capability.HISTORY`."""
         raise NotImplementedError
 
+    def sessions(self, config: Config, wiring: Wiring) -> dict[str, str]:
+        """By lab tag: the client id under which the peer keeps its results while we are away, if it does."""
+        return {}
+
+    async def empty_session(self, config: Config, wiring: Wiring, former_id: str) -> None:
+        """Delivers what the peer has kept under an id that is no longer used. Needed where there are `sessions`."""
+        raise NotImplementedError
+
     async def probe_outputs(self, config: Config, wiring: Wiring) -> dict[str, Reason | None]:
         """For each output address that can be tested without writing to it: what is wrong, or None."""
         return {}

@@ -6,12 +6,14 @@ from tagcast.store.database import FILE_NAME, is_locked, lock
 from tagcast.store.location import backend_at, require_driver
 from tagcast.store.reader import StoreReader, Table
 from tagcast.store.renaming import rename_in_snapshot
+from tagcast.store.sessions import Session
 from tagcast.store.store import Store
 
 __all__ = [
     "FILE_NAME",
     "Backend",
     "LoginRefused",
+    "Session",
     "Store",
     "StoreError",
     "StoreReader",

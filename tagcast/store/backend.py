@@ -19,6 +19,7 @@ KEYS: dict[str, tuple[str, ...]] = {
     "configs": (),
     "statements": (),
     "inbox": (),
+    "sessions": (),
     "results": ("sensor", "lab", "sample"),
     "inputs": ("sensor", "time"),
     "issued": ("sensor", "horizon", "time"),
@@ -111,6 +112,10 @@ class Backend(ABC):
     @abstractmethod
     def explained(self) -> AbstractContextManager[None]:
         """Turns the database's failures into a `StoreError`."""
+
+    @abstractmethod
+    def home(self, db: Connection) -> str:
+        """Where the store is, in words that tell it from any copy."""
 
     def all_rows(self, db: Connection, query: str) -> Iterable[Row]:
         """The rows of a query, which may be more than fit in memory."""

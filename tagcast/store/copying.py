@@ -13,8 +13,11 @@ from tagcast.store.sqlite import Sqlite
 _AT_A_TIME = 1000  # rows
 
 
-def copy_store(source: Location, target: Location) -> int:
-    """Copies all, as of one moment, or nothing. The target must be empty. Gives the number of lab results."""
+def copy_store(source: Location, target: Location, moving: bool = True) -> int:
+    """Copies all, as of one moment, or nothing. The target must be empty. Gives the number of lab results.
+
+    If the service is `moving` there, it inherits the source's sessions at brokers, with the results that wait in them.
+    """
     source, target = _existing(source), backend_at(target)
     with source.reader() as old, target.explained(), target.writer(None) as new:
         new.begin()
@@ -26,6 +29,8 @@ def copy_store(source: Location, target: Location) -> int:
             rows = map(tuple, source.all_rows(old, f"SELECT {names} FROM {table}"))
             while batch := list(islice(rows, _AT_A_TIME)):
                 new.db.executemany(f"INSERT INTO {table} ({names}) VALUES ({places})", batch)
+        if moving:
+            new.db.execute("UPDATE sessions SET home = ? WHERE home = ?", [target.home(new.db), source.home(old)])
         new.follow_copied_ids()
         results: int = new.db.execute("SELECT count(*) FROM results").fetchone()[0]
         new.db.commit()
@@ -39,7 +44,7 @@ def backup(source: Location, target: Path) -> None:
         raise UserError(f"{target} exists; choose a new name for the backup")
     with explained(target), TemporaryDirectory(prefix="tagcast-") as scratch:
         if not isinstance(source, Sqlite):
-            copy_store(source, Path(scratch))
+            copy_store(source, Path(scratch), moving=False)
             source = Sqlite(Path(scratch))
         copy_file(source.path, target)
 

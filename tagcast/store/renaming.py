@@ -12,7 +12,7 @@ from tagcast.store.queries import StoredLayouts
 Renames = Mapping[str, str]  # the new names, by the old
 T = TypeVar("T")
 
-_BY_SENSOR = ("sensors", "inbox", "results", "inputs", "issued", "forecasts", "advice", "audit")
+_BY_SENSOR = ("sensors", "inbox", "sessions", "results", "inputs", "issued", "forecasts", "advice", "audit")
 _TAG_COLUMNS = (("results", "lab"), ("inbox", "lab"), ("advice", "tag"))
 _LAYOUT_COLUMNS = (("results", "inputs"), ("results", "imported"), ("inputs", "layout"))
 

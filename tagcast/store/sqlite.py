@@ -1,5 +1,6 @@
 """The store as an SQLite file in the state folder, which is the default."""
 
+import socket
 import sqlite3
 import threading
 import weakref
@@ -51,6 +52,9 @@ class Sqlite(Backend):
 
     def explained(self) -> AbstractContextManager[None]:
         return explained(self.path)
+
+    def home(self, db: Connection) -> str:
+        return f"{self.path.parent.resolve()} on {socket.gethostname()}"
 
     def _up_to_date(self) -> Path:
         with self._opening:

@@ -25,6 +25,7 @@ from tagcast.store.queries import (
 )
 from tagcast.store.reader import StoreReader
 from tagcast.store.renaming import Renames, rename_labs, rename_sensor, rename_tags
+from tagcast.store.sessions import StoredSessions
 from tagcast.times import NEVER
 
 _AUDITED = ("kind", "key", "value", "start", "end", "who", "comment")  # of an action
@@ -42,6 +43,7 @@ class Store:
         self._held = ExitStack()
         with self._backend.explained():
             self._writer = self._held.enter_context(self._backend.writer(sensors))
+            self.sessions = StoredSessions(self._writer.db, self._backend.home(self._writer.db))
         self._db, self.cache = self._writer.db, self._writer.cache
         self.audit_watch = AuditWatch(self._db)
 

@@ -2,7 +2,9 @@
 
 from tagcast.adapters.base import Connection, Driver, Wiring
 from tagcast.adapters.mqtt.client import MqttClient
-from tagcast.adapters.mqtt.sessions import MqttSessions
+from tagcast.adapters.mqtt.former_session import FormerSession
+from tagcast.adapters.mqtt.login import client_id
+from tagcast.adapters.mqtt.sessions import MqttSessions, by_session
 from tagcast.adapters.mqtt.survey import browse
 from tagcast.adapters.offers import Listing, Offer, Search, shown
 from tagcast.config.kinds.mqtt import Broker, MqttConnection
@@ -16,6 +18,15 @@ class MqttDriver(Driver[MqttConnection]):
         if wiring.tenancy.store_id and not wiring.data_clock:
             return MqttSessions(config, wiring)
         return MqttClient(config, wiring)
+
+    def sessions(self, config: MqttConnection, wiring: Wiring) -> dict[str, str]:
+        if wiring.data_clock:
+            return {}
+        parts = by_session(wiring).values() if wiring.tenancy.store_id else [wiring]
+        return {tag: client_id(config, part) for part in parts for tag in part.tags.keys() & part.stamped}
+
+    async def empty_session(self, config: MqttConnection, wiring: Wiring, former_id: str) -> None:
+        await FormerSession(config, wiring, former_id).empty()
 
     async def browse(self, config: MqttConnection, search: Search) -> Listing:
         return await list_broker(config, config.payload, search)

@@ -52,7 +52,7 @@ class MqttSessions:
         self._start_new_links()
 
     def _take_labs(self, wiring: Wiring) -> None:
-        wanted, tracker = _by_session(wiring), self._main.tracker
+        wanted, tracker = by_session(wiring), self._main.tracker
         for session in self._labs.keys() - wanted.keys():
             link = self._labs.pop(session)
             tracker.forget(link)
@@ -81,7 +81,8 @@ def _without_labs(wiring: Wiring) -> Wiring:
     return replace(wiring, tags={name: tag for name, tag in wiring.tags.items() if name not in wiring.lab_owners})
 
 
-def _by_session(wiring: Wiring) -> dict[str, Wiring]:
+def by_session(wiring: Wiring) -> dict[str, Wiring]:
+    """The share of each lab's link."""
     sessions: dict[str, Wiring] = {}
     for name in wiring.tags.keys() & wiring.lab_owners.keys():
         owner = wiring.lab_owners[name]

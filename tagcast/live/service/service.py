@@ -20,6 +20,7 @@ from tagcast.live.engine.engine import Engine
 from tagcast.live.engine.fitter import WorkerFitter
 from tagcast.live.engine.runner import SensorRunner
 from tagcast.live.reload import ConfigChange, read_config
+from tagcast.live.service.former_sessions import empty_former_sessions
 from tagcast.live.service.jobs import Jobs
 from tagcast.live.service.requests import IMPORT, Request
 from tagcast.live.service.share import Share
@@ -37,6 +38,7 @@ T = TypeVar("T")
 SensorJob = Callable[[str], Awaitable[None]]
 
 _STARTING = (Reason(Cause.STARTING),)
+_FORMER_SESSIONS = "emptying former sessions"
 
 
 class Service:
@@ -123,6 +125,7 @@ class Service:
             self.jobs.start("[server]", self._server.run)
         self._publish(self.engine.first_messages())
         self.switchboard.start(self.connections, self.jobs)
+        self._empty_former_sessions()
         self.jobs.start("the outputs", self.switchboard.resend_lasting)
         self.jobs.start("the requests", partial(self._mailbox.serve, self._answer, self.reload_wanted))
         for extra in extras:
@@ -156,6 +159,7 @@ class Service:
     async def _change_to(self, read: Callable[[], tuple[Plant, object]], who: str) -> list[str]:
         change, runners, plan = await asyncio.to_thread(self._prepare, read)
         await self._stop_sensor_jobs(change.leaving)
+        await self.jobs.stop([_FORMER_SESSIONS])  # one of them may be about to be used again
         await self.switchboard.close(plan.closing, self.jobs)
         self.switchboard.forget(change.leaving)
 
@@ -166,6 +170,7 @@ class Service:
             self._server.rewire(self._published())
         self.switchboard.connect(plan)
         self.switchboard.start(plan.opened, self.jobs, vital=False)
+        self._empty_former_sessions()
         for job in self._sensor_jobs:
             self._start_sensor_jobs(job, change.coming, vital=False)
         await asyncio.to_thread(self.engine.rebuild)
@@ -210,6 +215,10 @@ class Service:
             if request.kind == IMPORT:
                 return await self._import(request)
             return await self.reload(request.who, request.details.get("fingerprint"))
+
+    def _empty_former_sessions(self) -> None:
+        job = partial(empty_former_sessions, self.plant, self.switchboard.wirings, self.engine, self.store)
+        self.jobs.start(_FORMER_SESSIONS, job, vital=False)
 
     def _start_sensor_jobs(self, job: SensorJob, sensors: Iterable[str], vital: bool) -> None:
         for sensor in sensors:

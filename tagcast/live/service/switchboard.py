@@ -32,7 +32,7 @@ class Switchboard:
     def __init__(self, engine: Engine, instance: str, tenancy: Tenancy) -> None:
         self.connections: dict[str, Connection] = {}
         self._engine, self._instance, self._tenancy = engine, instance, tenancy
-        self._wirings: dict[str, Wiring] = {}
+        self.wirings: dict[str, Wiring] = {}
         self._outlets: dict[tuple[str, str | None], list[Outlet]] = {}  # by sensor and advised tag
         self._lasting: dict[tuple[str, int | str], Forecast | Advice] = {}  # for a link that comes up later
 
@@ -43,7 +43,7 @@ class Switchboard:
         plan = ConnectionPlan({wiring.name: wiring for wiring in wirings}, {}, [], [])
         for name, wiring in plan.wirings.items():
             same_peer = name in self.connections and before[name] == plant.connections[name]
-            if same_peer and replace(self._wirings[name], stopped_at=stopped_at) == wiring:
+            if same_peer and replace(self.wirings[name], stopped_at=stopped_at) == wiring:
                 continue
             connection = open_connection(plant, wiring)
             if same_peer and isinstance(self.connections[name], RewirableConnection):
@@ -60,7 +60,7 @@ class Switchboard:
 
     def connect(self, plan: ConnectionPlan) -> None:
         """Carries out a plan, once what it closes is closed. The new connections still have to be started."""
-        self._wirings, self._outlets = plan.wirings, {}
+        self.wirings, self._outlets = plan.wirings, {}
         self.connections |= plan.opened
         self._engine.health |= {name: connection.health for name, connection in plan.opened.items()}
         for name in plan.rewired:

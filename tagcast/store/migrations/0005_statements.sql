@@ -29,3 +29,7 @@ CREATE INDEX results_by_time ON results (sensor, lab, sampled);
 ALTER TABLE inbox RENAME TO old_inbox;
 CREATE TABLE inbox (sensor TEXT NOT NULL, lab TEXT NOT NULL, place INTEGER NOT NULL, facts TEXT NOT NULL);
 CREATE INDEX inbox_by_sensor ON inbox (sensor, lab, place);
+
+-- The client ids under which a broker keeps each sensor's lab results. `home` is where the store was when it used one.
+CREATE TABLE sessions (sensor TEXT NOT NULL, client_id TEXT NOT NULL, home TEXT NOT NULL);
+CREATE INDEX sessions_by_client_id ON sessions (client_id);

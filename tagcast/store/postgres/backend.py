@@ -100,6 +100,9 @@ class Postgres(Backend):
         """Its connections do that themselves."""
         return nullcontext()
 
+    def home(self, db: Connection) -> str:
+        return f"the PostgreSQL store {db.execute('SELECT id FROM store').fetchone()[0]}"
+
     def all_rows(self, db: Connection, query: str) -> Iterable[Row]:
         assert isinstance(db, PostgresConnection)
         return db.stream(query)
