@@ -115,7 +115,7 @@ def _take(plant: "Plant", config: Path, record: "Record", origin: str, whole: bo
     finally:
         for line in lines:
             typer.echo(printable(line))
-    scored = [each for each in job.backtests if each.score().samples]
+    scored = [each for each in job.backtests.values() if each.score().samples]
     if scored:
         print_scores(scored, record)
 

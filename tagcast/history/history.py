@@ -44,5 +44,13 @@ class History:
         return cls(**particulars, snapshot=snapshot)
 
 
+def inputs_of(result: LabResult) -> set[str]:
+    """Those of which it has a whole profile at its sample."""
+    if result.pairing is None:
+        return set()
+    profiles = zip(result.pairing.inputs, result.pairing.profiles[0], strict=True)
+    return {name for name, profile in profiles if np.isfinite(profile).all()}
+
+
 def has_inputs(result: LabResult) -> bool:
     return result.pairing is not None and any(np.isfinite(each).any() for each in result.pairing.profiles.values())

@@ -11,8 +11,12 @@ import pytest
 from tagcast.adapters.base import wall_time
 from tagcast.config import load_config
 from tagcast.config.write import toml_document
+from tagcast.events import Record, Series
+from tagcast.history.history import inputs_of
 from tagcast.live.loop.closed_loop import close_loops
+from tagcast.live.service.importing import Import
 from tagcast.live.service.service import Service
+from tagcast.replay import Workers
 from tagcast.store import StoreReader
 from tagcast.times import MINUTE, format_time, parse_time
 from tests.support import opcua
@@ -140,3 +144,32 @@ async def test_a_loop_stays_closed_while_a_sensor_on_its_connection_comes_and_go
                 task.cancel()
                 with suppress(asyncio.CancelledError):
                     await task
+
+
+def test_a_result_that_comes_during_an_import_gets_the_imported_input_too(tmp_path):
+    config, reader = tmp_path / "plant.toml", StoreReader(tmp_path / "state")
+
+    def results():
+        return reader.lab_results("y", "y", 0, 2**60, profiles=True)
+
+    class Overtaken(Workers):
+        """A result is learned after the record has been replayed, and before that is merged."""
+
+        def run(self, tasks, progress=None):
+            replayed = super().run(tasks, progress)
+            if not results():
+                peer.send("plant/y", {"value": 51.5, "time": wall_time()})
+                assert "b" not in inputs_of(until(results)[0])
+            return replayed
+
+    with Mosquitto() as broker, Peer(broker.port) as peer:
+        text = plant_text(broker.port, every="500ms", lab_delay="1s", inputs=["a", "b"], model="last-lab")
+        config.write_text(text.replace('"plant/a"', '"plant/a", on_change = true'))
+        peer.send("plant/a", "10", retain=True)
+        with Process("run", config) as service:
+            service.wait_for("broker: connected")
+            times = wall_time() + np.arange(-4 * MINUTE, 4 * MINUTE, 500)
+            record = Record({"b": Series(times, 7 + np.sin(times / MINUTE))}, times)
+            said = list(Import(load_config(config), config, record, "b.csv").run(lambda _: None, Overtaken()))
+    assert "inputs filled in for 1 stored results" in said[-1]
+    assert "b" in inputs_of(results()[0])
