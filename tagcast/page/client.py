@@ -124,7 +124,7 @@ class EngineClient:
             result = runner.result(sample)
             if result and result.state != "received":
                 return result_view(result), False
-            return None, result is not None and not self.service.engine.clock.stands_still()
+            return None, result is not None and not self.clock_stopped
 
         deadline = monotonic() + min(self.config(sensor).wait / SECOND + _PULSE, _JUDGED_WITHIN)
         while True:

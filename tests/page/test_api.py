@@ -1,6 +1,7 @@
 import csv
 import io
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
@@ -132,6 +133,18 @@ def test_a_typo_is_held_then_corrected_and_all_is_audited(site):
     audit = [(each["kind"], each["value"], each["who"], each["comment"]) for each in site.sensor()["audit"]]
     assert audit == [("enter", 50.55, "night shift", "typo"), ("reject", None, "night shift", ""),
                      ("enter", 505.5, "night shift", "")]  # fmt: skip
+
+
+def test_an_entry_between_two_rows_of_a_played_plant_is_answered_with_its_verdict(tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "_JUDGED_WITHIN", 60)
+    plant = warm_up(make_plant(tmp_path, sensors={"y": SENSOR | {"grace": "30s"}}))
+    with running(plant) as site, ThreadPoolExecutor() as operator:
+        site.feed()
+        until(site.service.engine.clock.stands_still, 60)
+        answer = operator.submit(site.act, "enter", value=505.5, start=iso(497))
+        until(lambda: site.sensor()["results"][0]["state"] == "received", 60)
+        site.feed()
+        assert answer.result().json["result"]["state"] == "held"
 
 
 def test_the_score_follows_an_exclusion(site):
