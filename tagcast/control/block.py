@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tagcast.arrays import Floats, ReasonRows, Statuses, Times
+from tagcast.arrays import Floats, Mask, ReasonRows, Statuses, Times
 from tagcast.events import STATUSES, Advice
 from tagcast.wording import describe
 from tagcast.wording.advice import expectation
@@ -30,6 +30,7 @@ class AdviceBlock:
     aim: Floats  # the lowest and the highest quality wanted
     before: Floats  # the quality of the material dosed now
     after: Floats  # and what it would be with the moves of all tags
+    joint: Mask  # another of the sensor's tags moves
     goal: Floats  # where the tag is heading, which may be several steps away
     saving: Floats  # with all tags at their goals. NaN where none has a price
     decimals: NDArray[np.int64]  # that are worth showing of the quality
@@ -90,17 +91,26 @@ class AdviceBlock:
         """Empty where advice is withheld."""
         scale = 10.0**self.decimals
         before, after = (np.rint(each * scale) / scale for each in (self.before, self.after))
-        columns = (self.current, self.advised, before, after, self.decimals, self.dead_time)
+        columns = (self.current, self.advised, before, after, self.decimals, self.dead_time, self.joint)
         return map(partial(_expectation, self.tag, self.sensor), *(each.tolist() for each in columns))
 
 
 @lru_cache(maxsize=4096)  # once the qualities are rounded, most ticks repeat a recent one
 def _expectation(
-    tag: str, sensor: str, current: float, advised: float, before: float, after: float, decimals: int, dead_time: int
+    tag: str,
+    sensor: str,
+    current: float,
+    advised: float,
+    before: float,
+    after: float,
+    decimals: int,
+    dead_time: int,
+    joint: bool,
 ) -> str:
     if math.isnan(advised):
         return ""
-    return expectation(tag, (current, advised), sensor, (f"{before:.{decimals}f}", f"{after:.{decimals}f}"), dead_time)
+    quality = f"{before:.{decimals}f}", f"{after:.{decimals}f}"
+    return expectation(tag, (current, advised), sensor, quality, dead_time, joint)
 
 
 def _number(value: float, decimals: int | None = None) -> float | None:

@@ -112,8 +112,8 @@ class AdviceGroup:
         saving = np.nan_to_num(current - goals) @ self._prices if self._prices.any() else np.full(len(times), np.nan)
 
         blocks = []
-        for at, outlook in enumerate(outlooks):
-            by_margin = (outlook.by_margin * (made * self._steps)[:, self._columns[at]]).sum(axis=1)
+        for at, (outlook, columns) in enumerate(zip(outlooks, self._columns, strict=True)):
+            by_margin = (outlook.by_margin * (made * self._steps)[:, columns]).sum(axis=1)
             said = np.where(outlook.withheld[:, None], outlook.reasons[:, None], reasons) + outside
             before, after = expected[:, at], expected[:, at] + effects[:, at] - by_margin
             blocks += [
@@ -129,13 +129,14 @@ class AdviceGroup:
                     aim=outlook.aim,
                     before=before,
                     after=after,
+                    joint=made[:, columns[columns != column]].any(axis=1),
                     goal=goals[:, column],
                     saving=saving,
                     decimals=outlook.decimals,
                     dead_time=outlook.dead_time,
                     valid_for=self._valid_for[outlook.sensor],
                 )
-                for column in self._columns[at].tolist()
+                for column in columns.tolist()
             ]
         return blocks
 

@@ -35,16 +35,24 @@ def _naming(sentence: str) -> Callable[[Reason], str]:
     return words
 
 
-def expectation(tag: str, move: tuple[float, float], sensor: str, quality: tuple[str, str], dead_time: int) -> str:
+def expectation(
+    tag: str, move: tuple[float, float], sensor: str, quality: tuple[str, str], dead_time: int, joint: bool = False
+) -> str:
     """What a move should do, and how soon. `move` and `quality` are each a before and an after.
+
+    `joint` says that other setpoints move too, and have their part in the effect.
 
     >>> expectation("lime", (9.5, 9.38), "basicity", ("2.03", "2.00"), 135 * MINUTE)
     'lime from 9.5 to 9.38 should lower basicity from 2.03 to 2.00 in about 135min'
     >>> expectation("lime", (9.5, 9.5), "basicity", ("2.01", "2.01"), 0)
     'lime stays at 9.5, which should give basicity 2.01'
+    >>> expectation("ore", (5, 5.5), "end_temp", ("1662", "1653"), 0, joint=True)
+    'ore from 5 to 5.5, with the other moves, should lower end_temp from 1662 to 1653'
     """
     (current, advised), (before, after) = move, quality
     action = f"stays at {current:.7g}, which" if advised == current else f"from {current:.7g} to {advised:.7g}"
+    if joint:
+        action += ", with the other moves,"
     if before == after or advised == current:
         effect = f"give {sensor} {after}"
     else:

@@ -65,6 +65,13 @@ def test_two_coupled_targets_are_both_met():
     }
 
 
+def test_a_setpoint_is_not_credited_with_what_the_others_do():
+    sensors = {"a": sensor("u", "v", target=0.0), "b": sensor("v", target=0.0)}
+    advice = advise(sensors, outlook("a", [5, 5], [1, 1], 0.3, decimals=1), outlook("b", [5], [1], -0.2, decimals=1))
+    assert advice["a", "v"].expects == "v from 5 to 4.8, with the other moves, should raise a from 0.0 to 0.3"
+    assert advice["b", "v"].expects == "v from 5 to 4.8 should lower b from 0.0 to -0.2"
+
+
 @pytest.mark.parametrize(
     ("priorities", "advised", "remark"),
     [((1, 1), 5.2, Remark.AIMS_CONFLICT), ((1, 2), 5.8, Remark.GIVES_WAY), ((3, 2), 4.6, Remark.GIVES_WAY)],
