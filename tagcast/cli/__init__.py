@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -33,6 +34,21 @@ _COMMISSIONING = (init, browse, check, run)
 _MAINTAINING = (what_if, report, reload, import_files, train, configs, backup, copy)
 for command in (*_STUDYING, *_COMMISSIONING, *_MAINTAINING):
     app.command("import" if command is import_files else None, cls=StrictCommand)(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"tagcast {version('tagcast')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """Holds the options that belong to no command."""
 
 
 def main() -> None:
