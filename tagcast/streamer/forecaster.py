@@ -54,7 +54,7 @@ class Forecaster:
     ) -> ForecastBlock:
         """`faults` spares weighing them again."""
         track_record = self.track_record(models)
-        blind = _is_blind(ticks.lost, models) if np.count_nonzero(ticks.lost) else False
+        blind = _is_blind(ticks.lost, models)
         models, profiles = ticks.stage or (models, ticks.profiles)
         prediction = models.learners[horizon].predict(ticks.times, profiles)
         faults = faults or self._doubts.weigh(ticks, models, track_record)
@@ -76,7 +76,7 @@ class Forecaster:
         ]
         if not math.isnan(last_lab) and not models.is_warm:
             doubts.insert(0, (True, Reason(Cause.WARMING_UP, (), (models.paired, WARM_UP))))
-        named = faults.material if isinstance(blind, bool) else faults.material | blind[:, None]
+        named = faults.material | blind[:, None]
         running = ticks.running
         if not running.all():
             # Then nothing else matters, unless the stop itself is in doubt.
@@ -111,5 +111,7 @@ class Forecaster:
 
 def _is_blind(lost: Mask, models: GradeModels) -> Mask:
     """Whether all inputs are lost, or most of them by number and by influence alike."""
+    if not lost.any():
+        return np.zeros(len(lost), bool)
     most = (lost.mean(axis=1) > 0.5) & (lost @ models.learners[0].influence() > 0.5)
     return np.asarray(most | lost.all(axis=1))

@@ -87,7 +87,7 @@ class Issuer:
         ticks = self._ticks(models, stage, rows, readings, doubts)
         preview = partial(self.forecaster.forecast, models, ticks, 0, faults)
         wanted = self._schedule.to_issue(ticks.times, preview, self._is_measured)
-        if wanted is not None and not wanted.all():
+        if not wanted.all():
             if not wanted.any():
                 return
             ticks, faults = self._ticks(models, stage, rows[wanted], readings[wanted], doubts), faults[wanted]

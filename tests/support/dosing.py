@@ -11,6 +11,7 @@ from tagcast.streamer import Sensor
 from tagcast.times import MINUTE
 
 START = 1_700_000_400_000 // (60 * MINUTE) * (60 * MINUTE)
+TICK = 400  # ms, of the quick plant
 
 
 def config(advice=(), **settings):
@@ -118,5 +119,5 @@ def plant_tables(url):
     return {
         "connections": {"plc": {"kind": "opcua", "url": url, "security": "none", "timeout": "30s", "sampling": "0s"}},
         "tags": {name: {"from": "plc", "node": f"ns=2;s={name}"} for name in ("dose", "y", "auto")},
-        "sensors": {"y": sensor | {"every": "400ms", "model": "last-lab", "advice": advice}},
+        "sensors": {"y": sensor | {"every": f"{TICK}ms", "model": "last-lab", "advice": advice}},
     }

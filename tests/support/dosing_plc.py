@@ -10,6 +10,7 @@ from asyncua.common.callback import CallbackType
 from tagcast.events import Sample
 from tagcast.store import Store
 from tagcast.times import from_datetime, to_datetime
+from tests.support.dosing import TICK
 from tests.support.engine import Rig
 from tests.support.mosquitto import free_port
 from tests.support.opcua import now, until
@@ -17,7 +18,6 @@ from tests.support.opcua import now, until
 TYPES = ua.VariantType
 NODES = {"dose": TYPES.Float, "y": TYPES.Double, "auto": TYPES.Boolean, "status": TYPES.Int16, "beat": TYPES.Int16}
 NODES |= {"aim": TYPES.Double, "status2": TYPES.Int16}  # of a second sensor
-TICK = 400  # ms, as in `plant_tables`
 FIRST_DOSE = 7.0
 
 

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+
 from tagcast.arrays import Floats, Mask, Times
 from tagcast.events import Action, LabResult, SampleKind, Series
 from tagcast.streamer.blocks import ForecastBlock
@@ -48,12 +50,12 @@ class Schedule(ABC):
 
     def to_issue(
         self, times: Times, forecast: Callable[[], ForecastBlock], is_measured: Callable[[Heat], bool]
-    ) -> Mask | None:
-        """Which ticks are published; None for all.
+    ) -> Mask:
+        """Which ticks are published.
 
         `forecast` previews them, and `is_measured` says if a heat's result is in.
         """
-        return None
+        return np.ones(len(times), bool)
 
     @abstractmethod
     def lag_edges(self, cadence: int) -> Times:

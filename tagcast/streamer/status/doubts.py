@@ -75,15 +75,16 @@ class InputDoubts:
 
     def _with_novelty(
         self, readings: Readings, models: GradeModels, track_record: TrackRecord
-    ) -> tuple[Flags, Floats, Floats | float]:
+    ) -> tuple[Flags, Floats, Floats]:
         """The flags and sizes with what no result has met, and each input's untested effect in half-widths."""
+        nothing_novel = readings.flags, readings.sizes, np.zeros(readings.sizes.shape)
         if min(models.count, len(models.learners[0].training_set)) < LEAST_RESULTS:
-            return readings.flags, readings.sizes, 0.0
+            return nothing_novel
         novelty, since = self._novelty_of(models)
         values = models.filled(np.where(readings.lost, np.nan, readings.current))
         confirmed = self._confirmed_of(models, track_record)
         if not np.count_nonzero(readings.flags) and novelty.is_familiar(np.concatenate([values, confirmed])):
-            return readings.flags, readings.sizes, 0.0
+            return nothing_novel
         flags, sizes = readings.flags.copy(), readings.sizes
         input_flags = flags[:, : len(self._names)]
         is_judged = ~readings.lost & ~((values >= self._steered[0]) & (values <= self._steered[1]))

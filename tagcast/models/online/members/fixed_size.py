@@ -87,6 +87,7 @@ class FixedSizeLSSVM:
         place = self._free
         self._points[count + place], self._features[place] = point, features
         self._targets[place], self._times[place] = target, time
+        link[place] = -1.0
         self._turn_ring(link, unexplained + more_noise)
         self._newest_time = max(self._newest_time, time)
         self._solve()
@@ -115,17 +116,16 @@ class FixedSizeLSSVM:
         missed: Floats = kernel.curved * closeness(points, points) - curved @ curved.T
         return missed + kernel.bias * kernel.fading(gaps_among(times))
 
-    def _turn_ring(self, link: Floats, variance: float) -> None:
+    def _turn_ring(self, residual: Floats, variance: float) -> None:
         """Takes the newest sample into the precision, and the oldest out.
 
-        `link` regresses the newest on the others, which leaves `variance`.
+        `residual` weighs the samples so as to give the error of the others' forecast of the newest, with `variance`.
         """
         if not variance > 0:
             raise FloatingPointError("the LS-SVM has lost its precision")
         precision = self._precision
-        link[self._free] = -1.0
-        precision += link[:, None] * link / variance
-        self._free = oldest = (self._free + 1) % len(link)
+        precision += residual[:, None] * residual / variance
+        self._free = oldest = (self._free + 1) % len(residual)
         if precision[oldest, oldest]:
             precision -= precision[oldest, :, None] * precision[oldest] / precision[oldest, oldest]
             precision[oldest] = precision[:, oldest] = 0.0
